@@ -1,0 +1,1 @@
+"""Multi-objective architecture search for mobile ImageNet networks."""

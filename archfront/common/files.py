@@ -1,0 +1,77 @@
+"""Files that appear whole or not at all, and the JSON documents stored in them."""
+
+import json
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from archfront.common.errors import InputError, check_version
+
+MAX_TEXT_BYTES = 256 * 2**20
+
+Document = TypeVar("Document", bound=BaseModel)
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yield a scratch path that takes the place of `path` once the block has ended well."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    scratch = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.partial")
+    try:
+        yield scratch
+        with scratch.open("r+b") as written:
+            os.fsync(written.fileno())
+        scratch.replace(path)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror or str(error), str(path)) from error
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+def write_file(path: Path, content: str | bytes) -> None:
+    with replacing(path) as scratch:
+        scratch.write_bytes(content.encode() if isinstance(content, str) else content)
+
+
+def read_text(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            content = file.read(MAX_TEXT_BYTES + 1)
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from error
+    if len(content) > MAX_TEXT_BYTES:
+        raise InputError(f"{path} is larger than the limit of {MAX_TEXT_BYTES // 2**20} MiB")
+    try:
+        return content.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path} is not UTF-8 text (byte {error.start}); save it as UTF-8") from error
+
+
+def read_document(path: Path, model: type[Document], what: str) -> Document:
+    """Read a JSON file whose newest format version is the default of the model's `version` field."""
+    try:
+        content = json.loads(read_text(path))
+    except (json.JSONDecodeError, RecursionError) as error:
+        raise InputError(f"{what} {path} is damaged or is not JSON: {error}") from error
+    version = content.get("version") if isinstance(content, dict) else None
+    check_version(f"{what} {path}", version, model.model_fields["version"].default)
+    try:
+        return model.model_validate(content)
+    except ValidationError as error:
+        raise InputError(f"{path} is not a {what}: {first_problem(error)}") from error
+
+
+def write_document(path: Path, document: BaseModel) -> None:
+    write_file(path, document.model_dump_json(indent=1) + "\n")
+
+
+def first_problem(error: ValidationError) -> str:
+    problem = error.errors()[0]
+    field = ".".join(map(str, problem["loc"]))
+    message = problem["msg"].removeprefix("Value error, ")
+    return f"{field}: {message}" if field else message

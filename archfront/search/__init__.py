@@ -1,0 +1,1 @@
+"""The search loop, variation, selectors and hypervolume. Every objective here is minimised."""

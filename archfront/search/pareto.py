@@ -1,0 +1,30 @@
+"""Domination and scaling."""
+
+import moocore
+import numpy as np
+
+from archfront.search.arrays import Costs, Indexes
+
+
+def non_dominated(costs: Costs) -> Indexes:
+    """The rows that no other dominates. Equal rows are all kept."""
+    if not len(costs) or costs.shape[1] == 1:
+        return np.flatnonzero(costs[:, 0] == costs.min(initial=np.inf))
+    return np.flatnonzero(moocore.is_nondominated(costs, keep_weakly=True))
+
+
+def split_fronts(costs: Costs, keep: int) -> tuple[Indexes, Indexes]:
+    """The rows of the fronts that fit whole into `keep`, and the rows of the next front if one is needed."""
+    if costs.shape[1] == 1:
+        ranks = np.unique(costs[:, 0], return_inverse=True)[1]
+    else:
+        ranks = moocore.pareto_rank(costs)
+    whole = np.searchsorted(np.cumsum(np.bincount(ranks)), keep, side="right")
+    fitting = np.flatnonzero(ranks < whole)
+    return fitting, np.flatnonzero((ranks == whole) & (len(fitting) < keep))
+
+
+def unit_scaled(costs: Costs) -> Costs:
+    """Each objective on [0, 1]. A constant one becomes 0."""
+    span = np.ptp(costs, axis=0)
+    return (costs - costs.min(axis=0)) / np.where(span > 0, span, 1)

@@ -1,0 +1,54 @@
+"""How new points are made from old ones."""
+
+from collections.abc import Callable, Sequence
+from math import prod
+from typing import Protocol
+
+import numpy as np
+
+from archfront.search.arrays import Genes
+
+CROSSOVER_RATE = 0.9
+MAX_LISTED = 200_000
+
+
+class Variation(Protocol):
+    def sample(self, count: int, rng: np.random.Generator) -> Genes: ...
+
+    def offspring(self, parents: Genes, count: int, rng: np.random.Generator, boldness: float) -> Genes:
+        """`boldness` is 1 at first, and grows while the offspring keep turning out to be known."""
+
+    def everything(self) -> Genes | None:
+        """Every point, if they are few enough to list."""
+
+
+class Categorical:
+    """Uniform crossover, and mutation that draws a gene again from its choices."""
+
+    def __init__(
+        self, choices: Sequence[Sequence[int]], canonical: Callable[[Genes], Genes] = lambda genes: genes
+    ) -> None:
+        self.choices, self.canonical = choices, canonical
+        self.counts = np.array([len(values) for values in choices])
+        self.table = np.array([np.resize(list(values), self.counts.max()) for values in choices])
+        self.free = np.array([len(set(values)) > 1 for values in choices])
+
+    def sample(self, count: int, rng: np.random.Generator) -> Genes:
+        return self.canonical(self._draw(count, rng))
+
+    def offspring(self, parents: Genes, count: int, rng: np.random.Generator, boldness: float) -> Genes:
+        first, second = parents[rng.integers(len(parents), size=(2, count))]
+        crossed = (rng.random(first.shape) < 0.5) & (rng.random((count, 1)) < CROSSOVER_RATE)
+        mutated = rng.random(first.shape) < boldness / max(1, self.free.sum())
+        return self.canonical(np.where(mutated, self._draw(count, rng), np.where(crossed, second, first)))
+
+    def everything(self) -> Genes | None:
+        distinct = [sorted(set(values)) for values in self.choices]
+        if prod(map(len, distinct)) > MAX_LISTED:
+            return None
+        places = np.indices([len(values) for values in distinct]).reshape(len(distinct), -1)
+        return self.canonical(np.column_stack([np.take(*pair) for pair in zip(distinct, places, strict=True)]))
+
+    def _draw(self, count: int, rng: np.random.Generator) -> Genes:
+        genes = len(self.counts)
+        return self.table[np.arange(genes), rng.integers(self.counts, size=(count, genes))]

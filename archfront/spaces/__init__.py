@@ -1,0 +1,1 @@
+"""What an architecture is: its genes, its text, its blocks and its torch module."""

@@ -1,0 +1,46 @@
+"""Spaces by name."""
+
+from dataclasses import fields
+from typing import Any
+
+from archfront.common.errors import InputError
+from archfront.common.plugins import find_plugin
+from archfront.spaces.darts import Darts
+from archfront.spaces.nb201 import Nb201
+from archfront.spaces.ofa import Ofa
+from archfront.spaces.space import Space
+
+SPACES: dict[str, type[Space]] = {space.name: space for space in (Ofa, Darts, Nb201)}
+
+
+def make_space(name: str, **options: Any) -> Space:
+    """A built-in space, an entry point of `archfront.spaces`, or `module:Class`.
+
+    An option that is None keeps the space's default. `resolutions` also sets a space's one `resolution`.
+    """
+    kind = SPACES.get(name) or find_plugin("space", name, SPACES)
+    if not (isinstance(kind, type) and issubclass(kind, Space)):
+        raise InputError(f"{name} is not a subclass of archfront.Space")
+    known = {field.name for field in fields(kind)}
+    given = {option: value for option, value in options.items() if value is not None}
+    if "resolution" in known and "resolutions" in given:
+        given["resolution"], *others = given.pop("resolutions")
+        if others:
+            raise InputError(f"the {name} space takes one resolution, not several")
+        if not 8 <= given["resolution"] <= 1024:
+            raise InputError(f"resolution is {given['resolution']}, not from 8 to 1024")
+    if "small_images" not in known:
+        given.pop("small_images", None)
+    for option in given.keys() - known:
+        raise InputError(f"the {name} space has no {option.removesuffix('s')} to set")
+    return kind(**given)
+
+
+def recognise_space(text: str) -> str | None:
+    """The built-in space that an architecture's spelling belongs to."""
+    text = text.strip()
+    if text.startswith("Genotype"):
+        return Darts.name
+    if text.startswith("{"):
+        return Ofa.name
+    return Nb201.name if text.startswith(("|", "(")) and text.endswith(("|", ")")) else None

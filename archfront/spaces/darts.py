@@ -1,0 +1,160 @@
+"""The DARTS space (Liu et al., 2019) in its ImageNet mobile setting.
+
+The genes are the normal cell's and then the reduction cell's. Each node has three: its pair of inputs, and
+the operation on the lower input and on the higher. A cell's last gene has a bit for each node in its output.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+from itertools import combinations_with_replacement
+from typing import Any, ClassVar, Literal
+
+import numpy as np
+
+from archfront.common.errors import InputError, excerpt, unknown_name
+from archfront.spaces.darts_ops import cell_operation, preprocessing
+from archfront.spaces.layers import Act, Classifier, Conv, GlobalPool, Norm, Op, op
+from archfront.spaces.layout import Genes, Layout
+from archfront.spaces.literals import read_literal, required, whole_numbers
+from archfront.spaces.space import Space, Surrogate
+
+CELL_KINDS = ("normal", "reduce")
+
+
+@cache
+def input_pairs(node: int) -> list[tuple[int, ...]]:
+    """The inputs that a node may take: the cell's two, then the nodes before it."""
+    return list(combinations_with_replacement(range(node + 2), 2))
+
+
+@dataclass(frozen=True)
+class Darts(Space):
+    """`cells` counts the normal cells of each module, and a reduction cell stands between two modules."""
+
+    name = "darts"
+    nodes: ClassVar[int] = 4
+    operations: ClassVar[tuple[str, ...]] = (
+        "none",
+        "max_pool_3x3",
+        "avg_pool_3x3",
+        "skip_connect",
+        "sep_conv_3x3",
+        "sep_conv_5x5",
+        "dil_conv_3x3",
+        "dil_conv_5x5",
+    )
+    shape_genes: ClassVar[tuple[int, ...]] = (12, 25)
+    default_maxima: ClassVar[dict[str, float]] = {"macs": 600e6}
+
+    resolution: int = 224
+    channels: int = 48
+    cells: int = 4
+    modules: int = 3
+    stem: Literal["imagenet", "cifar"] = "imagenet"
+
+    @property
+    def genes_per_cell(self) -> int:
+        return 3 * self.nodes + 1
+
+    @property
+    def choices(self) -> list[Sequence[int]]:
+        proposed = [index for index, name in enumerate(self.operations) if name != "none"]
+        cell: list[Sequence[int]] = []
+        for node in range(self.nodes):
+            different = [index for index, (low, high) in enumerate(input_pairs(node)) if low != high]
+            cell += [different, proposed, proposed]
+        return [*cell, [2**self.nodes - 1]] * len(CELL_KINDS)
+
+    def canonical(self, genes: Genes) -> Genes:
+        genes = genes.copy()
+        for start in (0, self.genes_per_cell):
+            for node in range(self.nodes):
+                gene = start + 3 * node
+                repeated = np.array([low == high for low, high in input_pairs(node)])[genes[:, gene]]
+                genes[repeated, gene + 1 : gene + 3] = np.sort(genes[repeated, gene + 1 : gene + 3], axis=1)
+        return genes
+
+    def surrogate(self, size: Surrogate) -> Space:
+        return replace(self, **size._asdict())
+
+    def parse(self, text: str) -> list[int]:
+        fields = read_literal(text)
+        return [gene for kind in CELL_KINDS for gene in self._encode_cell(fields, kind)]
+
+    def _encode_cell(self, fields: Any, kind: str) -> list[int]:
+        edges = required(fields, kind)
+        if not isinstance(edges, list) or len(edges) != 2 * self.nodes:
+            raise InputError(f"{kind} must be a list of {2 * self.nodes} (operation, input) pairs")
+        genes = []
+        for node in range(self.nodes):
+            pair = sorted(self._encode_edge(edges[edge], kind, edge) for edge in (2 * node, 2 * node + 1))
+            (low, low_operation), (high, high_operation) = pair
+            genes += [input_pairs(node).index((low, high)), low_operation, high_operation]
+        outputs = whole_numbers(required(fields, f"{kind}_concat"), f"{kind}_concat")
+        legal = range(2, 2 + self.nodes)
+        if not outputs or len(set(outputs)) < len(outputs) or not set(outputs) <= set(legal):
+            raise InputError(f"{kind}_concat is {excerpt(outputs)}, not different nodes from {list(legal)}")
+        return [*genes, sum(1 << (output - 2) for output in outputs)]
+
+    def _encode_edge(self, edge: Any, kind: str, position: int) -> tuple[int, int]:
+        if not isinstance(edge, list) or len(edge) != 2:
+            raise InputError(f"{kind}[{position}] is {excerpt(edge)}, not an (operation, input) pair")
+        name, source = edge
+        if name not in self.operations:
+            raise InputError(f"{kind}[{position}]: {unknown_name('operation', name, self.operations)}")
+        if type(source) is not int or not 0 <= source <= position // 2 + 1:
+            raise InputError(f"{kind}[{position}] has input {excerpt(source)}, not 0 to {position // 2 + 1}")
+        return source, self.operations.index(name)
+
+    def spell(self, genes: Sequence[int]) -> str:
+        fields = []
+        for start, kind in zip((0, self.genes_per_cell), CELL_KINDS, strict=True):
+            edges: list[tuple[str, int]] = []
+            for node in range(self.nodes):
+                pair, *operations = genes[start + 3 * node : start + 3 * node + 3]
+                edges += zip((self.operations[index] for index in operations), input_pairs(node)[pair], strict=True)
+            fields.append(f"{kind}={edges}, {kind}_concat={self._outputs(genes[start + 3 * self.nodes])}")
+        return f"Genotype({', '.join(fields)})"
+
+    def _outputs(self, bits: int) -> list[int]:
+        return [node + 2 for node in range(self.nodes) if bits >> node & 1]
+
+    def wire(self, *shape_values: int) -> Layout:
+        net = Layout(self.resolution)
+        before, last = self._stem(net)
+        for module in range(self.modules):
+            for reduces in [True] * (module > 0) + [False] * self.cells:
+                states = self._cell(net, (before, last), self.channels * 2**module, reduces)
+                outputs = [states[output] for output in self._outputs(shape_values[reduces])]
+                before, last = last, net.concat(*outputs)
+                if reduces:
+                    net.auxiliary = last
+        head = op("head", GlobalPool(), Classifier(self.classes), in_graph=False)
+        net.add(head, net.add(op("output"), last))
+        return net
+
+    def _stem(self, net: Layout) -> tuple[int, int]:
+        if self.stem == "cifar":
+            stem = net.add(op("stem", Conv(3 * self.channels, 3), Norm()), net.image)
+            return stem, stem
+        halving = (Act(), Conv(self.channels, 3, 2), Norm())
+        first = (Conv(max(1, self.channels // 2), 3, 2), Norm())
+        quarter = net.add(Op("stem", (first, halving)), net.image)
+        return quarter, net.add(op("stem", *halving), quarter)
+
+    def _cell(self, net: Layout, inputs: tuple[int, int], channels: int, reduces: bool) -> list[int]:
+        """Add one cell, and return the steps of its two inputs and its nodes."""
+        size = net.steps[inputs[1]].shape.height
+        states = [net.add(preprocessing(channels, net.steps[x].shape.height > size), x) for x in inputs]
+        for node in range(self.nodes):
+            gene = reduces * self.genes_per_cell + 3 * node
+            edges = []
+            for side in (0, 1):
+                for source, state in enumerate(states):
+                    stride = 2 if reduces and source < 2 else 1
+                    options = [cell_operation(name, channels, stride) for name in self.operations]
+                    pairs = [index for index, pair in enumerate(input_pairs(node)) if pair[side] == source]
+                    edges.append(net.choose(gene + 1 + side, options, state, only_if=(gene, pairs)))
+            states.append(net.add(op("node"), net.sum(*edges)))
+        return states

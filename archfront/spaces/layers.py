@@ -1,0 +1,216 @@
+"""The layers that blocks are made of, each beside its shape and its cost. Nothing here needs torch."""
+
+from dataclasses import astuple, dataclass
+from functools import cached_property
+from math import prod
+from typing import Literal, NamedTuple
+
+
+class Shape(NamedTuple):
+    channels: int
+    height: int
+    width: int
+
+    @property
+    def elements(self) -> int:
+        return self.channels * self.height * self.width
+
+    def strided(self, stride: "int | tuple[int, int]", channels: int | None = None) -> "Shape":
+        down, across = pair(stride)
+        return Shape(channels or self.channels, -(-self.height // down), -(-self.width // across))
+
+
+def pair(value: int | tuple[int, int]) -> tuple[int, int]:
+    return (value, value) if isinstance(value, int) else value
+
+
+@dataclass(frozen=True)
+class Layer:
+    """A layer that keeps its input's shape and costs nothing, unless a subclass says otherwise."""
+
+    def output(self, shape: Shape) -> Shape:
+        return shape
+
+    def macs(self, shape: Shape) -> int:
+        """Multiply-accumulates of convolutions and linear layers, for one image."""
+        return 0
+
+    def params(self, shape: Shape) -> int:
+        return 0
+
+    def __str__(self) -> str:
+        return f"{type(self).__name__}({','.join(map(str, astuple(self)))})"
+
+
+@dataclass(frozen=True)
+class Conv(Layer):
+    """A convolution with an odd kernel and no bias, padded so that only its stride changes the size."""
+
+    channels: int
+    kernel: int | tuple[int, int] = 1
+    stride: int | tuple[int, int] = 1
+    dilation: int = 1
+    groups: int = 1
+
+    def output(self, shape: Shape) -> Shape:
+        return shape.strided(self.stride, self.channels)
+
+    def macs(self, shape: Shape) -> int:
+        return self.params(shape) * prod(self.output(shape)[1:])
+
+    def params(self, shape: Shape) -> int:
+        return self.channels * (shape.channels // self.groups) * prod(pair(self.kernel))
+
+
+@dataclass(frozen=True)
+class Norm(Layer):
+    """Batch normalisation."""
+
+    def params(self, shape: Shape) -> int:
+        return 2 * shape.channels
+
+
+@dataclass(frozen=True)
+class Act(Layer):
+    kind: Literal["relu", "h_swish"] = "relu"
+
+
+@dataclass(frozen=True)
+class Pool(Layer):
+    kind: Literal["avg", "max"]
+    kernel: int = 3
+    stride: int = 1
+
+    def output(self, shape: Shape) -> Shape:
+        return shape.strided(self.stride)
+
+
+@dataclass(frozen=True)
+class Zero(Layer):
+    """The `none` operation of cell spaces."""
+
+    stride: int = 1
+
+    def output(self, shape: Shape) -> Shape:
+        return shape.strided(self.stride)
+
+
+@dataclass(frozen=True)
+class FactorizedReduce(Layer):
+    """Two 1×1 convolutions of stride 2, one pixel apart, that each give half of the channels."""
+
+    channels: int
+
+    def output(self, shape: Shape) -> Shape:
+        return shape.strided(2, self.channels)
+
+    def macs(self, shape: Shape) -> int:
+        return shape.channels * self.output(shape).elements
+
+    def params(self, shape: Shape) -> int:
+        return shape.channels * self.channels
+
+
+@dataclass(frozen=True)
+class SqueezeExcite(Layer):
+    squeezed: int
+
+    def macs(self, shape: Shape) -> int:
+        return 2 * shape.channels * self.squeezed
+
+    def params(self, shape: Shape) -> int:
+        return self.macs(shape) + shape.channels + self.squeezed
+
+
+@dataclass(frozen=True)
+class GlobalPool(Layer):
+    def output(self, shape: Shape) -> Shape:
+        return Shape(shape.channels, 1, 1)
+
+
+@dataclass(frozen=True)
+class Classifier(Layer):
+    """Flatten, then a linear layer with a bias."""
+
+    classes: int
+
+    def output(self, shape: Shape) -> Shape:
+        return Shape(self.classes, 1, 1)
+
+    def macs(self, shape: Shape) -> int:
+        return shape.elements * self.classes
+
+    def params(self, shape: Shape) -> int:
+        return self.macs(shape) + self.classes
+
+
+Stage = tuple[Layer, ...]
+
+
+@dataclass(frozen=True)
+class Op:
+    """Layers in sequence, before their input's shape is known.
+
+    NASGraph gives each stage its own nodes, and leaves out an operation that is not `in_graph`.
+    """
+
+    name: str
+    stages: tuple[Stage, ...]
+    in_graph: bool = True
+
+
+def op(name: str, *layers: Layer, in_graph: bool = True) -> Op:
+    """An operation of one stage. With no layers it is the identity."""
+    return Op(name, (layers,), in_graph)
+
+
+@dataclass(frozen=True)
+class Block:
+    """An operation on an input of known shape: the unit that is counted, probed and timed once."""
+
+    op: Op
+    input: Shape
+
+    @cached_property
+    def stages(self) -> list[tuple[Stage, Shape]]:
+        """Each stage with the shape that enters it."""
+        stages, shape = [], self.input
+        for stage in self.op.stages:
+            stages.append((stage, shape))
+            shape = shapes_through(stage, shape)[-1]
+        return stages
+
+    @cached_property
+    def layers(self) -> list[tuple[Layer, Shape]]:
+        """Each layer with the shape that enters it."""
+        layers = sum(self.op.stages, ())
+        return list(zip(layers, shapes_through(layers, self.input), strict=False))
+
+    @cached_property
+    def output(self) -> Shape:
+        return shapes_through(*self.stages[-1])[-1]
+
+    @cached_property
+    def macs(self) -> int:
+        return sum(layer.macs(shape) for layer, shape in self.layers)
+
+    @cached_property
+    def params(self) -> int:
+        return sum(layer.params(shape) for layer, shape in self.layers)
+
+    @cached_property
+    def key(self) -> str:
+        """What the block computes, as text. Device profiles store it, so its spelling must not change."""
+        return signature(sum(self.op.stages, ()), self.input)
+
+
+def shapes_through(layers: Stage, shape: Shape) -> list[Shape]:
+    """The input's shape, then the shape after each layer."""
+    shapes = [shape]
+    for layer in layers:
+        shapes.append(layer.output(shapes[-1]))
+    return shapes
+
+
+def signature(layers: Stage, shape: Shape) -> str:
+    return " ".join(["x".join(map(str, shape)), *map(str, layers)])

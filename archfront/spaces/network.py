@@ -1,0 +1,126 @@
+"""Layers, blocks and layouts as torch modules."""
+
+import torch
+from torch import Tensor, nn
+
+from archfront.spaces import layers
+from archfront.spaces.layers import Shape, Stage, pair, shapes_through
+from archfront.spaces.layout import Genes, Layout
+
+
+class Network(nn.Module):
+    """One architecture of a layout. It takes NCHW images and returns logits."""
+
+    def __init__(self, layout: Layout, genes: Genes) -> None:
+        super().__init__()
+        self.blocks = nn.ModuleDict()
+        self.auxiliary_step = layout.auxiliary
+        self.plan: list[tuple[int, str, list[int]]] = []
+        present = {layout.image}
+        for number, (step, block) in enumerate(zip(layout.steps, layout.resolve(genes), strict=True)):
+            inputs = [source for source in step.inputs if source in present]
+            if block:
+                self.blocks[str(number)] = build_layers(sum(block.op.stages, ()), block.input)
+            elif step.kind == "block" or not inputs:
+                continue
+            if step.kind != "sum" and len(inputs) < len(step.inputs):
+                raise ValueError(f"step {number} needs a step that is left out; only a sum can do without one")
+            present.add(number)
+            self.plan.append((number, step.kind, inputs))
+        self.last_reader = {source: number for number, _, inputs in self.plan for source in inputs}
+
+    def forward(self, images: Tensor) -> Tensor:
+        return self.logits_and_features(images)[0]
+
+    def logits_and_features(self, images: Tensor) -> tuple[Tensor, Tensor | None]:
+        """The logits, and the input of the auxiliary head where the space has one."""
+        live, features = {Layout.image: images}, None
+        for number, kind, inputs in self.plan:
+            if kind == "block":
+                output = self.blocks[str(number)](live[inputs[0]])
+            elif kind == "concat":
+                output = torch.cat([live[source] for source in inputs], dim=1)
+            else:
+                output = sum((live[source] for source in inputs[1:]), start=live[inputs[0]])
+            for source in set(inputs):
+                if self.last_reader[source] == number:
+                    del live[source]
+            live[number] = output
+            if number == self.auxiliary_step:
+                features = output
+        return output, features
+
+
+def build_network(layout: Layout, genes: Genes, seed: int) -> Network:
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(seed)
+        return Network(layout, genes).eval()
+
+
+def build_layers(stage: Stage, shape: Shape) -> nn.Sequential:
+    return nn.Sequential(*map(build_layer, stage, shapes_through(stage, shape)))
+
+
+def build_layer(layer: layers.Layer, shape: Shape) -> nn.Module:
+    match layer:
+        case layers.Conv(channels, kernel, stride, dilation, groups):
+            down, across = (dilation * (size // 2) for size in pair(kernel))
+            return nn.Conv2d(shape.channels, channels, kernel, stride, (down, across), dilation, groups, False)
+        case layers.Norm():
+            return nn.BatchNorm2d(shape.channels)
+        case layers.Act(kind):
+            return nn.ReLU() if kind == "relu" else nn.Hardswish()
+        case layers.Pool("avg", kernel, stride):
+            padding = (kernel - 1) // 2
+            return nn.AvgPool2d(kernel, stride, padding, ceil_mode=kernel % 2 == 0, count_include_pad=False)
+        case layers.Pool("max", kernel, stride):
+            return nn.MaxPool2d(kernel, stride, (kernel - 1) // 2, ceil_mode=kernel % 2 == 0)
+        case layers.Zero(stride):
+            return Zero(stride)
+        case layers.FactorizedReduce(channels):
+            return FactorizedReduce(shape, channels)
+        case layers.SqueezeExcite(squeezed):
+            return SqueezeExcite(shape.channels, squeezed)
+        case layers.GlobalPool():
+            return nn.AdaptiveAvgPool2d(1)
+        case layers.Classifier(classes):
+            return nn.Sequential(nn.Flatten(), nn.Linear(shape.elements, classes))
+    raise TypeError(f"{layer!r} has no torch module")
+
+
+class Zero(nn.Module):
+    def __init__(self, stride: int) -> None:
+        super().__init__()
+        self.stride = stride
+
+    def forward(self, x: Tensor) -> Tensor:
+        return (x if self.stride == 1 else x[:, :, :: self.stride, :: self.stride]) * 0.0
+
+
+class FactorizedReduce(nn.Module):
+    def __init__(self, shape: Shape, channels: int) -> None:
+        super().__init__()
+        self.even = nn.Conv2d(shape.channels, channels - channels // 2, 1, 2, bias=False)
+        self.odd = nn.Conv2d(shape.channels, channels // 2, 1, 2, bias=False) if channels > 1 else None
+        # On an odd size the shifted half would come out one pixel short.
+        self.pad = nn.ZeroPad2d((0, 1, 0, 1)) if shape.height % 2 else nn.Identity()
+
+    def forward(self, x: Tensor) -> Tensor:
+        if self.odd is None:
+            return self.even(x)
+        return torch.cat([self.even(x), self.odd(self.pad(x)[:, :, 1:, 1:])], dim=1)
+
+
+class SqueezeExcite(nn.Module):
+    def __init__(self, channels: int, squeezed: int) -> None:
+        super().__init__()
+        self.gate = nn.Sequential(
+            nn.AdaptiveAvgPool2d(1),
+            nn.Conv2d(channels, squeezed, 1),
+            nn.ReLU(),
+            nn.Conv2d(squeezed, channels, 1),
+            nn.Hardsigmoid(),
+        )
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x * self.gate(x)

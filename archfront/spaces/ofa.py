@@ -1,0 +1,196 @@
+"""Once-for-All's MobileNetV3 supernet (Cai et al., 2020) in NAT's encoding (Lu et al., 2021).
+
+The 22 genes are the resolution in pixels, the width in tenths, and 20 layers. A layer is 0 where it is
+unused, and otherwise 1 + its place in `LAYERS`.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import product
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from archfront.common.errors import InputError, excerpt
+from archfront.spaces.layers import Act, Classifier, Conv, GlobalPool, Norm, Op, SqueezeExcite, Stage, op
+from archfront.spaces.layout import Genes, Layout
+from archfront.spaces.literals import read_literal, required, whole_numbers
+from archfront.spaces.space import Space, Surrogate
+
+RESOLUTION, WIDTH, FIRST_LAYER = 0, 1, 2
+KERNELS, EXPANSIONS, DEPTHS = (3, 5, 7), (3, 4, 6), (2, 3, 4)
+WIDTHS = (1.0, 1.2)
+LAYERS = list(product(EXPANSIONS, KERNELS))
+IMAGENET_RESOLUTIONS = range(128, 257, 4)
+ALL_RESOLUTIONS = range(32, 257)
+
+_CODES = {layer: code for code, layer in enumerate(LAYERS, start=1)}
+_EXPANSION_OF, _KERNEL_OF = zip((3, 3), *LAYERS, strict=True)
+
+
+class StagePlan(NamedTuple):
+    channels: int
+    stride: int
+    act: Act
+    excites: bool
+
+
+STAGES = (
+    StagePlan(24, 2, Act("relu"), False),
+    StagePlan(40, 2, Act("relu"), True),
+    StagePlan(80, 2, Act("h_swish"), False),
+    StagePlan(112, 1, Act("h_swish"), True),
+    StagePlan(160, 2, Act("h_swish"), True),
+)
+
+
+class Subnet(NamedTuple):
+    """An architecture under the `ofa` package's names. Unused layers hold 3."""
+
+    ks: list[int]
+    e: list[int]
+    d: list[int]
+    r: int
+    w: float
+
+
+def subnet(genes: Sequence[int] | Genes) -> Subnet:
+    codes = list(genes[FIRST_LAYER:])
+    return Subnet(
+        ks=[_KERNEL_OF[code] for code in codes],
+        e=[_EXPANSION_OF[code] for code in codes],
+        d=[4 - codes[start : start + 4].count(0) for start in range(0, 20, 4)],
+        r=int(genes[RESOLUTION]),
+        w=int(genes[WIDTH]) / 10,
+    )
+
+
+@dataclass(frozen=True)
+class Ofa(Space):
+    """`resolutions` and `widths` are what a search proposes; any legal architecture can be read."""
+
+    name = "ofa"
+    shape_genes: ClassVar[tuple[int, ...]] = (RESOLUTION, WIDTH)
+
+    resolutions: tuple[int, ...] = tuple(range(128, 225, 16))
+    widths: tuple[float, ...] = (1.0,)
+    small_images: bool = False
+    """Allows every resolution from 32 px, for data sets of small images."""
+
+    def __post_init__(self) -> None:
+        for resolution in self.resolutions:
+            self._checked_resolution(resolution, "resolution")
+        for width in self.widths:
+            _checked_width(width, "width")
+
+    @property
+    def choices(self) -> list[Sequence[int]]:
+        used = range(1, len(LAYERS) + 1)
+        # An optional layer is unused half of the time, so that shallow networks are as likely as deep ones.
+        optional = [*[0] * len(used), *used]
+        widths = [round(10 * width) for width in self.widths]
+        return [self.resolutions, widths, *[used, used, optional, optional] * len(STAGES)]
+
+    def canonical(self, genes: Genes) -> Genes:
+        genes = genes.copy()
+        third, fourth = genes[:, FIRST_LAYER + 2 :: 4], genes[:, FIRST_LAYER + 3 :: 4]
+        gaps = third == 0
+        third[gaps], fourth[gaps] = fourth[gaps], 0
+        return genes
+
+    def extremes(self) -> Genes:
+        smallest = [min(values) for values in self.choices]
+        return np.array([smallest, [max(values) for values in self.choices]])
+
+    def surrogate(self, size: Surrogate) -> Space:
+        return _OfaAt224()
+
+    def parse(self, text: str) -> list[int]:
+        return self.encode(read_literal(text))
+
+    def encode(self, fields: Any) -> list[int]:
+        """The genes of a dictionary with `ks`, `e`, `d`, `r` and optionally `w`."""
+        kernels = whole_numbers(required(fields, "ks"), "ks", 20)
+        expansions = whole_numbers(required(fields, "e"), "e", 20)
+        depths = whole_numbers(required(fields, "d"), "d", len(STAGES))
+        resolution = self._checked_resolution(_single(required(fields, "r")), "r")
+        genes = [resolution, round(10 * _checked_width(_single(fields.get("w", 1.0)), "w"))]
+        codes = list(map(_CODES.get, zip(expansions, kernels, strict=True)))
+        for stage, depth in enumerate(depths):
+            if depth not in DEPTHS:
+                raise InputError(f"d[{stage}] is {depth}, not one of {DEPTHS}")
+            for layer in range(4 * stage, 4 * stage + depth):
+                if (code := codes[layer]) is not None:
+                    genes.append(code)
+                elif kernels[layer] not in KERNELS:
+                    raise InputError(f"ks[{layer}] is {kernels[layer]}, not one of {KERNELS}")
+                else:
+                    raise InputError(f"e[{layer}] is {expansions[layer]}, not one of {EXPANSIONS}")
+            genes += [0] * (4 - depth)
+        return genes
+
+    def spell(self, genes: Sequence[int]) -> str:
+        ks, e, d, r, w = subnet(genes)
+        return f'{{"ks":{ks},"e":{e},"d":{d},"r":{r},"w":{w}}}'.replace(" ", "")
+
+    def wire(self, *shape_values: int) -> Layout:
+        return self._wire(*shape_values)
+
+    def _wire(self, resolution: int, tenths: int) -> Layout:
+        def wide(channels: int) -> int:
+            return divisible(channels * tenths / 10)
+
+        net, stem, swish = Layout(resolution), wide(16), Act("h_swish")
+        x = net.add(op("stem", Conv(stem, 3, 2), Norm(), swish), net.image)
+        first = Op("mbconv1_3x3", ((Conv(stem, 3, groups=stem), Norm(), Act()), (Conv(stem), Norm())))
+        x = net.sum(x, net.add(first, x))
+        for stage, plan in enumerate(STAGES):
+            for layer in range(4):
+                sized = plan._replace(channels=wide(plan.channels), stride=1 if layer else plan.stride)
+                options = [_inverted_bottleneck(net.channels(x), sized, *choice) for choice in LAYERS]
+                y = net.choose(FIRST_LAYER + 4 * stage + layer, [None, *options], x)
+                x = net.sum(x, y) if layer else y
+        x = net.add(op("final_expand", Conv(wide(960)), Norm(), swish), x)
+        net.add(op("head", GlobalPool(), Conv(wide(1280)), swish, Classifier(self.classes), in_graph=False), x)
+        return net
+
+    def _checked_resolution(self, value: Any, field: str) -> int:
+        if type(value) is int and value in (ALL_RESOLUTIONS if self.small_images else IMAGENET_RESOLUTIONS):
+            return value
+        legal = "from 32 to 256" if self.small_images else "a multiple of 4 from 128 to 256"
+        raise InputError(f"{field} is {excerpt(value)}, not {legal}")
+
+
+@dataclass(frozen=True)
+class _OfaAt224(Ofa):
+    """The graph has a node for each channel, so resolution only adds noise from the borders to it."""
+
+    shape_genes = (WIDTH,)
+
+    def wire(self, *shape_values: int) -> Layout:
+        return self._wire(224, *shape_values)
+
+
+def divisible(channels: float) -> int:
+    """MobileNet's rounding: the nearest multiple of 8 that loses less than a tenth."""
+    rounded = max(8, int(channels + 4) // 8 * 8)
+    return rounded + 8 if rounded < 0.9 * channels else rounded
+
+
+def _inverted_bottleneck(inputs: int, plan: StagePlan, expansion: int, kernel: int) -> Op:
+    middle = divisible(inputs * expansion)
+    depthwise: Stage = (Conv(middle, kernel, plan.stride, groups=middle), Norm(), plan.act)
+    if plan.excites:
+        depthwise += (SqueezeExcite(divisible(middle // 4)),)
+    stages = ((Conv(middle), Norm(), plan.act), depthwise, (Conv(plan.channels), Norm()))
+    return Op(f"mbconv{expansion}_{kernel}x{kernel}", stages)
+
+
+def _checked_width(value: Any, field: str) -> float:
+    if isinstance(value, bool) or value not in WIDTHS:
+        raise InputError(f"{field} is {excerpt(value)}, not one of {WIDTHS}")
+    return float(value)
+
+
+def _single(value: Any) -> Any:
+    return value[0] if isinstance(value, list) and len(value) == 1 else value

@@ -1,0 +1,146 @@
+"""What every search space is."""
+
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, ClassVar, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from archfront.common.errors import InputError
+from archfront.spaces.layers import Block
+from archfront.spaces.layout import Genes, Layout
+from archfront.spaces.literals import read_literal, whole_numbers
+
+if TYPE_CHECKING:
+    from archfront.spaces.network import Network
+
+# Keeps the [architectures, steps] arrays of a large batch in the processor's cache.
+CHUNK = 2048
+
+
+class Surrogate(NamedTuple):
+    """The size of the network that NASGraph converts in a cell space."""
+
+    channels: int = 16
+    cells: int = 1
+    modules: int = 3
+
+
+@dataclass(frozen=True)
+class Space(ABC):
+    """A family of networks. A subclass gives `name`, `choices` and `wire`, and inherits the rest."""
+
+    name: ClassVar[str]
+    shape_genes: ClassVar[tuple[int, ...]] = ()
+    """The genes that change tensor shapes. `wire` is given their values."""
+    default_maxima: ClassVar[dict[str, float]] = {}
+
+    classes: int = 1000
+
+    @property
+    @abstractmethod
+    def choices(self) -> Sequence[Sequence[int]]:
+        """The values that a search proposes for each gene. A repeated value is proposed more often."""
+
+    @abstractmethod
+    def wire(self, *shape_values: int) -> Layout:
+        """Every network whose `shape_genes` have these values."""
+
+    def canonical(self, genes: Genes) -> Genes:
+        """A batch in which two rows are equal if, and only if, they are the same architecture."""
+        return genes
+
+    def parse(self, text: str) -> Sequence[int]:
+        """The canonical genes of an architecture in any spelling. Raises InputError."""
+        genes = whole_numbers(read_literal(text), "genes", len(self.choices))
+        for position, (value, allowed) in enumerate(zip(genes, self.choices, strict=True)):
+            if value not in allowed:
+                raise InputError(f"gene {position} is {value}, not one of {sorted(set(allowed))}")
+        return self.canonical(np.array([genes]))[0].tolist()
+
+    def spell(self, genes: Sequence[int]) -> str:
+        return json.dumps(list(genes), separators=(",", ":"))
+
+    def surrogate(self, size: Surrogate) -> "Space":
+        """The space, with the same genes, whose networks NASGraph converts."""
+        return self
+
+    def extremes(self) -> Genes:
+        """The smallest architecture and the largest by MACs, found by changing one gene at a time."""
+        macs = self.summed(lambda block: block.macs)
+        moves = np.array([(gene, value) for gene, values in enumerate(self.choices) for value in set(values)])
+        ends = []
+        for sign in (1, -1):
+            best = self.sample(1, np.random.default_rng(0))
+            while True:
+                near = np.repeat(best, len(moves), axis=0)
+                near[np.arange(len(moves)), moves[:, 0]] = moves[:, 1]
+                near = np.concatenate([best, self.canonical(near)])
+                if not (winner := np.argmin(sign * macs(near))):
+                    break
+                best = near[[winner]]
+            ends.append(best)
+        return np.concatenate(ends)
+
+    def sample(self, count: int, rng: np.random.Generator) -> Genes:
+        return self.canonical(np.column_stack([rng.choice(values, count) for values in self.choices]))
+
+    def texts(self, genes: Genes) -> list[str]:
+        return [self.spell(row) for row in genes.tolist()]
+
+    def layout(self, genes: Genes | Sequence[int]) -> Layout:
+        """The layout that holds one architecture."""
+        shape_values = tuple(int(genes[gene]) for gene in self.shape_genes)
+        if shape_values not in self._layouts:
+            self._layouts[shape_values] = self.wire(*shape_values)
+        return self._layouts[shape_values]
+
+    def input_size(self, genes: Genes | Sequence[int]) -> int:
+        return self.layout(genes).steps[0].shape.height
+
+    def module(self, genes: Genes | Sequence[int], seed: int = 0) -> "Network":
+        """The architecture as a torch module in evaluation mode, with random weights."""
+        from archfront.spaces.network import build_network
+
+        return build_network(self.layout(genes), np.asarray(genes), seed)
+
+    def groups(self, genes: Genes) -> Iterator[tuple[Layout, NDArray[np.intp]]]:
+        """Split a batch into parts that share a layout, and yield each layout with its rows."""
+        codes = np.zeros(len(genes), dtype=np.int64)
+        for gene in self.shape_genes:
+            codes = codes * (genes[:, gene].max(initial=0) + 1) + genes[:, gene]
+        for code in np.unique(codes):
+            rows = np.flatnonzero(codes == code)
+            for start in range(0, len(rows), CHUNK):
+                yield self.layout(genes[rows[0]]), rows[start : start + CHUNK]
+
+    def summed(self, value: Callable[[Block], float | Sequence[float]]) -> Callable[[Genes], NDArray[np.float64]]:
+        """A function of a batch that sums `value` over each network, and asks once for each distinct block."""
+        tables: dict[Layout, NDArray[np.float64]] = {}
+
+        def totals(layout: Layout, genes: Genes) -> NDArray[np.float64]:
+            if layout not in tables:
+                tables[layout] = layout.per_block(value)
+            return tables[layout][layout.block_ids(genes)].sum(axis=1)
+
+        return lambda genes: self.by_layout(totals, genes)
+
+    def by_layout(
+        self, function: Callable[[Layout, Genes], NDArray[np.float64]], genes: Genes
+    ) -> NDArray[np.float64]:
+        """Apply `function` to each part of a batch that shares a layout, and keep the batch's order."""
+        parts = [(rows, function(layout, genes[rows])) for layout, rows in self.groups(genes)]
+        if not parts:
+            return np.empty(0)
+        values = np.empty((len(genes), *parts[0][1].shape[1:]))
+        for rows, part in parts:
+            values[rows] = part
+        return values
+
+    @cached_property
+    def _layouts(self) -> dict[tuple[int, ...], Layout]:
+        return {}

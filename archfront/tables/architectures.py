@@ -1,0 +1,68 @@
+"""Read architectures: a table with a column of them, one a line, or OFA's `net.config`."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from archfront.common.errors import InputError
+from archfront.common.files import read_text
+from archfront.spaces.catalogue import recognise_space
+from archfront.spaces.layout import Genes
+from archfront.spaces.space import Space
+from archfront.tables.reader import TITLE_ROWS, Table, folded, parse_table
+
+# In order of preference: the titles of the published tables, and what people would write.
+TITLES = ("arch", "architecture", "arch_str", "net_str", "genotype", "sub-network", "subnet", "net", "network")
+
+_WHOLE_LINE = re.compile(r"(Genotype)?[{(\[|].*[})\]|]")
+
+
+@dataclass(frozen=True)
+class ArchitectureTable:
+    table: Table
+    column: int
+
+    @property
+    def space_name(self) -> str:
+        """The space that the first architecture's spelling belongs to, or else the default space."""
+        return recognise_space(self.table.rows[0][self.column]) or "ofa"
+
+    def genes(self, space: Space) -> Genes:
+        """One row for each of the table's, repeats included."""
+        genes = []
+        for index, row in enumerate(self.table.rows):
+            try:
+                genes.append(space.parse(row[self.column]))
+            except InputError as error:
+                actual = recognise_space(row[self.column])
+                hint = f" (it is spelled as in the {actual} space)" if actual not in (None, space.name) else ""
+                raise InputError(f"{self.table.place(index, self.column)}: {error}{hint}") from error
+        return np.array(genes)
+
+
+def read_architectures(path: Path) -> ArchitectureTable:
+    text = read_text(path)
+    lines = [(number, line.strip()) for number, line in enumerate(re.split(r"\r\n|\r|\n", text), start=1)]
+    lines = [(number, line) for number, line in lines if line and not line.startswith("#")]
+    listed = lines[1:] if lines and folded(lines[0][1]) in TITLES else lines
+    if listed and _WHOLE_LINE.fullmatch(listed[0][1]):
+        return _one_column(path, listed)
+    if lines and lines[0][1] == "{":
+        return _one_column(path, [(lines[0][0], text)])
+
+    first_cell = lines[0][1].lstrip('"') if lines else ""
+    headless = first_cell.startswith(("Genotype", "{", "(", "[", "|")) or recognise_space(first_cell) is not None
+    table = parse_table(path, text, TITLES, has_header=not headless)
+    for title in TITLES:
+        if (column := table.find(title)) is not None:
+            return ArchitectureTable(table, column)
+    for column in range(len(table.header)):
+        if headless or any(recognise_space(row[column]) for row in table.rows[:TITLE_ROWS]):
+            return ArchitectureTable(table, column)
+    raise InputError(f"{path} has no architectures: give one a line, or a column named arch")
+
+
+def _one_column(path: Path, lines: list[tuple[int, str]]) -> ArchitectureTable:
+    return ArchitectureTable(Table(path, ["arch"], [[text] for _, text in lines], [line for line, _ in lines]), 0)

@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 
 from filelock import FileLock
@@ -19,23 +19,23 @@ def cache_folder() -> Path:
 
 
 def cached_numbers(
-    name: str, keys: Collection[str], compute: Callable[[list[str]], dict[str, float]]
-) -> dict[str, float]:
-    """A number for each key, from the cache file `name`; `compute` is given the keys that it lacks."""
+    name: str, keys: Collection[str], compute: Callable[[str], Sequence[float]]
+) -> dict[str, list[float]]:
+    """Some numbers for each key, from the cache file `name`. `compute` makes those that it lacks."""
     path = cache_folder() / f"{name}.json"
     with FileLock(path.with_suffix(".lock")):
         known = _read_numbers(path)
         if missing := [key for key in keys if key not in known]:
-            known |= compute(missing)
+            known |= {key: list(compute(key)) for key in missing}
             write_file(path, json.dumps(known))
     return {key: known[key] for key in keys}
 
 
-def _read_numbers(path: Path) -> dict[str, float]:
+def _read_numbers(path: Path) -> dict[str, list[float]]:
     if not path.exists():
         return {}
     try:
-        return {key: float(value) for key, value in json.loads(path.read_bytes()).items()}
+        return {key: list(map(float, row)) for key, row in json.loads(path.read_bytes()).items()}
     except (ValueError, TypeError, AttributeError):
         log.warning("the cache file %s is damaged, and is being made again", path)
         return {}

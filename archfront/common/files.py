@@ -2,15 +2,16 @@
 
 import json
 import os
+import tomllib
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from archfront.common.errors import InputError, check_version
+from archfront.common.errors import InputError, check_version, unknown_name
 
 MAX_TEXT_BYTES = 256 * 2**20
 
@@ -60,18 +61,27 @@ def read_document(path: Path, model: type[Document], what: str) -> Document:
         raise InputError(f"{what} {path} is damaged or is not JSON: {error}") from error
     version = content.get("version") if isinstance(content, dict) else None
     check_version(f"{what} {path}", version, model.model_fields["version"].default)
+    return validated(model, content, f"{path} is not a {what}: ")
+
+
+def read_toml(path: Path) -> dict[str, Any]:
     try:
-        return model.model_validate(content)
-    except ValidationError as error:
-        raise InputError(f"{path} is not a {what}: {first_problem(error)}") from error
+        return tomllib.loads(read_text(path))
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise InputError(f"{path} is not TOML: {error}") from error
 
 
 def write_document(path: Path, document: BaseModel) -> None:
     write_file(path, document.model_dump_json(indent=1) + "\n")
 
 
-def first_problem(error: ValidationError) -> str:
-    problem = error.errors()[0]
-    field = ".".join(map(str, problem["loc"]))
-    message = problem["msg"].removeprefix("Value error, ")
-    return f"{field}: {message}" if field else message
+def validated(model: type[Document], content: Any, context: str = "") -> Document:
+    try:
+        return model.model_validate(content)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        field = ".".join(map(str, problem["loc"]))
+        if problem["type"] == "extra_forbidden" and len(problem["loc"]) == 1:
+            raise InputError(f"{context}{unknown_name('setting', field, model.model_fields)}") from error
+        message = problem["msg"].removeprefix("Value error, ")
+        raise InputError(f"{context}{field}{': ' * bool(field)}{message}") from error

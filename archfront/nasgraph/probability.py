@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import replace
 from math import ceil, gcd, prod
+from typing import NamedTuple
 
 from archfront.common.cache import cached_numbers
 from archfront.nasgraph.stages import holds_convolution, probed_layers
@@ -20,50 +21,66 @@ from archfront.spaces.layers import (
 )
 
 PAIRS = 100_000
+WIDE = 2000
 
 
 def channel_groups(stage: Stage, shape: Shape) -> int:
     """The number of groups of channels that the stage keeps apart. Only pairs within one can be joined."""
     groups = shape.channels
-    for layer in stage:
-        if isinstance(layer, Conv | FactorizedReduce):
-            groups = gcd(groups, layer.groups if isinstance(layer, Conv) else 1)
+    for layer in _weighted(stage):
+        groups = gcd(groups, layer.groups if isinstance(layer, Conv) else 1)
     return groups
 
 
-def edge_probabilities(stages: Iterable[tuple[Stage, Shape]]) -> dict[tuple[Stage, Shape], float]:
-    """For each stage, the chance of an edge between two channels of one group."""
-    smallest = {entry: _smallest_equivalent(*entry) for entry in stages}
+class EdgeOdds(NamedTuple):
+    chance: float
+    """Of an edge between two channels of one group."""
+    out_dispersion: float
+    """The variance of an input channel's edges, over what it would be if edges were independent."""
+    in_dispersion: float
+    """The same for an output channel."""
+
+
+def edge_odds(stages: Iterable[tuple[Stage, Shape]], threshold: float) -> dict[tuple[Stage, Shape], EdgeOdds]:
+    smallest = {entry: _smallest_equivalent(*entry, threshold) for entry in stages}
     probes = {signature(*entry): entry for entry in smallest.values()}
-    known = cached_numbers(
-        "edge-probabilities-1", probes, lambda missing: {key: _estimate(*probes[key]) for key in missing}
-    )
-    return {entry: known[signature(*equivalent)] for entry, equivalent in smallest.items()}
+    known = cached_numbers(f"edge-odds-1-above-{threshold:g}", probes, lambda key: _estimate(*probes[key], threshold))
+    return {entry: EdgeOdds(*known[signature(*equivalent)]) for entry, equivalent in smallest.items()}
 
 
-def _estimate(stage: Stage, shape: Shape) -> float:
+def _estimate(stage: Stage, shape: Shape, threshold: float) -> EdgeOdds:
     import torch
 
     from archfront.nasgraph.probe import probe
 
-    pairs = shape.channels * shapes_through(stage, shape)[-1].channels // channel_groups(stage, shape)
+    groups, outputs = channel_groups(stage, shape), shapes_through(stage, shape)[-1].channels
+    pairs = shape.channels * outputs // groups
     draws = ceil(PAIRS / pairs) if holds_convolution(stage) else 1
-    return float(probe(stage, shape, torch.Generator().manual_seed(0), draws).sum() / (pairs * draws))
+    edges = probe(stage, shape, torch.Generator().manual_seed(0), threshold, draws)
+    chance = float(edges.sum() / (pairs * draws))
+    if chance in (0, 1) or len(_weighted(stage)) == 1:
+        return EdgeOdds(chance, 1, 1)
+    independent = chance * (1 - chance) / groups
+    return EdgeOdds(chance, *(float(edges.sum(axis).var() / (edges.shape[axis] * independent)) for axis in (2, 1)))
 
 
-def _smallest_equivalent(stage: Stage, shape: Shape) -> tuple[Stage, Shape]:
-    """A stage with the same edge probability that is quicker to probe, and that more stages share."""
+def _weighted(stage: Stage) -> list[Conv | FactorizedReduce]:
+    return [layer for layer in stage if isinstance(layer, Conv | FactorizedReduce)]
+
+
+def _smallest_equivalent(stage: Stage, shape: Shape, threshold: float) -> tuple[Stage, Shape]:
+    """A stage with the same odds that is quicker to probe, and that more stages share."""
     stage = probed_layers(stage)
-    weighted = [layer for layer in stage if isinstance(layer, Conv | FactorizedReduce)]
-    channels = shape.channels
-    if len(weighted) == 1:
+    if len(weighted := _weighted(stage)) == 1:
         # Each pair of channels has a kernel of its own, so one input channel stands for them all.
         lone = weighted[0]
-        wide = replace(lone, channels=PAIRS, groups=1) if isinstance(lone, Conv) else FactorizedReduce(PAIRS)
-        # Around a lone convolution an activation keeps the sign, which is all that counts.
-        stage = tuple(wide if layer is lone else layer for layer in stage if not _keeps_sign(layer, stage))
-        channels = 1
-    return stage, Shape(channels, *(_smallest_size(stage, size) for size in shape[1:]))
+        wide = replace(lone, channels=WIDE, groups=1) if isinstance(lone, Conv) else FactorizedReduce(WIDE)
+        stage, shape = tuple(wide if layer is lone else layer for layer in stage), shape._replace(channels=1)
+    if threshold:
+        return stage, shape
+    # At a threshold of 0 only signs count.
+    stage = tuple(layer for layer in stage if not _keeps_sign(layer, stage)) if len(weighted) == 1 else stage
+    return stage, Shape(shape.channels, *(_smallest_size(stage, size) for size in shape[1:]))
 
 
 def _keeps_sign(layer: object, stage: Stage) -> bool:

@@ -13,9 +13,8 @@ from archfront.spaces.network import build_layers
 BATCH_ELEMENTS = 2**24
 
 
-@torch.no_grad()
-def probe(stage: Stage, shape: Shape, generator: torch.Generator, draws: int = 1) -> NDArray[np.bool_]:
-    """[draws, input channels, output channels]: whether ones in the input give a positive sum in the output.
+def probe(stage: Stage, shape: Shape, generator: torch.Generator, threshold: float, draws: int = 1) -> NDArray[np.bool_]:
+    """[draws, input channels, output channels]: whether ones in the input sum to more than `threshold`.
 
     Each draw has Gaussian weights of its own.
     """
@@ -24,12 +23,17 @@ def probe(stage: Stage, shape: Shape, generator: torch.Generator, draws: int = 1
         module = build_layers(stage, shape).eval()
     if holds_convolution(stage):
         module.append(nn.ReLU())
-    batch = max(1, BATCH_ELEMENTS // max(inner.elements for inner in shapes_through(stage, shape)))
-    masks = torch.eye(shape.channels)[:, :, None, None].split(batch)
-    edges = []
-    for _ in range(draws):
-        for weight in module.parameters():
-            weight.normal_(generator=generator)
-        sums = [module(mask.repeat(1, 1, shape.height, shape.width)).sum(dim=(2, 3)) for mask in masks]
-        edges.append(torch.cat(sums) > 0)
-    return torch.stack(edges).numpy()
+    largest = max(inner.elements for inner in shapes_through(stage, shape))
+    return np.stack([probe_module(module, shape, generator, threshold, largest) for _ in range(draws)])
+
+
+@torch.no_grad()
+def probe_module(
+    module: nn.Module, shape: Shape, generator: torch.Generator, threshold: float, largest: int
+) -> NDArray[np.bool_]:
+    """One draw for a module without biases, whose largest tensor for one image has `largest` elements."""
+    for weight in module.parameters():
+        weight.normal_(generator=generator)
+    masks = torch.eye(shape.channels)[:, :, None, None].split(max(1, BATCH_ELEMENTS // largest))
+    sums = [module(mask.repeat(1, 1, shape.height, shape.width)).sum(dim=(2, 3)) for mask in masks]
+    return (torch.cat(sums) > threshold).numpy()

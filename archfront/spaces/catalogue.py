@@ -13,16 +13,21 @@ from archfront.spaces.space import Space
 SPACES: dict[str, type[Space]] = {space.name: space for space in (Ofa, Darts, Nb201)}
 
 
-def make_space(name: str, **options: Any) -> Space:
-    """A built-in space, an entry point of `archfront.spaces`, or `module:Class`.
-
-    An option that is None keeps the space's default. `resolutions` also sets a space's one `resolution`.
-    """
+def find_space(name: str) -> type[Space]:
+    """A built-in space, an entry point of `archfront.spaces`, or `module:Class`."""
     kind = SPACES.get(name) or find_plugin("space", name, SPACES)
     if not (isinstance(kind, type) and issubclass(kind, Space)):
         raise InputError(f"{name} is not a subclass of archfront.Space")
+    return kind
+
+
+def make_space(kind: type[Space], **options: Any) -> Space:
+    """An option that is None keeps the space's default. `resolutions` also sets a space's one `resolution`."""
+    name = kind.name
     known = {field.name for field in fields(kind)}
     given = {option: value for option, value in options.items() if value is not None}
+    if given.get("stem") == "cifar":
+        given.setdefault("resolutions", (32,))
     if "resolution" in known and "resolutions" in given:
         given["resolution"], *others = given.pop("resolutions")
         if others:

@@ -14,6 +14,7 @@ class Network(nn.Module):
     def __init__(self, layout: Layout, genes: Genes) -> None:
         super().__init__()
         self.blocks = nn.ModuleDict()
+        self.input_shape = layout.steps[0].shape
         self.auxiliary_step = layout.auxiliary
         self.plan: list[tuple[int, str, list[int]]] = []
         present = {layout.image}

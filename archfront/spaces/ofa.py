@@ -105,11 +105,11 @@ class Ofa(Space):
     def surrogate(self, size: Surrogate) -> Space:
         return _OfaAt224()
 
-    def parse(self, text: str) -> list[int]:
-        return self.encode(read_literal(text))
+    def typical(self) -> Space:
+        return self if self.small_images else Ofa(self.classes, widths=(1.0, 1.0, 1.2))
 
-    def encode(self, fields: Any) -> list[int]:
-        """The genes of a dictionary with `ks`, `e`, `d`, `r` and optionally `w`."""
+    def parse(self, text: str) -> list[int]:
+        fields = read_literal(text)
         kernels = whole_numbers(required(fields, "ks"), "ks", 20)
         expansions = whole_numbers(required(fields, "e"), "e", 20)
         depths = whole_numbers(required(fields, "d"), "d", len(STAGES))

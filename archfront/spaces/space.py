@@ -69,6 +69,10 @@ class Space(ABC):
         """The space, with the same genes, whose networks NASGraph converts."""
         return self
 
+    def typical(self) -> "Space":
+        """The space on which latency is calibrated: the same whichever part of it a search covers."""
+        return self
+
     def extremes(self) -> Genes:
         """The smallest architecture and the largest by MACs, found by changing one gene at a time."""
         macs = self.summed(lambda block: block.macs)

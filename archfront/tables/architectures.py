@@ -10,6 +10,7 @@ from archfront.common.errors import InputError
 from archfront.common.files import read_text
 from archfront.spaces.catalogue import recognise_space
 from archfront.spaces.layout import Genes
+from archfront.spaces.ofa_config import net_config_text
 from archfront.spaces.space import Space
 from archfront.tables.reader import TITLE_ROWS, Table, folded, parse_table
 
@@ -43,7 +44,11 @@ class ArchitectureTable:
 
 
 def read_architectures(path: Path) -> ArchitectureTable:
+    if path.is_dir() and (path / "net.config").exists():
+        path = path / "net.config"
     text = read_text(path)
+    if text.lstrip().startswith("{") and '"first_conv"' in text:
+        return _one_column(path, [(1, net_config_text(path))])
     lines = [(number, line.strip()) for number, line in enumerate(re.split(r"\r\n|\r|\n", text), start=1)]
     lines = [(number, line) for number, line in lines if line and not line.startswith("#")]
     listed = lines[1:] if lines and folded(lines[0][1]) in TITLES else lines

@@ -6,7 +6,7 @@ from typing import Protocol
 
 import numpy as np
 
-from archfront.search.arrays import Genes
+from archfront.evolution.arrays import Genes
 
 CROSSOVER_RATE = 0.9
 MAX_LISTED = 200_000

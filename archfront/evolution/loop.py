@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from archfront.search.arrays import Costs, Genes, Indexes
-from archfront.search.selectors import Selector
-from archfront.search.variation import Variation
+from archfront.evolution.arrays import Costs, Genes, Indexes
+from archfront.evolution.selectors import Selector
+from archfront.evolution.variation import Variation
 
 BOLDNESS = (1, 1, 2, 2, 4, 8)
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from archfront.search.arrays import Costs, Indexes
+from archfront.evolution.arrays import Costs, Indexes
 
 
 class Nsga3:

@@ -6,8 +6,8 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from archfront.search.arrays import Costs, Indexes
-from archfront.search.pareto import split_fronts, unit_scaled
+from archfront.evolution.arrays import Costs, Indexes
+from archfront.evolution.pareto import split_fronts, unit_scaled
 
 Diversity = Literal["farthest", "nearest"]
 

@@ -6,9 +6,9 @@ from typing import Any, Protocol
 from pydantic import BaseModel, ConfigDict, Field
 
 from archfront.common.errors import InputError, unknown_name
-from archfront.search.arrays import Costs, Indexes
-from archfront.search.astar import AStar, Diversity
-from archfront.search.nsga3 import Nsga3
+from archfront.evolution.arrays import Costs, Indexes
+from archfront.evolution.astar import AStar, Diversity
+from archfront.evolution.nsga3 import Nsga3
 
 
 class Selector(Protocol):

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import moocore
 import numpy as np
 
-from archfront.search.arrays import Costs
-from archfront.search.pareto import non_dominated
+from archfront.evolution.arrays import Costs
+from archfront.evolution.pareto import non_dominated
 
 REFERENCE = 1.1
 """The reference point in every objective, on a run's scale."""

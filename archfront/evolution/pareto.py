@@ -3,7 +3,7 @@
 import moocore
 import numpy as np
 
-from archfront.search.arrays import Costs, Indexes
+from archfront.evolution.arrays import Costs, Indexes
 
 
 def non_dominated(costs: Costs) -> Indexes:

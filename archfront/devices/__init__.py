@@ -1,0 +1,1 @@
+"""What a network costs on a device: timing, profiles, memory and ONNX files."""

@@ -1,0 +1,44 @@
+"""The profile of this machine's CPU, kept in the cache and extended as new blocks are met."""
+
+import hashlib
+from collections.abc import Iterable
+
+from filelock import FileLock
+
+from archfront.common.cache import cache_folder
+from archfront.common.errors import InputError
+from archfront.common.files import read_document, write_document
+from archfront.common.messages import log
+from archfront.devices.measure import measure_profile, time_blocks, warn_if_noisy
+from archfront.devices.profile import DeviceProfile
+from archfront.devices.runtime import Runtime
+from archfront.spaces.layers import Block
+from archfront.spaces.space import Space
+
+
+def timing_lock() -> FileLock:
+    """Held while timing, so that two archfront processes do not time the machine at once."""
+    return FileLock(cache_folder() / "timing.lock", is_singleton=True)
+
+
+def local_profile(space: Space, blocks: Iterable[Block]) -> DeviceProfile:
+    """A profile that covers `blocks`. What the cache lacks is timed now."""
+    runtime, typical = Runtime(), space.typical()
+    identity = hashlib.sha256(f"{runtime.fingerprint()} {typical!r}".encode()).hexdigest()[:16]
+    path = cache_folder() / f"latency-{identity}.json"
+    with timing_lock():
+        profile = None
+        if path.exists():
+            try:
+                profile = read_document(path, DeviceProfile, "cached device profile")
+                warn_if_noisy(profile, remedy=f"Delete {path} to time it again")
+            except InputError as error:
+                log.warning("%s. It is being made again", error)
+        if profile is None:
+            log.info("Timing this machine for the %s space, once. Leave it idle for a minute.", space.name)
+            profile = measure_profile(typical, runtime)
+            write_document(path, profile)
+        if missing := [block for block in blocks if block.key not in profile.blocks]:
+            profile.blocks |= time_blocks(missing, runtime)
+            write_document(path, profile)
+    return profile

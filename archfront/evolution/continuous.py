@@ -1,0 +1,30 @@
+"""Variation of real numbers, for test problems: pymoo's operators with the settings of its NSGA-III."""
+
+from typing import Any
+
+import numpy as np
+from pymoo.core.population import Population
+from pymoo.operators.crossover.sbx import SBX
+from pymoo.operators.mutation.pm import PM
+
+from archfront.evolution.arrays import Genes
+
+
+class Continuous:
+    def __init__(self, problem: Any) -> None:
+        self.problem = problem
+
+    def sample(self, count: int, rng: np.random.Generator) -> Genes:
+        return rng.uniform(self.problem.xl, self.problem.xu, (count, self.problem.n_var))
+
+    def offspring(self, parents: Genes, count: int, rng: np.random.Generator, boldness: float) -> Genes:
+        pairs = rng.integers(len(parents), size=(-(-count // 2), 2))
+        children = SBX(eta=30, prob=1.0).do(self.problem, Population.new(X=parents), pairs, random_state=rng)
+        return rng.permutation(PM(eta=20).do(self.problem, children, random_state=rng).get("X"))[:count]
+
+    def everything(self) -> None:
+        return None
+
+    def features(self, genes: Genes) -> Genes:
+        centred = 2 * (genes - self.problem.xl) / (self.problem.xu - self.problem.xl) - 1
+        return np.hstack([centred, centred**2])

@@ -1,0 +1,1 @@
+"""One number for each architecture: graph scores, costs, latency, accuracy and proxies."""

@@ -1,0 +1,131 @@
+"""Objectives that are looked up in users' tables."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import combinations
+from pathlib import Path
+
+import numpy as np
+
+from archfront.common.errors import InputError
+from archfront.common.messages import log
+from archfront.objectives.objective import About, Objective, Values
+from archfront.spaces.layout import Genes
+from archfront.spaces.space import Space
+from archfront.tables.architectures import ArchitectureTable
+from archfront.tables.reader import folded
+
+CROWDED_BEST = 0.1
+NEAR_DUPLICATE = 0.98
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    label: str
+    """As the user gave it: a path, or the name of a published table."""
+    content: ArchitectureTable
+    space: Space
+
+    @cached_property
+    def genes(self) -> Genes:
+        return self.content.genes(self.space)
+
+    def answers_to(self, name: str) -> bool:
+        path = self.content.table.path
+        return name in (self.label, path.name, path.stem) or Path(name).name == path.name
+
+
+@dataclass(frozen=True)
+class Column:
+    source: Source
+    index: int
+
+
+class Columns:
+    """Several tables, joined by architecture whatever its spelling."""
+
+    def __init__(self, sources: Sequence[Source], maximized: Sequence[str], missing: Mapping[str, float]) -> None:
+        self.sources = sources
+        self.maximized = {self.find(name) for name in maximized}
+        self.missing = {self._required(name): placeholder for name, placeholder in missing.items()}
+        self._values: dict[Column, dict[bytes, float]] = {}
+
+    @property
+    def names(self) -> list[str]:
+        tables = [source.content.table for source in self.sources]
+        return [table.header[index] for table in tables for index in table.numeric_columns()]
+
+    def find(self, name: str) -> Column | None:
+        """The column called `COLUMN` or `FILE:COLUMN`, if there is one."""
+        file, _, title = name.rpartition(":")
+        found = [
+            Column(source, index)
+            for source in self.sources
+            if (index := source.content.table.find(title if source.answers_to(file) else name)) is not None
+        ]
+        if len(found) > 1:
+            spellings = " or ".join(f"{column.source.label}:{title}" for column in found)
+            raise InputError(f"several tables have a column {title!r}; write {spellings}")
+        return found[0] if found else None
+
+    def objective(self, name: str) -> Objective:
+        column = self._required(name)
+        known = self._known(column)
+        values = np.array(list(known.values()))
+        about = About(
+            name=name,
+            kind="measured",
+            maximize=column in self.maximized,
+            whole=bool((values == values.round()).all() and np.abs(values).max() < 2**53),
+            trust=f"Looked up in {Path(column.source.label).name}, and as good as that table.",
+        )
+        if len(values) >= 20 and (share := np.mean(values == about.sign * min(about.sign * values))) >= CROWDED_BEST:
+            best = about.sign * min(about.sign * values)
+            log.warning(
+                "%.0f%% of the rows share the best value of %s, %g. If that is a placeholder, pass --missing '%s=%g'",
+                *(100 * share, name, best, name, best),
+            )
+        return Objective(
+            about,
+            lambda genes: np.array([known.get(row.tobytes(), np.nan) for row in genes]),
+            range=(values.min(), values.max()),
+        )
+
+    def complete_rows(self, names: Sequence[str]) -> Genes:
+        """The architectures that have a value in each of the named columns."""
+        columns = [self._required(name) for name in names]
+        listed = np.unique(np.concatenate([column.source.genes for column in columns]), axis=0)
+        values = np.array([[self._known(column).get(row.tobytes(), np.nan) for column in columns] for row in listed])
+        is_complete = ~np.isnan(values).any(axis=1)
+        if not is_complete.any():
+            raise InputError(f"no architecture has a value in all of {', '.join(names)}")
+        if incomplete := int((~is_complete).sum()):
+            log.info("%d of the tables' %d architectures lack a chosen column, and are left out.", incomplete, len(listed))
+        _warn_of_near_duplicates(names, values[is_complete])
+        return listed[is_complete]
+
+    def _required(self, name: str) -> Column:
+        if not (column := self.find(name)):
+            raise InputError(f"no table has a column {name!r}" + f"; they have {', '.join(self.names)}" * bool(self.sources))
+        return column
+
+    def _known(self, column: Column) -> dict[bytes, float]:
+        """By architecture. Repeated measurements are averaged."""
+        if column not in self._values:
+            table = column.source.content.table
+            numbers = table.numbers(column.index, allow_missing=True)
+            filled = ~np.isnan(numbers) & (numbers != self.missing.get(column, np.nan))
+            if not filled.any():
+                raise InputError(f"{table.path} has no values in its column {table.header[column.index]!r}")
+            genes, repeats = np.unique(column.source.genes[filled], axis=0, return_inverse=True)
+            means = np.bincount(repeats, numbers[filled]) / np.bincount(repeats)
+            self._values[column] = dict(zip(map(np.ndarray.tobytes, genes), means.tolist(), strict=True))
+        return self._values[column]
+
+
+def _warn_of_near_duplicates(names: Sequence[str], values: Values) -> None:
+    for first, second in combinations(np.flatnonzero(np.ptp(values, axis=0) > 0), 2):
+        correlation = np.corrcoef(values[:, first], values[:, second])[0, 1]
+        if len(values) >= 20 and correlation > NEAR_DUPLICATE and folded(names[first]) != folded(names[second]):
+            log.warning("%s and %s correlate at %.3f, so they are nearly one objective", names[first], names[second], correlation)

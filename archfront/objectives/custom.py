@@ -1,0 +1,19 @@
+"""A user's own objective: a plain function of a torch module."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from archfront.common.errors import InputError
+from archfront.common.plugins import find_plugin
+from archfront.objectives.objective import About, Context, Objective
+
+
+def custom_objective(name: str, context: Context, built_in: Iterable[str]) -> Objective:
+    function = context.functions.get(name) or find_plugin("objective", name, built_in)
+    if not callable(function):
+        raise InputError(f"the objective {name} is not a function")
+    space, seed = context.space, context.seed
+    trust = "The user's own function, called on the network with random weights."
+    about = About(name=name, kind="measured", maximize=name in context.maximized, trust=trust)
+    return Objective(about, lambda genes: np.array([float(function(space.module(row, seed))) for row in genes]), 1)

@@ -1,0 +1,60 @@
+"""`top1_pred` and `top1_w10`: estimates of ImageNet accuracy in the OFA space."""
+
+from pathlib import Path
+
+import numpy as np
+
+from archfront.common.errors import InputError
+from archfront.common.files import read_document
+from archfront.objectives.objective import About, Context, Objective, Values
+from archfront.objectives.predictor import Predictor
+from archfront.spaces.layout import Genes
+from archfront.spaces.ofa import RESOLUTION, WIDTH, Ofa
+
+SHIPPED = Path(__file__).with_name("ofa_top1.json")
+
+
+def estimate(name: str, context: Context) -> Objective:
+    predictor = _predictor(context)
+    if reason := _why_not(name, context, predictor):
+        raise InputError(f"{name} is an estimate for {predictor.domain}, and {reason}")
+    if name == "top1_pred":
+        errors = ", ".join(f"{check.mean_error:.2f} at {check.resolution} px" for check in predictor.checks[-7:])
+        trust = (
+            "Estimated top-1 with the supernet's inherited weights. Mean error in points, on networks left out "
+            f"of the fit: {errors}. Fitted to: {predictor.credit}"
+        )
+        return Objective(About(name=name, kind="predicted", unit="%", maximize=True, trust=trust), predictor)
+
+    def at_width_one(genes: Genes) -> Values:
+        return predictor(np.where(np.arange(genes.shape[1]) == WIDTH, 10, genes))
+
+    trust = "An unvalidated ranking, not this network's accuracy: the estimate for the same layers at width 1.0."
+    return Objective(About(name=name, kind="proxy", maximize=True, trust=trust), at_width_one)
+
+
+def applicable_estimate(context: Context) -> list[str]:
+    """The name of the estimate that covers every architecture asked about, if there is one."""
+    predictor = _predictor(context)
+    return [name for name in ("top1_pred", "top1_w10") if not _why_not(name, context, predictor)][:1]
+
+
+def _predictor(context: Context) -> Predictor:
+    return read_document(context.predictor or SHIPPED, Predictor, "predictor")
+
+
+def _why_not(name: str, context: Context, predictor: Predictor) -> str | None:
+    space, genes = context.space, context.architectures
+    if not isinstance(space, Ofa):
+        return f"this is the {space.name} space"
+    if space.classes != 1000 and not context.predictor:
+        return f"the data has {space.classes} classes that are not ImageNet's; use top1"
+    resolutions = space.resolutions if genes is None else np.unique(genes[:, RESOLUTION])
+    widths = space.widths if genes is None else np.unique(genes[:, WIDTH]) / 10
+    for resolution in resolutions:
+        if not predictor.covers(resolution):
+            return f"{resolution} px is outside that"
+    for width in widths if name == "top1_pred" else [1.0]:
+        if width != predictor.width:
+            return f"width {width} is outside that" + "; top1_w10 ranks width 1.2" * (predictor.width == 1)
+    return None

@@ -1,0 +1,78 @@
+"""What an objective is, and what one is made from."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import BaseModel, ConfigDict
+
+from archfront.devices.profile import DeviceProfile
+from archfront.devices.runtime import Precision
+from archfront.spaces.layout import Genes
+from archfront.spaces.space import Space, Surrogate
+
+if TYPE_CHECKING:
+    from archfront.training.data import Data
+
+Values = NDArray[np.float64]
+
+
+class About(BaseModel):
+    """All that a run stores of an objective."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    name: str
+    kind: Literal["exact", "measured", "predicted", "proxy"]
+    trust: str
+    """Where the numbers come from, and how far they can be trusted."""
+    unit: str = ""
+    maximize: bool = False
+    whole: bool = False
+
+    @property
+    def sign(self) -> int:
+        """The factor that makes the objective one to minimise."""
+        return -1 if self.maximize else 1
+
+
+@dataclass(frozen=True)
+class Objective:
+    about: About
+    values: Callable[[Genes], Values]
+    """A value for each row, in the objective's natural sign and unit."""
+    job_size: int | None = None
+    """Set on an expensive objective: how many architectures make one job for a worker."""
+    range: tuple[float, float] | None = None
+    """The lowest and highest value, where they are known without sampling."""
+    adapt: Callable[[Genes, int], None] | None = None
+    """Set where values depend on shared weights: trains those on an archive, for a numbered iteration."""
+
+    @property
+    def name(self) -> str:
+        return self.about.name
+
+
+@dataclass(frozen=True)
+class Context:
+    space: Space
+    surrogate: Surrogate = field(default_factory=Surrogate)
+    threshold: float = 0
+    precision: Precision = "float32"
+    predictor: Path | None = None
+    profiles: Mapping[str, DeviceProfile | None] = field(default_factory=dict)
+    """By the name of their objective. None stands for this machine's CPU."""
+    architectures: Genes | None = None
+    """The architectures that will be asked about, where they are known in advance."""
+    maximized: tuple[str, ...] = ()
+    functions: Mapping[str, Any] = field(default_factory=dict)
+    """Users' functions that were passed as objects, by the name of their objective."""
+    data: "Data | None" = None
+    weights: str | None = None
+    epochs: int | None = None
+    seed: int = 0
+    folder: Path | None = None
+    """Where shared weights are kept."""

@@ -1,0 +1,58 @@
+"""Fit the top-1 predictor to measured subnets."""
+
+import numpy as np
+from scipy.stats import kendalltau
+from sklearn.linear_model import RidgeCV
+
+from archfront.common.errors import InputError
+from archfront.objectives.objective import Values
+from archfront.objectives.predictor import TERMS, Check, Predictor, predictor_terms
+from archfront.spaces.layout import Genes
+from archfront.spaces.ofa import RESOLUTION, WIDTH
+
+FOLDS = 10
+FEWEST = 20
+# A term is penalised less the more it is stretched. The smooth trends are to carry what they can.
+STRETCH = np.array([1 if term.startswith("layer") or "stage" in term else 20 for term in TERMS[1:]])
+
+
+def fit_predictor(genes: Genes, top1: Values, credit: str) -> Predictor:
+    """Repeated measurements are averaged first, so that no architecture is both fitted and left out."""
+    genes, repeats = np.unique(genes, axis=0, return_inverse=True)
+    top1 = np.bincount(repeats, top1) / np.bincount(repeats)
+    if len(genes) < FEWEST:
+        raise InputError(f"a fit needs {FEWEST} or more different architectures, and there are {len(genes)}")
+    if np.ptp(genes[:, WIDTH]):
+        raise InputError("the architectures are of two widths; fit a predictor for each")
+    if not 1 < top1.max() <= 100 or top1.min() < 0:
+        raise InputError(f"top-1 must be in percent, and runs from {top1.min():g} to {top1.max():g}")
+    terms, resolutions = predictor_terms(genes), genes[:, RESOLUTION]
+
+    folds = np.random.default_rng(0).permutation(len(genes)) % FOLDS
+    left_out = np.empty(len(genes))
+    for out in folds == np.arange(FOLDS)[:, None]:
+        left_out[out] = terms[out] @ _coefficients(terms[~out], top1[~out], resolutions[~out])
+    return Predictor(
+        credit=credit,
+        width=genes[0, WIDTH] / 10,
+        resolutions=(resolutions.min(), resolutions.max()),
+        checks=[_check(size, left_out[resolutions == size], top1[resolutions == size]) for size in np.unique(resolutions)],
+        coefficients=dict(zip(TERMS, _coefficients(terms, top1, resolutions).round(6).tolist(), strict=True)),
+    )
+
+
+def _coefficients(terms: Values, top1: Values, resolutions: Genes) -> Values:
+    """Ridge regression, twice: tables differ in noise, so the second weighs each resolution by its own."""
+    stretched, ridge = terms[:, 1:] * STRETCH, RidgeCV(np.logspace(-3, 3, 13))
+    squares = (ridge.fit(stretched, top1).predict(stretched) - top1) ** 2 + 1e-9
+    groups = np.unique(resolutions, return_inverse=True)[1]
+    # Ten rows' worth of the overall noise steadies a resolution that has few rows.
+    noise = (np.bincount(groups, squares) + 10 * squares.mean()) / (np.bincount(groups) + 10)
+    ridge.fit(stretched, top1, sample_weight=squares.mean() / noise[groups])
+    return np.array([ridge.intercept_, *ridge.coef_ * STRETCH])
+
+
+def _check(resolution: int, predicted: Values, measured: Values) -> Check:
+    kendall = round(kendalltau(predicted, measured).statistic, 3) if np.ptp(measured) else None
+    error = np.abs(predicted - measured).mean().round(3)
+    return Check(resolution=resolution, networks=len(measured), kendall=kendall, mean_error=error)

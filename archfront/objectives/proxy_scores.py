@@ -1,0 +1,103 @@
+"""Training-free scores of a network with random weights. Each takes a network that it may spoil."""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import cross_entropy
+
+Scores = dict[str, float]
+
+
+def saliencies(network: nn.Module, images: Tensor, labels: Tensor) -> Scores:
+    """Three scores from one backward pass.
+
+    `grad_norm` (Abdelfattah et al., 2021) sums each layer's gradient norm, `snip` (Lee et al., 2019) sums
+    |weight × gradient|, and `fisher` (Turner et al., 2020) sums each channel's Fisher information.
+    """
+    outputs: list[Tensor] = []
+    for layer in _weighted_layers(network):
+        layer.register_forward_hook(lambda _layer, _inputs, output: outputs.append(output))
+    loss = cross_entropy(network(images), labels)
+    weights = _weights(network)
+    gradients = _gradients(loss, weights + outputs)
+    of_weights, of_outputs = gradients[: len(weights)], gradients[len(weights) :]
+    with torch.no_grad():
+        channels = [(a * g).reshape(*a.shape[:2], -1).sum(2) for a, g in zip(outputs, of_outputs, strict=True)]
+        return {
+            "grad_norm": sum(float(gradient.norm()) for gradient in of_weights),
+            "snip": sum(float((w * g).abs().sum()) for w, g in zip(weights, of_weights, strict=True)),
+            "fisher": sum(float(channel.square().mean(0).sum()) / 2 for channel in channels),
+        }
+
+
+def grasp(network: nn.Module, images: Tensor, labels: Tensor) -> Scores:
+    """Wang et al., 2020: the sum of −weight × (Hessian × gradient)."""
+    weights = _weights(network)
+    gradients = _gradients(cross_entropy(network(images), labels), weights, create_graph=True)
+    flow = torch.stack([(gradient.detach() * gradient).sum() for gradient in gradients]).sum()
+    products = zip(weights, _gradients(flow, weights), strict=True)
+    return {"grasp": -sum(float((weight.detach() * product).sum()) for weight, product in products)}
+
+
+def synflow(network: nn.Module, images: Tensor, labels: Tensor) -> Scores:
+    """Tanaka et al., 2020: the sum of weight × gradient for ones through absolute weights, as log(1 + sum)."""
+    network.double().eval()
+    for name, part in list(network.named_modules()):
+        if isinstance(part, nn.BatchNorm2d):
+            network.set_submodule(name, nn.Identity())
+    for parameter in network.parameters():
+        parameter.detach().abs_()
+    weights = _weights(network)
+    gradients = _gradients(network(torch.ones_like(images[:1], dtype=torch.double)).sum(), weights)
+    return {"synflow": float(np.log1p(sum(float((w.detach() * g).sum()) for w, g in zip(weights, gradients, strict=True))))}
+
+
+@torch.no_grad()
+def naswot(network: nn.Module, images: Tensor, labels: Tensor) -> Scores:
+    """Mellor et al., 2021: the log-determinant of how many rectifiers each pair of images agrees on."""
+    agreement = torch.zeros(len(images), len(images), dtype=torch.double, device=images.device)
+
+    def count(_layer: nn.Module, inputs: tuple[Tensor, ...]) -> None:
+        signs = (inputs[0] > 0).flatten(1).float().mul_(2).sub_(1)
+        agreement.add_((signs @ signs.T + signs.shape[1]) / 2)
+
+    for layer in network.modules():
+        if isinstance(layer, nn.ReLU | nn.Hardswish):
+            layer.register_forward_pre_hook(count)
+    network(images)
+    # The identity keeps the logarithm finite where a network cannot tell two images apart.
+    return {"naswot": float(torch.logdet(agreement + torch.eye(len(images), device=images.device)))}
+
+
+def jacob_cov(network: nn.Module, images: Tensor, labels: Tensor) -> Scores:
+    """Mellor et al., 2020: −Σ log λ + 1/λ over the eigenvalues of the images' Jacobians' correlations."""
+    images = images.clone().requires_grad_()
+    jacobians = _gradients(network(images).sum(), [images])[0].flatten(1).double()
+    # Where no signal reaches the logits the correlations are undefined, and count as total.
+    eigenvalues = torch.linalg.eigvalsh(jacobians.corrcoef().nan_to_num(1)).clamp(min=0) + 1e-5
+    return {"jacob_cov": -float((eigenvalues.log() + 1 / eigenvalues).sum())}
+
+
+def zico(network: nn.Module, images: Tensor, labels: Tensor) -> Scores:
+    """Li et al., 2023: over layers, log Σ mean |gradient| / its standard deviation, across two half batches."""
+    weights = _weights(network)
+    halves = zip(images.chunk(2), labels.chunk(2), strict=True)
+    samples = [_gradients(cross_entropy(network(pixels), targets), weights) for pixels, targets in halves]
+    score = 0.0
+    for gradients in map(torch.stack, zip(*samples, strict=True)):
+        deviation = gradients.std(0, correction=0)
+        if (varies := deviation > 0).any():
+            score += float((gradients.abs().mean(0)[varies] / deviation[varies]).sum().log())
+    return {"zico": score}
+
+
+def _weighted_layers(network: nn.Module) -> list[nn.Conv2d | nn.Linear]:
+    return [layer for layer in network.modules() if isinstance(layer, nn.Conv2d | nn.Linear)]
+
+
+def _weights(network: nn.Module) -> list[Tensor]:
+    return [layer.weight for layer in _weighted_layers(network)]
+
+
+def _gradients(output: Tensor, inputs: list[Tensor], create_graph: bool = False) -> tuple[Tensor, ...]:
+    return torch.autograd.grad(output, inputs, create_graph=create_graph, materialize_grads=True)

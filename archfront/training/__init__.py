@@ -1,0 +1,1 @@
+"""Data sets, and the training and evaluation of real networks."""

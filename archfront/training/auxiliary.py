@@ -1,0 +1,39 @@
+"""DARTS's auxiliary head, which exists only while a network trains."""
+
+import torch
+from torch import Tensor, nn
+
+from archfront.spaces.layers import Shape
+from archfront.spaces.layout import Layout
+from archfront.spaces.network import Network
+
+
+class WithAuxiliaryHead(nn.Module):
+    def __init__(self, network: Network, features: Shape, classes: int) -> None:
+        super().__init__()
+        self.network = network
+        self.head = nn.Sequential(
+            nn.ReLU(),
+            # The published window fits only the 7×7 features of 224 px images.
+            nn.AvgPool2d(5, 2) if features.height == 7 else nn.AdaptiveAvgPool2d(2),
+            nn.Conv2d(features.channels, 128, 1, bias=False),
+            nn.BatchNorm2d(128),
+            nn.ReLU(),
+            nn.Conv2d(128, 768, 2, bias=False),
+            nn.ReLU(),
+            nn.Flatten(),
+            nn.Linear(768, classes),
+        )
+
+    def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
+        logits, features = self.network.logits_and_features(images)
+        return logits, self.head(features)
+
+
+def for_training(network: Network, layout: Layout, seed: int) -> nn.Module:
+    """The network with an auxiliary head where its space has one. Training that trains the network."""
+    if layout.auxiliary is None:
+        return network
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(seed)
+        return WithAuxiliaryHead(network, layout.steps[layout.auxiliary].shape, layout.steps[-1].shape.channels)

@@ -1,0 +1,48 @@
+"""Training checkpoints and finished weights. Neither kind of file can run code when it is opened."""
+
+import io
+import pickle
+from pathlib import Path
+from typing import Any
+
+import safetensors.torch
+import torch
+from torch import nn
+
+from archfront.common.errors import InputError, check_version
+from archfront.common.files import write_file
+
+VERSION = 1
+
+
+def save_checkpoint(path: Path, state: dict[str, Any]) -> None:
+    content = io.BytesIO()
+    torch.save({"version": VERSION, **state}, content)
+    write_file(path, content.getvalue())
+
+
+def load_checkpoint(path: Path) -> dict[str, Any]:
+    state = read_torch_file(path, remedy="delete it to train from the start")
+    check_version(f"the checkpoint {path}", state.get("version"), VERSION)
+    return state
+
+
+def read_torch_file(path: Path, remedy: str) -> dict[str, Any]:
+    try:
+        return dict(torch.load(path, map_location="cpu", weights_only=True))
+    except (OSError, RuntimeError, EOFError, pickle.UnpicklingError, TypeError, ValueError, LookupError) as error:
+        raise InputError(f"{path} is damaged, or holds more than plain tensors: {remedy}") from error
+
+
+def save_weights(path: Path, module: nn.Module, **about: str) -> None:
+    tensors = {name: tensor.cpu().contiguous() for name, tensor in module.state_dict().items()}
+    write_file(path, safetensors.torch.save(tensors, metadata={"version": str(VERSION), **about}))
+
+
+def load_weights(path: Path, module: nn.Module) -> None:
+    try:
+        with safetensors.safe_open(path, "pt") as file:
+            check_version(f"the weights {path}", int((file.metadata() or {}).get("version", 0)), VERSION)
+        module.load_state_dict(safetensors.torch.load_file(path))
+    except (OSError, RuntimeError, safetensors.SafetensorError) as error:
+        raise InputError(f"the weights {path} are missing or damaged ({error}); train the network again") from error

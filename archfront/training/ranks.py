@@ -1,0 +1,48 @@
+"""Where this process computes, and its place among the processes that `torchrun` started."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+from torch import distributed
+
+
+def device() -> torch.device:
+    if torch.cuda.is_available():
+        return torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0)))
+    return torch.device("cpu")
+
+
+def rank() -> int:
+    return distributed.get_rank() if _is_joined() else 0
+
+
+def world_size() -> int:
+    return distributed.get_world_size() if _is_joined() else 1
+
+
+def total(counts: torch.Tensor) -> torch.Tensor:
+    """The sum over all processes."""
+    if _is_joined():
+        distributed.all_reduce(counts)
+    return counts
+
+
+@contextmanager
+def process_group() -> Iterator[None]:
+    """Join the other processes, if there are any."""
+    if int(os.environ.get("WORLD_SIZE", 1)) == 1:
+        yield
+        return
+    if on_gpu := device().type == "cuda":
+        torch.cuda.set_device(device())
+    distributed.init_process_group("nccl" if on_gpu else "gloo")
+    try:
+        yield
+    finally:
+        distributed.destroy_process_group()
+
+
+def _is_joined() -> bool:
+    return distributed.is_available() and distributed.is_initialized()

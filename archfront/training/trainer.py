@@ -1,0 +1,132 @@
+"""The training loop: on a CPU or a GPU, in one process or under `torchrun`."""
+
+import random
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+from timm.optim import create_optimizer_v2
+from timm.scheduler import CosineLRScheduler, StepLRScheduler
+from torch import nn
+from torch.nn.functional import cross_entropy
+
+from archfront.common.errors import InputError
+from archfront.common.messages import log, progress
+from archfront.training.checkpoints import load_checkpoint, save_checkpoint
+from archfront.training.data import Data, Images
+from archfront.training.loading import batches, training_transform
+from archfront.training.ranks import device, rank, world_size
+from archfront.training.recipes import Recipe
+
+WARMUP_SHARE = 0.05
+
+
+@dataclass(frozen=True)
+class Training:
+    data: Data
+    images: Images
+    size: int
+    recipe: Recipe
+    seed: int = 0
+    checkpoint: Path | None = None
+    """Written after each epoch, and resumed from if it exists."""
+    label: str = "Training"
+
+    @property
+    def batch_size(self) -> int:
+        return min(self.recipe.batch_size, len(self.images))
+
+    @property
+    def steps(self) -> int:
+        """In one epoch."""
+        return len(self.images) // self.batch_size
+
+    def run(self, model: nn.Module, before_step: Callable[[np.random.Generator], None] | None = None) -> None:
+        """Train `model` in place. It returns logits, or logits and an auxiliary head's logits."""
+        if self.batch_size < 2 * world_size():
+            raise InputError(f"a batch of {self.batch_size} is too small for {world_size()} process(es)")
+        recipe, target = self.recipe, device()
+        model.to(target, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
+        optimizer = self._optimizer(model)
+        schedule = self._schedule(optimizer)
+        scaler = torch.GradScaler(target.type, enabled=target.type == "cuda")
+        parts = {"model": model, "optimizer": optimizer, "scaler": scaler}
+        done = self._resume(parts)
+        shared = nn.parallel.DistributedDataParallel(model, find_unused_parameters=True) if world_size() > 1 else model
+        transform = training_transform(self.data.preprocessing(self.size), recipe, self.data.mirrors)
+
+        with torch.random.fork_rng(), progress(self.label, recipe.epochs * self.steps, done * self.steps) as advance:
+            for epoch in range(done, recipe.epochs):
+                rng = self._seeded(epoch)
+                order = rng.permutation(len(self.images))[: self.steps * self.batch_size].reshape(self.steps, -1)
+                losses = torch.zeros((), device=target)
+                plan = order[:, rank() :: world_size()].tolist()
+                for step, (pixels, labels) in enumerate(batches(self.images, transform, plan)):
+                    schedule.step_update(epoch * self.steps + step)
+                    if before_step:
+                        before_step(rng)
+                    with torch.autocast(target.type, enabled=scaler.is_enabled()):
+                        loss = self._loss(shared(pixels), labels)
+                    optimizer.zero_grad()
+                    scaler.scale(loss).backward()
+                    if recipe.clip_norm:
+                        scaler.unscale_(optimizer)
+                        nn.utils.clip_grad_norm_(model.parameters(), recipe.clip_norm)
+                    scaler.step(optimizer)
+                    scaler.update()
+                    losses += loss.detach()
+                    advance(1)
+                self._end_epoch(epoch + 1, float(losses) / self.steps, parts)
+        model.to("cpu", memory_format=torch.contiguous_format).eval()  # type: ignore[call-overload]
+
+    def _loss(self, output: torch.Tensor | tuple[torch.Tensor, ...], labels: torch.Tensor) -> torch.Tensor:
+        heads = output if isinstance(output, tuple) else (output,)
+        main, *auxiliary = (cross_entropy(head, labels, label_smoothing=self.recipe.label_smoothing) for head in heads)
+        return main + self.recipe.auxiliary_weight * sum(auxiliary)
+
+    def _optimizer(self, model: nn.Module) -> torch.optim.Optimizer:
+        return create_optimizer_v2(
+            model,
+            self.recipe.optimizer,
+            lr=self.recipe.learning_rate,
+            weight_decay=self.recipe.weight_decay,
+            momentum=self.recipe.momentum,
+            filter_bias_and_bn=not self.recipe.decays_norms,
+            fused=True,
+        )
+
+    def _schedule(self, optimizer: torch.optim.Optimizer) -> CosineLRScheduler | StepLRScheduler:
+        if self.recipe.epoch_decay:
+            return StepLRScheduler(optimizer, self.steps, self.recipe.epoch_decay, t_in_epochs=False)
+        steps = max(1, self.recipe.epochs * self.steps)
+        warmup = round(WARMUP_SHARE * steps)
+        return CosineLRScheduler(optimizer, steps, warmup_t=warmup, t_in_epochs=False)
+
+    def _seeded(self, epoch: int) -> np.random.Generator:
+        """Each epoch is seeded afresh, so that a resumed training equals an unbroken one."""
+        own = int(np.random.default_rng([self.seed, epoch, rank(), 1]).integers(2**31))
+        torch.manual_seed(own)
+        random.seed(own)
+        return np.random.default_rng([self.seed, epoch])
+
+    def _resume(self, parts: dict) -> int:
+        if not (self.checkpoint and self.checkpoint.exists()):
+            return 0
+        state = load_checkpoint(self.checkpoint)
+        for name, part in parts.items():
+            # A run that moves from a CPU to a GPU has no scaler to restore.
+            if state[name]:
+                part.load_state_dict(state[name])
+        if rank() == 0:
+            log.info("%s: resuming after epoch %d", self.label, state["epoch"])
+        return state["epoch"]
+
+    def _end_epoch(self, done: int, loss: float, parts: dict) -> None:
+        if not np.isfinite(loss):
+            raise InputError(f"{self.label}: the loss is {loss} in epoch {done}; lower the learning rate")
+        if rank() == 0:
+            if self.checkpoint:
+                save_checkpoint(self.checkpoint, {"epoch": done} | {name: part.state_dict() for name, part in parts.items()})
+            log.info("%s: epoch %d of %d, loss %.3f", self.label, done, self.recipe.epochs, loss)

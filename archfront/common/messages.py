@@ -1,6 +1,7 @@
 """Notices and progress. Both go to standard error, so that standard output holds only results."""
 
 import logging
+import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
@@ -11,6 +12,45 @@ log = logging.getLogger("archfront")
 
 # Markup and emoji codes are off because messages quote users' text.
 console = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
+
+NOTICE = 25
+"""The level of a choice that was made for the user. Reports repeat these and the warnings."""
+
+
+class _Printer(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        label = {NOTICE: "note: ", logging.WARNING: "warning: "}.get(record.levelno, "")
+        console.print(label + printable(record.getMessage()))
+
+
+log.addHandler(_Printer())
+log.setLevel(logging.INFO)
+log.propagate = False
+
+
+def printable(text: str) -> str:
+    """Without the control characters by which a user's text could steer the terminal."""
+    return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", lambda match: repr(match[0])[1:-1], text)
+
+
+def notice(message: str) -> None:
+    log.log(NOTICE, message)
+
+
+@contextmanager
+def collected_notices() -> Iterator[list[str]]:
+    notices: list[str] = []
+
+    def collect(record: logging.LogRecord) -> bool:
+        if record.levelno >= NOTICE:
+            notices.append(record.getMessage())
+        return True
+
+    log.addFilter(collect)
+    try:
+        yield notices
+    finally:
+        log.removeFilter(collect)
 
 
 @contextmanager

@@ -46,6 +46,19 @@ def measure_profile(space: Space, runtime: Runtime, networks: int = CALIBRATION_
     return profile
 
 
+def full_profile(space: Space, runtime: Runtime, networks: int) -> DeviceProfile:
+    """A profile that covers all that a search of the space can propose, and so needs this machine no more."""
+    profile = measure_profile(space, runtime, networks)
+    profile.blocks |= time_blocks(
+        [block for block in reachable_blocks(space) if block.key not in profile.blocks], runtime
+    )
+    profile.resolutions = tuple(
+        sorted({space.input_size(row) for row in space.sample(1000, np.random.default_rng(0))})
+    )
+    profile.widths = getattr(space, "widths", None)
+    return profile
+
+
 def warn_if_noisy(profile: DeviceProfile, remedy: str = "Time it again when it is idle") -> None:
     if (profile.spread or 0) > NOISY_SPREAD or (profile.error or 0) > NOISY_ERROR:
         spread = "" if profile.spread is None else f"repeats differ by {profile.spread:.0%}, and "

@@ -12,6 +12,7 @@ from archfront.devices.features import FEATURES, TIMED, block_features
 from archfront.devices.runtime import Runtime
 from archfront.spaces.layers import Block
 from archfront.spaces.layout import Genes
+from archfront.spaces.ofa import WIDTH, Ofa
 from archfront.spaces.space import Space
 
 FIXED = "fixed_ms"
@@ -42,7 +43,10 @@ class LatencyModel(BaseModel):
     def __call__(self, terms: NDArray[np.float64]) -> NDArray[np.float64]:
         """From [networks, TERMS] to milliseconds."""
         # A matrix product would round a row differently in batches of different sizes.
-        work, dispatch = ((terms * [prices.get(term, 0) for term in TERMS]).sum(axis=1) for prices in (self.work, self.dispatch))
+        work, dispatch = (
+            (terms * [prices.get(term, 0) for term in TERMS]).sum(axis=1)
+            for prices in (self.work, self.dispatch)
+        )
         return (work**self.p + dispatch**self.p) ** (1 / self.p)
 
 
@@ -75,7 +79,7 @@ class DeviceProfile(BaseModel):
 
         def predict(genes: Genes) -> NDArray[np.float64]:
             milliseconds = self.model(terms(genes))
-            for uncovered in genes[np.isnan(milliseconds)][:1]:
+            for uncovered in genes[np.isnan(milliseconds) | self._outside(space, genes)][:1]:
                 raise InputError(
                     f"the profile of {self.device} does not cover {space.spell(uncovered.tolist())} with "
                     f"{space.classes} classes; it was made for {self.coverage}"
@@ -84,10 +88,27 @@ class DeviceProfile(BaseModel):
 
         return predict
 
+    def is_this_machine(self) -> bool:
+        return bool(self.fingerprint) and self.fingerprint == self.runtime.fingerprint()
+
+    def covers(self, resolution: int) -> bool:
+        """A fit to whole networks holds between the resolutions that were timed; timed blocks only at them."""
+        known = self.resolutions or (resolution,)
+        return min(known) <= resolution <= max(known) if self.method == "networks" else resolution in known
+
+    def _outside(self, space: Space, genes: Genes) -> NDArray[np.bool_]:
+        sizes = space.by_layout(lambda layout, rows: np.full(len(rows), layout.steps[0].shape.height), genes)
+        outside = np.isin(sizes, [size for size in np.unique(sizes) if not self.covers(size)])
+        if self.widths and isinstance(space, Ofa):
+            outside |= ~np.isin(genes[:, WIDTH] / 10, self.widths)
+        return outside
+
     @property
     def coverage(self) -> str:
         settings = {"width": self.widths, "resolution": self.resolutions}
         parts = [f"{name} {', '.join(map(str, values))}" for name, values in settings.items() if values]
+        if self.method == "networks" and len(self.resolutions or ()) > 1:
+            parts[-1] = f"resolution {min(self.resolutions or ())} to {max(self.resolutions or ())}"
         return " and ".join(parts) or "other settings"
 
     @property
@@ -105,7 +126,11 @@ def network_terms(space: Space, timed: Mapping[str, float] | None) -> Callable[[
     """A function from a batch to [networks, TERMS]. A block that `timed` lacks makes its network NaN."""
 
     def block_terms(block: Block) -> list[float]:
-        return [0, timed.get(block.key, np.nan) if timed is not None and block.layers else 0, *block_features(block)]
+        return [
+            0,
+            timed.get(block.key, np.nan) if timed is not None and block.layers else 0,
+            *block_features(block),
+        ]
 
     totals, fixed = space.summed(block_terms), np.array([term == FIXED for term in TERMS])
     return lambda genes: totals(genes) + fixed

@@ -8,6 +8,9 @@ from numpy.typing import NDArray
 Genes = NDArray[Any]
 """[points, genes]"""
 
+Values = NDArray[np.float64]
+"""[points, columns] in their natural signs: the objectives, then whatever else is constrained."""
+
 Costs = NDArray[np.float64]
 """[points, objectives], each to be minimised."""
 

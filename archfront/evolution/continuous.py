@@ -7,7 +7,7 @@ from pymoo.core.population import Population
 from pymoo.operators.crossover.sbx import SBX
 from pymoo.operators.mutation.pm import PM
 
-from archfront.evolution.arrays import Genes
+from archfront.evolution.arrays import Genes, Values
 
 
 class Continuous:
@@ -25,6 +25,5 @@ class Continuous:
     def everything(self) -> None:
         return None
 
-    def features(self, genes: Genes) -> Genes:
-        centred = 2 * (genes - self.problem.xl) / (self.problem.xu - self.problem.xl) - 1
-        return np.hstack([centred, centred**2])
+    def features(self, genes: Genes) -> Values:
+        return (genes - self.problem.xl) / (self.problem.xu - self.problem.xl)

@@ -4,8 +4,6 @@ From the reference point, a ray in each direction ends where it leaves what the 
 hypervolume is the mean of the rays' lengths to the power of the number of objectives, up to a constant.
 """
 
-from functools import cache
-
 import numpy as np
 from numpy.typing import NDArray
 
@@ -24,7 +22,8 @@ def greedy_hypervolume(costs: Costs, keep: int) -> Indexes:
     if not len(split):
         return whole
     # Dominated points add no volume, so those of a later front compete only with each other.
-    volumes = reach(front_scaled(costs[split], costs[split]))
+    rays = directions(costs.shape[1], np.random.default_rng(0))
+    volumes = reach(front_scaled(costs[split], costs[split]), rays)
     return np.concatenate([whole, split[greedy_picks(volumes, keep - len(whole))]])
 
 
@@ -36,14 +35,17 @@ def front_scaled(costs: Costs, among: Costs) -> Costs:
     return (costs - front.min(axis=0)) / np.where(span > 0, span, 1)
 
 
-def reach(scaled: Costs) -> Reach:
+def reach(scaled: Costs, rays: NDArray[np.float32]) -> Reach:
     room = np.maximum(REFERENCE - scaled, 0).astype(np.float32)
-    inverses = _inverse_directions(scaled.shape[1])
-    lengths = np.outer(room[:, 0], inverses[0])
+    lengths = np.outer(room[:, 0], rays[0])
     for objective in range(1, scaled.shape[1]):
-        np.minimum(lengths, np.outer(room[:, objective], inverses[objective]), out=lengths)
+        np.minimum(lengths, np.outer(room[:, objective], rays[objective]), out=lengths)
     # Dividing by the longest possible ray keeps the power within float32.
-    return (lengths / np.float32(REFERENCE * np.sqrt(scaled.shape[1]))) ** scaled.shape[1]
+    lengths /= np.float32(REFERENCE * np.sqrt(scaled.shape[1]))
+    volumes = lengths.copy()
+    for _ in range(1, scaled.shape[1]):
+        volumes *= lengths
+    return volumes
 
 
 def greedy_picks(volumes: Reach, count: int, covered: Reach | None = None) -> Indexes:
@@ -69,8 +71,7 @@ def greedy_picks(volumes: Reach, count: int, covered: Reach | None = None) -> In
     return np.array(picks, dtype=np.intp)
 
 
-@cache
-def _inverse_directions(objectives: int) -> NDArray[np.float32]:
+def directions(objectives: int, rng: np.random.Generator) -> NDArray[np.float32]:
     """[objectives, directions]: 1 over each component of unit vectors spread over the positive orthant."""
-    directions = np.abs(np.random.default_rng(0).standard_normal((objectives, DIRECTIONS)))
-    return (np.linalg.norm(directions, axis=0) / directions).astype(np.float32)
+    vectors = np.abs(rng.standard_normal((objectives, DIRECTIONS)))
+    return (np.linalg.norm(vectors, axis=0) / vectors).astype(np.float32)

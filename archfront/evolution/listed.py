@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from archfront.evolution.arrays import Genes
+from archfront.evolution.arrays import Genes, Values
 from archfront.evolution.variation import Variation
 
 NEIGHBOURS = 4
@@ -33,5 +33,5 @@ class Listed:
     def everything(self) -> Genes:
         return self.rows
 
-    def features(self, genes: Genes) -> Genes:
+    def features(self, genes: Genes) -> Values:
         return self.free.features(genes)

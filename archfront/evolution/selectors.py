@@ -8,7 +8,9 @@ from pydantic import BaseModel, ConfigDict, Field
 from archfront.common.errors import InputError, unknown_name
 from archfront.evolution.arrays import Costs, Indexes
 from archfront.evolution.astar import AStar, Diversity
+from archfront.evolution.gain import greedy_hypervolume
 from archfront.evolution.nsga3 import Nsga3
+from archfront.evolution.simple_selectors import Chance, nsga2
 
 
 class Selector(Protocol):
@@ -18,13 +20,21 @@ class Selector(Protocol):
         """The indexes of `keep` distinct rows, or of all the rows if there are no more."""
 
 
-DEFAULT_SELECTOR = "nsga3"
+DEFAULT_SELECTOR = "hv"
 
 SELECTORS: dict[str, Callable[[int, dict[str, Any]], Selector]] = {
+    "hv": lambda _, __: greedy_hypervolume,
+    "hv-plain": lambda _, __: greedy_hypervolume,
     "nsga3": lambda seed, _: Nsga3(seed),
     "astar": lambda _, options: AStar(**options),
-    "astar-spread": lambda _, options: AStar(**{"alpha": -1.0, "diversity": "nearest", "greedy": True} | options),
+    "astar-spread": lambda _, options: AStar(
+        **{"alpha": -1.0, "diversity": "nearest", "greedy": True} | options
+    ),
+    "nsga2": lambda _, __: nsga2,
+    "random": lambda seed, _: Chance(seed),
 }
+SCREENED = ("hv",)
+"""The selectors that come with a screen for their proposals."""
 
 
 class SelectorSettings(BaseModel):

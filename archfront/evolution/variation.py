@@ -6,7 +6,7 @@ from typing import Protocol
 
 import numpy as np
 
-from archfront.evolution.arrays import Genes
+from archfront.evolution.arrays import Genes, Values
 
 CROSSOVER_RATE = 0.9
 MAX_LISTED = 200_000
@@ -21,6 +21,9 @@ class Variation(Protocol):
     def everything(self) -> Genes | None:
         """Every point, if they are few enough to list."""
 
+    def features(self, genes: Genes) -> Values:
+        """Numbers of like size, for a model to learn from."""
+
 
 class Categorical:
     """Uniform crossover, and mutation that draws a gene again from its choices."""
@@ -32,6 +35,9 @@ class Categorical:
         self.counts = np.array([len(values) for values in choices])
         self.table = np.array([np.resize(list(values), self.counts.max()) for values in choices])
         self.free = np.array([len(set(values)) > 1 for values in choices])
+        self.flags = np.array(
+            [(gene, value) for gene, values in enumerate(choices) for value in sorted(set(values))]
+        ).T
 
     def sample(self, count: int, rng: np.random.Generator) -> Genes:
         return self.canonical(self._draw(count, rng))
@@ -47,7 +53,13 @@ class Categorical:
         if prod(map(len, distinct)) > MAX_LISTED:
             return None
         places = np.indices([len(values) for values in distinct]).reshape(len(distinct), -1)
-        return self.canonical(np.column_stack([np.take(*pair) for pair in zip(distinct, places, strict=True)]))
+        return self.canonical(
+            np.column_stack([np.take(*pair) for pair in zip(distinct, places, strict=True)])
+        )
+
+    def features(self, genes: Genes) -> Values:
+        """A flag for each value of each gene."""
+        return (genes[:, self.flags[0]] == self.flags[1]).astype(float)
 
     def _draw(self, count: int, rng: np.random.Generator) -> Genes:
         genes = len(self.counts)

@@ -40,7 +40,9 @@ class ChannelGraph:
             outgoing[source] += adjacency.sum(axis=1)
             incoming[target] += adjacency.sum(axis=0)
         into, out_of = np.concatenate(incoming), np.concatenate(outgoing)
-        return Totals(*np.array([((into + out_of) > 0).sum(), into.sum(), into @ out_of, ((into + out_of) ** 2).sum()]))
+        return Totals(
+            *np.array([((into + out_of) > 0).sum(), into.sum(), into @ out_of, ((into + out_of) ** 2).sum()])
+        )
 
     def properties(self) -> dict[str, float]:
         totals = self.totals()

@@ -49,7 +49,10 @@ class ExpectedGraph:
         self.channels = np.array([[layout.channels(number)] for number in self.steps], dtype=float)
         self.input_channels = np.array([[layout.channels(source)] for source in sources], dtype=float)
         place = {number: index for index, number in enumerate(self.steps)}
-        self.parents = [[], *([place[parent] for parent, _ in layout.parents(source)] for source in sources[1:])]
+        self.parents = [
+            [],
+            *([place[parent] for parent, _ in layout.parents(source)] for source in sources[1:]),
+        ]
         wires = np.array([(parent, step) for step, parents in enumerate(self.parents) for parent in parents])
         # Sparse products add in a fixed order, so a value never depends on the batch around it.
         self.over_consumers = csr_array((np.ones(len(wires)), wires.T), shape=(len(self.steps),) * 2)
@@ -71,14 +74,21 @@ class ExpectedGraph:
         into = _copied(to_output, np.where(first_channels > 0, 1, copies))
         out_of = Degree(*(self.over_consumers @ column for column in to_input))
         first = _node_totals(first_channels, _copied(first_in, copies), first_out)
-        return np.column_stack([np.add.accumulate(sum(parts))[-1] for parts in zip(_node_totals(channels, into, out_of), first, inner, strict=True)])
+        return np.column_stack(
+            [
+                np.add.accumulate(sum(parts))[-1]
+                for parts in zip(_node_totals(channels, into, out_of), first, inner, strict=True)
+            ]
+        )
 
     def stage_degrees(self, block: Block) -> list[StageDegrees]:
         degrees = []
         for stage, shape in block.stages:
             (chance, *dispersions), groups = self.odds[stage, shape], channel_groups(stage, shape)
             channels = shapes_through(stage, shape)[-1].channels
-            one_pair = np.array([chance, chance * (1 - chance), np.log1p(-chance) if chance < 1 else LOG_NEVER])
+            one_pair = np.array(
+                [chance, chance * (1 - chance), np.log1p(-chance) if chance < 1 else LOG_NEVER]
+            )
             sides = (
                 Degree(*one_pair * reach / groups * [1, dispersion, 1])
                 for reach, dispersion in zip((channels, shape.channels), dispersions, strict=True)
@@ -90,7 +100,9 @@ class ExpectedGraph:
         if not block.op.in_graph:
             return [0.0] * 18
         stages = self.stage_degrees(block)
-        inner = [(stage.channels, stage.of_output, following.of_input) for stage, following in pairwise(stages)]
+        inner = [
+            (stage.channels, stage.of_output, following.of_input) for stage, following in pairwise(stages)
+        ]
         later = sum((np.array(_node_totals(*nodes)) for nodes in inner[1:]), start=np.zeros(4))
         first = np.hstack(inner[0]) if inner else np.zeros(7)
         return np.hstack([1, stages[0].of_input, stages[-1].of_output, later, first]).tolist()

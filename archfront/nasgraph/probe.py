@@ -13,7 +13,9 @@ from archfront.spaces.network import build_layers
 BATCH_ELEMENTS = 2**24
 
 
-def probe(stage: Stage, shape: Shape, generator: torch.Generator, threshold: float, draws: int = 1) -> NDArray[np.bool_]:
+def probe(
+    stage: Stage, shape: Shape, generator: torch.Generator, threshold: float, draws: int = 1
+) -> NDArray[np.bool_]:
     """[draws, input channels, output channels]: whether ones in the input sum to more than `threshold`.
 
     Each draw has Gaussian weights of its own.

@@ -38,6 +38,14 @@ class About(BaseModel):
         """The factor that makes the objective one to minimise."""
         return -1 if self.maximize else 1
 
+    def written(self, values: Values) -> list[float]:
+        """As they stand in tables: counts are whole."""
+        return (
+            [round(value) if value == value else value for value in values.tolist()]
+            if self.whole
+            else values.tolist()
+        )
+
 
 @dataclass(frozen=True)
 class Objective:
@@ -50,6 +58,8 @@ class Objective:
     """The lowest and highest value, where they are known without sampling."""
     adapt: Callable[[Genes, int], None] | None = None
     """Set where values depend on shared weights: trains those on an archive, for a numbered iteration."""
+    parts: tuple["Objective", ...] = ()
+    """Set on a rank sum, whose `values` takes its parts' ranks in place of genes."""
 
     @property
     def name(self) -> str:

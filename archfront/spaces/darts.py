@@ -113,7 +113,9 @@ class Darts(Space):
             edges: list[tuple[str, int]] = []
             for node in range(self.nodes):
                 pair, *operations = genes[start + 3 * node : start + 3 * node + 3]
-                edges += zip((self.operations[index] for index in operations), input_pairs(node)[pair], strict=True)
+                edges += zip(
+                    (self.operations[index] for index in operations), input_pairs(node)[pair], strict=True
+                )
             fields.append(f"{kind}={edges}, {kind}_concat={self._outputs(genes[start + 3 * self.nodes])}")
         return f"Genotype({', '.join(fields)})"
 

@@ -122,7 +122,9 @@ class Space(ABC):
             for start in range(0, len(rows), CHUNK):
                 yield self.layout(genes[rows[0]]), rows[start : start + CHUNK]
 
-    def summed(self, value: Callable[[Block], float | Sequence[float]]) -> Callable[[Genes], NDArray[np.float64]]:
+    def summed(
+        self, value: Callable[[Block], float | Sequence[float]]
+    ) -> Callable[[Genes], NDArray[np.float64]]:
         """A function of a batch that sums `value` over each network, and asks once for each distinct block."""
         tables: dict[Layout, NDArray[np.float64]] = {}
 

@@ -15,7 +15,17 @@ from archfront.spaces.space import Space
 from archfront.tables.reader import TITLE_ROWS, Table, folded, parse_table
 
 # In order of preference: the titles of the published tables, and what people would write.
-TITLES = ("arch", "architecture", "arch_str", "net_str", "genotype", "sub-network", "subnet", "net", "network")
+TITLES = (
+    "arch",
+    "architecture",
+    "arch_str",
+    "net_str",
+    "genotype",
+    "sub-network",
+    "subnet",
+    "net",
+    "network",
+)
 
 _WHOLE_LINE = re.compile(r"(Genotype)?[{(\[|].*[})\]|]")
 
@@ -30,6 +40,17 @@ class ArchitectureTable:
         """The space that the first architecture's spelling belongs to, or else the default space."""
         return recognise_space(self.table.rows[0][self.column]) or "ofa"
 
+    def accuracy_column(self, name: str | None) -> int:
+        """The named column, or else the one that is plainly the accuracy."""
+        if name:
+            return self.table.column(name)
+        titles = {column: folded(self.table.header[column]) for column in self.table.numeric_columns()}
+        for pattern in ("test.?acc", "top.?1|acc", ""):
+            if len(found := [column for column, title in titles.items() if re.search(pattern, title)]) == 1:
+                return found[0]
+        columns = ", ".join(self.table.header[column] for column in titles) or "it has no column of numbers"
+        raise InputError(f"say with --column which column of {self.table.path} is the accuracy ({columns})")
+
     def genes(self, space: Space) -> Genes:
         """One row for each of the table's, repeats included."""
         genes = []
@@ -38,7 +59,9 @@ class ArchitectureTable:
                 genes.append(space.parse(row[self.column]))
             except InputError as error:
                 actual = recognise_space(row[self.column])
-                hint = f" (it is spelled as in the {actual} space)" if actual not in (None, space.name) else ""
+                hint = (
+                    f" (it is spelled as in the {actual} space)" if actual not in (None, space.name) else ""
+                )
                 raise InputError(f"{self.table.place(index, self.column)}: {error}{hint}") from error
         return np.array(genes)
 
@@ -58,7 +81,9 @@ def read_architectures(path: Path) -> ArchitectureTable:
         return _one_column(path, [(lines[0][0], text)])
 
     first_cell = lines[0][1].lstrip('"') if lines else ""
-    headless = first_cell.startswith(("Genotype", "{", "(", "[", "|")) or recognise_space(first_cell) is not None
+    headless = (
+        first_cell.startswith(("Genotype", "{", "(", "[", "|")) or recognise_space(first_cell) is not None
+    )
     table = parse_table(path, text, TITLES, has_header=not headless)
     for title in TITLES:
         if (column := table.find(title)) is not None:
@@ -69,5 +94,13 @@ def read_architectures(path: Path) -> ArchitectureTable:
     raise InputError(f"{path} has no architectures: give one a line, or a column named arch")
 
 
+def listed_architectures(texts: list[str]) -> ArchitectureTable:
+    if not texts or not all(isinstance(text, str) for text in texts):
+        raise InputError("give one or more architectures, each as text")
+    return _one_column(Path("the list"), list(enumerate(texts, start=1)))
+
+
 def _one_column(path: Path, lines: list[tuple[int, str]]) -> ArchitectureTable:
-    return ArchitectureTable(Table(path, ["arch"], [[text] for _, text in lines], [line for line, _ in lines]), 0)
+    return ArchitectureTable(
+        Table(path, ["arch"], [[text] for _, text in lines], [line for line, _ in lines]), 0
+    )

@@ -18,6 +18,7 @@ from archfront.common.files import read_text
 
 SEPARATORS = "\t;,"
 TITLE_ROWS = 20
+MAX_OBJECTIVES = 64
 MISSING = {"", "nan", "na", "n/a", "#n/a", "null", "none", "-"}
 
 _NUMBER = re.compile(r"[+-]?(\d++[.,]?\d*|[.,]\d+)(e[+-]?\d+)?", re.IGNORECASE | re.ASCII)
@@ -32,6 +33,12 @@ Row = tuple[int, list[str]]
 def folded(name: str) -> str:
     """A column's name without the differences that people do not mean."""
     return "_".join(name.casefold().split())
+
+
+def split_names(text: str) -> list[str]:
+    """At commas, but for those within double quotes."""
+    names = next(csv.reader([" ".join(text.splitlines())], skipinitialspace=True), [])
+    return [name.strip() for name in names if name.strip()]
 
 
 @dataclass(frozen=True)
@@ -76,12 +83,17 @@ class Table:
             elif not _NUMBER.fullmatch(cell):
                 raise self.error(index, column, "is not a number")
             elif ("," in cell and not self.decimal_comma) or ("." in cell and self.decimal_comma):
-                raise self.error(index, column, "is ambiguous: use one decimal mark and no thousands separator")
+                raise self.error(
+                    index, column, "is ambiguous: use one decimal mark and no thousands separator"
+                )
             else:
                 values[index] = float(cell.replace(",", "."))
                 if np.isinf(values[index]):
                     raise self.error(index, column, "is too large")
         return values
+
+    def plain_number(self, cell: str) -> str:
+        return cell.replace(",", ".") if self.decimal_comma and _NUMBER.fullmatch(cell) else cell
 
     @cached_property
     def decimal_comma(self) -> bool:
@@ -111,7 +123,9 @@ def parse_table(path: Path, text: str, known_titles: Collection[str] = (), has_h
         rows.insert(0, (0, [f"column_{number + 1}" for number in range(width)]))
     top = [cells for _, cells in rows[:TITLE_ROWS]]
     known = [index for index, cells in enumerate(top) if any(folded(cell) in known_titles for cell in cells)]
-    full = [index for index, cells in enumerate(top) if len(cells) >= width and (width == 1 or any(cells[1:]))]
+    full = [
+        index for index, cells in enumerate(top) if len(cells) >= width and (width == 1 or any(cells[1:]))
+    ]
     start = (known or full or [0])[0]
     header, body = rows[start][1], rows[start + 1 :]
     if not body:

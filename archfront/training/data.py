@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
-from pydantic import BaseModel
+from pydantic import BaseModel, ConfigDict
 
 from archfront.common.errors import InputError
 
@@ -56,6 +56,8 @@ class Images:
 
 class Preprocessing(BaseModel):
     """Convert to RGB, resize the shorter side, crop the centre, scale to [0, 1] and normalise."""
+
+    model_config = ConfigDict(frozen=True)
 
     size: int
     resize: int

@@ -22,7 +22,9 @@ MAX_WORKERS = 12
 def scoring_transform(steps: Preprocessing) -> Transform:
     # timm floors size / crop_pct, so the half keeps rounding from losing a pixel.
     crop = steps.size / (steps.resize + 0.5)
-    return create_transform(steps.size, interpolation=steps.interpolation, mean=steps.mean, std=steps.std, crop_pct=crop)
+    return create_transform(
+        steps.size, interpolation=steps.interpolation, mean=steps.mean, std=steps.std, crop_pct=crop
+    )
 
 
 def training_transform(steps: Preprocessing, recipe: Recipe, mirrors: bool) -> Transform:

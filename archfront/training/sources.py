@@ -21,7 +21,7 @@ Classes = dict[str, list[str]]
 
 def load_data(source: str, seed: int = 0) -> Data:
     if Path(source).is_dir():
-        return _folder(Path(source), seed)
+        return _folder(Path(source).absolute(), seed)
     if source == "digits":
         return _digits(seed)
     if source in TORCHVISION:
@@ -79,7 +79,11 @@ def _image_files(folder: Path) -> list[str]:
     files = []
     for parent, children, names in os.walk(folder):
         children[:] = [child for child in children if not _is_hidden(child)]
-        files += [f"{parent}{os.sep}{name}" for name in names if name.lower().endswith(SUFFIXES) and not _is_hidden(name)]
+        files += [
+            f"{parent}{os.sep}{name}"
+            for name in names
+            if name.lower().endswith(SUFFIXES) and not _is_hidden(name)
+        ]
     return sorted(files)
 
 
@@ -109,6 +113,8 @@ def _torchvision(name: str, seed: int) -> Data:
     try:
         parts = [kind(root, train=train, download=True) for train in (True, False)]
     except (OSError, RuntimeError) as error:
-        raise InputError(f"cannot download {name} to {root} ({error}); give --data a folder of images") from error
+        raise InputError(
+            f"cannot download {name} to {root} ({error}); give --data a folder of images"
+        ) from error
     training, test = (Images(np.asarray(part.data), np.asarray(part.targets)) for part in parts)
     return Data(name, list(parts[0].classes), training, test, seed)

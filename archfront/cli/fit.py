@@ -1,0 +1,39 @@
+from pathlib import Path
+from typing import Annotated
+
+import numpy as np
+from typer import Argument, Option
+
+from archfront.cli.printing import print_table
+from archfront.common.files import write_document
+from archfront.common.messages import log
+
+
+def fit(
+    files: Annotated[
+        list[str], Argument(help="Tables of OFA subnets with their measured top-1, in percent.")
+    ],
+    out: Annotated[Path, Option(help="The predictor to write, for --predictor.", metavar="FILE")] = Path(
+        "predictor.json"
+    ),
+    column: Annotated[
+        str | None, Option(help="The accuracy column, if its name does not tell.", metavar="NAME")
+    ] = None,
+    credit: Annotated[
+        str | None, Option(help="Who measured the networks. Reports show it.", metavar="TEXT")
+    ] = None,
+) -> None:
+    """Fit top1_pred to measured subnets, and show its error on architectures left out of the fit."""
+    from archfront.objectives.predictor_fit import fit_predictor
+    from archfront.spaces.ofa import Ofa
+    from archfront.tables.architectures import read_architectures
+    from archfront.tables.published import table_path
+
+    tables = [read_architectures(table_path(file)) for file in files]
+    genes = np.concatenate([table.genes(Ofa(small_images=True)) for table in tables])
+    top1 = np.concatenate([each.table.numbers(each.accuracy_column(column)) for each in tables])
+    predictor = fit_predictor(genes, top1, credit or ", ".join(Path(file).name for file in files))
+    write_document(out, predictor)
+    checks = [check.model_dump() for check in predictor.checks]
+    print_table({name: [check[name] for check in checks] for name in checks[0]})
+    log.info("Wrote %s, an estimate for %s.", out, predictor.domain)

@@ -1,0 +1,2 @@
+def graph() -> None:
+    pass

@@ -1,0 +1,53 @@
+"""The `archfront` command, and how each kind of failure ends."""
+
+import errno
+import os
+import sys
+from importlib import import_module
+from importlib.metadata import version
+from typing import Annotated
+
+import typer
+
+from archfront.common.errors import InputError
+from archfront.common.messages import console, printable
+
+COMMANDS = {
+    "Search": ("search", "resume", "report", "score"),
+    "Deploy": ("evaluate", "train", "export", "profile", "verify"),
+    "Study": ("compare", "select", "hypervolume", "validate", "graph", "fit"),
+}
+WRONG_PATH = (errno.ENOENT, errno.ENOTDIR, errno.EISDIR, errno.EEXIST, errno.EACCES, errno.ENAMETOOLONG)
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+for panel, names in COMMANDS.items():
+    for name in names:
+        app.command(rich_help_panel=panel)(getattr(import_module(f"archfront.cli.{name}"), name))
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(version("archfront"))
+        raise typer.Exit
+
+
+@app.callback()
+def archfront(
+    _: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
+) -> None:
+    """Multi-objective architecture search for mobile networks. Start with `archfront search`."""
+
+
+def main() -> None:
+    try:
+        app(prog_name="archfront")
+    except InputError as error:
+        _fail(str(error), 2)
+    except OSError as error:
+        place = f"{os.fsdecode(error.filename)}: " if error.filename else ""
+        _fail(f"{place}{error.strerror or error}", 2 if error.errno in WRONG_PATH else 1)
+
+
+def _fail(message: str, status: int) -> None:
+    console.print(f"error: {printable(message)}")
+    sys.exit(status)

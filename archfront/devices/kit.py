@@ -1,0 +1,118 @@
+"""A kit: networks for a device that cannot run archfront to time, and the timings that come back."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from archfront.common.errors import InputError
+from archfront.common.files import write_file
+from archfront.common.messages import log, progress
+from archfront.devices.profile import DeviceProfile, network_terms
+from archfront.devices.runtime import Runtime
+from archfront.spaces.layout import Genes
+from archfront.spaces.ofa import WIDTH, Ofa
+from archfront.spaces.space import Space
+from archfront.tables.architectures import ArchitectureTable
+from archfront.tables.reader import Table, folded
+from archfront.tables.writer import csv_text
+
+TIMINGS = "timings.csv"
+SCRIPT = Path(__file__).with_name("time_networks.py")
+FEWEST = 10
+
+
+class Timings(NamedTuple):
+    genes: Genes
+    milliseconds: NDArray[np.float64]
+
+
+def write_kit(folder: Path, space: Space, genes: Genes) -> None:
+    from archfront.devices.onnx_files import settle_norms, to_onnx
+
+    if (folder / TIMINGS).exists():
+        raise InputError(f"{folder} already holds a kit, whose timings would be lost; choose another folder")
+    files = [f"network-{number + 1}.onnx" for number in range(len(genes))]
+    with progress("Writing the kit", len(genes)) as advance:
+        for file, row in zip(files, genes, strict=True):
+            size = space.input_size(row)
+            write_file(folder / file, to_onnx(settle_norms(space.module(row), size), (3, size, size)))
+            advance(1)
+    write_file(folder / SCRIPT.name, SCRIPT.read_bytes())
+    write_file(
+        folder / TIMINGS,
+        csv_text({"file": files, "arch": space.texts(genes), "latency": [None] * len(files)}),
+    )
+
+
+def read_timings(file: ArchitectureTable, space: Space, column: str | None) -> Timings:
+    """The rows that have been timed."""
+    table = file.table
+    index = table.column(column) if column else _latency_column(table)
+    milliseconds = table.numbers(index, allow_missing=True)
+    for row in np.flatnonzero(milliseconds <= 0):
+        raise table.error(int(row), index, "is not a time in milliseconds")
+    if not (timed := ~np.isnan(milliseconds)).any():
+        raise InputError(f"{table.path} has no timings in its column {table.header[index]!r} yet")
+    if not timed.all():
+        log.warning("%d rows of %s have no timing, and are left out", (~timed).sum(), table.path)
+    return Timings(file.genes(space)[timed], milliseconds[timed])
+
+
+def profile_from_timings(
+    file: ArchitectureTable, space: Space, column: str | None, device: str, stated: dict[str, object]
+) -> DeviceProfile:
+    """`stated` has the fields of the runtime that the user gave. The kit's script records some itself."""
+    from archfront.devices.fitting import fit_networks, left_out_error
+    from archfront.devices.measure import warn_if_noisy
+
+    genes, milliseconds = read_timings(file, space, column)
+    if (count := len(np.unique(genes, axis=0))) < FEWEST:
+        raise InputError(f"a profile needs the timings of {FEWEST} or more networks, and there are {count}")
+    table, terms = file.table, network_terms(space, None)(genes)
+    runtime: dict[str, object] = {
+        "name": "runtime not stated",
+        "provider": "",
+        "threads": None,
+        "batch": None,
+    }
+    if (index := table.find("runtime")) is not None and table.rows[0][index]:
+        runtime |= {"name": table.rows[0][index], "batch": 1}
+    if threads := _median(table, "threads"):
+        runtime["threads"] = round(threads)
+    profile = DeviceProfile(
+        device=device,
+        runtime=Runtime.model_validate(runtime | stated),
+        space=space.name,
+        resolutions=tuple(sorted({space.input_size(row) for row in genes})),
+        widths=tuple(np.unique(genes[:, WIDTH]) / 10) if isinstance(space, Ofa) else None,
+        method="networks",
+        networks=len(genes),
+        spread=_median(table, "spread"),
+        error=left_out_error(fit_networks, terms, milliseconds),
+        model=fit_networks(terms, milliseconds),
+    )
+    warn_if_noisy(profile, remedy="Time them again on an idle device, or time more networks")
+    return profile
+
+
+def _latency_column(table: Table) -> int:
+    if (index := table.find("latency")) is not None:
+        return index
+    columns = [
+        index for index in table.numeric_columns() if folded(table.header[index]) not in ("spread", "threads")
+    ]
+    if len(columns) != 1:
+        names = ", ".join(table.header[index] for index in columns) or "it has no column of numbers"
+        raise InputError(
+            f"{table.path} has no column named latency; say which to use with --column ({names})"
+        )
+    return columns[0]
+
+
+def _median(table: Table, name: str) -> float | None:
+    if (index := table.find(name)) is None:
+        return None
+    values = table.numbers(index, allow_missing=True)
+    return None if np.isnan(values).all() else float(np.nanmedian(values))

@@ -1,0 +1,2 @@
+def graph_score(graph, genes):
+    pass

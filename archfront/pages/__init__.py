@@ -1,0 +1,1 @@
+"""Offline HTML pages: templates, styles and the scripts that draw on them."""

@@ -1,0 +1,1 @@
+"""A run: its settings, its store, its search, its winners and its files."""

@@ -1,0 +1,150 @@
+"""A stored run, as everything after the search sees it. Opening one runs no code of its choosing."""
+
+import hashlib
+import json
+import shlex
+import tomllib
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from archfront.common.errors import InputError
+from archfront.common.files import Document, validated
+from archfront.evolution.arrays import Indexes, Values
+from archfront.evolution.goal import Goal
+from archfront.evolution.hypervolume import Hypervolume, hypervolume
+from archfront.evolution.pareto import non_dominated
+from archfront.runs.posing import space_of, table_columns
+from archfront.runs.problem import goal_of
+from archfront.runs.records import Plan, Results
+from archfront.runs.scale import on_scale
+from archfront.runs.settings import Settings
+from archfront.runs.store import Store, Trials, sole_writer
+from archfront.spaces.space import Space
+
+
+class Run:
+    def __init__(self, folder: Path) -> None:
+        self.folder, self.store = folder, Store(folder)
+        self._damaged = f"the store {self.store.path} is damaged: "
+        try:
+            self.settings = validated(
+                Settings, tomllib.loads(self.store.document("settings") or ""), self._damaged
+            )
+        except tomllib.TOMLDecodeError as error:
+            raise InputError(f"{self._damaged}{error}") from error
+        self.results = self._read("results", Results) or Results()
+        self.stored_plan = self._read("plan", Plan)
+
+    def _read(self, name: str, model: type[Document]) -> Document | None:
+        try:
+            text = self.store.document(name)
+            return validated(model, json.loads(text), self._damaged) if text else None
+        except json.JSONDecodeError as error:
+            raise InputError(f"{self._damaged}{error}") from error
+
+    def save(self, trials: Trials | None = None) -> None:
+        self.store.write({"results": self.results.model_dump_json()}, trials)
+
+    def command(self, name: str) -> str:
+        return f"archfront {name} {shlex.quote('./' * str(self.folder).startswith('-') + str(self.folder))}"
+
+    @property
+    def plan(self) -> Plan:
+        if not self.stored_plan:
+            raise self._unbegun()
+        return self.stored_plan
+
+    @cached_property
+    def trials(self) -> Trials:
+        trials = self.store.trials(len(self.plan.columns)).latest()
+        if not trials.archs:
+            raise self._unbegun()
+        return trials
+
+    def _unbegun(self) -> InputError:
+        return InputError(f"the run has evaluated nothing yet; continue it with `{self.command('resume')}`")
+
+    @cached_property
+    def row_of(self) -> dict[str, int]:
+        return {arch: row for row, arch in enumerate(self.trials.archs)}
+
+    @property
+    def names(self) -> list[str]:
+        return [about.name for about in self.plan.columns]
+
+    @cached_property
+    def goal(self) -> Goal:
+        return goal_of(self.plan.columns, self.settings)
+
+    @cached_property
+    def feasible(self) -> Indexes:
+        return np.flatnonzero(self.goal.violation(self.trials.values) == 0)
+
+    @cached_property
+    def front(self) -> Indexes:
+        """Rows of the trials, ordered by the objectives, the best first."""
+        costs = self.goal.costs(self.trials.values[self.feasible])
+        rows = non_dominated(costs)
+        return self.feasible[rows[np.lexsort(costs[rows].T[::-1])]]
+
+    @cached_property
+    def hypervolume(self) -> Hypervolume:
+        return hypervolume(on_scale(self.trials.values[self.front], self.goal, self.plan.scale))
+
+    def figures(self, arch: str) -> dict[str, float]:
+        """What the search knew of an architecture; nothing if it did not evaluate it."""
+        row = self.row_of.get(arch)
+        return {} if row is None else dict(zip(self.names, self.trials.values[row].tolist(), strict=True))
+
+    def best_known(self) -> Values:
+        """The trials' values, with measured latencies in place of predicted ones."""
+        values = self.trials.values.copy()
+        for arch in self.results.timed.keys() & self.row_of.keys():
+            for name, milliseconds in self.results.timed[arch].items():
+                values[self.row_of[arch], self.names.index(name)] = milliseconds
+        return values
+
+    @property
+    def latencies(self) -> list[str]:
+        return [name for name in self.names if name in self.plan.profiles]
+
+    def weights_file(self, arch: str) -> Path:
+        return self.folder / "weights" / f"{digest(arch)}.safetensors"
+
+    def check_trust(self, trusted: Collection[str], objectives: bool = True) -> None:
+        """Refuse to import what the run's settings name, unless the user has named it too."""
+        code = [self.settings.space or ""]
+        if objectives:
+            # The tables themselves say which names are columns, since a run from elsewhere may claim anything.
+            columns = table_columns(self.settings)
+            parts = [
+                part.strip()
+                for name in self.settings.column_names
+                if not columns.find(name)
+                for part in name.split("+")
+            ]
+            code += [part for part in parts if not columns.find(part)]
+        if untrusted := [name for name in code if ":" in name and name not in trusted]:
+            raise InputError(
+                f"the run {self.folder} names code that would be imported and run. If you trust it, add "
+                + " ".join(f"--trust {shlex.quote(name)}" for name in untrusted)
+            )
+
+    def space(self, trusted: Collection[str] = ()) -> Space:
+        self.check_trust(trusted, objectives=False)
+        return space_of(self.settings, self.plan.classes, self.plan.small_images)
+
+
+def digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+
+@contextmanager
+def writing(folder: Path) -> Iterator[Run]:
+    Store(folder)
+    with sole_writer(folder):
+        yield Run(folder)

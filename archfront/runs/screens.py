@@ -1,0 +1,51 @@
+"""Which screen stands in front of a search."""
+
+import numpy as np
+
+from archfront.evolution.arrays import Values
+from archfront.evolution.gain_screen import GainScreen
+from archfront.evolution.loop import Screen
+from archfront.evolution.predictor_screen import PredictorScreen
+from archfront.evolution.regressors import DEFAULT_REGRESSOR, REGRESSORS
+from archfront.evolution.selectors import SCREENED
+from archfront.evolution.variation import Categorical
+from archfront.runs.evaluator import Evaluator
+from archfront.runs.problem import Problem
+from archfront.runs.settings import Settings
+from archfront.spaces.layout import Genes
+from archfront.spaces.space import Space
+
+# Size explains most of accuracy, so its logarithms weigh as much as many single genes.
+SIZE_WEIGHT = 10
+
+
+def make_screen(problem: Problem[Settings], evaluator: Evaluator) -> Screen | None:
+    settings, objectives = problem.settings, problem.objectives
+    expensive = [column for column, objective in enumerate(objectives) if objective.job_size]
+    name: str = settings.screen
+    if name == "auto":
+        name = DEFAULT_REGRESSOR if expensive else "gain" if settings.selector in SCREENED else "none"
+    if name not in REGRESSORS:
+        return GainScreen(problem.goal) if name == "gain" else None
+
+    def cheap_values(genes: Genes) -> Values:
+        return np.column_stack(
+            [np.zeros(len(genes)) if each.job_size else evaluator.values(each, genes) for each in objectives]
+        )
+
+    adapts = any(objective.adapt for objective in objectives)
+    features = NetworkFeatures(problem.space)
+    return PredictorScreen(
+        problem.goal, cheap_values, expensive, features, REGRESSORS[name], settings.make_selector, adapts
+    )
+
+
+class NetworkFeatures:
+    """What a predictor learns from: a flag for each value of each gene, and the network's size."""
+
+    def __init__(self, space: Space) -> None:
+        self.flags = Categorical(space.choices).features
+        self.sizes = space.summed(lambda block: (block.macs, block.params, len(block.layers)))
+
+    def __call__(self, genes: Genes) -> Values:
+        return np.hstack([self.flags(genes), SIZE_WEIGHT * np.log1p(self.sizes(genes))])

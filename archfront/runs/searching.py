@@ -1,0 +1,144 @@
+"""Start a run, or continue one. Both take the same road, so a resumed run equals an unbroken one."""
+
+import time
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from archfront.common.errors import InputError
+from archfront.common.files import validated, write_file
+from archfront.common.messages import log
+from archfront.runs.evolving import evolve
+from archfront.runs.executors import open_executor
+from archfront.runs.outputs import OUTPUTS, publish, require_front
+from archfront.runs.planning import plan_run
+from archfront.runs.run import Run, writing
+from archfront.runs.settings import Settings
+from archfront.runs.store import FILE, Store, sole_writer
+from archfront.runs.winners import Workshop
+
+Functions = Mapping[str, Any]
+
+
+def start_run(settings: Settings, functions: Functions | None = None) -> Run:
+    settings.make_selector(settings.seed)
+    folder = Path(settings.out) if settings.out else new_folder(settings.space or "run")
+    was_there = folder.exists() and bool(settings.out)
+    if folder.is_file():
+        raise InputError(f"--out {folder} is a file, not a folder")
+    _refuse_taken(folder)
+    with sole_writer(folder):
+        _refuse_taken(folder)
+        # The store comes first, so that a run killed while it is still timing the machine can be resumed.
+        Store.create(folder, {"settings": settings.anchored().toml()})
+        try:
+            return _continue(folder, settings, functions or {})
+        except InputError:
+            if not Run(folder).stored_plan:
+                for name in (FILE, ".lock"):
+                    with suppress(OSError):
+                        (folder / name).unlink()
+                if not was_there and not any(folder.iterdir()):
+                    folder.rmdir()
+            raise
+
+
+def resume_run(
+    folder: Path,
+    budget: int | None = None,
+    trusted: Collection[str] = (),
+    functions: Functions | None = None,
+    **execution: Any,
+) -> Run:
+    """`execution` may hold `workers` and `ray_address`."""
+    run = Run(folder)
+    if run.results.finished and budget in (None, run.settings.budget):
+        log.info("The run in %s is already finished.", folder)
+        return run
+    run.check_trust(trusted)
+    with writing(folder) as run:
+        settings = validated(
+            Settings, run.settings.model_dump() | execution | {"budget": budget or run.settings.budget}
+        )
+        if budget is not None:
+            done = len(set(run.store.trials(len(run.plan.columns)).archs)) if run.stored_plan else 1
+            if budget < done:
+                raise InputError(f"--budget is {budget}, and the run has already evaluated {done}")
+            run.results.finished = False
+            run.store.write(
+                {
+                    "settings": settings.changed(iterations=None).toml(),
+                    "results": run.results.model_dump_json(),
+                }
+            )
+        return _continue(folder, settings, functions or {})
+
+
+def new_folder(stem: str) -> Path:
+    """Made at once, so that two runs which start together do not share it."""
+    name = "".join(letter if letter.isalnum() else "-" for letter in stem[:40])
+    for number in count(1):
+        with suppress(FileExistsError):
+            (folder := Path("results", f"{name}-{number:03}")).mkdir(parents=True)
+            break
+        if not folder.parent.is_dir():
+            raise InputError(f"{folder.parent} is not a folder; choose one with --out")
+    return folder
+
+
+def _refuse_taken(folder: Path) -> None:
+    if (folder / FILE).exists():
+        raise InputError(
+            f"{folder} already holds a run; continue it with `archfront resume`, or choose another --out"
+        )
+    for name in (*OUTPUTS, "winners"):
+        if (folder / name).exists():
+            raise InputError(
+                f"{folder} already holds {name}, which would be overwritten; choose another --out"
+            )
+
+
+def _continue(folder: Path, execution: Settings, functions: Functions) -> Run:
+    run, began = Run(folder), time.monotonic()
+    with _resumable(run), open_executor(execution.workers, execution.ray_address) as executor:
+        prepared = plan_run(run, functions, executor)
+        run = Run(folder)
+        if (
+            not (folder / "settings.toml").exists()
+            or "# archfront" in (folder / "settings.toml").read_text()[:11]
+        ):
+            write_file(
+                folder / "settings.toml",
+                f"# archfront search --settings settings.toml\n{run.settings.toml()}",
+            )
+        evolve(run, prepared, began)
+        began, run = time.monotonic(), Run(folder)
+        if len(run.feasible) and run.settings.winners:
+            workshop = Workshop(run, prepared.problem.space)
+            workshop.choose_winners()
+            if (data := prepared.problem.context.data) and run.results.winners:
+                from archfront.runs.accuracy import measure_in_run
+
+                untrained = [arch for arch in run.results.winners if arch not in run.results.trained]
+                measure_in_run(
+                    run, workshop.space, untrained, data, run.settings.weights, run.settings.epochs, executor
+                )
+            workshop.write_winners()
+        run.results.seconds += time.monotonic() - began
+        run.results.finished = len(run.trials.archs) >= (run.settings.budget or 0) or not all(
+            run.trials.errors
+        )
+        publish(run)
+    require_front(run)
+    return run
+
+
+@contextmanager
+def _resumable(run: Run) -> Iterator[None]:
+    try:
+        yield
+    except (KeyboardInterrupt, OSError):
+        log.info("Stopped. What was evaluated is stored; continue with: %s", run.command("resume"))
+        raise

@@ -1,7 +1,6 @@
 from pathlib import Path
 from typing import Annotated, Any
 
-import numpy as np
 from typer import Option
 
 from archfront.cli import options as o
@@ -44,7 +43,7 @@ def profile(
 ) -> None:
     """Make a device profile: by timing this machine, or from the timings of another device."""
     from archfront.devices.kit import SCRIPT, TIMINGS, profile_from_timings, write_kit
-    from archfront.devices.measure import full_profile
+    from archfront.devices.measure import calibration_networks, full_profile
     from archfront.devices.runtime import Runtime
     from archfront.runs.posing import chosen_space
     from archfront.runs.settings import ProblemSettings, make_settings
@@ -68,11 +67,7 @@ def profile(
         {"name": runtime, "provider": provider, "precision": precision, "threads": threads, "batch": batch}
     )
     if kit:
-        write_kit(
-            kit,
-            chosen,
-            np.concatenate([chosen.extremes(), chosen.sample(networks - 2, np.random.default_rng(0))]),
-        )
+        write_kit(kit, chosen, calibration_networks(chosen, networks))
         log.info(
             "On the device, run `python %s` in a copy of %s. Then: archfront profile --timings %s",
             SCRIPT.name,

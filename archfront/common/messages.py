@@ -65,7 +65,7 @@ def progress(label: str, total: int, done: int = 0) -> Iterator[Callable[[int], 
         transient=True,
         refresh_per_second=2,
         redirect_stdout=False,
-        disable=not (console.is_terminal or console.is_jupyter),
+        disable=not total or not (console.is_terminal or console.is_jupyter),
     )
     with bar:
         task = bar.add_task(label, total=total, completed=done)

@@ -1,34 +1,36 @@
 """Time blocks and whole networks on this machine."""
 
-from collections.abc import Callable, Iterable, Sequence
+import random
+from collections.abc import Iterable
 from itertools import product
-from typing import TypeVar
 
 import numpy as np
 
 from archfront.common.messages import log, progress
 from archfront.devices.profile import DeviceProfile, network_terms
 from archfront.devices.runtime import Runtime
-from archfront.devices.time_networks import Run, time_in_turns
-from archfront.spaces.layers import Block
+from archfront.devices.time_networks import Run, Stopwatch, Timing
+from archfront.spaces.layers import Act, Block, Conv, Shape
 from archfront.spaces.layout import Genes
 from archfront.spaces.space import Space
 
 CALIBRATION_NETWORKS = 24
 NOISY_SPREAD = 0.10
 NOISY_ERROR = 0.08
-
-Item = TypeVar("Item")
-Timing = tuple[float, float]
+PATIENCE = 25
+YARDSTICK = (Conv(240), Act(), Conv(240, 5, groups=240), Act(), Conv(40)) * 3
+YARDSTICK_INPUT = Shape(40, 28, 28)
 
 
 def measure_profile(space: Space, runtime: Runtime, networks: int = CALIBRATION_NETWORKS) -> DeviceProfile:
     """Time a sample of whole networks and each block in them, and calibrate the one on the other."""
     from archfront.devices.fitting import calibrate, left_out_error
 
-    genes = space.sample(networks, np.random.default_rng(0))
-    blocks = time_blocks(used_blocks(space, genes), runtime)
-    milliseconds, spreads = np.array(time_networks(space, genes, runtime)).T
+    genes = calibration_networks(space, networks)
+    watch = stopwatch_for(runtime, PATIENCE)
+    blocks = _time_blocks(used_blocks(space, genes), runtime, watch)
+    watch.patience = PATIENCE
+    milliseconds, spreads, _ = np.array(time_networks(space, genes, runtime, watch)).T
     terms = network_terms(space, blocks)(genes)
     profile = DeviceProfile(
         device=runtime.device(),
@@ -38,6 +40,7 @@ def measure_profile(space: Space, runtime: Runtime, networks: int = CALIBRATION_
         method="blocks",
         networks=networks,
         spread=float(np.median(spreads)),
+        calm_ms=watch.calm_ms,
         error=left_out_error(calibrate, terms, milliseconds),
         model=calibrate(terms, milliseconds),
         blocks=blocks,
@@ -46,12 +49,15 @@ def measure_profile(space: Space, runtime: Runtime, networks: int = CALIBRATION_
     return profile
 
 
+def calibration_networks(space: Space, count: int) -> Genes:
+    """The ends of a front are the space's extremes, so a profile must not have to extrapolate to them."""
+    return np.concatenate([space.extremes(), space.sample(count - 2, np.random.default_rng(0))])
+
+
 def full_profile(space: Space, runtime: Runtime, networks: int) -> DeviceProfile:
     """A profile that covers all that a search of the space can propose, and so needs this machine no more."""
     profile = measure_profile(space, runtime, networks)
-    profile.blocks |= time_blocks(
-        [block for block in reachable_blocks(space) if block.key not in profile.blocks], runtime
-    )
+    add_blocks(profile, reachable_blocks(space))
     profile.resolutions = tuple(
         sorted({space.input_size(row) for row in space.sample(1000, np.random.default_rng(0))})
     )
@@ -71,22 +77,54 @@ def warn_if_noisy(profile: DeviceProfile, remedy: str = "Time it again when it i
         )
 
 
-def time_blocks(blocks: Iterable[Block], runtime: Runtime) -> dict[str, float]:
+def stopwatch_for(runtime: Runtime, patience: float, calm_ms: float | None = None) -> Stopwatch:
     from archfront.spaces.network import build_layers
 
-    def prepare(block: Block) -> Run:
-        return runtime.prepare(build_layers(sum(block.op.stages, ()), block.input), block.input)
+    return Stopwatch(
+        runtime.prepare(build_layers(YARDSTICK, YARDSTICK_INPUT), YARDSTICK_INPUT), patience, calm_ms
+    )
 
+
+def add_blocks(profile: DeviceProfile, blocks: Iterable[Block]) -> bool:
+    """Time those that the profile lacks, and say whether there were any."""
+    missing = [block for block in blocks if block.key not in profile.blocks]
+    if missing:
+        profile.blocks |= _time_blocks(
+            missing, profile.runtime, stopwatch_for(profile.runtime, PATIENCE / 2, profile.calm_ms)
+        )
+    return bool(missing)
+
+
+def _time_blocks(blocks: Iterable[Block], runtime: Runtime, watch: Stopwatch) -> dict[str, float]:
+    from archfront.spaces.network import build_layers
+
+    # Shuffled, so that a group which ran a little slow does not hold all the blocks of one resolution.
     distinct = list({block.key: block for block in blocks}.values())
-    timings = _time_each("Timing blocks", distinct, prepare, together=100, seconds=0.001)
-    return {block.key: milliseconds for block, (milliseconds, _) in zip(distinct, timings, strict=True)}
+    random.Random(0).shuffle(distinct)
+    with progress("Timing blocks", len(distinct)) as advance:
+
+        def prepare(block: Block) -> Run:
+            advance(1)
+            return runtime.prepare(build_layers(sum(block.op.stages, ()), block.input), block.input)
+
+        timings = watch.time_each(distinct, prepare, together=100, seconds=0.001)
+    # A network pays for one call, and not for one in each block.
+    call = watch.time([runtime.prepare(build_layers((Conv(1),), Shape(1, 1, 1)), (1, 1, 1))], 0.001)[
+        0
+    ].milliseconds
+    return {
+        block.key: max(timing.milliseconds - call, 0) for block, timing in zip(distinct, timings, strict=True)
+    }
 
 
-def time_networks(space: Space, genes: Genes, runtime: Runtime) -> list[Timing]:
-    def prepare(row: Genes) -> Run:
-        return runtime.prepare(space.module(row), space.layout(row).steps[0].shape)
+def time_networks(space: Space, genes: Genes, runtime: Runtime, watch: Stopwatch) -> list[Timing]:
+    with progress("Timing whole networks", len(genes)) as advance:
 
-    return _time_each("Timing whole networks", list(genes), prepare, together=12, seconds=0.02)
+        def prepare(row: Genes) -> Run:
+            advance(1)
+            return runtime.prepare(space.module(row), space.layout(row).steps[0].shape)
+
+        return watch.time_each(list(genes), prepare, together=12, seconds=0.02)
 
 
 def used_blocks(space: Space, genes: Genes) -> list[Block]:
@@ -102,17 +140,3 @@ def reachable_blocks(space: Space) -> list[Block]:
     """The blocks of every network that a search of the space can propose."""
     shapes = product(*(sorted(set(space.choices[gene])) for gene in space.shape_genes))
     return [block for values in shapes for block in space.wire(*values).blocks if block.layers]
-
-
-def _time_each(
-    label: str, items: Sequence[Item], prepare: Callable[[Item], Run], together: int, seconds: float
-) -> list[Timing]:
-    timings = []
-    with progress(label, len(items)) as advance:
-        for start in range(0, len(items), together):
-            runs = []
-            for item in items[start : start + together]:
-                runs.append(prepare(item))
-                advance(1)
-            timings += time_in_turns(runs, seconds=seconds)
-    return timings

@@ -66,6 +66,8 @@ class DeviceProfile(BaseModel):
     """How many whole networks were timed."""
     spread: float | None = None
     """The median spread of repeated timings, as a share of the time."""
+    calm_ms: float | None = None
+    """What the stopwatch's yardstick takes when the device is calm."""
     error: float | None = None
     """The mean relative error on networks left out of the fit."""
     model: LatencyModel

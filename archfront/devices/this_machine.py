@@ -9,7 +9,7 @@ from archfront.common.cache import cache_folder
 from archfront.common.errors import InputError
 from archfront.common.files import read_document, write_document
 from archfront.common.messages import log
-from archfront.devices.measure import measure_profile, time_blocks, warn_if_noisy
+from archfront.devices.measure import add_blocks, measure_profile, warn_if_noisy
 from archfront.devices.profile import DeviceProfile
 from archfront.devices.runtime import Runtime
 from archfront.spaces.layers import Block
@@ -38,7 +38,6 @@ def local_profile(space: Space, blocks: Iterable[Block]) -> DeviceProfile:
             log.info("Timing this machine for the %s space, once. Leave it idle for a minute.", space.name)
             profile = measure_profile(typical, runtime)
             write_document(path, profile)
-        if missing := [block for block in blocks if block.key not in profile.blocks]:
-            profile.blocks |= time_blocks(missing, runtime)
+        if add_blocks(profile, blocks):
             write_document(path, profile)
     return profile

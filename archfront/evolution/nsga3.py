@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from archfront.common.cache import cached_numbers
 from archfront.evolution.arrays import Costs, Indexes
 
 
@@ -46,4 +47,10 @@ def reference_directions(objectives: int, count: int) -> Costs:
         return np.eye(objectives)[:count]
     if objectives == 2:
         return get_reference_directions("das-dennis", 2, n_partitions=count - 1)
-    return get_reference_directions("energy", objectives, count, seed=1)
+    # Spreading them takes seconds, so they are kept for the next run.
+    flat = cached_numbers(
+        f"directions-{objectives}",
+        [str(count)],
+        lambda _: get_reference_directions("energy", objectives, count, seed=1).ravel().tolist(),
+    )
+    return np.reshape(flat[str(count)], (count, objectives))

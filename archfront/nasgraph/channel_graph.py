@@ -1,14 +1,11 @@
 """A graph with a node for each channel, built one stage at a time."""
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from archfront.nasgraph.properties import PROPERTIES, Totals
-
-if TYPE_CHECKING:
-    import networkx
+from archfront.nasgraph.properties import PROPERTIES, Totals, Values
 
 
 class Group(NamedTuple):
@@ -34,12 +31,16 @@ class ChannelGraph:
             self.links[parent, number] = rows | self.links.get((parent, number), False)
         return number
 
-    def totals(self) -> Totals:
+    def degrees(self) -> tuple[list[Values], list[Values]]:
+        """The in-degrees of each group's nodes, and their out-degrees."""
         incoming, outgoing = ([np.zeros(group.channels) for group in self.groups] for _ in range(2))
         for (source, target), adjacency in self.links.items():
             outgoing[source] += adjacency.sum(axis=1)
             incoming[target] += adjacency.sum(axis=0)
-        into, out_of = np.concatenate(incoming), np.concatenate(outgoing)
+        return incoming, outgoing
+
+    def totals(self) -> Totals:
+        into, out_of = map(np.concatenate, self.degrees())
         return Totals(
             *np.array([((into + out_of) > 0).sum(), into.sum(), into @ out_of, ((into + out_of) ** 2).sum()])
         )
@@ -48,16 +49,3 @@ class ChannelGraph:
         totals = self.totals()
         counts = {"nodes": int(totals.nodes), "edges": int(totals.edges)}
         return counts | {name: float(compute(totals)) for name, compute in PROPERTIES.items()}
-
-    def to_networkx(self) -> "networkx.DiGraph":
-        import networkx
-
-        graph = networkx.DiGraph()
-        for (source, target), adjacency in self.links.items():
-            rows, columns = np.nonzero(adjacency)
-            ends = (rows + self.groups[source].first).tolist(), (columns + self.groups[target].first).tolist()
-            graph.add_edges_from(zip(*ends, strict=True))
-        for number, (name, first, channels) in enumerate(self.groups):
-            for node in graph.nbunch_iter(range(first, first + channels)):
-                graph.nodes[node].update(block=number, operation=name, channel=node - first)
-        return graph

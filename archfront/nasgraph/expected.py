@@ -53,6 +53,11 @@ class ExpectedGraph:
             [],
             *([place[parent] for parent, _ in layout.parents(source)] for source in sources[1:]),
         ]
+        self.output = max(
+            place[number]
+            for number in self.steps
+            if any(block and block.op.in_graph for block in layout.steps[number].options)
+        )
         wires = np.array([(parent, step) for step, parents in enumerate(self.parents) for parent in parents])
         # Sparse products add in a fixed order, so a value never depends on the batch around it.
         self.over_consumers = csr_array((np.ones(len(wires)), wires.T), shape=(len(self.steps),) * 2)

@@ -3,7 +3,6 @@
 import time
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +11,7 @@ from archfront.common.files import validated, write_file
 from archfront.common.messages import log
 from archfront.runs.evolving import evolve
 from archfront.runs.executors import open_executor
+from archfront.runs.folders import new_folder, refuse_overwriting
 from archfront.runs.outputs import OUTPUTS, publish, require_front
 from archfront.runs.planning import plan_run
 from archfront.runs.run import Run, writing
@@ -24,10 +24,8 @@ Functions = Mapping[str, Any]
 
 def start_run(settings: Settings, functions: Functions | None = None) -> Run:
     settings.make_selector(settings.seed)
-    folder = Path(settings.out) if settings.out else new_folder(settings.space or "run")
+    folder = Path(settings.out) if settings.out else new_folder(settings.space or "search")
     was_there = folder.exists() and bool(settings.out)
-    if folder.is_file():
-        raise InputError(f"--out {folder} is a file, not a folder")
     _refuse_taken(folder)
     with sole_writer(folder):
         _refuse_taken(folder)
@@ -76,28 +74,12 @@ def resume_run(
         return _continue(folder, settings, functions or {})
 
 
-def new_folder(stem: str) -> Path:
-    """Made at once, so that two runs which start together do not share it."""
-    name = "".join(letter if letter.isalnum() else "-" for letter in stem[:40])
-    for number in count(1):
-        with suppress(FileExistsError):
-            (folder := Path("results", f"{name}-{number:03}")).mkdir(parents=True)
-            break
-        if not folder.parent.is_dir():
-            raise InputError(f"{folder.parent} is not a folder; choose one with --out")
-    return folder
-
-
 def _refuse_taken(folder: Path) -> None:
     if (folder / FILE).exists():
         raise InputError(
             f"{folder} already holds a run; continue it with `archfront resume`, or choose another --out"
         )
-    for name in (*OUTPUTS, "winners"):
-        if (folder / name).exists():
-            raise InputError(
-                f"{folder} already holds {name}, which would be overwritten; choose another --out"
-            )
+    refuse_overwriting(folder, [*OUTPUTS, "winners"])
 
 
 def _continue(folder: Path, execution: Settings, functions: Functions) -> Run:

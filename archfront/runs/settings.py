@@ -115,7 +115,8 @@ class ProblemSettings(BaseModel):
 
     def toml(self) -> str:
         """Where the work was done is left out: it changes no result, and is no one else's to choose."""
-        return tomli_w.dumps(self.model_dump(exclude_none=True, exclude={"workers", "ray_address", "out"}))
+        fields = self.model_dump(exclude={"workers", "ray_address", "out"})
+        return tomli_w.dumps({name: value for name, value in fields.items() if value not in (None, (), {})})
 
 
 AnySettings = TypeVar("AnySettings", bound=ProblemSettings)

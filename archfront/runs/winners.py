@@ -24,17 +24,19 @@ from archfront.runs.run import Run
 from archfront.spaces.space import Space
 
 if TYPE_CHECKING:
+    from archfront.devices.time_networks import Stopwatch
     from archfront.spaces.network import Network
 
 TIMED_TOGETHER = 10
 LITERAL_ROUNDS, MAX_ROUNDS = 3, 12
-SECONDS_A_ROUND = 0.06
+SECONDS_A_ROUND, PATIENCE = 0.04, 12
 
 
 class Workshop:
     def __init__(self, run: Run, space: Space) -> None:
         self.run, self.space = run, space
         self._untrained: dict[str, bytes] = {}
+        self._stopwatches: dict[Runtime, Stopwatch] = {}
 
     def space_for(self, arch: str) -> Space:
         """A network may have been trained on other classes than the search counted with."""
@@ -142,6 +144,15 @@ class Workshop:
                 path.unlink()
                 path.with_suffix(".json").unlink(missing_ok=True)
 
+    def _stopwatch(self, runtime: Runtime) -> "Stopwatch":
+        from archfront.devices.measure import stopwatch_for
+
+        if runtime not in self._stopwatches:
+            profiles = [each for each in self.run.plan.profiles.values() if each.runtime == runtime]
+            calm_ms = next((profile.calm_ms for profile in profiles if profile.is_this_machine()), None)
+            self._stopwatches[runtime] = stopwatch_for(runtime, PATIENCE, calm_ms)
+        return self._stopwatches[runtime]
+
     def _expected(self, broken: list[int]) -> Values:
         """Neighbours on a front fail alike, so an untimed network is expected to miss as the `broken` rows did."""
         run, values = self.run, self.run.best_known()
@@ -154,7 +165,7 @@ class Workshop:
     def _build_together(self, archs: Sequence[str]) -> None:
         from archfront.devices.counting import count_module
         from archfront.devices.this_machine import timing_lock
-        from archfront.devices.time_networks import onnx_run, time_in_turns
+        from archfront.devices.time_networks import onnx_run
 
         results, profiles = self.run.results, self.run.plan.profiles
         networks = [self.network(arch) for arch in archs]
@@ -169,10 +180,10 @@ class Workshop:
         }
         with timing_lock():
             runs = [onnx_run(model) for model in (*models, *(model for _, model in baselines))]
-            timings = {Runtime(): time_in_turns(runs, seconds=SECONDS_A_ROUND)}
+            timings = {Runtime(): self._stopwatch(Runtime()).time(runs, SECONDS_A_ROUND)}
             for runtime in set(own.values()) - {Runtime()}:
                 runs = [runtime.prepare(network, network.input_shape) for network in networks]
-                timings[runtime] = time_in_turns(runs, seconds=SECONDS_A_ROUND)
+                timings[runtime] = self._stopwatch(runtime).time(runs, SECONDS_A_ROUND)
         for index, (arch, network) in enumerate(zip(archs, networks, strict=True)):
             results.built[arch] = Built(
                 macs=counts[index][0],
@@ -186,7 +197,9 @@ class Workshop:
                 results.timed.setdefault(arch, {}).update(
                     {name: timings[own[name]][index][0] for name in own}
                 )
-        for (baseline, _), (milliseconds, _) in zip(baselines, timings[Runtime()][len(archs) :], strict=True):
+        for (baseline, _), (milliseconds, *_) in zip(
+            baselines, timings[Runtime()][len(archs) :], strict=True
+        ):
             baseline.timed = dict.fromkeys(
                 ["this_machine_ms", *(name for name in own if own[name] == Runtime())], milliseconds
             )

@@ -7,10 +7,12 @@ from archfront.common.errors import InputError
 from archfront.common.plugins import find_plugin
 from archfront.spaces.darts import Darts
 from archfront.spaces.nb201 import Nb201
+from archfront.spaces.nds import NDS_SPACES, nds_space_of
+from archfront.spaces.transnas import TransNas
 from archfront.spaces.ofa import Ofa
 from archfront.spaces.space import Space
 
-SPACES: dict[str, type[Space]] = {space.name: space for space in (Ofa, Darts, Nb201)}
+SPACES: dict[str, type[Space]] = {space.name: space for space in (Ofa, Darts, Nb201, TransNas, *NDS_SPACES)}
 
 
 def find_space(name: str) -> type[Space]:
@@ -41,11 +43,13 @@ def make_space(kind: type[Space], **options: Any) -> Space:
     return kind(**given)
 
 
-def recognise_space(text: str) -> str | None:
-    """The built-in space that an architecture's spelling belongs to."""
+def recognise_space(text: str, *others: str) -> str | None:
+    """The built-in space that an architecture's spelling belongs to. `others` tell NDS's spaces apart."""
     text = text.strip()
     if text.startswith("Genotype"):
-        return Darts.name
+        return nds_space_of([text, *others]) if "depth=" in text else Darts.name
+    if text.startswith("64-41414-"):
+        return TransNas.name
     if text.startswith("{"):
         return Ofa.name
     return Nb201.name if text.startswith(("|", "(")) and text.endswith(("|", ")")) else None

@@ -44,7 +44,6 @@ class Darts(Space):
         "dil_conv_3x3",
         "dil_conv_5x5",
     )
-    shape_genes: ClassVar[tuple[int, ...]] = (12, 25)
     default_maxima: ClassVar[dict[str, float]] = {"macs": 600e6}
 
     resolution: int = 224
@@ -56,6 +55,10 @@ class Darts(Space):
     @property
     def genes_per_cell(self) -> int:
         return 3 * self.nodes + 1
+
+    @property
+    def shape_genes(self) -> tuple[int, ...]:
+        return self.genes_per_cell - 1, 2 * self.genes_per_cell - 1
 
     @property
     def choices(self) -> list[Sequence[int]]:
@@ -123,25 +126,32 @@ class Darts(Space):
         return [node + 2 for node in range(self.nodes) if bits >> node & 1]
 
     def wire(self, *shape_values: int) -> Layout:
+        module = [True, *[False] * self.cells]
+        return self._stack(shape_values, self.channels, (module * self.modules)[1:])
+
+    def _stack(self, output_bits: Sequence[int], channels: int, reductions: Sequence[bool]) -> Layout:
+        """`reductions` says of each cell whether it is a reduction cell."""
         net = Layout(self.resolution)
-        before, last = self._stem(net)
-        for module in range(self.modules):
-            for reduces in [True] * (module > 0) + [False] * self.cells:
-                states = self._cell(net, (before, last), self.channels * 2**module, reduces)
-                outputs = [states[output] for output in self._outputs(shape_values[reduces])]
-                before, last = last, net.concat(*outputs)
-                if reduces:
-                    net.auxiliary = last
+        before, last = self._stem(net, channels)
+        for reduces in reductions:
+            channels *= 2 if reduces else 1
+            states = self._cell(net, (before, last), channels, reduces)
+            before, last = (
+                last,
+                net.concat(*(states[output] for output in self._outputs(output_bits[reduces]))),
+            )
+            if reduces:
+                net.auxiliary = last
         head = op("head", GlobalPool(), Classifier(self.classes), in_graph=False)
         net.add(head, net.add(op("output"), last))
         return net
 
-    def _stem(self, net: Layout) -> tuple[int, int]:
+    def _stem(self, net: Layout, channels: int) -> tuple[int, int]:
         if self.stem == "cifar":
-            stem = net.add(op("stem", Conv(3 * self.channels, 3), Norm()), net.image)
+            stem = net.add(op("stem", Conv(3 * channels, 3), Norm()), net.image)
             return stem, stem
-        halving = (Act(), Conv(self.channels, 3, 2), Norm())
-        first = (Conv(max(1, self.channels // 2), 3, 2), Norm())
+        halving = (Act(), Conv(channels, 3, 2), Norm())
+        first = (Conv(max(1, channels // 2), 3, 2), Norm())
         quarter = net.add(Op("stem", (first, halving)), net.image)
         return quarter, net.add(op("stem", *halving), quarter)
 

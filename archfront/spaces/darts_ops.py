@@ -1,4 +1,4 @@
-"""The operations of DARTS cells."""
+"""The operations of DARTS cells, and of those in NDS."""
 
 from functools import cache
 
@@ -10,6 +10,14 @@ def cell_operation(name: str, channels: int, stride: int) -> Op:
     def separable(kernel: int, stride: int, dilation: int = 1) -> Stage:
         return Act(), Conv(channels, kernel, stride, dilation, groups=channels), Conv(channels), Norm()
 
+    def factored(kernel: int) -> Stage:
+        return (
+            Act(),
+            Conv(channels, (1, kernel), (1, stride)),
+            Conv(channels, (kernel, 1), (stride, 1)),
+            Norm(),
+        )
+
     layers: dict[str, Stage] = {
         "none": (Zero(stride),),
         "max_pool_3x3": (Pool("max", 3, stride),),
@@ -19,6 +27,14 @@ def cell_operation(name: str, channels: int, stride: int) -> Op:
         "sep_conv_5x5": separable(5, stride) + separable(5, 1),
         "dil_conv_3x3": separable(3, stride, dilation=2),
         "dil_conv_5x5": separable(5, stride, dilation=2),
+        "sep_conv_7x7": separable(7, stride) + separable(7, 1),
+        "dil_sep_conv_3x3": separable(3, stride, dilation=2) + separable(3, 1, dilation=2),
+        "max_pool_5x5": (Pool("max", 5, stride),),
+        "max_pool_7x7": (Pool("max", 7, stride),),
+        "conv_1x1": (Act(), Conv(channels, 1, stride), Norm()),
+        "conv_3x3": (Act(), Conv(channels, 3, stride), Norm()),
+        "conv_3x1_1x3": factored(3),
+        "conv_7x1_1x7": factored(7),
     }
     return op(name, *layers[name])
 

@@ -90,9 +90,10 @@ class Zero(Layer):
     """The `none` operation of cell spaces."""
 
     stride: int = 1
+    channels: int | None = None
 
     def output(self, shape: Shape) -> Shape:
-        return shape.strided(self.stride)
+        return shape.strided(self.stride, self.channels)
 
 
 @dataclass(frozen=True)
@@ -157,6 +158,10 @@ class Op:
     name: str
     stages: tuple[Stage, ...]
     in_graph: bool = True
+
+    def __hash__(self) -> int:
+        # Layouts look up thousands of blocks, and hashing every layer would take most of their time.
+        return hash(self.name)
 
 
 def op(name: str, *layers: Layer, in_graph: bool = True) -> Op:

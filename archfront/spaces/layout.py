@@ -5,7 +5,7 @@ The wiring is the same for every architecture of a layout, so a whole batch is l
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Literal
 
 import numpy as np
@@ -17,6 +17,9 @@ Genes = NDArray[np.int64]
 """One architecture as a vector, or a batch with one architecture a row."""
 
 ALWAYS = -1
+
+# Equal blocks are one object, so that what they cache is computed once for all layouts.
+_block = cache(Block)
 
 
 @dataclass(frozen=True)
@@ -59,7 +62,7 @@ class Layout:
         The step is left out of the sum that it feeds where that option is None, and where the gene
         named by `only_if` has none of the values (0 to 62) beside it.
         """
-        blocks = tuple(option and Block(option, self.steps[source].shape) for option in options)
+        blocks = tuple(option and _block(option, self.steps[source].shape) for option in options)
         shape = _only_shape([block.output for block in blocks if block], "the options of one step")
         condition = (only_if[0], sum(1 << value for value in set(only_if[1]))) if only_if else (0, ALWAYS)
         return self._append(Step("block", (source,), shape, blocks, gene, *condition))

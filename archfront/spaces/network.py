@@ -81,7 +81,7 @@ def build_layer(layer: layers.Layer, shape: Shape) -> nn.Module:
         case layers.Pool("max", kernel, stride):
             return nn.MaxPool2d(kernel, stride, (kernel - 1) // 2, ceil_mode=kernel % 2 == 0)
         case layers.Zero(stride):
-            return Zero(stride)
+            return Zero(stride, layer.output(shape).channels - shape.channels)
         case layers.FactorizedReduce(channels):
             return FactorizedReduce(shape, channels)
         case layers.SqueezeExcite(squeezed):
@@ -94,12 +94,15 @@ def build_layer(layer: layers.Layer, shape: Shape) -> nn.Module:
 
 
 class Zero(nn.Module):
-    def __init__(self, stride: int) -> None:
+    def __init__(self, stride: int, added_channels: int) -> None:
         super().__init__()
-        self.stride = stride
+        self.stride, self.added_channels = stride, added_channels
 
     def forward(self, x: Tensor) -> Tensor:
-        return (x if self.stride == 1 else x[:, :, :: self.stride, :: self.stride]) * 0.0
+        zeros = (x if self.stride == 1 else x[:, :, :: self.stride, :: self.stride]) * 0.0
+        return (
+            nn.functional.pad(zeros, (0, 0, 0, 0, 0, self.added_channels)) if self.added_channels else zeros
+        )
 
 
 class FactorizedReduce(nn.Module):

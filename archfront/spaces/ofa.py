@@ -7,7 +7,7 @@ unused, and otherwise 1 + its place in `LAYERS`.
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import product
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -70,7 +70,6 @@ class Ofa(Space):
     """`resolutions` and `widths` are what a search proposes; any legal architecture can be read."""
 
     name = "ofa"
-    shape_genes: ClassVar[tuple[int, ...]] = (RESOLUTION, WIDTH)
 
     resolutions: tuple[int, ...] = tuple(range(128, 225, 16))
     widths: tuple[float, ...] = (1.0,)
@@ -82,6 +81,10 @@ class Ofa(Space):
             self._checked_resolution(resolution, "resolution")
         for width in self.widths:
             _checked_width(width, "width")
+
+    @property
+    def shape_genes(self) -> tuple[int, ...]:
+        return RESOLUTION, WIDTH
 
     @property
     def choices(self) -> list[Sequence[int]]:
@@ -167,7 +170,9 @@ class Ofa(Space):
 class _OfaAt224(Ofa):
     """The graph has a node for each channel, so resolution only adds noise from the borders to it."""
 
-    shape_genes = (WIDTH,)
+    @property
+    def shape_genes(self) -> tuple[int, ...]:
+        return (WIDTH,)
 
     def wire(self, *shape_values: int) -> Layout:
         return self._wire(224, *shape_values)

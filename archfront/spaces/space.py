@@ -35,8 +35,6 @@ class Space(ABC):
     """A family of networks. A subclass gives `name`, `choices` and `wire`, and inherits the rest."""
 
     name: ClassVar[str]
-    shape_genes: ClassVar[tuple[int, ...]] = ()
-    """The genes that change tensor shapes. `wire` is given their values."""
     default_maxima: ClassVar[dict[str, float]] = {}
 
     classes: int = 1000
@@ -49,6 +47,11 @@ class Space(ABC):
     @abstractmethod
     def wire(self, *shape_values: int) -> Layout:
         """Every network whose `shape_genes` have these values."""
+
+    @property
+    def shape_genes(self) -> tuple[int, ...]:
+        """The places of the genes that change tensor shapes. `wire` is given their values."""
+        return ()
 
     def canonical(self, genes: Genes) -> Genes:
         """A batch in which two rows are equal if, and only if, they are the same architecture."""

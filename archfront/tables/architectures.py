@@ -1,4 +1,4 @@
-"""Read architectures: a table with a column of them, one a line, or OFA's `net.config`."""
+"""Read architectures: a table with a column of them, one a line, OFA's `net.config`, or NDS's JSON."""
 
 import re
 from dataclasses import dataclass
@@ -10,6 +10,7 @@ from archfront.common.errors import InputError
 from archfront.common.files import read_text
 from archfront.spaces.catalogue import recognise_space
 from archfront.spaces.layout import Genes
+from archfront.spaces.nds import nds_rows
 from archfront.spaces.ofa_config import net_config_text
 from archfront.spaces.space import Space
 from archfront.tables.reader import TITLE_ROWS, Table, folded, parse_table
@@ -38,7 +39,7 @@ class ArchitectureTable:
     @property
     def space_name(self) -> str:
         """The space that the first architecture's spelling belongs to, or else the default space."""
-        return recognise_space(self.table.rows[0][self.column]) or "ofa"
+        return recognise_space(*(row[self.column] for row in self.table.rows)) or "ofa"
 
     def accuracy_column(self, name: str | None) -> int:
         """The named column, or else the one that is plainly the accuracy."""
@@ -72,6 +73,9 @@ def read_architectures(path: Path) -> ArchitectureTable:
     text = read_text(path)
     if text.lstrip().startswith("{") and '"first_conv"' in text:
         return _one_column(path, [(1, net_config_text(path))])
+    if text.lstrip().startswith(("{", "[")) and '"test_ep_top1"' in text:
+        rows = nds_rows(path, text)
+        return ArchitectureTable(Table(path, ["arch", "test accuracy"], rows, [1] * len(rows)), 0)
     lines = [(number, line.strip()) for number, line in enumerate(re.split(r"\r\n|\r|\n", text), start=1)]
     lines = [(number, line) for number, line in lines if line and not line.startswith("#")]
     listed = lines[1:] if lines and folded(lines[0][1]) in TITLES else lines

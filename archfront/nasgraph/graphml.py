@@ -1,0 +1,36 @@
+"""A channel graph as GraphML. networkx would need gigabytes for a ResNet's ten million edges."""
+
+from pathlib import Path
+from xml.sax.saxutils import escape
+
+import numpy as np
+
+from archfront.common.files import replacing
+from archfront.nasgraph.channel_graph import ChannelGraph
+
+_HEAD = """<?xml version="1.0" encoding="UTF-8"?>
+<graphml xmlns="http://graphml.graphdrawing.org/xmlns">
+<key id="b" for="node" attr.name="block" attr.type="int"/>
+<key id="o" for="node" attr.name="operation" attr.type="string"/>
+<key id="c" for="node" attr.name="channel" attr.type="int"/>
+<graph edgedefault="directed">
+"""
+
+
+def write_graphml(path: Path, graph: ChannelGraph) -> None:
+    with replacing(path) as scratch, scratch.open("w", encoding="utf-8") as file:
+        file.write(_HEAD)
+        for number, (group, into, out_of) in enumerate(zip(graph.groups, *graph.degrees(), strict=True)):
+            about = f'<data key="b">{number}</data><data key="o">{escape(group.name)}</data>'
+            for channel in np.flatnonzero(into + out_of).tolist():
+                file.write(
+                    f'<node id="{group.first + channel}">{about}<data key="c">{channel}</data></node>\n'
+                )
+        for (source, target), adjacency in graph.links.items():
+            first = graph.groups[target].first
+            ends = np.array(
+                [f'{node}"/>\n' for node in range(first, first + adjacency.shape[1])], dtype=object
+            )
+            for node, row in enumerate(adjacency, start=graph.groups[source].first):
+                file.write(f'<edge source="{node}" target="'.join(["", *ends[row]]))
+        file.write("</graph>\n</graphml>\n")

@@ -1,0 +1,31 @@
+"""Folders for results, which never overwrite earlier ones."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from itertools import count
+from pathlib import Path
+
+from archfront.common.errors import InputError
+
+RESULTS = Path("results")
+
+
+def new_folder(stem: str) -> Path:
+    """Made at once, so that two commands which start together do not share it."""
+    name = "".join(letter if letter.isalnum() else "-" for letter in stem[:40])
+    RESULTS.mkdir(exist_ok=True)
+    for number in count(1):
+        with suppress(FileExistsError):
+            (folder := RESULTS / f"{name}-{number:03}").mkdir()
+            break
+    return folder
+
+
+def refuse_overwriting(folder: Path | None, names: Iterable[str]) -> None:
+    if folder and folder.is_file():
+        raise InputError(f"--out {folder} is a file, not a folder")
+    for name in names:
+        if folder and (folder / name).exists():
+            raise InputError(
+                f"{folder} already holds {name}, which would be overwritten; choose another --out"
+            )

@@ -1,0 +1,1 @@
+"""Studies for researchers: selectors compared, scores validated, and graphs drawn."""

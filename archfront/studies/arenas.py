@@ -1,0 +1,99 @@
+"""The problems on which selectors are compared, each on one fixed scale."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from archfront.common.errors import InputError
+from archfront.evolution.arrays import Costs, Genes, Values
+from archfront.evolution.continuous import Continuous
+from archfront.evolution.goal import Batch, Goal
+from archfront.evolution.nsga3 import reference_directions
+from archfront.evolution.pareto import non_dominated
+from archfront.evolution.variation import Variation
+from archfront.runs.evaluator import Evaluator
+from archfront.runs.feasibility import feasible_points
+from archfront.runs.posing import search_problem
+from archfront.runs.problem import Problem
+from archfront.runs.scale import Scale, fixed_scale, on_scale, reference_sample
+from archfront.runs.settings import ProblemSettings
+
+TEST_PROBLEMS = (*(f"dtlz{number}" for number in range(1, 8)), *(f"wfg{number}" for number in range(1, 10)))
+SPHERES = ("dtlz2", "dtlz3", "dtlz4", *(f"wfg{number}" for number in range(4, 10)))
+TRUE_FRONT_POINTS = 2000
+
+
+@dataclass(frozen=True)
+class Arena:
+    names: list[str]
+    variation: Variation
+    goal: Goal
+    values: Callable[[Genes], Values]
+    scale: Scale
+    true_front: Costs | None = None
+    """On the scale, where it is known."""
+    is_complete: bool = False
+    """Whether `true_front` is all of it, and not a sample."""
+
+    def evaluate(self, genes: Genes, _generation: int = 0) -> Batch:
+        return self.goal.batch(genes, self.values(genes))
+
+    def scaled(self, batch: Batch) -> Costs:
+        """Of the feasible points."""
+        return on_scale(batch.values[batch.violation == 0], self.goal, self.scale)
+
+
+def space_arena(settings: ProblemSettings) -> Arena:
+    """Where every architecture can be listed, the scale runs from the true front's ideal to its nadir."""
+    problem = search_problem(settings)
+    if any(objective.adapt for objective in problem.objectives):
+        raise InputError(
+            "top1 trains a supernet as it searches; compare selectors on it with `archfront search`"
+        )
+    evaluator, searched = _evaluator(problem), len(problem.goal.signs)
+    feasible_points(problem, evaluator, problem.names, 1)
+
+    def values(genes: Genes) -> Values:
+        return evaluator(problem.objectives, genes).values
+
+    shared = problem.names[:searched], problem.variation, problem.goal, values
+    everything = problem.variation.everything()
+    if everything is None or any(objective.job_size for objective in problem.objectives):
+        return Arena(*shared, fixed_scale(problem, evaluator))
+    known = problem.goal.batch(everything, values(everything))
+    known = known.take(np.flatnonzero(known.violation == 0))
+    front = np.unique(known.values[non_dominated(known.costs), :searched], axis=0)
+    scale = [
+        settings.range.get(name, (column.min(), column.max()))
+        for name, column in zip(problem.names, front.T, strict=False)
+    ]
+    return Arena(*shared, scale, on_scale(front, problem.goal, scale), is_complete=True)
+
+
+def _evaluator(problem: Problem) -> Evaluator:
+    return Evaluator(map, partial(reference_sample, problem))
+
+
+def pymoo_arena(name: str, count: int) -> Arena:
+    """One of pymoo's, scaled by the known nadir of its front."""
+    from pymoo.problems import get_problem
+
+    if is_wfg := name.startswith("wfg"):
+        position = max(4, 2 * (count - 1))
+        problem = get_problem(name, n_var=position + 20, n_obj=count, k=position)
+    else:
+        problem = get_problem(name, n_var=count - 1 + {"dtlz1": 5, "dtlz7": 20}.get(name, 10), n_obj=count)
+    nadir = 2.0 * np.arange(1, count + 1) if is_wfg else np.full(count, 0.5 if name == "dtlz1" else 1.0)
+    if name == "dtlz7":
+        nadir[-1] = 2 * count
+    front = None
+    if name == "dtlz1" or name in SPHERES:
+        inner = np.random.default_rng(0).dirichlet(np.ones(count), TRUE_FRONT_POINTS)
+        front = np.concatenate([reference_directions(count, count), inner])
+        front /= np.linalg.norm(front, ord=2 if name in SPHERES else 1, axis=1, keepdims=True)
+    names = [f"f{number + 1}" for number in range(count)]
+    return Arena(
+        names, Continuous(problem), Goal([1] * count), problem.evaluate, [(0, end) for end in nadir], front
+    )

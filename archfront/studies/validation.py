@@ -1,0 +1,189 @@
+"""How well training-free scores rank a table of trained networks."""
+
+import re
+import time
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from archfront.common.errors import InputError
+from archfront.common.messages import log, notice
+from archfront.objectives.graph import GRAPH_SCORES
+from archfront.objectives.objective import Objective, Values
+from archfront.runs.evaluator import Evaluator
+from archfront.runs.executors import open_executor
+from archfront.runs.posing import scoring_problem
+from archfront.runs.settings import ProblemSettings
+from archfront.spaces.layout import Genes
+from archfront.spaces.space import Space
+from archfront.studies.statistics import kendall, spearman
+from archfront.tables.architectures import ArchitectureTable
+
+YARDSTICKS = ("params", "macs")
+TOP_SHARE, BANDS, FEWEST = 0.1, 10, 10
+DRAWS, REPEATS = (100, 200), 100
+
+Table = dict[str, list[Any]]
+
+
+@dataclass
+class Validation:
+    space: Space
+    genes: Genes
+    accuracy: Values
+    scores: dict[str, Values]
+    """Signed so that more is better; for `params` and `macs`, larger."""
+    seconds: dict[str, float]
+    """To score one network."""
+
+    def correlations(self) -> Table:
+        top = _top(self.accuracy) > 0
+        bands = np.array_split(
+            np.argsort(self.scores["macs"], kind="stable"), max(1, min(BANDS, len(top) // FEWEST))
+        )
+        rows = []
+        for name, values in self.scores.items():
+            row: dict[str, Any] = {"score": name, "networks": len(values)}
+            for correlate in (spearman, kendall):
+                label = correlate.__name__
+                for prefix, rows_used in (("", slice(None)), ("top10_", top)):
+                    estimate = correlate(values[rows_used], self.accuracy[rows_used])
+                    row |= {
+                        f"{prefix}{label}{end}": value
+                        for end, value in zip(("", "_low", "_high"), estimate, strict=True)
+                    }
+                row |= _mean_of_bands(
+                    f"equal_macs_{label}", [correlate(values[band], self.accuracy[band]) for band in bands]
+                )
+            rows.append(row)
+        return {name: [row[name] for row in rows] for name in rows[0]}
+
+    def between_scores(self) -> Table:
+        columns = {
+            name: [spearman(values, other).value for other in self.scores.values()]
+            for name, values in self.scores.items()
+        }
+        return {"score": list(self.scores)} | columns
+
+    def operation_bias(self) -> Table:
+        """The operations of the top 10% by each score, and their l1 distance from those of the truly best 10%."""
+        names, counts = _operation_counts(self.space, self.genes)
+        shares = np.array([_top(values) @ counts for values in (self.accuracy, *self.scores.values())])
+        shares /= np.maximum(shares.sum(axis=1, keepdims=True), 1e-12)
+        bias = np.abs(shares - shares[0]).sum(axis=1)
+        return {"score": ["accuracy", *self.scores], "bias": bias.tolist()} | dict(
+            zip(names, shares.T.tolist(), strict=True)
+        )
+
+    def random_search(self, watts: float | None, seed: int) -> Table:
+        """The paper's Algorithm 2: of N networks drawn at random, take the one with the highest score."""
+        rng, rows = np.random.default_rng(seed), []
+        for draws in DRAWS:
+            drawn = np.array(
+                [rng.choice(len(self.genes), draws, replace=draws > len(self.genes)) for _ in range(REPEATS)]
+            )
+            for name, values in (("accuracy", self.accuracy), *self.scores.items()):
+                found = self.accuracy[drawn[np.arange(REPEATS), values[drawn].argmax(axis=1)]]
+                seconds = draws * self.seconds.get(name, np.nan)
+                rows.append(
+                    (name, draws, found.mean(), found.std(ddof=1), seconds, seconds * (watts or np.nan))
+                )
+        return dict(
+            zip(
+                ("score", "draws", "accuracy", "deviation", "seconds", "joules"),
+                map(list, zip(*rows, strict=True)),
+                strict=True,
+            )
+        )
+
+
+def validate_scores(
+    settings: ProblemSettings, file: ArchitectureTable, column: int, sample: int | None
+) -> Validation:
+    names = tuple(dict.fromkeys([*(settings.objectives or GRAPH_SCORES), *YARDSTICKS]))
+    problem, genes = scoring_problem(settings.changed(objectives=names), file)
+    accuracy = file.table.numbers(column, allow_missing=True)
+    if re.search("err|loss", file.table.header[column], re.IGNORECASE):
+        notice(f"{file.table.header[column]} is taken as an error, of which less is better, and is negated")
+        accuracy = -accuracy
+    if missing := int(np.isnan(accuracy).sum()):
+        notice(f"{missing} rows have no accuracy, and are left out")
+    genes, repeats = np.unique(genes[~np.isnan(accuracy)], axis=0, return_inverse=True)
+    accuracy = np.bincount(repeats, accuracy[~np.isnan(accuracy)]) / np.bincount(repeats)
+    rows = np.sort(np.random.default_rng(settings.seed).permutation(len(genes))[:sample])
+    if len(rows) < FEWEST:
+        raise InputError(
+            f"a correlation needs {FEWEST} or more different architectures, and there are {len(rows)}"
+        )
+    genes, accuracy = genes[rows], accuracy[rows]
+
+    scores, seconds = {}, {}
+    with open_executor(settings.workers, settings.ray_address) as executor:
+        evaluator = Evaluator(executor, lambda _: genes)
+
+        def measure(objective: Objective) -> None:
+            if objective.name in scores:
+                return
+            for part in objective.parts:
+                measure(part)
+            if not objective.job_size:
+                # What is estimated once for each distinct block is cached, and is no cost of a network.
+                evaluator.values(objective, genes)
+            began = time.perf_counter()
+            values, errors = evaluator([objective], genes)
+            own = (time.perf_counter() - began) / len(genes)
+            seconds[objective.name] = own + sum(seconds[part.name] for part in objective.parts)
+            is_looked_up = problem.columns.find(objective.name) or objective.about.kind in (
+                "exact",
+                "measured",
+            )
+            scores[objective.name] = values[:, 0] * (1 if is_looked_up else -objective.about.sign)
+            for reason, count in Counter(filter(None, errors)).most_common(1):
+                log.warning("%d networks are left out of every figure: %s", count, reason)
+
+        for objective in problem.objectives:
+            measure(objective)
+    scored = np.isfinite([scores[name] for name in problem.names]).all(axis=0)
+    if scored.sum() < FEWEST:
+        raise InputError(
+            f"only {scored.sum()} of the architectures have every score, and a correlation needs {FEWEST}"
+        )
+    return Validation(
+        problem.space,
+        genes[scored],
+        accuracy[scored],
+        {name: scores[name][scored] for name in problem.names},
+        seconds,
+    )
+
+
+def _top(values: Values) -> Values:
+    """Each row's weight in the top tenth. Rows that tie at its edge share what is left."""
+    count = max(1, round(TOP_SHARE * len(values)))
+    edge = np.sort(values)[-count]
+    return (values > edge) + (values == edge) * (count - (values > edge).sum()) / (values == edge).sum()
+
+
+def _mean_of_bands(label: str, estimates: list[Any]) -> dict[str, float]:
+    """The bands are independent, so their margins add as squares."""
+    known = np.array([estimate for estimate in estimates if np.isfinite(estimate).all()]).reshape(-1, 3)
+    mean = known[:, 0].mean() if len(known) else np.nan
+    margin = np.linalg.norm(known[:, 2] - known[:, 1]) / 2 / max(1, len(known))
+    return {label: mean, f"{label}_low": mean - margin, f"{label}_high": mean + margin}
+
+
+def _operation_counts(space: Space, genes: Genes) -> tuple[list[str], Values]:
+    """[architectures, operations], counting each gene's choice once however often its cell repeats."""
+    counts: list[Counter[str]] = []
+    for row in genes:
+        layout = space.layout(row)
+        chosen = {
+            step.gene: block.op.name
+            for step, block in zip(layout.steps, layout.resolve(row), strict=True)
+            if block
+        }
+        counts.append(Counter(name for gene, name in chosen.items() if gene is not None))
+    names = sorted(set().union(*counts))
+    return names, np.array([[count[name] for name in names] for count in counts], dtype=float)

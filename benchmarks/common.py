@@ -1,0 +1,51 @@
+"""What the benchmarks share. Each prints its figures beside its targets, and exits 1 if it misses one."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+DATA = Path(os.environ.get("ARCHFRONT_DATA", "../shared/data")).absolute()
+
+_missed: list[str] = []
+
+
+class Finished(NamedTuple):
+    seconds: float
+    gigabytes: float
+    output: str
+
+
+def archfront(*arguments: object, **environment: str) -> Finished:
+    """Run a command as a process of its own, and measure all of it."""
+    began = time.perf_counter()
+    with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as messages:
+        command = [sys.executable, "-m", "archfront", *map(str, arguments)]
+        process = subprocess.Popen(command, stdout=output, stderr=messages, env=os.environ | environment)
+        _, status, usage = os.wait4(process.pid, 0)
+        process.returncode = os.waitstatus_to_exitcode(status)
+        output.seek(0)
+        messages.seek(0)
+        if status:
+            sys.exit(messages.read())
+        return Finished(time.perf_counter() - began, usage.ru_maxrss * 1024 / 1e9, output.read())
+
+
+def data_file(name: str) -> Path:
+    if not (DATA / name).exists():
+        sys.exit(f"This benchmark needs {name} under $ARCHFRONT_DATA, which is {DATA}")
+    return DATA / name
+
+
+def check(label: str, value: float, at_least: float | None = None, at_most: float | None = None) -> None:
+    is_met = (at_least is None or value >= at_least) and (at_most is None or value <= at_most)
+    target = f"≥ {at_least:g}" if at_least is not None else f"≤ {at_most:g}"
+    print(f"{label}: {value:.4g} (target {target}){'' if is_met else '  MISSED'}", flush=True)
+    _missed.extend([label] * (not is_met))
+
+
+def finish() -> None:
+    sys.exit(f"Missed: {'; '.join(_missed)}" if _missed else 0)

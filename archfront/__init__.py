@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from archfront.common.errors import InputError
-from archfront.spaces import layers
+from archfront import layers
 from archfront.spaces.layout import Layout
 from archfront.spaces.space import Space
 

@@ -56,7 +56,7 @@ class Result:
         return workshop.network(named_network(workshop, None, arch))
 
     def __repr__(self) -> str:
-        return f"<archfront.Result {str(self.folder)!r}: {len(self._run.front)} on the front, hypervolume {self.hypervolume:.4g}>"
+        return f"archfront.Result({str(self.folder)!r})"
 
 
 def search(*, settings: str | Path | None = None, **options: Any) -> Result:
@@ -102,9 +102,7 @@ def _take_objects(options: dict[str, Any]) -> dict[str, Any]:
         given = [given] if callable(given) else list(given)
         for function in filter(callable, given):
             if _name(function) in BUILT_IN or functions.setdefault(_name(function), function) is not function:
-                raise InputError(
-                    f"the function {_name(function)} has the name of another objective; rename it"
-                )
+                raise InputError(f"the function {_name(function)} has the name of another objective; rename it")
         options[option] = _names(given)
     return functions
 

@@ -3,8 +3,11 @@
 import os
 import subprocess
 import sys
+import tarfile
 import tempfile
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
@@ -38,6 +41,13 @@ def data_file(name: str) -> Path:
     if not (DATA / name).exists():
         sys.exit(f"This benchmark needs {name} under $ARCHFRONT_DATA, which is {DATA}")
     return DATA / name
+
+
+@contextmanager
+def cifar_subset() -> Iterator[Path]:
+    with tempfile.TemporaryDirectory() as folder, tarfile.open(data_file("cifar10_subset.tar.xz")) as archive:
+        archive.extractall(folder, filter="data")
+        yield Path(folder, "cifar10_subset")
 
 
 def check(label: str, value: float, at_least: float | None = None, at_most: float | None = None) -> None:

@@ -1,19 +1,15 @@
 """NAT's loop on the CIFAR-10 subset, from random weights: hypervolume and Spearman by iteration."""
 
 import json
-import tarfile
-import tempfile
 from pathlib import Path
 
 import numpy as np
 import onnxruntime
 import pandas as pd
-from common import archfront, check, data_file, finish
+from common import archfront, check, cifar_subset, finish
 from PIL import Image
 
-SEARCH = (
-    "--objectives top1,macs --weights none --screen rbf --population 12 --iterations 8 --epochs 2 --winners 3"
-)
+SEARCH = "--objectives top1,macs --weights none --screen rbf --population 12 --iterations 8 --epochs 2 --winners 3"
 
 
 def onnx_accuracy(file: Path, images: Path) -> float:
@@ -27,15 +23,11 @@ def onnx_accuracy(file: Path, images: Path) -> float:
     return 100 * float(np.mean(hits))
 
 
-def main(folder: Path) -> None:
-    with tarfile.open(data_file("cifar10_subset.tar.xz")) as archive:
-        archive.extractall(folder, filter="data")
-    data, table = folder / "cifar10_subset", {}
+def main(data: Path) -> None:
+    table = {}
     for selector in ("nsga3", "astar"):
-        run = folder / selector
-        seconds = archfront(
-            "search", "--data", data, *SEARCH.split(), "--selector", selector, "--out", run
-        ).seconds
+        run = data.parent / selector
+        seconds = archfront("search", "--data", data, *SEARCH.split(), "--selector", selector, "--out", run).seconds
         iterations = json.loads((run / "summary.json").read_text())["iterations"]
         table[f"hypervolume {selector}"] = [iteration["hypervolume"] for iteration in iterations]
         table[f"spearman {selector}"] = [iteration["spearman"]["top1"] for iteration in iterations]
@@ -49,6 +41,6 @@ def main(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as scratch:
-        main(Path(scratch))
+    with cifar_subset() as images:
+        main(images)
     finish()

@@ -17,10 +17,7 @@ def compare(
     ] = None,
     problem: Annotated[
         str | None,
-        Option(
-            help="In place of a space: dtlz1 to dtlz7, wfg1 to wfg9, or the paper's `uniform`.",
-            metavar="NAME",
-        ),
+        Option(help="In place of a space: dtlz1 to dtlz7, wfg1 to wfg9, or the paper's `uniform`.", metavar="NAME"),
     ] = None,
     selectors: Annotated[
         list[str] | None, Option(help="All by default. Each is tested against the first.", metavar="A,B,…")
@@ -29,16 +26,13 @@ def compare(
         list[str] | None,
         Option(help="Numbers of objectives. A space uses the first so many of --objectives.", metavar="N,…"),
     ] = None,
-    seeds: Annotated[int | None, Option(help="How many seeds; 10 by default.", metavar="N")] = None,
+    seeds: Annotated[int | None, Option(help="How many seeds; 15 by default.", metavar="N")] = None,
     seed: Annotated[int | None, Option(help="The first seed; 0 by default.", metavar="N")] = None,
     budget: Annotated[
-        int | None,
-        Option(help="Evaluations in each run; 30 generations by default, and at least 15.", metavar="N"),
+        int | None, Option(help="Evaluations in each run; 30 generations by default, and at least 15.", metavar="N")
     ] = None,
     population: Annotated[int | None, Option(help="40 by default.", metavar="N")] = None,
-    ablation: Annotated[
-        bool, Option(help="Also run A* over α, p and both readings of its diversity term.")
-    ] = True,
+    ablation: Annotated[bool, Option(help="Also run A* over α, p and both readings of its diversity term.")] = True,
     space: o.Space = None,
     objectives: o.Objectives = None,
     max: o.Max = None,

@@ -22,9 +22,7 @@ def export(
     format: Annotated[
         str | None, Option(help="Any of onnx, safetensors, torch and ofa; all by default.", metavar="A,B,…")
     ] = None,
-    untrained: Annotated[
-        bool, Option("--untrained", help="Allow a network that has no trained weights.")
-    ] = False,
+    untrained: Annotated[bool, Option("--untrained", help="Allow a network that has no trained weights.")] = False,
     int8: Annotated[bool, Option("--int8", help="Also write int8 ONNX, calibrated on --data.")] = False,
     max_loss: Annotated[float, Option(help="The points of top-1 that int8 may lose.", metavar="X")] = 1.0,
     data: o.Data = None,
@@ -42,9 +40,7 @@ def export(
     with writing(folder) as run:
         workshop = Workshop(run, run.space(trust or ()))
         if max or min:
-            chosen = best_within(
-                workshop, make_settings(ProblemSettings, max=max, min=min), trained_only=not untrained
-            )
+            chosen = best_within(workshop, make_settings(ProblemSettings, max=max, min=min), trained_only=not untrained)
         else:
             chosen = named_network(workshop, winner, arch)
         if chosen not in run.results.trained and not untrained:
@@ -59,9 +55,7 @@ def export(
         quantising = (run_data(run, data), max_loss) if int8 else None
         files = export_network(workshop, chosen, target, split_names(format or ""), quantising)
     figures = {name: [figure.value] for name, figure in network_figures(run, chosen).items()}
-    print_table(
-        {"arch": [chosen]} | figures | {"weights": [weights_origin(run, chosen)], "folder": [str(target)]}
-    )
+    print_table({"arch": [chosen]} | figures | {"weights": [weights_origin(run, chosen)], "folder": [str(target)]})
     for name in set(run.latencies) - run.results.timed.get(chosen, {}).keys():
         log.info("%s is predicted, not verified on %s.", name, run.plan.profiles[name].device)
     log.info("Wrote %s in %s.", ", ".join(file.name for file in files), target)

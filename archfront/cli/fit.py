@@ -10,18 +10,14 @@ from archfront.common.messages import log
 
 
 def fit(
-    files: Annotated[
-        list[str], Argument(help="Tables of OFA subnets with their measured top-1, in percent.")
-    ],
+    files: Annotated[list[str], Argument(help="Tables of OFA subnets with their measured top-1, in percent.")],
     out: Annotated[Path, Option(help="The predictor to write, for --predictor.", metavar="FILE")] = Path(
         "predictor.json"
     ),
     column: Annotated[
         str | None, Option(help="The accuracy column, if its name does not tell.", metavar="NAME")
     ] = None,
-    credit: Annotated[
-        str | None, Option(help="Who measured the networks. Reports show it.", metavar="TEXT")
-    ] = None,
+    credit: Annotated[str | None, Option(help="Who measured the networks. Reports show it.", metavar="TEXT")] = None,
 ) -> None:
     """Fit top1_pred to measured subnets, and show its error on architectures left out of the fit."""
     from archfront.objectives.predictor_fit import fit_predictor

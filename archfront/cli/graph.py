@@ -13,19 +13,14 @@ from archfront.tables.writer import csv_text
 
 def graph(
     targets: Annotated[
-        list[str] | None,
-        Argument(help="Architectures, files of them, timm:NAME, or module:name for a torch model."),
+        list[str] | None, Argument(help="Architectures, files of them, timm:NAME, or module:name for a torch model.")
     ] = None,
-    out: Annotated[
-        Path | None, Option(help="A new folder; results/graph-NNN by default.", metavar="DIR")
-    ] = None,
+    out: Annotated[Path | None, Option(help="A new folder; results/graph-NNN by default.", metavar="DIR")] = None,
     extremes: Annotated[bool, Option("--extremes", help="Show the best and the worst of --space.")] = False,
     by: Annotated[
         str, Option(help="The graph score by which --extremes are best and worst.", metavar="NAME")
     ] = "avg_deg",
-    graphml: Annotated[
-        bool, Option(help="Write GraphML, which takes 40 bytes an edge: 760 MB for ResNet-50.")
-    ] = True,
+    graphml: Annotated[bool, Option(help="Write GraphML, which takes 40 bytes an edge: 760 MB for ResNet-50.")] = True,
     space: o.Space = None,
     resolution: o.Resolution = None,
     stem: o.Stem = None,
@@ -51,10 +46,7 @@ def graph(
         if extremes
         else [f"{number}. {name}" for number, name in enumerate(names, start=1)]
     )
-    folder, files = (
-        out or new_folder("graph"),
-        [f"graph-{number + 1}.graphml" for number in range(len(graphs))],
-    )
+    folder, files = (out or new_folder("graph"), [f"graph-{number + 1}.graphml" for number in range(len(graphs))])
     for file, each in zip(files, graphs, strict=True) if graphml else ():
         write_graphml(folder / file, each)
     properties = [each.properties() for each in graphs]

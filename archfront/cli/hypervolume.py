@@ -14,9 +14,7 @@ from archfront.tables.points import read_points
 
 def hypervolume(
     file: Annotated[Path, Argument(help="Any table of numbers, with a header.")],
-    ref: Annotated[
-        str, Option(help="The reference point, in the table's own units and signs.", metavar="A,B,…")
-    ],
+    ref: Annotated[str, Option(help="The reference point, in the table's own units and signs.", metavar="A,B,…")],
     objectives: Columns = None,
     maximize: o.Maximize = None,
 ) -> None:
@@ -28,13 +26,9 @@ def hypervolume(
         np.array([*map(parse_amount, ref.split(","))]),
     )
     if len(reference) != len(points.names) or not np.isfinite(reference).all():
-        raise InputError(
-            f"--ref needs {len(points.names)} finite numbers, one for each of {', '.join(points.names)}"
-        )
+        raise InputError(f"--ref needs {len(points.names)} finite numbers, one for each of {', '.join(points.names)}")
     if not (points.costs < reference * points.signs).all(axis=1).any():
         log.warning("no point dominates the reference; columns are minimised unless named in --maximize")
     volume = volume_of(points.costs, reference * points.signs)
-    log.info(
-        "The hypervolume in %s is %s.", ", ".join(points.names), "exact" if volume.exact else "estimated"
-    )
+    log.info("The hypervolume in %s is %s.", ", ".join(points.names), "exact" if volume.exact else "estimated")
     print(volume.value)

@@ -14,8 +14,7 @@ WHAT, HOW, DATA, TABLES, WHERE = "Space and objectives", "Selection", "Images", 
 
 Run = Annotated[Path, Argument(help="The folder of a run.", metavar="DIR")]
 Space = Annotated[
-    str | None,
-    _option(WHAT, "ofa (the default), darts, nb201, transnas, nds-darts, …, or module:Class.", "NAME"),
+    str | None, _option(WHAT, "ofa (the default), darts, nb201, transnas, nds-darts, …, or module:Class.", "NAME")
 ]
 Objectives = Annotated[
     list[str] | None,
@@ -30,28 +29,23 @@ Max = Annotated[
     _option(WHAT, "An upper limit, such as macs=300M or latency=20. May be repeated.", "NAME=VALUE", "--max"),
 ]
 Min = Annotated[
-    list[str] | None,
-    _option(WHAT, "A lower limit, such as top1_pred=75. May be repeated.", "NAME=VALUE", "--min"),
+    list[str] | None, _option(WHAT, "A lower limit, such as top1_pred=75. May be repeated.", "NAME=VALUE", "--min")
 ]
 Resolution = Annotated[
-    list[str] | None,
-    _option(WHAT, "Input sizes. ofa takes several; by default 128 to 224 in steps of 16.", "PX,…"),
+    list[str] | None, _option(WHAT, "Input sizes. ofa takes several; by default 128 to 224 in steps of 16.", "PX,…")
 ]
 Width = Annotated[list[str] | None, _option(WHAT, "ofa's width: 1.0 (the default), 1.2, or both.", "W,…")]
 Classes = Annotated[int | None, _option(WHAT, "The number of classes, where there is no --data.", "N")]
 Stem = Annotated[str | None, _option(WHAT, "The stem of DARTS networks.", "imagenet|cifar")]
 Surrogate = Annotated[
-    str | None,
-    _option(WHAT, "NASGraph's surrogate in cell spaces; 16,1,3 by default.", "CHANNELS,CELLS,MODULES"),
+    str | None, _option(WHAT, "NASGraph's surrogate in cell spaces; 16,1,3 by default.", "CHANNELS,CELLS,MODULES")
 ]
 Threshold = Annotated[float | None, _option(WHAT, "NASGraph's threshold for an edge; 0 by default.", "X")]
 Precision = Annotated[str | None, _option(WHAT, "The deployed precision.", "float32|float16|int8")]
 Predictor = Annotated[str | None, _option(WHAT, "A predictor from `archfront fit`, for top1_pred.", "FILE")]
 DeviceProfile = Annotated[
     list[str] | None,
-    _option(
-        WHAT, "A profile, OFA's Note10 folder, or `local`. Repeat it as NAME=PATH for latency_NAME.", "PATH"
-    ),
+    _option(WHAT, "A profile, OFA's Note10 folder, or `local`. Repeat it as NAME=PATH for latency_NAME.", "PATH"),
 ]
 Range = Annotated[
     list[str] | None, _option(WHAT, "An objective's scale for the hypervolume.", "NAME=LOW:HIGH", "--range")
@@ -61,46 +55,30 @@ Table = Annotated[
     list[str] | None,
     _option(TABLES, "A table of measured architectures, or a published one's name. May be repeated.", "FILE"),
 ]
-Maximize = Annotated[
-    list[str] | None, _option(TABLES, "Columns or functions of which more is better.", "COLUMN")
-]
+Maximize = Annotated[list[str] | None, _option(TABLES, "Columns or functions of which more is better.", "COLUMN")]
 Missing = Annotated[list[str] | None, _option(TABLES, "A placeholder that is no measurement.", "COLUMN=-1")]
 
 Selector = Annotated[
-    str | None,
-    _option(HOW, "hv (the default), hv-plain, nsga3, astar, astar-spread, nsga2 or random.", "NAME"),
+    str | None, _option(HOW, "hv (the default), hv-plain, nsga3, astar, astar-spread, nsga2 or random.", "NAME")
 ]
 Alpha = Annotated[float | None, _option(HOW, "A*: positive clusters, negative spreads; 1 by default.", "X")]
 Norm = Annotated[float | None, _option(HOW, "A*: the norm; the number of objectives by default.", "X", "--p")]
-Diversity = Annotated[
-    str | None, _option(HOW, "A*: which kept point the distance is taken to.", "farthest|nearest")
-]
-Greedy = Annotated[
-    bool | None, _option(HOW, "A*: update the distances after each pick.", None, "--greedy/--no-greedy")
-]
+Diversity = Annotated[str | None, _option(HOW, "A*: which kept point the distance is taken to.", "farthest|nearest")]
+Greedy = Annotated[bool | None, _option(HOW, "A*: update the distances after each pick.", None, "--greedy/--no-greedy")]
 Seed = Annotated[int | None, _option(HOW, "0 by default.", "N")]
 
 Data = Annotated[
-    str | None,
-    _option(DATA, "A folder of class folders, or cifar10, cifar100, fashion-mnist, digits.", "DIR"),
+    str | None, _option(DATA, "A folder of class folders, or cifar10, cifar100, fashion-mnist, digits.", "DIR")
 ]
 Weights = Annotated[
     str | None,
-    _option(
-        DATA,
-        "OFA's published supernet, or `none` to train from scratch. It is downloaded by default.",
-        "FILE",
-    ),
+    _option(DATA, "OFA's published supernet, or `none` to train from scratch. It is downloaded by default.", "FILE"),
 ]
 Epochs = Annotated[int | None, _option(DATA, "Epochs of each training; 10 by default.", "N")]
 
-Workers = Annotated[
-    int | None, _option(WHERE, "Do expensive work on a local Ray with this many workers.", "N")
-]
+Workers = Annotated[int | None, _option(WHERE, "Do expensive work on a local Ray with this many workers.", "N")]
 RayAddress = Annotated[str | None, _option(WHERE, "Do expensive work on this Ray cluster.", "ADDRESS")]
-Trust = Annotated[
-    list[str] | None, _option(WHERE, "Code that the run names, and that may be imported.", "MODULE:NAME")
-]
+Trust = Annotated[list[str] | None, _option(WHERE, "Code that the run names, and that may be imported.", "MODULE:NAME")]
 
 Winner = Annotated[int | None, Option(help="A winner's number; 1 by default.", metavar="N")]
 Arch = Annotated[str | None, Option(help="An architecture, or a file that holds one.", metavar="TEXT")]
@@ -110,7 +88,5 @@ _COMMA_LISTS = ("objectives", "resolution", "width", "maximize", "selectors", "c
 
 def given(arguments: dict[str, Any], *others: str) -> dict[str, Any]:
     """The flags among a command's arguments that were given, but for `others`. Repeated lists are joined."""
-    flags = {
-        name: value for name, value in arguments.items() if name not in others and value not in (None, [])
-    }
+    flags = {name: value for name, value in arguments.items() if name not in others and value not in (None, [])}
     return {name: ",".join(value) if name in _COMMA_LISTS else value for name, value in flags.items()}

@@ -54,9 +54,7 @@ def print_run(run: "Run") -> None:
         columns: dict[str, list[Any]] = {"#": list(range(1, len(winners) + 1))}
         for name, about in shown_figures(figures).items():
             values = [known[name].value if name in known else None for known in figures]
-            if not name.endswith(("_counted", "resident_bytes")) and any(
-                value is not None for value in values
-            ):
+            if not name.endswith(("_counted", "resident_bytes")) and any(value is not None for value in values):
                 title = name.removesuffix("_measured") + f" {about.unit}" * bool(
                     about.unit and not name.endswith("_ms")
                 )

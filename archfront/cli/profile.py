@@ -21,18 +21,14 @@ def profile(
     column: Annotated[str | None, Option(help="The column of --timings.", metavar="NAME")] = None,
     device: Annotated[str | None, Option(help="The device's name in reports.", metavar="NAME")] = None,
     runtime: Annotated[
-        str | None,
-        Option(help="onnxruntime (the default) or torch; with --timings, any name.", metavar="NAME"),
+        str | None, Option(help="onnxruntime (the default) or torch; with --timings, any name.", metavar="NAME")
     ] = None,
     provider: Annotated[
-        str | None,
-        Option(help="An execution provider of ONNX Runtime, or torch's cpu or cuda.", metavar="NAME"),
+        str | None, Option(help="An execution provider of ONNX Runtime, or torch's cpu or cuda.", metavar="NAME")
     ] = None,
     threads: Annotated[int | None, Option(help="1 by default.", metavar="N")] = None,
     batch: Annotated[int | None, Option(help="1 by default.", metavar="N")] = None,
-    networks: Annotated[
-        int, Option(help="How many whole networks to time.", metavar="N", min=10, max=10_000)
-    ] = 24,
+    networks: Annotated[int, Option(help="How many whole networks to time.", metavar="N", min=10, max=10_000)] = 24,
     precision: o.Precision = None,
     space: o.Space = None,
     resolution: o.Resolution = None,

@@ -8,9 +8,7 @@ from archfront.cli.printing import print_run
 
 def resume(
     folder: o.Run,
-    budget: Annotated[
-        int | None, Option(help="Extend the run to this many evaluations.", metavar="N", min=1)
-    ] = None,
+    budget: Annotated[int | None, Option(help="Extend the run to this many evaluations.", metavar="N", min=1)] = None,
     trust: o.Trust = None,
     workers: o.Workers = None,
     ray_address: o.RayAddress = None,

@@ -7,9 +7,7 @@ from archfront.cli.printing import print_table
 
 
 def score(
-    file: Annotated[
-        str, Argument(help="A CSV with an architecture column, one architecture a line, or a net.config.")
-    ],
+    file: Annotated[str, Argument(help="A CSV with an architecture column, one architecture a line, or a net.config.")],
     space: o.Space = None,
     objectives: o.Objectives = None,
     device_profile: o.DeviceProfile = None,

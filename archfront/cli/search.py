@@ -41,12 +41,10 @@ def search(
         ),
     ] = None,
     population: Annotated[
-        int | None,
-        Option(help="100, or 16 if an objective is expensive.", metavar="N", rich_help_panel=o.HOW),
+        int | None, Option(help="100, or 16 if an objective is expensive.", metavar="N", rich_help_panel=o.HOW)
     ] = None,
     iterations: Annotated[
-        int | None,
-        Option(help="Sets the budget to this many generations.", metavar="N", rich_help_panel=o.HOW),
+        int | None, Option(help="Sets the budget to this many generations.", metavar="N", rich_help_panel=o.HOW)
     ] = None,
     selector: o.Selector = None,
     screen: Annotated[

@@ -24,7 +24,8 @@ def train(
 ) -> None:
     """Train a network of a run, and store its weights there. The same command resumes it.
 
-    It starts from the weights that the run has for it, or else from OFA's supernet. `--weights none` starts from scratch.
+    It starts from the weights that the run has for it, or else from OFA's supernet.
+    With `--weights none` it starts from scratch.
     """
     from archfront.runs.evaluating import train_in_run
     from archfront.runs.settings import ProblemSettings, make_settings

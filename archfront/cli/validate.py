@@ -14,28 +14,21 @@ TABLES = ("correlations.csv", "between_scores.csv", "operation_bias.csv", "rando
 
 def validate(
     file: Annotated[
-        str,
-        Argument(help="A table of architectures with accuracies, NDS's JSON, or a published table's name."),
+        str, Argument(help="A table of architectures with accuracies, NDS's JSON, or a published table's name.")
     ],
-    out: Annotated[
-        Path | None, Option(help="A new folder; results/validate-NNN by default.", metavar="DIR")
-    ] = None,
+    out: Annotated[Path | None, Option(help="A new folder; results/validate-NNN by default.", metavar="DIR")] = None,
     column: Annotated[
         str | None, Option(help="The accuracy column, if its name does not tell.", metavar="NAME")
     ] = None,
     objectives: Annotated[
         list[str] | None,
-        Option(
-            help="The scores; by default the five graph scores. params and macs are always added.",
-            metavar="A,B,…",
-        ),
+        Option(help="The scores; by default the five graph scores. params and macs are always added.", metavar="A,B,…"),
     ] = None,
     sample: Annotated[
         int | None, Option(help="Use this many architectures, drawn by --seed.", metavar="N", min=1)
     ] = None,
     watts: Annotated[
-        float | None,
-        Option(help="This machine's power, for the energy of a random search.", metavar="W", min=0),
+        float | None, Option(help="This machine's power, for the energy of a random search.", metavar="W", min=0)
     ] = None,
     space: o.Space = None,
     resolution: o.Resolution = None,
@@ -77,18 +70,8 @@ def validate(
         write_file(folder / name, csv_text(content))
     write_file(
         folder / "report.html",
-        validation_html(
-            result, tables, f"Scores against {Path(file).name}", known.table.header[index], notices
-        ),
+        validation_html(result, tables, f"Scores against {Path(file).name}", known.table.header[index], notices),
     )
-    shown = (
-        "score",
-        "spearman",
-        "kendall",
-        "kendall_low",
-        "kendall_high",
-        "top10_kendall",
-        "equal_macs_kendall",
-    )
+    shown = ("score", "spearman", "kendall", "kendall_low", "kendall_high", "top10_kendall", "equal_macs_kendall")
     print_table({name: contents[0][name] for name in shown})
     log.info("Report: %s (tables beside it)", folder / "report.html")

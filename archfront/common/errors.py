@@ -22,6 +22,4 @@ def check_version(what: str, found: object, newest: int) -> None:
     if not isinstance(found, int) or found < 1:
         raise InputError(f"{what} has no format version, so archfront did not write it")
     if found > newest:
-        raise InputError(
-            f"{what} has format version {found}, and this release reads up to {newest}: upgrade archfront"
-        )
+        raise InputError(f"{what} has format version {found}, and this release reads up to {newest}: upgrade archfront")

@@ -3,16 +3,7 @@
 from archfront.spaces.layers import Block, Conv, SqueezeExcite, pair
 
 TIMED = "timed_ms"
-FEATURES = (
-    "layers",
-    "excitations",
-    "pointwise",
-    "depthwise",
-    "depthwise_outputs",
-    "dense",
-    "activations",
-    "weights",
-)
+FEATURES = ("layers", "excitations", "pointwise", "depthwise", "depthwise_outputs", "dense", "activations", "weights")
 
 
 def block_features(block: Block) -> list[float]:

@@ -61,9 +61,7 @@ def _fit_overlap(terms: Array, milliseconds: Array, p: float) -> tuple[float, La
     result = least_squares(residuals, start, jacobian, bounds=(0, np.inf), loss="soft_l1", f_scale=OUTLIER)
     prices = (result.x * units).tolist()
     model = LatencyModel(
-        work=dict(zip(WORK, prices, strict=False)),
-        dispatch=dict(zip(DISPATCH, prices[len(WORK) :], strict=True)),
-        p=p,
+        work=dict(zip(WORK, prices, strict=False)), dispatch=dict(zip(DISPATCH, prices[len(WORK) :], strict=True)), p=p
     )
     return result.cost, model
 

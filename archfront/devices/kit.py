@@ -40,10 +40,7 @@ def write_kit(folder: Path, space: Space, genes: Genes) -> None:
             write_file(folder / file, to_onnx(settle_norms(space.module(row), size), (3, size, size)))
             advance(1)
     write_file(folder / SCRIPT.name, SCRIPT.read_bytes())
-    write_file(
-        folder / TIMINGS,
-        csv_text({"file": files, "arch": space.texts(genes), "latency": [None] * len(files)}),
-    )
+    write_file(folder / TIMINGS, csv_text({"file": files, "arch": space.texts(genes), "latency": [None] * len(files)}))
 
 
 def read_timings(file: ArchitectureTable, space: Space, column: str | None) -> Timings:
@@ -71,12 +68,7 @@ def profile_from_timings(
     if (count := len(np.unique(genes, axis=0))) < FEWEST:
         raise InputError(f"a profile needs the timings of {FEWEST} or more networks, and there are {count}")
     table, terms = file.table, network_terms(space, None)(genes)
-    runtime: dict[str, object] = {
-        "name": "runtime not stated",
-        "provider": "",
-        "threads": None,
-        "batch": None,
-    }
+    runtime: dict[str, object] = {"name": "runtime not stated", "provider": "", "threads": None, "batch": None}
     if (index := table.find("runtime")) is not None and table.rows[0][index]:
         runtime |= {"name": table.rows[0][index], "batch": 1}
     if threads := _median(table, "threads"):
@@ -100,14 +92,10 @@ def profile_from_timings(
 def _latency_column(table: Table) -> int:
     if (index := table.find("latency")) is not None:
         return index
-    columns = [
-        index for index in table.numeric_columns() if folded(table.header[index]) not in ("spread", "threads")
-    ]
+    columns = [index for index in table.numeric_columns() if folded(table.header[index]) not in ("spread", "threads")]
     if len(columns) != 1:
         names = ", ".join(table.header[index] for index in columns) or "it has no column of numbers"
-        raise InputError(
-            f"{table.path} has no column named latency; say which to use with --column ({names})"
-        )
+        raise InputError(f"{table.path} has no column named latency; say which to use with --column ({names})")
     return columns[0]
 
 

@@ -58,9 +58,7 @@ def full_profile(space: Space, runtime: Runtime, networks: int) -> DeviceProfile
     """A profile that covers all that a search of the space can propose, and so needs this machine no more."""
     profile = measure_profile(space, runtime, networks)
     add_blocks(profile, reachable_blocks(space))
-    profile.resolutions = tuple(
-        sorted({space.input_size(row) for row in space.sample(1000, np.random.default_rng(0))})
-    )
+    profile.resolutions = tuple(sorted({space.input_size(row) for row in space.sample(1000, np.random.default_rng(0))}))
     profile.widths = getattr(space, "widths", None)
     return profile
 
@@ -80,9 +78,7 @@ def warn_if_noisy(profile: DeviceProfile, remedy: str = "Time it again when it i
 def stopwatch_for(runtime: Runtime, patience: float, calm_ms: float | None = None) -> Stopwatch:
     from archfront.spaces.network import build_layers
 
-    return Stopwatch(
-        runtime.prepare(build_layers(YARDSTICK, YARDSTICK_INPUT), YARDSTICK_INPUT), patience, calm_ms
-    )
+    return Stopwatch(runtime.prepare(build_layers(YARDSTICK, YARDSTICK_INPUT), YARDSTICK_INPUT), patience, calm_ms)
 
 
 def add_blocks(profile: DeviceProfile, blocks: Iterable[Block]) -> bool:
@@ -109,12 +105,8 @@ def _time_blocks(blocks: Iterable[Block], runtime: Runtime, watch: Stopwatch) ->
 
         timings = watch.time_each(distinct, prepare, together=100, seconds=0.001)
     # A network pays for one call, and not for one in each block.
-    call = watch.time([runtime.prepare(build_layers((Conv(1),), Shape(1, 1, 1)), (1, 1, 1))], 0.001)[
-        0
-    ].milliseconds
-    return {
-        block.key: max(timing.milliseconds - call, 0) for block, timing in zip(distinct, timings, strict=True)
-    }
+    call = watch.time([runtime.prepare(build_layers((Conv(1),), Shape(1, 1, 1)), (1, 1, 1))], 0.001)[0].milliseconds
+    return {block.key: max(timing.milliseconds - call, 0) for block, timing in zip(distinct, timings, strict=True)}
 
 
 def time_networks(space: Space, genes: Genes, runtime: Runtime, watch: Stopwatch) -> list[Timing]:

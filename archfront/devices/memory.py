@@ -3,6 +3,7 @@
 import subprocess
 import sys
 from functools import cache
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -47,12 +48,13 @@ def _block_peak(block: Block) -> tuple[int, int]:
         for position, (layer, shape) in enumerate(block.layers)
         if not (position and isinstance(layer, Norm | Act))
     ] or [block.output.elements]
-    return written[0], max(map(sum, zip(written, written[1:], strict=False)), default=0)
+    return written[0], max(map(sum, pairwise(written)), default=0)
 
 
 # ru_maxrss is inherited from the parent on Linux, so the kernel's own high-water mark is read there.
 _PEAK_RESIDENT = """
 import resource, sys
+from itertools import pairwise
 from pathlib import Path
 from time_networks import onnx_run
 

@@ -66,9 +66,7 @@ def _keys(block: Block) -> list[str]:
         "hs": Act("h_swish") in layers,
     }
     details = f"expand:{expanded}-kernel:{depthwise.kernel}-stride:{depthwise.stride}"
-    return [
-        "-".join(["expanded_conv", shapes, details, *(f"{name}:{flag:d}" for name, flag in flags.items())])
-    ]
+    return ["-".join(["expanded_conv", shapes, details, *(f"{name}:{flag:d}" for name, flag in flags.items())])]
 
 
 def _between(before: Shape, after: Shape) -> str:

@@ -37,9 +37,7 @@ def checked_onnx(module: nn.Module, size: int) -> tuple[bytes, float]:
     """A network as ONNX, and the largest difference of its logits from torch's, as a share of their size."""
     model = to_onnx(module, (3, size, size))
     images = noise_images(1, size)
-    return model, check_logits(
-        "ONNX", open_session(model).run(None, {"images": images.numpy()})[0], module, images
-    )
+    return model, check_logits("ONNX", open_session(model).run(None, {"images": images.numpy()})[0], module, images)
 
 
 def with_metadata(model: bytes, **entries: str) -> bytes:

@@ -31,7 +31,7 @@ class LatencyModel(BaseModel):
 
     work: dict[str, Milliseconds]
     dispatch: dict[str, Milliseconds] = {}
-    p: float = Field(1, ge=1, le=64)
+    p: float = Field(default=1, ge=1, le=64)
 
     @field_validator("work", "dispatch")
     @classmethod
@@ -44,8 +44,7 @@ class LatencyModel(BaseModel):
         """From [networks, TERMS] to milliseconds."""
         # A matrix product would round a row differently in batches of different sizes.
         work, dispatch = (
-            (terms * [prices.get(term, 0) for term in TERMS]).sum(axis=1)
-            for prices in (self.work, self.dispatch)
+            (terms * [prices.get(term, 0) for term in TERMS]).sum(axis=1) for prices in (self.work, self.dispatch)
         )
         return (work**self.p + dispatch**self.p) ** (1 / self.p)
 
@@ -94,9 +93,12 @@ class DeviceProfile(BaseModel):
         return bool(self.fingerprint) and self.fingerprint == self.runtime.fingerprint()
 
     def covers(self, resolution: int) -> bool:
-        """A fit to whole networks holds between the resolutions that were timed; timed blocks only at them."""
+        """A fit to whole networks holds around the resolutions that were timed; timed blocks only at them."""
         known = self.resolutions or (resolution,)
-        return min(known) <= resolution <= max(known) if self.method == "networks" else resolution in known
+        if self.method != "networks":
+            return resolution in known
+        margin = (max(known) - min(known)) / 4
+        return min(known) - margin <= resolution <= max(known) + margin
 
     def _outside(self, space: Space, genes: Genes) -> NDArray[np.bool_]:
         sizes = space.by_layout(lambda layout, rows: np.full(len(rows), layout.steps[0].shape.height), genes)
@@ -128,11 +130,7 @@ def network_terms(space: Space, timed: Mapping[str, float] | None) -> Callable[[
     """A function from a batch to [networks, TERMS]. A block that `timed` lacks makes its network NaN."""
 
     def block_terms(block: Block) -> list[float]:
-        return [
-            0,
-            timed.get(block.key, np.nan) if timed is not None and block.layers else 0,
-            *block_features(block),
-        ]
+        return [0, timed.get(block.key, np.nan) if timed is not None and block.layers else 0, *block_features(block)]
 
     totals, fixed = space.summed(block_terms), np.array([term == FIXED for term in TERMS])
     return lambda genes: totals(genes) + fixed

@@ -25,9 +25,7 @@ def quantise(model: bytes, calibration: Iterable[NDArray[np.float32]]) -> bytes:
         logging.root.addFilter(silence := lambda record: record.levelno > logging.WARNING)
         try:
             reader = SimpleNamespace(get_next=lambda: next(feeds, None))
-            quantize_static(
-                source, target, reader, QuantFormat.QDQ, per_channel=True, activation_type=QuantType.QUInt8
-            )
+            quantize_static(source, target, reader, QuantFormat.QDQ, per_channel=True, activation_type=QuantType.QUInt8)
         finally:
             logging.root.removeFilter(silence)
         return target.read_bytes()
@@ -41,7 +39,5 @@ class OnnxModule(nn.Module):
         self.session = open_session(model, threads=torch.get_num_threads())
 
     def forward(self, images: torch.Tensor) -> torch.Tensor:
-        logits = [
-            self.session.run(None, {"images": image[None]})[0] for image in images.cpu().contiguous().numpy()
-        ]
+        logits = [self.session.run(None, {"images": image[None]})[0] for image in images.cpu().contiguous().numpy()]
         return torch.from_numpy(np.concatenate(logits)).to(images.device)

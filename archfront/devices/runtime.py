@@ -31,17 +31,12 @@ class Runtime(BaseModel):
     provider: str = "CPUExecutionProvider"
     """An execution provider of ONNX Runtime, or a device of torch."""
     precision: Precision = "float32"
-    threads: int | None = Field(1, ge=1)
-    batch: int | None = Field(1, ge=1)
+    threads: int | None = Field(default=1, ge=1)
+    batch: int | None = Field(default=1, ge=1)
 
     def __str__(self) -> str:
         threads = self.threads and f"{self.threads} thread{'s' * (self.threads > 1)}"
-        parts = [
-            f"{self.name} {self.provider}".strip(),
-            self.precision,
-            threads,
-            self.batch and f"batch {self.batch}",
-        ]
+        parts = [f"{self.name} {self.provider}".strip(), self.precision, threads, self.batch and f"batch {self.batch}"]
         return ", ".join(str(part) for part in parts if part)
 
     def prepare(self, module: "nn.Module", shape: Sequence[int]) -> "Run":
@@ -61,9 +56,7 @@ class Runtime(BaseModel):
         if self.provider not in (available := onnxruntime.get_available_providers()):
             raise unknown_name("execution provider", self.provider, available)
         if self.precision != "float32":
-            raise InputError(
-                f"ONNX Runtime is timed in float32; for {self.precision}, time a kit's files yourself"
-            )
+            raise InputError(f"ONNX Runtime is timed in float32; for {self.precision}, time a kit's files yourself")
         return onnx_run(to_onnx(module, shape, self.batch or 1), self.provider, self.threads or 1)
 
     def _prepare_torch(self, module: "nn.Module", shape: Sequence[int]) -> "Run":

@@ -85,12 +85,8 @@ class Stopwatch:
             if len(rounds) >= ROUNDS:
                 self.calm_ms = min(self.calm_ms, rounds[ROUNDS // 2][0])
                 self.patience -= (time.perf_counter() - began) * (len(rounds) > ROUNDS)
-        quartiles = np.percentile(
-            [medians for _, medians in rounds[:ROUNDS]], [25, 50, 75], axis=0
-        ).T.tolist()
-        return [
-            Timing(middle, (high - low) / middle, rounds[ROUNDS // 2][0]) for low, middle, high in quartiles
-        ]
+        quartiles = np.percentile([medians for _, medians in rounds[:ROUNDS]], [25, 50, 75], axis=0).T.tolist()
+        return [Timing(middle, (high - low) / middle, rounds[ROUNDS // 2][0]) for low, middle, high in quartiles]
 
 
 def _median_ms(run: Run, seconds: float) -> float:
@@ -116,14 +112,10 @@ def main() -> None:
         return onnx_run((table.parent / row["file"]).read_bytes(), arguments.provider, arguments.threads)
 
     # A few at a time, so that a phone has the memory for them.
-    timings = Stopwatch(prepare(rows[0]), patience=len(rows)).time_each(
-        rows, prepare, together=4, seconds=0.03
-    )
+    timings = Stopwatch(prepare(rows[0]), patience=len(rows)).time_each(rows, prepare, together=4, seconds=0.03)
     runtime = f"onnxruntime {onnxruntime.__version__} {arguments.provider}"
     for row, timing in zip(rows, timings, strict=True):
-        row.update(
-            latency=timing.milliseconds, spread=timing.spread, runtime=runtime, threads=arguments.threads
-        )
+        row.update(latency=timing.milliseconds, spread=timing.spread, runtime=runtime, threads=arguments.threads)
     scratch = table.with_suffix(".partial")
     with scratch.open("w", newline="", encoding="utf-8") as file:
         writer = csv.DictWriter(file, list(rows[0]))

@@ -8,10 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from archfront.evolution.arrays import Costs, Indexes
-from archfront.evolution.hypervolume import REFERENCE
 from archfront.evolution.pareto import non_dominated, split_fronts
 
 DIRECTIONS = 1024
+# Further out than a run's own, since the front that is known so far has room to grow.
+REFERENCE = 1.3
 
 Reach = NDArray[np.float32]
 """[points, directions]: each ray's share of the volume that one point dominates."""

@@ -1,12 +1,17 @@
 """NSGA-III's survival (Deb and Jain, 2014), by pymoo."""
 
 import warnings
+from functools import cache
+from itertools import count as upwards
+from math import comb
 from typing import Any
 
 import numpy as np
 
-from archfront.common.cache import cached_numbers
 from archfront.evolution.arrays import Costs, Indexes
+
+# pymoo's energy method takes seconds from its own start, and needs few steps from an even one.
+MAX_STEPS, STEP_BUDGET = 50, 4e6
 
 
 class Nsga3:
@@ -38,19 +43,28 @@ class Nsga3:
         return np.array(kept)
 
 
+@cache
 def reference_directions(objectives: int, count: int) -> Costs:
+    """Das and Dennis's lattice where it has exactly `count` points, and otherwise points of low Riesz energy."""
     from pymoo.util.ref_dirs import get_reference_directions
 
     if count == 1:
         return np.full((1, objectives), 1 / objectives)
     if count <= objectives:
         return np.eye(objectives)[:count]
-    if objectives == 2:
-        return get_reference_directions("das-dennis", 2, n_partitions=count - 1)
-    # Spreading them takes seconds, so they are kept for the next run.
-    flat = cached_numbers(
-        f"directions-{objectives}",
-        [str(count)],
-        lambda _: get_reference_directions("energy", objectives, count, seed=1).ravel().tolist(),
-    )
-    return np.reshape(flat[str(count)], (count, objectives))
+    partitions = next(size for size in upwards(1) if comb(size + objectives - 1, size) >= count)
+    if comb(partitions + objectives - 1, partitions) == count:
+        return get_reference_directions("das-dennis", objectives, n_partitions=partitions)
+    start, steps = _far_apart(objectives, count), min(MAX_STEPS, int(STEP_BUDGET / (count**2 * objectives)))
+    return get_reference_directions("energy", objectives, count, X=start, n_max_iter=steps, seed=1) if steps else start
+
+
+def _far_apart(objectives: int, count: int) -> Costs:
+    """The simplex's corners, and then each time the candidate that is farthest from those taken."""
+    candidates = np.random.default_rng(0).dirichlet(np.full(objectives, 1 / objectives), 1000 + 10 * count)
+    candidates = np.concatenate([np.eye(objectives), candidates])
+    gaps, taken = np.full(len(candidates), np.inf), []
+    for number in range(count):
+        taken.append(candidates[number if number < objectives else gaps.argmax()])
+        gaps = np.minimum(gaps, np.square(candidates - taken[-1]).sum(axis=1))
+    return np.array(taken)

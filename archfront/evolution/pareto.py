@@ -15,10 +15,7 @@ def non_dominated(costs: Costs) -> Indexes:
 
 def split_fronts(costs: Costs, keep: int) -> tuple[Indexes, Indexes]:
     """The rows of the fronts that fit whole into `keep`, and the rows of the next front if one is needed."""
-    if costs.shape[1] == 1:
-        ranks = np.unique(costs[:, 0], return_inverse=True)[1]
-    else:
-        ranks = moocore.pareto_rank(costs)
+    ranks = moocore.pareto_rank(costs) if costs.shape[1] > 1 else np.unique(costs[:, 0], return_inverse=True)[1]
     whole = np.searchsorted(np.cumsum(np.bincount(ranks)), keep, side="right")
     fitting = np.flatnonzero(ranks < whole)
     return fitting, np.flatnonzero((ranks == whole) & (len(fitting) < keep))

@@ -50,4 +50,4 @@ def rbf_ensemble(features: Values, targets: Vector) -> Predict:
 
 
 REGRESSORS: dict[str, Regressor] = {"gp": gaussian_process, "ridge": ridge, "rbf": rbf_ensemble}
-DEFAULT_REGRESSOR = "gp"
+DEFAULT_REGRESSOR = "rbf"

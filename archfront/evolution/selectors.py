@@ -1,6 +1,7 @@
 """Selectors by name."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, Protocol
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -27,9 +28,7 @@ SELECTORS: dict[str, Callable[[int, dict[str, Any]], Selector]] = {
     "hv-plain": lambda _, __: greedy_hypervolume,
     "nsga3": lambda seed, _: Nsga3(seed),
     "astar": lambda _, options: AStar(**options),
-    "astar-spread": lambda _, options: AStar(
-        **{"alpha": -1.0, "diversity": "nearest", "greedy": True} | options
-    ),
+    "astar-spread": lambda _, options: replace(AStar(alpha=-1, diversity="nearest", greedy=True), **options),
     "nsga2": lambda _, __: nsga2,
     "random": lambda seed, _: Chance(seed),
 }
@@ -43,8 +42,8 @@ class SelectorSettings(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     selector: str = DEFAULT_SELECTOR
-    alpha: float | None = Field(None, allow_inf_nan=False)
-    p: float | None = Field(None, ge=1)
+    alpha: float | None = Field(default=None, allow_inf_nan=False)
+    p: float | None = Field(default=None, ge=1)
     diversity: Diversity | None = None
     greedy: bool | None = None
 

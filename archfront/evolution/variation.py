@@ -35,9 +35,7 @@ class Categorical:
         self.counts = np.array([len(values) for values in choices])
         self.table = np.array([np.resize(list(values), self.counts.max()) for values in choices])
         self.free = np.array([len(set(values)) > 1 for values in choices])
-        self.flags = np.array(
-            [(gene, value) for gene, values in enumerate(choices) for value in sorted(set(values))]
-        ).T
+        self.flags = np.array([(gene, value) for gene, values in enumerate(choices) for value in sorted(set(values))]).T
 
     def sample(self, count: int, rng: np.random.Generator) -> Genes:
         return self.canonical(self._draw(count, rng))
@@ -53,9 +51,7 @@ class Categorical:
         if prod(map(len, distinct)) > MAX_LISTED:
             return None
         places = np.indices([len(values) for values in distinct]).reshape(len(distinct), -1)
-        return self.canonical(
-            np.column_stack([np.take(*pair) for pair in zip(distinct, places, strict=True)])
-        )
+        return self.canonical(np.column_stack([np.take(*pair) for pair in zip(distinct, places, strict=True)]))
 
     def features(self, genes: Genes) -> Values:
         """A flag for each value of each gene."""

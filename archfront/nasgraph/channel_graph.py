@@ -41,9 +41,7 @@ class ChannelGraph:
 
     def totals(self) -> Totals:
         into, out_of = map(np.concatenate, self.degrees())
-        return Totals(
-            *np.array([((into + out_of) > 0).sum(), into.sum(), into @ out_of, ((into + out_of) ** 2).sum()])
-        )
+        return Totals(*np.array([((into + out_of) > 0).sum(), into.sum(), into @ out_of, ((into + out_of) ** 2).sum()]))
 
     def properties(self) -> dict[str, float]:
         totals = self.totals()

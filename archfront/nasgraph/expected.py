@@ -49,10 +49,7 @@ class ExpectedGraph:
         self.channels = np.array([[layout.channels(number)] for number in self.steps], dtype=float)
         self.input_channels = np.array([[layout.channels(source)] for source in sources], dtype=float)
         place = {number: index for index, number in enumerate(self.steps)}
-        self.parents = [
-            [],
-            *([place[parent] for parent, _ in layout.parents(source)] for source in sources[1:]),
-        ]
+        self.parents = [[], *([place[parent] for parent, _ in layout.parents(source)] for source in sources[1:])]
         self.output = max(
             place[number]
             for number in self.steps
@@ -91,9 +88,7 @@ class ExpectedGraph:
         for stage, shape in block.stages:
             (chance, *dispersions), groups = self.odds[stage, shape], channel_groups(stage, shape)
             channels = shapes_through(stage, shape)[-1].channels
-            one_pair = np.array(
-                [chance, chance * (1 - chance), np.log1p(-chance) if chance < 1 else LOG_NEVER]
-            )
+            one_pair = np.array([chance, chance * (1 - chance), np.log1p(-chance) if chance < 1 else LOG_NEVER])
             sides = (
                 Degree(*one_pair * reach / groups * [1, dispersion, 1])
                 for reach, dispersion in zip((channels, shape.channels), dispersions, strict=True)
@@ -105,9 +100,7 @@ class ExpectedGraph:
         if not block.op.in_graph:
             return [0.0] * 18
         stages = self.stage_degrees(block)
-        inner = [
-            (stage.channels, stage.of_output, following.of_input) for stage, following in pairwise(stages)
-        ]
+        inner = [(stage.channels, stage.of_output, following.of_input) for stage, following in pairwise(stages)]
         later = sum((np.array(_node_totals(*nodes)) for nodes in inner[1:]), start=np.zeros(4))
         first = np.hstack(inner[0]) if inner else np.zeros(7)
         return np.hstack([1, stages[0].of_input, stages[-1].of_output, later, first]).tolist()

@@ -23,14 +23,10 @@ def write_graphml(path: Path, graph: ChannelGraph) -> None:
         for number, (group, into, out_of) in enumerate(zip(graph.groups, *graph.degrees(), strict=True)):
             about = f'<data key="b">{number}</data><data key="o">{escape(group.name)}</data>'
             for channel in np.flatnonzero(into + out_of).tolist():
-                file.write(
-                    f'<node id="{group.first + channel}">{about}<data key="c">{channel}</data></node>\n'
-                )
+                file.write(f'<node id="{group.first + channel}">{about}<data key="c">{channel}</data></node>\n')
         for (source, target), adjacency in graph.links.items():
             first = graph.groups[target].first
-            ends = np.array(
-                [f'{node}"/>\n' for node in range(first, first + adjacency.shape[1])], dtype=object
-            )
+            ends = np.array([f'{node}"/>\n' for node in range(first, first + adjacency.shape[1])], dtype=object)
             for node, row in enumerate(adjacency, start=graph.groups[source].first):
                 file.write(f'<edge source="{node}" target="'.join(["", *ends[row]]))
         file.write("</graph>\n</graphml>\n")

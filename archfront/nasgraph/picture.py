@@ -17,23 +17,13 @@ BLUE, GREY = "#2463b0", "#7a8491"
 def graphs_svg(graphs: Mapping[str, ChannelGraph]) -> str:
     """Side by side, under their titles, and shaded on one scale."""
     height = TOP + ROW * max(len(graph.groups) for graph in graphs.values()) + 34
-    svg = Element(
-        "svg", xmlns="http://www.w3.org/2000/svg", width=str(WIDTH * len(graphs)), height=str(height)
-    )
+    svg = Element("svg", xmlns="http://www.w3.org/2000/svg", width=str(WIDTH * len(graphs)), height=str(height))
     svg.attrib |= {"font-family": "sans-serif", "font-size": "11"}
     _shape(svg, "rect", width="100%", height="100%", fill="white")
-    degrees = [
-        [into + out_of for into, out_of in zip(*graph.degrees(), strict=True)] for graph in graphs.values()
-    ]
+    degrees = [[into + out_of for into, out_of in zip(*graph.degrees(), strict=True)] for graph in graphs.values()]
     most = max(1, *(group.max() for own in degrees for group in own))
     for index, (title, graph) in enumerate(graphs.items()):
-        _draw(
-            _shape(svg, "g", transform=f"translate({WIDTH * index + 10} 0)"),
-            title,
-            graph,
-            degrees[index],
-            most,
-        )
+        _draw(_shape(svg, "g", transform=f"translate({WIDTH * index + 10} 0)"), title, graph, degrees[index], most)
     notes = [
         "A row is a block's channels, darker with degree (up to "
         + readable(most)
@@ -47,9 +37,7 @@ def graphs_svg(graphs: Mapping[str, ChannelGraph]) -> str:
 
 def _draw(panel: Element, title: str, graph: ChannelGraph, degrees: list[np.ndarray], most: float) -> None:
     figures = [f"{name} {readable(value)}" for name, value in graph.properties().items()]
-    _shape(
-        panel, "text", title if len(title) <= 64 else f"{title[:63]}…", y=22, font_size=13, font_weight="bold"
-    )
+    _shape(panel, "text", title if len(title) <= 64 else f"{title[:63]}…", y=22, font_size=13, font_weight="bold")
     for line, part in enumerate((figures[:3], figures[3:])):
         _shape(panel, "text", ", ".join(part), y=42 + 15 * line)
     for (source, target), adjacency in graph.links.items():
@@ -88,24 +76,12 @@ def _draw(panel: Element, title: str, graph: ChannelGraph, degrees: list[np.ndar
                     opacity=shade,
                 )
         _shape(
-            panel,
-            "rect",
-            x=SPINE,
-            y=top,
-            width=round(length, 1),
-            height=10,
-            fill="none",
-            stroke=GREY,
-            stroke_width=0.5,
+            panel, "rect", x=SPINE, y=top, width=round(length, 1), height=10, fill="none", stroke=GREY, stroke_width=0.5
         )
-        _shape(
-            panel, "text", f"{group.name[-30:]} ({group.channels})", x=round(SPINE + length + 6), y=top + 9
-        )
+        _shape(panel, "text", f"{group.name[-30:]} ({group.channels})", x=round(SPINE + length + 6), y=top + 9)
 
 
 def _shape(parent: Element, tag: str, text: str | None = None, **attributes: object) -> Element:
-    element = SubElement(
-        parent, tag, {name.replace("_", "-"): str(value) for name, value in attributes.items()}
-    )
+    element = SubElement(parent, tag, {name.replace("_", "-"): str(value) for name, value in attributes.items()})
     element.text = text
     return element

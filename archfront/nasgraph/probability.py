@@ -44,9 +44,7 @@ class EdgeOdds(NamedTuple):
 def edge_odds(stages: Iterable[tuple[Stage, Shape]], threshold: float) -> dict[tuple[Stage, Shape], EdgeOdds]:
     smallest = {entry: _smallest_equivalent(*entry, threshold) for entry in stages}
     probes = {signature(*entry): entry for entry in smallest.values()}
-    known = cached_numbers(
-        f"edge-odds-1-above-{threshold:g}", probes, lambda key: _estimate(*probes[key], threshold)
-    )
+    known = cached_numbers(f"edge-odds-1-above-{threshold:g}", probes, lambda key: _estimate(*probes[key], threshold))
     return {entry: EdgeOdds(*known[signature(*equivalent)]) for entry, equivalent in smallest.items()}
 
 
@@ -63,9 +61,7 @@ def _estimate(stage: Stage, shape: Shape, threshold: float) -> EdgeOdds:
     if chance in (0, 1) or len(_weighted(stage)) == 1:
         return EdgeOdds(chance, 1, 1)
     independent = chance * (1 - chance) / groups
-    return EdgeOdds(
-        chance, *(float(edges.sum(axis).var() / (edges.shape[axis] * independent)) for axis in (2, 1))
-    )
+    return EdgeOdds(chance, *(float(edges.sum(axis).var() / (edges.shape[axis] * independent)) for axis in (2, 1)))
 
 
 def _weighted(stage: Stage) -> list[Conv | FactorizedReduce]:

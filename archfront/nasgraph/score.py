@@ -42,11 +42,7 @@ def graph_score(graph: ExpectedGraph, genes: Genes) -> Values:
 def score_terms(graph: ExpectedGraph, genes: Genes) -> Terms:
     passes, capacity, depth, pools = _block_columns(graph)[:, graph.block_ids(genes)]
     steps = [step for step in range(1, len(passes)) if passes[step].any()]
-    arriving, leaving, shortest = (
-        np.zeros_like(passes),
-        np.zeros_like(passes),
-        np.where(passes, depth, np.inf),
-    )
+    arriving, leaving, shortest = (np.zeros_like(passes), np.zeros_like(passes), np.where(passes, depth, np.inf))
     arriving[0], shortest[0], leaving[graph.output] = 1, 0, 1
     for step in steps:
         arriving[step] = passes[step] * arriving[graph.parents[step]].sum(axis=0)
@@ -59,9 +55,7 @@ def score_terms(graph: ExpectedGraph, genes: Genes) -> Terms:
         np.add.accumulate(terms)[-1]
         for terms in ((share > 0) * capacity, share * capacity, share * depth, share * pools)
     )
-    return Terms(
-        live, on_path, pooled / np.maximum(length, 1), np.nan_to_num(shortest[graph.output], posinf=0)
-    )
+    return Terms(live, on_path, pooled / np.maximum(length, 1), np.nan_to_num(shortest[graph.output], posinf=0))
 
 
 @cache
@@ -76,10 +70,7 @@ def _summary(graph: ExpectedGraph, block: Block) -> tuple[float, float, float, f
     capacity, learned, pools = 0.0, 0, 0
     for stage, shape in block.stages:
         if holds_convolution(stage):
-            nodes, fan_in = (
-                shapes_through(stage, shape)[-1].channels,
-                shape.channels / channel_groups(stage, shape),
-            )
+            nodes, fan_in = (shapes_through(stage, shape)[-1].channels, shape.channels / channel_groups(stage, shape))
             # A larger kernel has more chances to make an edge, so this grows with how far the stage sees.
             reach = -log1p(-min(graph.odds[stage, shape].chance, SUREST_EDGE))
             capacity += nodes**NODES_POWER * fan_in**FAN_IN_POWER * reach**REACH_POWER

@@ -62,9 +62,7 @@ class _Converter(fx.Interpreter):
             raise InputError(
                 f"the layer {self._name(n)} fails on this input; try another --resolution: {error}"
             ) from error
-        self.parents[n] = (
-            [(0, 0)] if n.op == "placeholder" and torch.is_tensor(result) else self._wired(n, result)
-        )
+        self.parents[n] = [(0, 0)] if n.op == "placeholder" and torch.is_tensor(result) else self._wired(n, result)
         return result
 
     def _wired(self, node: fx.Node, result: object) -> Parents:
@@ -108,6 +106,7 @@ class _Converter(fx.Interpreter):
         if not isinstance(parts, list | tuple) or not isinstance(result, torch.Tensor):
             raise self._unknown(node)
         for part in parts:
+            assert isinstance(part, fx.Node)
             parents += [(group, start + offset) for group, offset in self.parents[part]]
             start += self.env[part].shape[1]
         if start != result.shape[1]:
@@ -146,11 +145,7 @@ class _Converter(fx.Interpreter):
         return ".".join([*list(node.meta.get("nn_module_stack", {}))[-1:], _target_name(node)])
 
     def _unknown(self, node: fx.Node) -> InputError:
-        kind = (
-            type(self.fetch_attr(str(node.target))).__name__
-            if node.op == "call_module"
-            else _target_name(node)
-        )
+        kind = type(self.fetch_attr(str(node.target))).__name__ if node.op == "call_module" else _target_name(node)
         return InputError(
             f"NASGraph cannot handle the layer {self._name(node)} ({kind}): it knows convolutions, pooling, "
             "sums, concatenations, and what works on each channel alone"

@@ -34,11 +34,7 @@ class Source:
 
     def answers_to(self, name: str) -> bool:
         path = self.content.table.path
-        return (
-            path.samefile(name)
-            if Path(name).is_file()
-            else Path(name).name in (self.label, path.name, path.stem)
-        )
+        return path.samefile(name) if Path(name).is_file() else Path(name).name in (self.label, path.name, path.stem)
 
 
 @dataclass(frozen=True)
@@ -50,9 +46,7 @@ class Column:
 class Columns:
     """Several tables, joined by architecture whatever its spelling."""
 
-    def __init__(
-        self, sources: Sequence[Source], maximized: Sequence[str], missing: Mapping[str, float]
-    ) -> None:
+    def __init__(self, sources: Sequence[Source], maximized: Sequence[str], missing: Mapping[str, float]) -> None:
         self.sources = sources
         self.maximized = {self.find(name) for name in maximized}
         self.missing = {self._required(name): placeholder for name, placeholder in missing.items()}
@@ -87,16 +81,9 @@ class Columns:
             whole=bool((values == values.round()).all() and np.abs(values).max() < 2**53),
             trust=f"Looked up in {Path(column.source.label).name}, and as good as that table.",
         )
-        if (
-            not about.maximize
-            and re.search("accuracy|top.?[15]", name, re.IGNORECASE)
-            and "err" not in name.lower()
-        ):
+        if not about.maximize and re.search("accuracy|top.?[15]", name, re.IGNORECASE) and "err" not in name.lower():
             log.warning("the column %s is being minimised; if more is better, name it in --maximize", name)
-        if (
-            len(values) >= 20
-            and (share := np.mean(values == about.sign * min(about.sign * values))) >= CROWDED_BEST
-        ):
+        if len(values) >= 20 and (share := np.mean(values == about.sign * min(about.sign * values))) >= CROWDED_BEST:
             best = about.sign * min(about.sign * values)
             log.warning(
                 "%.0f%% of the rows share the best value of %s, %g. If that is a placeholder, pass --missing '%s=%g'",
@@ -112,24 +99,19 @@ class Columns:
         """The architectures that have a value in each of the named columns."""
         columns = [self._required(name) for name in names]
         listed = np.unique(np.concatenate([column.source.genes for column in columns]), axis=0)
-        values = np.array(
-            [[self._known(column).get(row.tobytes(), np.nan) for column in columns] for row in listed]
-        )
+        values = np.array([[self._known(column).get(row.tobytes(), np.nan) for column in columns] for row in listed])
         is_complete = ~np.isnan(values).any(axis=1)
         if not is_complete.any():
             raise InputError(f"no architecture has a value in all of {', '.join(names)}")
         if incomplete := int((~is_complete).sum()):
-            notice(
-                f"{incomplete} of the tables' {len(listed)} architectures lack a chosen column, and are left out"
-            )
+            notice(f"{incomplete} of the tables' {len(listed)} architectures lack a chosen column, and are left out")
         _warn_of_near_duplicates(names, values[is_complete])
         return listed[is_complete]
 
     def _required(self, name: str) -> Column:
         if not (column := self.find(name)):
             raise InputError(
-                f"no table has a column {name!r}"
-                + f"; they have {', '.join(self.names)}" * bool(self.sources)
+                f"no table has a column {name!r}" + f"; they have {', '.join(self.names)}" * bool(self.sources)
             )
         return column
 
@@ -148,13 +130,9 @@ class Columns:
 
 
 def _warn_of_near_duplicates(names: Sequence[str], values: Values) -> None:
-    for first, second in combinations(np.flatnonzero(np.ptp(values, axis=0) > 0), 2):
+    for first, second in combinations(np.flatnonzero(np.ptp(values, axis=0) > 0).tolist(), 2):
         correlation = np.corrcoef(values[:, first], values[:, second])[0, 1]
-        if (
-            len(values) >= 20
-            and correlation > NEAR_DUPLICATE
-            and folded(names[first]) != folded(names[second])
-        ):
+        if len(values) >= 20 and correlation > NEAR_DUPLICATE and folded(names[first]) != folded(names[second]):
             log.warning(
                 "%s and %s correlate at %.3f, so they are nearly one objective",
                 names[first],

@@ -7,9 +7,7 @@ from archfront.spaces.layout import Genes
 
 
 def macs(name: str, context: Context) -> Objective:
-    trust = (
-        "Multiply-accumulates of convolutions and linear layers, for one image. The field calls them FLOPs."
-    )
+    trust = "Multiply-accumulates of convolutions and linear layers, for one image. The field calls them FLOPs."
     return Objective(_count(name, trust), context.space.summed(lambda block: block.macs))
 
 
@@ -24,9 +22,7 @@ def memory(name: str, context: Context) -> Objective:
     def values(genes: Genes) -> Values:
         return BYTES[context.precision] * (weights(genes) + context.space.by_layout(peak_activations, genes))
 
-    trust = (
-        f"Weights plus peak activations at batch 1, in {context.precision}. A runtime needs more for itself."
-    )
+    trust = f"Weights plus peak activations at batch 1, in {context.precision}. A runtime needs more for itself."
     return Objective(_count(name, trust, unit="bytes"), values)
 
 

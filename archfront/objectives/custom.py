@@ -16,6 +16,4 @@ def custom_objective(name: str, context: Context, built_in: Iterable[str]) -> Ob
     space, seed = context.space, context.seed
     trust = "The user's own function, called on the network with random weights."
     about = About(name=name, kind="measured", maximize=name in context.maximized, trust=trust)
-    return Objective(
-        about, lambda genes: np.array([float(function(space.module(row, seed))) for row in genes]), 1
-    )
+    return Objective(about, lambda genes: np.array([float(function(space.module(row, seed))) for row in genes]), 1)

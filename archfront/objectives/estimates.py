@@ -19,9 +19,7 @@ def estimate(name: str, context: Context) -> Objective:
     if reason := _why_not(name, context, predictor):
         raise InputError(f"{name} is an estimate for {predictor.domain}, and {reason}")
     if name == "top1_pred":
-        errors = ", ".join(
-            f"{check.mean_error:.2f} at {check.resolution} px" for check in predictor.checks[-7:]
-        )
+        errors = ", ".join(f"{check.mean_error:.2f} at {check.resolution} px" for check in predictor.checks[-7:])
         trust = (
             "Estimated top-1 with the supernet's inherited weights. Mean error in points, on networks left out "
             f"of the fit: {errors}. Fitted to: {predictor.credit}"
@@ -31,9 +29,7 @@ def estimate(name: str, context: Context) -> Objective:
     def at_width_one(genes: Genes) -> Values:
         return predictor(np.where(np.arange(genes.shape[1]) == WIDTH, 10, genes))
 
-    trust = (
-        "An unvalidated ranking, not this network's accuracy: the estimate for the same layers at width 1.0."
-    )
+    trust = "An unvalidated ranking, not this network's accuracy: the estimate for the same layers at width 1.0."
     return Objective(About(name=name, kind="proxy", maximize=True, trust=trust), at_width_one)
 
 

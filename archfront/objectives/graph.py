@@ -10,10 +10,7 @@ GRAPH_SCORES = (*PROPERTIES, "graph_score")
 RANKING = {
     ("avg_deg", "nb201"): "Kendall τ with trained accuracy is 0.57 to 0.60.",
     ("avg_deg", "darts"): "Kendall τ with CIFAR-10 accuracy is about 0.5, below that of the parameter count.",
-    (
-        "avg_deg",
-        "ofa",
-    ): "It misleads in this space: Kendall τ with ImageNet top-1 is 0.3, and that of MACs is 0.8.",
+    ("avg_deg", "ofa"): "It misleads in this space: Kendall τ with ImageNet top-1 is 0.3, and that of MACs is 0.8.",
 }
 
 
@@ -23,11 +20,7 @@ def graph_objective(name: str, context: Context) -> Objective:
 
     def of_layout(layout: Layout, genes: Genes) -> Values:
         graph = expected_graph(layout, context.threshold)
-        return (
-            graph_score(graph, genes)
-            if name == "graph_score"
-            else PROPERTIES[name](Totals(*graph.totals(genes).T))
-        )
+        return graph_score(graph, genes) if name == "graph_score" else PROPERTIES[name](Totals(*graph.totals(genes).T))
 
     converted = context.space.surrogate(context.surrogate)
     ranking = RANKING.get((name, context.space.name), "`archfront validate` measures how well it ranks.")

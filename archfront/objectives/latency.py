@@ -6,9 +6,7 @@ from archfront.objectives.objective import About, Context, Objective
 
 def latency(name: str, context: Context) -> Objective:
     profile = profile_of(name, context)
-    return Objective(
-        About(name=name, kind="predicted", unit="ms", trust=profile.trust), profile.latency(context.space)
-    )
+    return Objective(About(name=name, kind="predicted", unit="ms", trust=profile.trust), profile.latency(context.space))
 
 
 def profile_of(name: str, context: Context) -> DeviceProfile:

@@ -41,9 +41,7 @@ class About(BaseModel):
     def written(self, values: Values) -> list[float]:
         """As they stand in tables: counts are whole."""
         return (
-            [round(value) if value == value else value for value in values.tolist()]
-            if self.whole
-            else values.tolist()
+            [round(value) if value == value else value for value in values.tolist()] if self.whole else values.tolist()
         )
 
 

@@ -37,8 +37,7 @@ def fit_predictor(genes: Genes, top1: Values, credit: str) -> Predictor:
         width=genes[0, WIDTH] / 10,
         resolutions=(resolutions.min(), resolutions.max()),
         checks=[
-            _check(size, left_out[resolutions == size], top1[resolutions == size])
-            for size in np.unique(resolutions)
+            _check(size, left_out[resolutions == size], top1[resolutions == size]) for size in np.unique(resolutions)
         ],
         coefficients=dict(zip(TERMS, _coefficients(terms, top1, resolutions).round(6).tolist(), strict=True)),
     )

@@ -11,9 +11,7 @@ def proxy(name: str, context: Context) -> Objective:
 
     source = "It needs no images."
     if name != "synflow":
-        source = (
-            f"Computed on images of {context.data.name}." if context.data else "Computed on Gaussian noise."
-        )
+        source = f"Computed on images of {context.data.name}." if context.data else "Computed on Gaussian noise."
         if not context.data:
             log.warning("%s is meant for images and is being given noise; pass --data", name)
     trust = f"A training-free score of the network with random weights, not an accuracy. {source}"

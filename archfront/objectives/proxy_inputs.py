@@ -49,9 +49,7 @@ class Prober:
             count = 64 if size <= 64 else 16
             if self.data:
                 images = (self.data.training or self.data.test).sample(count, self.seed)
-                self.batches[size] = next(
-                    in_order(images, scoring_transform(self.data.preprocessing(size)), count)
-                )
+                self.batches[size] = next(in_order(images, scoring_transform(self.data.preprocessing(size)), count))
             else:
                 generator = torch.Generator().manual_seed(self.seed)
                 noise = torch.randn(count, 3, size, size, generator=generator)

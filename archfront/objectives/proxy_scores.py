@@ -22,9 +22,7 @@ def saliencies(network: nn.Module, images: Tensor, labels: Tensor) -> Scores:
     gradients = _gradients(loss, weights + outputs)
     of_weights, of_outputs = gradients[: len(weights)], gradients[len(weights) :]
     with torch.no_grad():
-        channels = [
-            (a * g).reshape(*a.shape[:2], -1).sum(2) for a, g in zip(outputs, of_outputs, strict=True)
-        ]
+        channels = [(a * g).reshape(*a.shape[:2], -1).sum(2) for a, g in zip(outputs, of_outputs, strict=True)]
         return {
             "grad_norm": sum(float(gradient.norm()) for gradient in of_weights),
             "snip": sum(float((w * g).abs().sum()) for w, g in zip(weights, of_weights, strict=True)),
@@ -52,9 +50,7 @@ def synflow(network: nn.Module, images: Tensor, labels: Tensor) -> Scores:
     weights = _weights(network)
     gradients = _gradients(network(torch.ones_like(images[:1], dtype=torch.double)).sum(), weights)
     return {
-        "synflow": float(
-            np.log1p(sum(float((w.detach() * g).sum()) for w, g in zip(weights, gradients, strict=True)))
-        )
+        "synflow": float(np.log1p(sum(float((w.detach() * g).sum()) for w, g in zip(weights, gradients, strict=True))))
     }
 
 

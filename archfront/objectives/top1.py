@@ -15,13 +15,9 @@ def top1(name: str, context: Context) -> Objective:
     if isinstance(space, Ofa):
         measure = InheritedAccuracy(space, data, context.weights, context.epochs, context.folder)
         if measure.needs_training and context.folder is None:
-            raise InputError(
-                f"{name} needs a trained supernet here: use `archfront search` or `archfront evaluate`"
-            )
+            raise InputError(f"{name} needs a trained supernet here: use `archfront search` or `archfront evaluate`")
         about = _about(name, f"{held_out}, with weights inherited from {measure.origin}.")
-        return Objective(
-            about, measure, TOGETHER, (0, 100), measure.adapt if measure.needs_training else None
-        )
+        return Objective(about, measure, TOGETHER, (0, 100), measure.adapt if measure.needs_training else None)
     about = _about(name, f"{held_out}, after a short training from scratch.")
     return Objective(about, trained_accuracy(space, data, context.epochs), 1, (0, 100))
 

@@ -21,7 +21,5 @@ def _environment() -> Environment:
     )
     environment.filters["readable"] = readable
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
-    environment.globals["inline"] = lambda package, name: (
-        files(package).joinpath(name).read_text(encoding="utf-8")
-    )
+    environment.globals["inline"] = lambda package, name: files(package).joinpath(name).read_text(encoding="utf-8")
     return environment

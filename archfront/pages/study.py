@@ -54,15 +54,11 @@ def labelled(names: Sequence[str]) -> dict[str, Any]:
     return {"tickvals": list(range(len(names))), "ticktext": list(names)}
 
 
-def banded_line(
-    name: str, index: int, x: ArrayLike, middle: ArrayLike, low: ArrayLike, high: ArrayLike
-) -> list[Trace]:
+def banded_line(name: str, index: int, x: ArrayLike, middle: ArrayLike, low: ArrayLike, high: ArrayLike) -> list[Trace]:
     xs, shared = numbers(x), {"legendgroup": str(index), "name": name}
     band = {"x": xs + xs[::-1], "y": numbers(low) + numbers(high)[::-1], "fill": "toself", "mode": "none"}
     return [
-        shared
-        | band
-        | {"fillcolor": colour(index), "opacity": 0.15, "showlegend": False, "hoverinfo": "skip"},
+        shared | band | {"fillcolor": colour(index), "opacity": 0.15, "showlegend": False, "hoverinfo": "skip"},
         shared
         | {
             "x": xs,

@@ -41,9 +41,7 @@ class Start:
 
     def recipe(self, epochs: int | None, adapted: bool = False) -> Recipe:
         """Weights that were made for these classes need no training, unless epochs are asked for."""
-        recipe = default_recipe(
-            self.has_learned, 0 if self.knows_classes and not (epochs or adapted) else epochs
-        )
+        recipe = default_recipe(self.has_learned, 0 if self.knows_classes and not (epochs or adapted) else epochs)
         self.check(recipe)
         return recipe
 
@@ -60,9 +58,7 @@ def find_start(
     """`adapted` is the file of a supernet that a search trained on this data."""
     if not isinstance(space, Ofa):
         if weights not in (None, NO_WEIGHTS):
-            raise InputError(
-                f"--weights takes OFA's supernet, and networks of {space.name} are trained from scratch"
-            )
+            raise InputError(f"--weights takes OFA's supernet, and networks of {space.name} are trained from scratch")
         return Start(None, "random weights", has_learned=False, knows_classes=False)
     supernet = load_supernet(NO_WEIGHTS if adapted else weights, set(widths), data)
     if adapted:
@@ -80,9 +76,7 @@ def check_start(space: Space, data: Data, weights: str | None, epochs: int | Non
 
 
 def start_in_run(run: Run, space: Space, genes: Genes, data: Data, weights: str | None) -> Start:
-    files = sorted(
-        supernet_file(run.folder, 0).parent.glob("supernet-*"), key=lambda path: (len(path.name), path.name)
-    )
+    files = sorted(supernet_file(run.folder, 0).parent.glob("supernet-*"), key=lambda path: (len(path.name), path.name))
     if files and weights == run.settings.weights and data.name == run.settings.data:
         return find_start(space, getattr(space, "widths", ()), data, weights, adapted=files[-1])
     return find_start(space, widths_of(space, genes), data, weights)
@@ -115,19 +109,13 @@ class Finishing:
     def description(self) -> str:
         if not self.recipe.epochs:
             return f"inherited from {self.origin}, with batch norm recalibrated"
-        return f"trained for {self.recipe.epochs} epoch{'s' * (self.recipe.epochs > 1)} on {Path(self.data.name).name}, from {self.origin}"
+        epochs = f"{self.recipe.epochs} epoch{'s' * (self.recipe.epochs > 1)}"
+        return f"trained for {epochs} on {Path(self.data.name).name}, from {self.origin}"
 
     def checkpoint(self, genes: Genes) -> Path | None:
         """Named for all that decides the training, so that no other training resumes from it."""
         identity = repr(
-            (
-                genes.tolist(),
-                self.recipe,
-                self.origin,
-                self.data.name,
-                self.data.classes,
-                len(self.data.train),
-            )
+            (genes.tolist(), self.recipe, self.origin, self.data.name, self.data.classes, len(self.data.train))
         )
         return self.checkpoints and self.checkpoints / f"{digest(identity)}.pt"
 
@@ -135,9 +123,7 @@ class Finishing:
         network, genes = job
         label = f"Network {digest(self.space.spell(genes.tolist()))[:8]}"
         size, seed = self.space.input_size(genes), self.data.seed
-        training = Training(
-            self.data, self.data.train, size, self.recipe, seed, self.checkpoint(genes), label
-        )
+        training = Training(self.data, self.data.train, size, self.recipe, seed, self.checkpoint(genes), label)
         training.run(for_training(network, self.space.layout(genes), seed))
         return network
 
@@ -171,9 +157,7 @@ def measure_in_run(
     space = replace(space, classes=len(data.classes))
     genes = np.array([space.parse(arch) for arch in archs])
     start = start_in_run(run, space, genes, data, weights)
-    recipe = start.recipe(
-        0 if start.knows_classes and data.is_imagenet else epochs, adapted=not data.is_imagenet
-    )
+    recipe = start.recipe(0 if start.knows_classes and data.is_imagenet else epochs, adapted=not data.is_imagenet)
     finishing = Finishing(space, data, recipe, start.origin, run.folder / "checkpoints")
     networks = [start.network(space, row, data.seed) for row in genes]
     store_trained(run, finishing, genes, *finishing(networks, genes, executor))

@@ -28,9 +28,7 @@ def weights_origin(run: Run, arch: str) -> str:
 def latency_status(run: Run, arch: str, name: str) -> str:
     device = run.plan.profiles[name].device
     return (
-        f"measured on {device}"
-        if name in run.results.timed.get(arch, {})
-        else f"predicted, not verified on {device}"
+        f"measured on {device}" if name in run.results.timed.get(arch, {}) else f"predicted, not verified on {device}"
     )
 
 
@@ -44,15 +42,11 @@ def network_figures(run: Run, arch: str) -> dict[str, Figure]:
         figures[about.name] = Figure(value, about.unit, about.kind, about.trust)
         if about.name in run.latencies:
             timed = run.results.timed.get(arch, {}).get(about.name)
-            figures[f"{about.name}_measured"] = Figure(
-                timed, "ms", "measured", latency_status(run, arch, about.name)
-            )
+            figures[f"{about.name}_measured"] = Figure(timed, "ms", "measured", latency_status(run, arch, about.name))
     if run.results.trained:
         if "top1" in figures:
             figures["top1_search"] = figures["top1"]
-        source = (
-            f"{trained.images} test images of {trained.data}" if trained else "It has no trained weights."
-        )
+        source = f"{trained.images} test images of {trained.data}" if trained else "It has no trained weights."
         for name in ("top1", "top5"):
             figures[name] = Figure(getattr(trained, name, None), "%", "measured", source)
     if built:
@@ -63,9 +57,7 @@ def network_figures(run: Run, arch: str) -> dict[str, Figure]:
         source = f"Counted on the torch module, with {built.classes} classes."
         figures["macs_counted"] = Figure(built.macs, "", "exact", source)
         figures["params_counted"] = Figure(built.params, "", "exact", source)
-        source = (
-            "What loading and running the file once adds to a process's peak, on the machine that built it."
-        )
+        source = "What loading and running the file once adds to a process's peak, on the machine that built it."
         figures["resident_bytes"] = Figure(built.resident_bytes, "bytes", "measured", source)
     return figures
 
@@ -80,8 +72,7 @@ def card(run: Run, arch: str) -> dict[str, Any]:
         "weights": weights_origin(run, arch),
         "input": {"name": "images", "type": "float32", "shape": [1, 3, built.input_size, built.input_size]},
         "output": {"name": "logits", "shape": [1, built.classes]},
-        "preprocessing": trained
-        and {"steps": trained.preprocessing.__doc__, **trained.preprocessing.model_dump()},
+        "preprocessing": trained and {"steps": trained.preprocessing.__doc__, **trained.preprocessing.model_dump()},
         "classes": trained and trained.classes,
         "figures": {name: figure._asdict() for name, figure in network_figures(run, arch).items()},
         "versions": run.plan.versions,

@@ -20,9 +20,7 @@ def named_network(workshop: Workshop, winner: int | None, arch: str | None) -> s
         if winner is not None:
             raise InputError("give --winner or --arch, not both")
         is_file = len(arch) < 250 and Path(arch).exists()
-        return space.spell(
-            read_architectures(Path(arch)).genes(space)[0].tolist() if is_file else space.parse(arch)
-        )
+        return space.spell(read_architectures(Path(arch)).genes(space)[0].tolist() if is_file else space.parse(arch))
     if not winners:
         raise InputError("the run has no winners; name a network with --arch")
     if not 1 <= (number := 1 if winner is None else winner) <= len(winners):
@@ -43,9 +41,7 @@ def best_within(workshop: Workshop, budget: ProblemSettings, trained_only: bool)
                 limits[side][name] = tighter(limit, limits[side].get(name, limit))
     settings = run.settings.changed(**limits)
     goal = goal_of(run.plan.columns, settings)
-    trained = np.array(
-        [run.row_of[arch] for arch in run.results.trained if arch in run.row_of], dtype=np.intp
-    )
+    trained = np.array([run.row_of[arch] for arch in run.results.trained if arch in run.row_of], dtype=np.intp)
     rows = trained if trained_only and len(trained) else np.arange(len(run.trials.archs))
     if chosen := workshop.choose(rows, 1, goal):
         return chosen[0]

@@ -45,27 +45,20 @@ def spelled_out(names: Iterable[str], profiles: Profiles) -> list[str]:
 
 def within_profiles(settings: AnySettings, profiles: Iterable[DeviceProfile | None]) -> AnySettings:
     """Narrow an OFA search to what every profile covers."""
-    limiting = [
-        each for each in profiles if each and each.space == Ofa.name and (each.resolutions or each.widths)
-    ]
+    limiting = [each for each in profiles if each and each.space == Ofa.name and (each.resolutions or each.widths)]
     if not limiting:
         return settings
     known = [profile.resolutions for profile in limiting if profile.resolutions]
-    timed = [
-        profile.resolutions for profile in limiting if profile.resolutions and profile.method != "networks"
-    ]
+    timed = [profile.resolutions for profile in limiting if profile.resolutions and profile.method != "networks"]
     usual = [size for size in Ofa.resolutions if all(profile.covers(size) for profile in limiting)]
     wanted = settings.resolution or (timed[0] if timed else usual or known[0])
     resolutions = tuple(size for size in wanted if all(profile.covers(size) for profile in limiting))
     widths = tuple(
         width
-        for width in settings.width
-        or next((profile.widths for profile in limiting if profile.widths), Ofa.widths)
+        for width in settings.width or next((profile.widths for profile in limiting if profile.widths), Ofa.widths)
         if all(width in (profile.widths or [width]) for profile in limiting)
     )
-    coverage = "; ".join(
-        dict.fromkeys(f"the profile of {each.device} is for {each.coverage}" for each in limiting)
-    )
+    coverage = "; ".join(dict.fromkeys(f"the profile of {each.device} is for {each.coverage}" for each in limiting))
     if not resolutions or not widths:
         raise InputError(f"{coverage}, which leaves no {'width' if resolutions else 'resolution'} to search")
     if (resolutions, widths) != (settings.resolution or Ofa.resolutions, settings.width or Ofa.widths):

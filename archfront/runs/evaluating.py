@@ -29,9 +29,7 @@ def evaluate_timm(target: str, settings: ProblemSettings) -> Table:
     from archfront.training.timm_models import score_timm
 
     _refuse(
-        settings,
-        ("weights", "epochs", "space", "resolution", "stem"),
-        "a timm model is scored as it was published",
+        settings, ("weights", "epochs", "space", "resolution", "stem"), "a timm model is scored as it was published"
     )
     score = score_timm(target.removeprefix("timm:"), _data(settings.data, settings.seed))
     return {"arch": [target], "top1": [score.top1], "top5": [score.top5], "weights": ["published by timm"]}
@@ -82,16 +80,11 @@ def train_in_run(
         genes, trained = np.array([space.parse(arch)]), run.results.trained.get(arch)
         if trained and settings.weights is None:
             accuracy.require_same_classes(trained, data)
-            start, module = (
-                accuracy.Start(None, f"weights {trained.origin}", True, True),
-                workshop.network(arch),
-            )
+            start, module = (accuracy.Start(None, f"weights {trained.origin}", True, True), workshop.network(arch))
         else:
             start = accuracy.start_in_run(run, space, genes, data, settings.weights)
             module = start.network(space, genes[0], data.seed)
-        chosen = load_recipe(
-            recipe or default_recipe_name(start.has_learned), epochs=settings.epochs, **changes
-        )
+        chosen = load_recipe(recipe or default_recipe_name(start.has_learned), epochs=settings.epochs, **changes)
         if not chosen.epochs:
             raise InputError(
                 "--epochs is 0, so there is nothing to train; `archfront evaluate` scores a network as it is"

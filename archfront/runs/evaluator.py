@@ -36,29 +36,18 @@ class Evaluator:
         errors = [""] * len(genes)
         for row, column in np.argwhere(~np.isfinite(values))[::-1]:
             objective = objectives[column]
-            known = (
-                self.outcomes.get((part.name, genes[row].tobytes()))
-                for part in objective.parts or [objective]
-            )
-            reason = next(
-                (outcome[1] for outcome in known if outcome and outcome[1]), f"gave {values[row, column]}"
-            )
+            known = (self.outcomes.get((part.name, genes[row].tobytes())) for part in objective.parts or [objective])
+            reason = next((outcome[1] for outcome in known if outcome and outcome[1]), f"gave {values[row, column]}")
             errors[row], values[row, column] = f"{objective.name} {reason}", np.nan
         return Evaluation(values, errors)
 
     def values(self, objective: Objective, genes: Genes) -> Values:
         if objective.parts:
-            return objective.values(
-                np.column_stack([self._ranks(objective, part, genes) for part in objective.parts])
-            )
+            return objective.values(np.column_stack([self._ranks(objective, part, genes) for part in objective.parts]))
         if not objective.job_size:
             return objective.values(genes)
         keys = [(objective.name, row.tobytes()) for row in genes]
-        wanted = {
-            key: row
-            for key, row in zip(keys, genes, strict=True)
-            if objective.adapt or key not in self.outcomes
-        }
+        wanted = {key: row for key, row in zip(keys, genes, strict=True) if objective.adapt or key not in self.outcomes}
         rows, size = list(wanted.values()), objective.job_size
         jobs = [np.array(rows[start : start + size]) for start in range(0, len(rows), size)]
         outcomes: list[Outcome] = []
@@ -72,9 +61,7 @@ class Evaluator:
     def _ranks(self, whole: Objective, part: Objective, genes: Genes) -> Values:
         """From 1 for the worst of the reference. Ties share the mean of their ranks."""
         if (whole.name, part.name) not in self.ranked:
-            self.ranked[whole.name, part.name] = np.sort(
-                -part.about.sign * self.values(part, self.reference(whole))
-            )
+            self.ranked[whole.name, part.name] = np.sort(-part.about.sign * self.values(part, self.reference(whole)))
         among, own = self.ranked[whole.name, part.name], -part.about.sign * self.values(part, genes)
         ranks = (np.searchsorted(among, own, "left") + np.searchsorted(among, own, "right") + 1) / 2
         return np.where(np.isfinite(own), ranks, np.nan)
@@ -87,6 +74,4 @@ def _attempt(values: Callable[[Genes], Values], genes: Genes) -> list[Outcome]:
         # A broken image, say, is no fault of the network's, and would fail every trial.
         raise
     except (Exception, SystemExit) as error:
-        return [(np.nan, " ".join(f"raised {type(error).__name__}: {error}".split())[:MAX_REASON])] * len(
-            genes
-        )
+        return [(np.nan, " ".join(f"raised {type(error).__name__}: {error}".split())[:MAX_REASON])] * len(genes)

@@ -27,12 +27,7 @@ def evolve(run: Run, prepared: Prepared, began: float) -> None:
     settings, screen = problem.settings, make_screen(problem, evaluator)
     assert settings.budget and settings.population
     search = Search(
-        problem.variation,
-        settings.make_selector(settings.seed),
-        settings.population,
-        settings.seed,
-        starts,
-        screen,
+        problem.variation, settings.make_selector(settings.seed), settings.population, settings.seed, starts, screen
     )
     history = _history(run, prepared)
     batches, seconds_before = list(history), run.results.seconds
@@ -87,9 +82,7 @@ def _history(run: Run, prepared: Prepared) -> list[Batch]:
     return [stored.take(rows).latest() for rows in np.split(np.arange(len(trials.archs)), ends)]
 
 
-def _iteration(
-    run: Run, screen: PredictorScreen, batches: list[Batch], fresh: int, generation: int
-) -> Iteration:
+def _iteration(run: Run, screen: PredictorScreen, batches: list[Batch], fresh: int, generation: int) -> Iteration:
     from scipy.stats import spearmanr
 
     known, new = joined(batches).latest(), batches[-1].take(np.arange(-fresh, 0))
@@ -99,20 +92,8 @@ def _iteration(
         spearman[run.names[column]] = None
         if screen.predictors and len(new.genes) > 2:
             pair = screen.expected(new.genes).values[:, column], new.values[:, column]
-            spearman[run.names[column]] = (
-                float(spearmanr(*pair).statistic) if all(map(np.ptp, pair)) else None
-            )
+            spearman[run.names[column]] = float(spearmanr(*pair).statistic) if all(map(np.ptp, pair)) else None
     volume = hypervolume(on_scale(known.values[known.violation == 0], run.goal, run.plan.scale)).value
-    correlations = "".join(
-        f", Spearman of {name} {rho:.2f}" for name, rho in spearman.items() if rho is not None
-    )
-    log.info(
-        "Iteration %d: %d evaluated, hypervolume %.4f%s",
-        generation + 1,
-        len(known.genes),
-        volume,
-        correlations,
-    )
-    return Iteration(
-        iteration=generation + 1, evaluations=len(known.genes), hypervolume=volume, spearman=spearman
-    )
+    correlations = "".join(f", Spearman of {name} {rho:.2f}" for name, rho in spearman.items() if rho is not None)
+    log.info("Iteration %d: %d evaluated, hypervolume %.4f%s", generation + 1, len(known.genes), volume, correlations)
+    return Iteration(iteration=generation + 1, evaluations=len(known.genes), hypervolume=volume, spearman=spearman)

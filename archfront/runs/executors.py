@@ -24,13 +24,9 @@ def open_executor(workers: int | None, address: str | None) -> Iterator[Executor
         yield map
         return
     if workers and address:
-        raise InputError(
-            "--workers starts a Ray of its own and --ray-address joins one: give only one of them"
-        )
+        raise InputError("--workers starts a Ray of its own and --ray-address joins one: give only one of them")
     if not find_spec("ray"):
-        raise InputError(
-            "--workers and --ray-address need Ray: install archfront with its extra, archfront[ray]"
-        )
+        raise InputError("--workers and --ray-address need Ray: install archfront with its extra, archfront[ray]")
     executor = _Ray(workers, address)
     try:
         yield executor
@@ -66,9 +62,7 @@ class _Ray:
         import ray
 
         if not ray.is_initialized():
-            own: dict[str, Any] = (
-                {"num_cpus": self.workers, "include_dashboard": False} if self.workers else {}
-            )
+            own: dict[str, Any] = {"num_cpus": self.workers, "include_dashboard": False} if self.workers else {}
             try:
                 # Even with the dashboard and usage statistics off, that server asks clouds' metadata addresses.
                 with patch("ray._private.node.Node.start_api_server"):

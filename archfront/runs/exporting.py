@@ -27,11 +27,7 @@ Exported = tuple[Files, float]
 
 
 def export_network(
-    workshop: Workshop,
-    arch: str,
-    folder: Path,
-    formats: Sequence[str] | None,
-    int8: tuple[Data, float] | None,
+    workshop: Workshop, arch: str, folder: Path, formats: Sequence[str] | None, int8: tuple[Data, float] | None
 ) -> list[Path]:
     """`int8` has the data to calibrate on, and the points of top-1 that may be lost. All files or none."""
     known = [name for name in FORMATS if name != "ofa" or isinstance(workshop.space, Ofa)]
@@ -56,9 +52,7 @@ def export_network(
 
 def _onnx(workshop: Workshop, arch: str, network: Network) -> Exported:
     model, difference = checked_onnx(network, network.input_shape.height)
-    return {
-        "model.onnx": with_metadata(model, arch=arch, weights=weights_origin(workshop.run, arch))
-    }, difference
+    return {"model.onnx": with_metadata(model, arch=arch, weights=weights_origin(workshop.run, arch))}, difference
 
 
 def _safetensors(workshop: Workshop, arch: str, network: Network) -> Exported:
@@ -84,9 +78,7 @@ def _ofa(workshop: Workshop, arch: str, network: Network) -> Exported:
     from archfront.training.supernet import Supernet, copy_weights
 
     genes = np.array(workshop.space.parse(arch))
-    config = json.dumps(
-        Supernet([subnet(genes).w], workshop.space_for(arch).classes).extract(genes).config, indent=1
-    )
+    config = json.dumps(Supernet([subnet(genes).w], workshop.space_for(arch).classes).extract(genes).config, indent=1)
     loaded = get_net_by_name(json.loads(config)["name"]).build_from_config(json.loads(config)).eval()
     copy_weights(network, loaded)
     torch.save({"state_dict": loaded.state_dict()}, weights := io.BytesIO())
@@ -101,9 +93,7 @@ def _difference(what: str, loaded: Callable[[torch.Tensor], torch.Tensor], netwo
     return check_logits(what, loaded(images).numpy(), network, images)
 
 
-def _int8(
-    workshop: Workshop, arch: str, network: Network, data: Data, max_loss: float
-) -> tuple[bytes, dict[str, Any]]:
+def _int8(workshop: Workshop, arch: str, network: Network, data: Data, max_loss: float) -> tuple[bytes, dict[str, Any]]:
     from archfront.devices.quantising import OnnxModule, quantise
     from archfront.runs.accuracy import require_same_classes
     from archfront.training.loading import scoring_transform
@@ -112,13 +102,8 @@ def _int8(
     if not (trained := workshop.run.results.trained.get(arch)):
         raise InputError("--int8 needs trained weights, or its loss of accuracy could not be measured")
     require_same_classes(trained, data)
-    transform, sample = (
-        scoring_transform(trained.preprocessing),
-        data.train.sample(CALIBRATION_IMAGES, data.seed),
-    )
-    model = quantise(
-        workshop.onnx(arch, network), (transform(sample.open(row)).numpy() for row in range(len(sample)))
-    )
+    transform, sample = (scoring_transform(trained.preprocessing), data.train.sample(CALIBRATION_IMAGES, data.seed))
+    model = quantise(workshop.onnx(arch, network), (transform(sample.open(row)).numpy() for row in range(len(sample))))
     before, after = accuracies([network, OnnxModule(model)], data.test, transform)
     if before.top1 - after.top1 > max_loss:
         raise InputError(

@@ -25,9 +25,7 @@ def feasible_points(problem: Problem, evaluator: Evaluator, names: Sequence[str]
         return problem.extremes[:0]
     names = [objective.name for objective in limited]
     goal = Goal(
-        [1],
-        [settings.min.get(name, -np.inf) for name in names],
-        [settings.max.get(name, np.inf) for name in names],
+        [1], [settings.min.get(name, -np.inf) for name in names], [settings.max.get(name, np.inf) for name in names]
     )
 
     def evaluate(genes: Genes, _generation: int) -> Batch:

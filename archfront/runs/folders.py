@@ -26,6 +26,4 @@ def refuse_overwriting(folder: Path | None, names: Iterable[str]) -> None:
         raise InputError(f"--out {folder} is a file, not a folder")
     for name in names:
         if folder and (folder / name).exists():
-            raise InputError(
-                f"{folder} already holds {name}, which would be overwritten; choose another --out"
-            )
+            raise InputError(f"{folder} already holds {name}, which would be overwritten; choose another --out")

@@ -36,14 +36,10 @@ def require_front(run: Run) -> None:
     trials = run.trials
     if all(trials.errors):
         reason, count = Counter(trials.errors).most_common(1)[0]
-        raise InputError(
-            f"all {len(trials.errors)} trials failed, so the search stopped. In {count}, {reason}"
-        )
+        raise InputError(f"all {len(trials.errors)} trials failed, so the search stopped. In {count}, {reason}")
     if not len(run.feasible) or (run.settings.winners and not run.results.winners):
         values = run.best_known()
         violation = run.goal.violation(values)
         timed = [run.row_of[arch] for arch in run.results.timed if arch in run.row_of]
         row = timed[int(np.argmin(violation[timed]))] if timed else int(violation.argmin())
-        raise InputError(
-            nearest_miss(run.settings, trials.archs[row], dict(zip(run.names, values[row], strict=True)))
-        )
+        raise InputError(nearest_miss(run.settings, trials.archs[row], dict(zip(run.names, values[row], strict=True))))

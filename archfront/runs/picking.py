@@ -15,13 +15,7 @@ def judge_of(run: Run) -> int:
     searched = run.names[: len(run.goal.signs)]
     qualities = [name for name in searched if not is_cost(run, name)]
     maximized = [about.name for about in run.plan.columns if about.maximize and about.name in searched]
-    preferred = [
-        run.settings.by,
-        *(name for name in JUDGES if name in searched),
-        *maximized,
-        *qualities,
-        *searched,
-    ]
+    preferred = [run.settings.by, *(name for name in JUDGES if name in searched), *maximized, *qualities, *searched]
     return run.names.index(next(name for name in preferred if name))
 
 

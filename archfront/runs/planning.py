@@ -37,12 +37,12 @@ def plan_run(run: Run, functions: Mapping[str, Any], executor: Executor) -> Prep
     """Store the run's plan, unless it has one."""
     plan = run.stored_plan
     with collected_notices() as notices:
-        problem = search_problem(run.settings, functions, run.folder, plan and plan.profiles)
+        problem = search_problem(run.settings, functions, run.folder, plan.profiles if plan else None)
         evaluator = Evaluator(executor, partial(reference_sample, problem))
         if problem.settings.by and problem.settings.by not in problem.names:
             raise InputError(f"--by: {unknown_name('objective', problem.settings.by, problem.names)}")
         untimed = [name for name in problem.names if not any(map(problem.is_latency, name.split("+")))]
-        is_expensive = any([problem.objective(name).job_size for name in untimed])  # noqa: C419, all must be made
+        is_expensive = any(objective.job_size for objective in list(map(problem.objective, untimed)))
         problem.settings = settings = _sized(problem.settings, is_expensive)
         feasible_points(problem, evaluator, untimed, 1)
         if (data := problem.context.data) and settings.winners and not plan:
@@ -50,13 +50,9 @@ def plan_run(run: Run, functions: Mapping[str, Any], executor: Executor) -> Prep
 
             check_start(problem.space, data, settings.weights, settings.epochs)
 
-        profiles = {
-            name: profile_of(name, problem.context) for name in filter(problem.is_latency, problem.parts)
-        }
+        profiles = {name: profile_of(name, problem.context) for name in filter(problem.is_latency, problem.parts)}
         problem.context = replace(problem.context, profiles=profiles)
-        feasible = feasible_points(
-            problem, evaluator, problem.names, (settings.population or 1) if is_expensive else 1
-        )
+        feasible = feasible_points(problem, evaluator, problem.names, (settings.population or 1) if is_expensive else 1)
         starts = feasible if is_expensive and len(feasible) else np.concatenate([problem.extremes, feasible])
         if not plan:
             plan = Plan(
@@ -84,13 +80,9 @@ def _sized(settings: Settings, is_expensive: bool) -> Settings:
     if not budget:
         budget = population * EXPENSIVE_ITERATIONS if is_expensive else BUDGET
         if is_expensive:
-            notice(
-                f"an objective is expensive, so --budget defaults to {budget}, in generations of {population}"
-            )
+            notice(f"an objective is expensive, so --budget defaults to {budget}, in generations of {population}")
     if budget > MAX_BUDGET:
         raise InputError(f"the budget is {budget}, and the limit is {MAX_BUDGET}")
     if settings.screen in ("gp", "ridge", "rbf") and not is_expensive:
-        raise InputError(
-            f"--screen {settings.screen} predicts expensive objectives, and this search has none"
-        )
+        raise InputError(f"--screen {settings.screen} predicts expensive objectives, and this search has none")
     return settings.changed(population=population, budget=budget, iterations=None)

@@ -51,9 +51,7 @@ def search_problem(
                 "avg_deg alone misleads on OFA: it picks worse networks than chance does. "
                 "Add top1_pred or graph_score to --objectives"
             )
-    return Problem(
-        settings, replace(problem.context, space=_space_for(settings, context.data)), problem.columns
-    )
+    return Problem(settings, replace(problem.context, space=_space_for(settings, context.data)), problem.columns)
 
 
 def scoring_problem(
@@ -64,9 +62,7 @@ def scoring_problem(
         settings.changed(space=settings.space or file.space_name), None, functions=functions or {}
     )
     if isinstance(context.space, Ofa) and (settings.width or (settings.resolution and not context.data)):
-        raise InputError(
-            "an OFA architecture has a resolution and a width of its own, so neither can be set here"
-        )
+        raise InputError("an OFA architecture has a resolution and a width of its own, so neither can be set here")
     genes = file.genes(context.space)
     return _problem(settings, replace(context, architectures=genes), _tables(settings)), genes
 
@@ -77,9 +73,7 @@ def chosen_space(settings: ProblemSettings) -> Space:
 
 def table_columns(settings: ProblemSettings) -> Columns:
     """Enough to tell which names are columns."""
-    return Columns(
-        [Source(*pair, Ofa()) for pair in zip(settings.table, _tables(settings), strict=True)], (), {}
-    )
+    return Columns([Source(*pair, Ofa()) for pair in zip(settings.table, _tables(settings), strict=True)], (), {})
 
 
 def space_of(settings: ProblemSettings, classes: int | None, small_images: bool = False) -> Space:
@@ -96,9 +90,7 @@ def space_of(settings: ProblemSettings, classes: int | None, small_images: bool 
 def _space_for(settings: ProblemSettings, data: "Data | None") -> Space:
     if data and settings.classes not in (None, len(data.classes)):
         raise InputError(f"--classes is {settings.classes}, but {data.name} has {len(data.classes)}")
-    return (
-        space_of(settings, len(data.classes), data.is_small) if data else space_of(settings, settings.classes)
-    )
+    return space_of(settings, len(data.classes), data.is_small) if data else space_of(settings, settings.classes)
 
 
 def _tables(settings: ProblemSettings) -> list[ArchitectureTable]:
@@ -113,11 +105,7 @@ def _context(settings: AnySettings, profiles: Profiles | None, **extras: Any) ->
         from archfront.training.sources import load_data
 
         data = load_data(settings.data, settings.seed)
-        if (
-            data.is_small
-            and not settings.resolution
-            and (issubclass(kind, Ofa) or hasattr(kind, "resolution"))
-        ):
+        if data.is_small and not settings.resolution and (issubclass(kind, Ofa) or hasattr(kind, "resolution")):
             settings = settings.changed(resolution=(max(SMALLEST_INPUT, data.image_size),))
     elif settings.weights or settings.epochs is not None:
         raise InputError("--weights and --epochs are for measuring accuracy, which needs --data")
@@ -138,12 +126,8 @@ def _context(settings: AnySettings, profiles: Profiles | None, **extras: Any) ->
     )
 
 
-def _problem(
-    settings: AnySettings, context: Context, tables: list[ArchitectureTable]
-) -> Problem[AnySettings]:
-    sources = [
-        Source(label, table, context.space) for label, table in zip(settings.table, tables, strict=True)
-    ]
+def _problem(settings: AnySettings, context: Context, tables: list[ArchitectureTable]) -> Problem[AnySettings]:
+    sources = [Source(label, table, context.space) for label, table in zip(settings.table, tables, strict=True)]
     columns = Columns(sources, settings.maximize, settings.missing)
     names = spelled_out(settings.objectives or default_objectives(context), context.profiles)
     for name in {name for name in names if names.count(name) > 1}:
@@ -160,15 +144,11 @@ def _problem(
         settings.changed(objectives=tuple(names), precision=context.precision, **limits), context, columns
     )
     if len(problem.names) > MAX_OBJECTIVES:
-        raise InputError(
-            f"there are {len(problem.names)} objectives and constraints; the limit is {MAX_OBJECTIVES}"
-        )
+        raise InputError(f"there are {len(problem.names)} objectives and constraints; the limit is {MAX_OBJECTIVES}")
     for name in settings.maximize:
         is_own = name in problem.parts and name not in BUILT_IN and name not in context.profiles
         if not (columns.find(name) or is_own or name in QUALITIES):
-            raise InputError(
-                f"--maximize: {unknown_name('column', name, columns.names or ['those of a --table'])}"
-            )
+            raise InputError(f"--maximize: {unknown_name('column', name, columns.names or ['those of a --table'])}")
     for name in settings.range.keys() - set(problem.names):
         raise InputError(f"--range: {unknown_name('objective', name, problem.names)}")
     if context.profiles and not context.profiles.keys() & problem.parts:
@@ -180,7 +160,5 @@ def _with_default_maxima(settings: AnySettings, space: Space) -> AnySettings:
     given = {"macs" if name == "flops" else name for name in settings.max}
     defaults = {name: limit for name, limit in space.default_maxima.items() if name not in given}
     for name, limit in defaults.items():
-        notice(
-            f"the {space.name} space defaults to --max {name}={readable(limit)}; --max {name}=inf lifts it"
-        )
+        notice(f"the {space.name} space defaults to --max {name}={readable(limit)}; --max {name}=inf lifts it")
     return settings.changed(max=settings.max | defaults)

@@ -39,9 +39,7 @@ class Problem(Generic[AnySettings]):
     def parts(self) -> list[str]:
         """The names, with each rank sum taken apart."""
         return [
-            part.strip()
-            for name in self.names
-            for part in ([name] if self.columns.find(name) else name.split("+"))
+            part.strip() for name in self.names for part in ([name] if self.columns.find(name) else name.split("+"))
         ]
 
     def objective(self, name: str) -> Objective:
@@ -69,9 +67,7 @@ class Problem(Generic[AnySettings]):
         if listed := [name for name in self.parts if self.columns.find(name)]:
             return Listed(self.columns.complete_rows(listed), free)
         if self.settings.table:
-            log.warning(
-                "no objective is a column of a --table; the columns are %s", ", ".join(self.columns.names)
-            )
+            log.warning("no objective is a column of a --table; the columns are %s", ", ".join(self.columns.names))
         return free
 
     @cached_property

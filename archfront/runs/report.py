@@ -31,11 +31,7 @@ def report_html(run: Run, facts: dict[str, Any]) -> str:
         title=f"A search of {run.settings.space}",
         facts=facts,
         columns=run.plan.columns,
-        limits=[
-            f"{name} {sign} {readable(limit)}"
-            for sign, side in limits.items()
-            for name, limit in side.items()
-        ],
+        limits=[f"{name} {sign} {readable(limit)}" for sign, side in limits.items() for name, limit in side.items()],
         winners=winners,
         winner_columns=shown_figures([winner["figures"] for winner in winners]),
         settings=run.settings.toml(),
@@ -49,8 +45,7 @@ def shown_figures(networks: list[dict[str, Figure]]) -> dict[str, Figure]:
     shown = {name: figure for known in reversed(networks) for name, figure in known.items()}
     for name in ("macs", "params"):
         if all(
-            name in known and known[name].value == known.get(f"{name}_counted", known[name]).value
-            for known in networks
+            name in known and known[name].value == known.get(f"{name}_counted", known[name]).value for known in networks
         ):
             shown.pop(f"{name}_counted", None)
     return shown
@@ -66,9 +61,7 @@ def _page(run: Run) -> dict[str, Any]:
     return {
         "columns": [about.model_dump() | _remeasurement(about) for about in run.plan.columns],
         "points": [_point(run, row) for row in rows],
-        "baselines": [
-            {"name": model.name, "values": _baseline_values(run, model)} for model in run.results.baselines
-        ],
+        "baselines": [{"name": model.name, "values": _baseline_values(run, model)} for model in run.results.baselines],
         "curve": hypervolume_curve(run),
         "x": across,
         "y": judge,
@@ -88,17 +81,12 @@ def _remeasurement(about: About) -> dict[str, str]:
 
 def _point(run: Run, row: int) -> dict[str, Any]:
     arch, results = run.trials.archs[row], run.results
-    point: dict[str, Any] = {
-        "arch": arch,
-        "values": [float(f"{value:.9g}") for value in run.trials.values[row]],
-    }
+    point: dict[str, Any] = {"arch": arch, "values": [float(f"{value:.9g}") for value in run.trials.values[row]]}
     if arch in results.built:
         trained, timed = results.trained.get(arch), results.timed.get(arch, {})
         # Accuracy on the user's own classes says nothing of an estimate for ImageNet's.
         top1 = trained.top1 if trained and len(trained.classes) == run.plan.classes else None
-        point["measured"] = [
-            top1 if _is_accuracy(about) else timed.get(about.name) for about in run.plan.columns
-        ]
+        point["measured"] = [top1 if _is_accuracy(about) else timed.get(about.name) for about in run.plan.columns]
     if arch in results.winners:
         point["winner"] = results.winners.index(arch) + 1
     return point | ({"trained": True} if arch in results.trained else {})
@@ -106,6 +94,4 @@ def _point(run: Run, row: int) -> dict[str, Any]:
 
 def _baseline_values(run: Run, model: Baseline) -> list[float | None]:
     known = {"macs": model.macs, "flops": model.macs, "params": model.params} | model.timed
-    return [
-        model.published_top1 if _is_accuracy(about) else known.get(about.name) for about in run.plan.columns
-    ]
+    return [model.published_top1 if _is_accuracy(about) else known.get(about.name) for about in run.plan.columns]

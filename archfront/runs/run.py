@@ -31,9 +31,7 @@ class Run:
         self.folder, self.store = folder, Store(folder)
         self._damaged = f"the store {self.store.path} is damaged: "
         try:
-            self.settings = validated(
-                Settings, tomllib.loads(self.store.document("settings") or ""), self._damaged
-            )
+            self.settings = validated(Settings, tomllib.loads(self.store.document("settings") or ""), self._damaged)
         except tomllib.TOMLDecodeError as error:
             raise InputError(f"{self._damaged}{error}") from error
         self.results = self._read("results", Results) or Results()

@@ -24,6 +24,4 @@ def score_table(
         if about.kind == "predicted" or about.name == "top1_w10":
             log.info("%s is not measured. %s", about.name, about.trust)
     columns = zip(problem.objectives, values.T, strict=True)
-    return {"arch": problem.space.texts(genes)} | {
-        each.name: each.about.written(column) for each, column in columns
-    }
+    return {"arch": problem.space.texts(genes)} | {each.name: each.about.written(column) for each, column in columns}

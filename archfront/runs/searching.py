@@ -66,19 +66,14 @@ def resume_run(
                 raise InputError(f"--budget is {budget}, and the run has already evaluated {done}")
             run.results.finished = False
             run.store.write(
-                {
-                    "settings": settings.changed(iterations=None).toml(),
-                    "results": run.results.model_dump_json(),
-                }
+                {"settings": settings.changed(iterations=None).toml(), "results": run.results.model_dump_json()}
             )
         return _continue(folder, settings, functions or {})
 
 
 def _refuse_taken(folder: Path) -> None:
     if (folder / FILE).exists():
-        raise InputError(
-            f"{folder} already holds a run; continue it with `archfront resume`, or choose another --out"
-        )
+        raise InputError(f"{folder} already holds a run; continue it with `archfront resume`, or choose another --out")
     refuse_overwriting(folder, [*OUTPUTS, "winners"])
 
 
@@ -87,14 +82,8 @@ def _continue(folder: Path, execution: Settings, functions: Functions) -> Run:
     with _resumable(run), open_executor(execution.workers, execution.ray_address) as executor:
         prepared = plan_run(run, functions, executor)
         run = Run(folder)
-        if (
-            not (folder / "settings.toml").exists()
-            or "# archfront" in (folder / "settings.toml").read_text()[:11]
-        ):
-            write_file(
-                folder / "settings.toml",
-                f"# archfront search --settings settings.toml\n{run.settings.toml()}",
-            )
+        if not (folder / "settings.toml").exists() or "# archfront" in (folder / "settings.toml").read_text()[:11]:
+            write_file(folder / "settings.toml", f"# archfront search --settings settings.toml\n{run.settings.toml()}")
         evolve(run, prepared, began)
         began, run = time.monotonic(), Run(folder)
         if len(run.feasible) and run.settings.winners:
@@ -109,9 +98,7 @@ def _continue(folder: Path, execution: Settings, functions: Functions) -> Run:
                 )
             workshop.write_winners()
         run.results.seconds += time.monotonic() - began
-        run.results.finished = len(run.trials.archs) >= (run.settings.budget or 0) or not all(
-            run.trials.errors
-        )
+        run.results.finished = len(run.trials.archs) >= (run.settings.budget or 0) or not all(run.trials.errors)
         publish(run)
     require_front(run)
     return run

@@ -65,19 +65,19 @@ class ProblemSettings(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     space: str | None = None
-    objectives: Annotated[tuple[str, ...], Field(min_length=1, max_length=MAX_OBJECTIVES), Commas] | None = (
-        None
-    )
+    objectives: Annotated[tuple[str, ...], Field(min_length=1, max_length=MAX_OBJECTIVES), Commas] | None = None
     max: Limits = {}
     min: Limits = {}
     resolution: Annotated[tuple[int, ...], Field(min_length=1), Commas] | None = None
     width: Annotated[tuple[float, ...], Field(min_length=1), Commas] | None = None
-    classes: int | None = Field(None, ge=1, le=1_000_000)
+    classes: int | None = Field(default=None, ge=1, le=1_000_000)
     stem: Literal["imagenet", "cifar"] | None = None
-    surrogate: Annotated[
-        tuple[Size, Annotated[int, Field(ge=1, le=20)], Annotated[int, Field(ge=1, le=5)]], Commas
-    ] = (16, 1, 3)
-    threshold: FiniteFloat = Field(0, ge=0)
+    surrogate: Annotated[tuple[Size, Annotated[int, Field(ge=1, le=20)], Annotated[int, Field(ge=1, le=5)]], Commas] = (
+        16,
+        1,
+        3,
+    )
+    threshold: FiniteFloat = Field(default=0, ge=0)
     precision: Precision | None = None
     predictor: PathText | None = None
     device_profile: Paths = ()
@@ -87,9 +87,9 @@ class ProblemSettings(BaseModel):
     range: Annotated[dict[str, tuple[FiniteFloat, FiniteFloat]], _by_name(_interval, "NAME=LOW:HIGH")] = {}
     data: PathText | None = None
     weights: PathText | None = None
-    epochs: int | None = Field(None, ge=0)
-    seed: int = Field(0, ge=0, lt=2**31)
-    workers: int | None = Field(None, ge=1, le=4096)
+    epochs: int | None = Field(default=None, ge=0)
+    seed: int = Field(default=0, ge=0, lt=2**31)
+    workers: int | None = Field(default=None, ge=1, le=4096)
     ray_address: str | None = None
 
     @property
@@ -104,11 +104,7 @@ class ProblemSettings(BaseModel):
         """With absolute paths, so that the settings mean the same from any folder."""
         profiles = [split_profile(entry) for entry in self.device_profile]
         return self.changed(
-            **{
-                field: _absolute(path)
-                for field in ("predictor", "data", "weights")
-                if (path := getattr(self, field))
-            },
+            **{field: _absolute(path) for field in ("predictor", "data", "weights") if (path := getattr(self, field))},
             table=tuple(map(_absolute, self.table)),
             device_profile=tuple(f"{name}{'=' * bool(name)}{_absolute(path)}" for name, path in profiles),
         )
@@ -123,22 +119,18 @@ AnySettings = TypeVar("AnySettings", bound=ProblemSettings)
 
 
 class Settings(SelectorSettings, ProblemSettings):
-    budget: int | None = Field(None, ge=1, le=MAX_BUDGET)
-    population: int | None = Field(None, ge=1, le=MAX_POPULATION)
+    budget: int | None = Field(default=None, ge=1, le=MAX_BUDGET)
+    population: int | None = Field(default=None, ge=1, le=MAX_POPULATION)
     iterations: PositiveInt | None = None
     screen: Literal["auto", "none", "gain", "gp", "ridge", "rbf"] = "auto"
-    winners: int = Field(5, ge=0, le=1000)
+    winners: int = Field(default=5, ge=0, le=1000)
     by: str | None = None
     out: PathText | None = None
 
 
 def make_settings(model: type[Model], settings: str | Path | None = None, **given: Any) -> Model:
     """From a TOML file, if there is one, and then from the values that are not None."""
-    stored = (
-        {name.replace("-", "_"): value for name, value in read_toml(Path(settings)).items()}
-        if settings
-        else {}
-    )
+    stored = {name.replace("-", "_"): value for name, value in read_toml(Path(settings)).items()} if settings else {}
     return validated(model, stored | {name: value for name, value in given.items() if value is not None})
 
 

@@ -36,9 +36,7 @@ class Trials(NamedTuple):
 
     def latest(self) -> "Trials":
         """One row for each architecture, in the order of their first evaluation, with its last values."""
-        return self.take(
-            np.array(list({arch: row for row, arch in enumerate(self.archs)}.values()), dtype=np.intp)
-        )
+        return self.take(np.array(list({arch: row for row, arch in enumerate(self.archs)}.values()), dtype=np.intp))
 
 
 class Store:
@@ -73,9 +71,7 @@ class Store:
     def trials(self, columns: int) -> Trials:
         """Every evaluation, in order. An architecture that was measured again has several rows."""
         with _transaction(self.path) as database:
-            rows = database.execute(
-                "SELECT generation, arch, figures, error FROM trials ORDER BY rowid"
-            ).fetchall()
+            rows = database.execute("SELECT generation, arch, figures, error FROM trials ORDER BY rowid").fetchall()
         parts: list[Sequence] = list(zip(*rows, strict=True)) or [()] * 4
         try:
             values = np.frombuffer(b"".join(parts[2]), "<f8").reshape(len(rows), columns)
@@ -91,9 +87,7 @@ def sole_writer(folder: Path) -> Iterator[None]:
     try:
         lock.acquire(blocking=False)
     except Timeout as error:
-        raise InputError(
-            f"another archfront is writing to {folder}; wait for it, or use another folder"
-        ) from error
+        raise InputError(f"another archfront is writing to {folder}; wait for it, or use another folder") from error
     try:
         yield
     finally:
@@ -107,8 +101,6 @@ def _transaction(path: Path) -> Iterator[sqlite3.Connection]:
             database.execute("PRAGMA trusted_schema = OFF")
             yield database
     except sqlite3.Error as error:
-        if error.sqlite_errorname.startswith(
-            ("SQLITE_FULL", "SQLITE_IOERR", "SQLITE_CANTOPEN", "SQLITE_READONLY")
-        ):
+        if error.sqlite_errorname.startswith(("SQLITE_FULL", "SQLITE_IOERR", "SQLITE_CANTOPEN", "SQLITE_READONLY")):
             raise OSError(None, f"{error}; the disk may be full, or closed to writing", str(path)) from error
         raise InputError(f"the store {path} is damaged, or is not archfront's: {error}") from error

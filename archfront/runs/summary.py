@@ -82,9 +82,7 @@ def hypervolume_curve(run: Run) -> list[tuple[int, float]]:
         return [(iteration.evaluations, iteration.hypervolume) for iteration in run.results.iterations]
     total = len(run.trials.archs)
     scaled = on_scale(run.trials.values[run.feasible], run.goal, run.plan.scale)
-    ends = np.unique(
-        np.geomspace(min(total, run.settings.population or 1), total, CURVE_POINTS).round()
-    ).astype(int)
+    ends = np.unique(np.geomspace(min(total, run.settings.population or 1), total, CURVE_POINTS).round()).astype(int)
     curve = [(int(end), hypervolume(scaled[run.feasible < end], effort=1 / 16).value) for end in ends[:-1]]
     return [*curve, (total, run.hypervolume.value)]
 

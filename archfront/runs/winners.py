@@ -72,9 +72,7 @@ class Workshop:
         run.results.winners = self.choose(run.feasible, count, run.goal)
         if 0 < len(run.results.winners) < count:
             judge = run.names[judge_of(run)]
-            log.info(
-                "Only %d of the networks are the best by %s at their cost.", len(run.results.winners), judge
-            )
+            log.info("Only %d of the networks are the best by %s at their cost.", len(run.results.winners), judge)
         run.save()
 
     def replace_failing_winners(self) -> None:
@@ -103,15 +101,11 @@ class Workshop:
             picks = pick_winners(run, rows[goal.violation(values[rows]) == 0], count)
             self.build([run.trials.archs[row] for row in picks])
             values = run.best_known()
-            failing = [
-                row for row, excess in zip(picks, goal.violation(values[picks]), strict=True) if excess
-            ]
+            failing = [row for row, excess in zip(picks, goal.violation(values[picks]), strict=True) if excess]
             for row in failing:
                 timings = run.results.timed[run.trials.archs[row]]
                 measured = " and ".join(f"{name} {readable(value)} ms" for name, value in timings.items())
-                log.info(
-                    "A network measured %s, which breaks a constraint, so it gives way to the next.", measured
-                )
+                log.info("A network measured %s, which breaks a constraint, so it gives way to the next.", measured)
             if not failing:
                 break
             broken += failing
@@ -120,9 +114,7 @@ class Workshop:
     def build(self, archs: Sequence[str]) -> None:
         """Count and time those that have not been yet."""
         built = self.run.results.built
-        archs = [
-            arch for arch in archs if arch not in built or built[arch].classes != self.space_for(arch).classes
-        ]
+        archs = [arch for arch in archs if arch not in built or built[arch].classes != self.space_for(arch).classes]
         with progress("Building and timing", len(archs)) as advance:
             for start in range(0, len(archs), TIMED_TOGETHER):
                 self._build_together(archs[start : start + TIMED_TOGETHER])
@@ -135,9 +127,7 @@ class Workshop:
         files = []
         for number, arch in enumerate(self.run.results.winners, start=1):
             files.append(path := self.run.folder / winner_file(number))
-            write_file(
-                path, with_metadata(self.onnx(arch), arch=arch, weights=weights_origin(self.run, arch))
-            )
+            write_file(path, with_metadata(self.onnx(arch), arch=arch, weights=weights_origin(self.run, arch)))
             write_file(path.with_suffix(".json"), json.dumps(card(self.run, arch), indent=1) + "\n")
         for path in (self.run.folder / "winners").glob("winner-*.onnx"):
             if path not in files and path.stem.removeprefix("winner-").isdigit():
@@ -171,13 +161,9 @@ class Workshop:
         networks = [self.network(arch) for arch in archs]
         models = list(map(self.onnx, archs, networks))
         counts = [count_module(network, network.input_shape.height) for network in networks]
-        is_imagenet = (
-            self.space.classes == 1000 and max(network.input_shape.height for network in networks) > SIZE / 2
-        )
+        is_imagenet = self.space.classes == 1000 and max(network.input_shape.height for network in networks) > SIZE / 2
         baselines = baseline_models() if is_imagenet and not results.baselines else []
-        own = {
-            name: profiles[name].runtime for name in self.run.latencies if profiles[name].is_this_machine()
-        }
+        own = {name: profiles[name].runtime for name in self.run.latencies if profiles[name].is_this_machine()}
         with timing_lock():
             runs = [onnx_run(model) for model in (*models, *(model for _, model in baselines))]
             timings = {Runtime(): self._stopwatch(Runtime()).time(runs, SECONDS_A_ROUND)}
@@ -194,12 +180,8 @@ class Workshop:
                 resident_bytes=_resident_bytes(models[index]),
             )
             if own:
-                results.timed.setdefault(arch, {}).update(
-                    {name: timings[own[name]][index][0] for name in own}
-                )
-        for (baseline, _), (milliseconds, *_) in zip(
-            baselines, timings[Runtime()][len(archs) :], strict=True
-        ):
+                results.timed.setdefault(arch, {}).update({name: timings[own[name]][index][0] for name in own})
+        for (baseline, _), (milliseconds, *_) in zip(baselines, timings[Runtime()][len(archs) :], strict=True):
             baseline.timed = dict.fromkeys(
                 ["this_machine_ms", *(name for name in own if own[name] == Runtime())], milliseconds
             )

@@ -8,9 +8,9 @@ from archfront.common.plugins import find_plugin
 from archfront.spaces.darts import Darts
 from archfront.spaces.nb201 import Nb201
 from archfront.spaces.nds import NDS_SPACES, nds_space_of
-from archfront.spaces.transnas import TransNas
 from archfront.spaces.ofa import Ofa
 from archfront.spaces.space import Space
+from archfront.spaces.transnas import TransNas
 
 SPACES: dict[str, type[Space]] = {space.name: space for space in (Ofa, Darts, Nb201, TransNas, *NDS_SPACES)}
 

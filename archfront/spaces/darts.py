@@ -116,9 +116,7 @@ class Darts(Space):
             edges: list[tuple[str, int]] = []
             for node in range(self.nodes):
                 pair, *operations = genes[start + 3 * node : start + 3 * node + 3]
-                edges += zip(
-                    (self.operations[index] for index in operations), input_pairs(node)[pair], strict=True
-                )
+                edges += zip((self.operations[index] for index in operations), input_pairs(node)[pair], strict=True)
             fields.append(f"{kind}={edges}, {kind}_concat={self._outputs(genes[start + 3 * self.nodes])}")
         return f"Genotype({', '.join(fields)})"
 
@@ -136,10 +134,7 @@ class Darts(Space):
         for reduces in reductions:
             channels *= 2 if reduces else 1
             states = self._cell(net, (before, last), channels, reduces)
-            before, last = (
-                last,
-                net.concat(*(states[output] for output in self._outputs(output_bits[reduces]))),
-            )
+            before, last = (last, net.concat(*(states[output] for output in self._outputs(output_bits[reduces]))))
             if reduces:
                 net.auxiliary = last
         head = op("head", GlobalPool(), Classifier(self.classes), in_graph=False)

@@ -11,12 +11,7 @@ def cell_operation(name: str, channels: int, stride: int) -> Op:
         return Act(), Conv(channels, kernel, stride, dilation, groups=channels), Conv(channels), Norm()
 
     def factored(kernel: int) -> Stage:
-        return (
-            Act(),
-            Conv(channels, (1, kernel), (1, stride)),
-            Conv(channels, (kernel, 1), (stride, 1)),
-            Norm(),
-        )
+        return (Act(), Conv(channels, (1, kernel), (1, stride)), Conv(channels, (kernel, 1), (stride, 1)), Norm())
 
     layers: dict[str, Stage] = {
         "none": (Zero(stride),),

@@ -62,7 +62,7 @@ class Layout:
         The step is left out of the sum that it feeds where that option is None, and where the gene
         named by `only_if` has none of the values (0 to 62) beside it.
         """
-        blocks = tuple(option and _block(option, self.steps[source].shape) for option in options)
+        blocks = tuple(_block(option, self.steps[source].shape) if option else None for option in options)
         shape = _only_shape([block.output for block in blocks if block], "the options of one step")
         condition = (only_if[0], sum(1 << value for value in set(only_if[1]))) if only_if else (0, ALWAYS)
         return self._append(Step("block", (source,), shape, blocks, gene, *condition))

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from archfront.common.errors import InputError, excerpt, unknown_name
-from archfront.spaces.layers import Act, Classifier, Conv, GlobalPool, Norm, Op, Pool, Zero, op
+from archfront.spaces.layers import Act, Classifier, Conv, GlobalPool, Layer, Norm, Op, Pool, Zero, op
 from archfront.spaces.layout import Layout
 from archfront.spaces.literals import read_literal, whole_numbers
 from archfront.spaces.space import Space, Surrogate
@@ -75,7 +75,7 @@ def _parse_naslib(text: str) -> list[int]:
 
 def _cell(net: Layout, source: int) -> int:
     channels = net.channels(source)
-    layers = (
+    layers: tuple[list[Layer], ...] = (
         [Zero()],
         [],
         [Act(), Conv(channels, 1), Norm()],

@@ -48,12 +48,8 @@ class Nds(Darts):
     def canonical(self, genes: Genes) -> Genes:
         genes = super().canonical(genes)
         for start in (0, self.genes_per_cell) if self.joins_loose_ends else ():
-            read = np.hstack(
-                [np.array(input_pairs(node))[genes[:, start + 3 * node]] for node in range(self.nodes)]
-            )
-            genes[:, start + 3 * self.nodes] = (
-                ~np.bitwise_or.reduce(1 << read, axis=1) >> 2 & 2**self.nodes - 1
-            )
+            read = np.hstack([np.array(input_pairs(node))[genes[:, start + 3 * node]] for node in range(self.nodes)])
+            genes[:, start + 3 * self.nodes] = ~np.bitwise_or.reduce(1 << read, axis=1) >> 2 & 2**self.nodes - 1
         return genes
 
     def surrogate(self, size: Surrogate) -> Space:
@@ -63,9 +59,7 @@ class Nds(Darts):
         genes, fields = super().parse(text), read_literal(text)
         for name, default in zip(SIZES, (self.channels, self.depth), strict=True):
             if type(value := fields.get(name, default)) is not int or value not in SIZES[name]:
-                raise InputError(
-                    f"{name} is {excerpt(value)}, not from {SIZES[name][0]} to {SIZES[name][-1]}"
-                )
+                raise InputError(f"{name} is {excerpt(value)}, not from {SIZES[name][0]} to {SIZES[name][-1]}")
             genes.append(value)
         return genes
 
@@ -113,8 +107,7 @@ def nds_space_of(texts: Sequence[str]) -> str:
     names = set(re.findall(r"""['"](\w+)['"]""", "".join(texts)))
     nodes = len(re.findall(r"""['"]\w+['"]""", texts[0])) // 4
     return next(
-        (kind.name for kind in NDS_SPACES if kind.nodes == nodes and names <= set(kind.operations)),
-        NdsNasNet.name,
+        (kind.name for kind in NDS_SPACES if kind.nodes == nodes and names <= set(kind.operations)), NdsNasNet.name
     )
 
 
@@ -123,10 +116,7 @@ def nds_rows(path: Path, text: str) -> list[list[str]]:
     try:
         content = json.loads(text)
         networks = [*content["top"], *content["mid"]] if isinstance(content, dict) else content
-        return [
-            [_genotype(network["net"]), repr(100 - float(network["test_ep_top1"][-1]))]
-            for network in networks
-        ]
+        return [[_genotype(network["net"]), repr(100 - float(network["test_ep_top1"][-1]))] for network in networks]
     except (ValueError, LookupError, TypeError, RecursionError) as error:
         raise InputError(f"{path} is not one of NDS's files of a cell space: {error!r}") from error
 

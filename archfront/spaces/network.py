@@ -25,9 +25,7 @@ class Network(nn.Module):
             elif step.kind == "block" or not inputs:
                 continue
             if step.kind != "sum" and len(inputs) < len(step.inputs):
-                raise ValueError(
-                    f"step {number} needs a step that is left out; only a sum can do without one"
-                )
+                raise ValueError(f"step {number} needs a step that is left out; only a sum can do without one")
             present.add(number)
             self.plan.append((number, step.kind, inputs))
         self.last_reader = {source: number for number, _, inputs in self.plan for source in inputs}
@@ -68,9 +66,7 @@ def build_layer(layer: layers.Layer, shape: Shape) -> nn.Module:
     match layer:
         case layers.Conv(channels, kernel, stride, dilation, groups):
             down, across = (dilation * (size // 2) for size in pair(kernel))
-            return nn.Conv2d(
-                shape.channels, channels, kernel, stride, (down, across), dilation, groups, False
-            )
+            return nn.Conv2d(shape.channels, channels, kernel, stride, (down, across), dilation, groups, False)
         case layers.Norm():
             return nn.BatchNorm2d(shape.channels)
         case layers.Act(kind):
@@ -100,9 +96,7 @@ class Zero(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         zeros = (x if self.stride == 1 else x[:, :, :: self.stride, :: self.stride]) * 0.0
-        return (
-            nn.functional.pad(zeros, (0, 0, 0, 0, 0, self.added_channels)) if self.added_channels else zeros
-        )
+        return nn.functional.pad(zeros, (0, 0, 0, 0, 0, self.added_channels)) if self.added_channels else zeros
 
 
 class FactorizedReduce(nn.Module):

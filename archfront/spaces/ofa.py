@@ -154,9 +154,7 @@ class Ofa(Space):
                 y = net.choose(FIRST_LAYER + 4 * stage + layer, [None, *options], x)
                 x = net.sum(x, y) if layer else y
         x = net.add(op("final_expand", Conv(wide(960)), Norm(), swish), x)
-        net.add(
-            op("head", GlobalPool(), Conv(wide(1280)), swish, Classifier(self.classes), in_graph=False), x
-        )
+        net.add(op("head", GlobalPool(), Conv(wide(1280)), swish, Classifier(self.classes), in_graph=False), x)
         return net
 
     def _checked_resolution(self, value: Any, field: str) -> int:

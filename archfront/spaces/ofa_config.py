@@ -21,9 +21,7 @@ def net_config_text(path: Path) -> str:
         widths = list(dict.fromkeys(layer["out_channels"] for layer in layers))
         stages = [[layer for layer in layers if layer["out_channels"] == width] for width in widths]
         for name, key in (("ks", "kernel_size"), ("e", "expand_ratio")):
-            fields[name] = [
-                value for stage in stages for value in [*(layer[key] for layer in stage), 3, 3][:4]
-            ]
+            fields[name] = [value for stage in stages for value in [*(layer[key] for layer in stage), 3, 3][:4]]
         fields["d"] = [len(stage) for stage in stages]
     except InputError:
         raise

@@ -125,9 +125,7 @@ class Space(ABC):
             for start in range(0, len(rows), CHUNK):
                 yield self.layout(genes[rows[0]]), rows[start : start + CHUNK]
 
-    def summed(
-        self, value: Callable[[Block], float | Sequence[float]]
-    ) -> Callable[[Genes], NDArray[np.float64]]:
+    def summed(self, value: Callable[[Block], float | Sequence[float]]) -> Callable[[Genes], NDArray[np.float64]]:
         """A function of a batch that sums `value` over each network, and asks once for each distinct block."""
         tables: dict[Layout, NDArray[np.float64]] = {}
 
@@ -138,9 +136,7 @@ class Space(ABC):
 
         return lambda genes: self.by_layout(totals, genes)
 
-    def by_layout(
-        self, function: Callable[[Layout, Genes], NDArray[np.float64]], genes: Genes
-    ) -> NDArray[np.float64]:
+    def by_layout(self, function: Callable[[Layout, Genes], NDArray[np.float64]], genes: Genes) -> NDArray[np.float64]:
         """Apply `function` to each part of a batch that shares a layout, and keep the batch's order."""
         parts = [(rows, function(layout, genes[rows])) for layout, rows in self.groups(genes)]
         if not parts:

@@ -8,18 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from archfront.common.errors import InputError, excerpt
-from archfront.spaces.layers import (
-    Act,
-    Classifier,
-    Conv,
-    FactorizedReduce,
-    GlobalPool,
-    Norm,
-    Op,
-    Stage,
-    Zero,
-    op,
-)
+from archfront.spaces.layers import Act, Classifier, Conv, FactorizedReduce, GlobalPool, Norm, Op, Stage, Zero, op
 from archfront.spaces.layout import Layout
 from archfront.spaces.nb201 import EDGES
 from archfront.spaces.space import Space, Surrogate
@@ -50,9 +39,7 @@ class TransNas(Space):
 
     def parse(self, text: str) -> list[int]:
         if not (match := re.fullmatch(TEMPLATE.replace("{}", "([0-3])"), text.strip())):
-            raise InputError(
-                f"{excerpt(text)} is not {TEMPLATE.format(*'abcdef')} with each letter from 0 to 3"
-            )
+            raise InputError(f"{excerpt(text)} is not {TEMPLATE.format(*'abcdef')} with each letter from 0 to 3")
         return list(map(int, match.groups()))
 
     def spell(self, genes: Sequence[int]) -> str:
@@ -74,12 +61,7 @@ def _cell(net: Layout, source: int, stride: int) -> int:
     for node in (1, 2, 3):
         options = [_operations(channels, 1 if start else stride) for start in range(node)]
         nodes.append(
-            net.sum(
-                *(
-                    net.choose(EDGES.index((start, node)), options[start], nodes[start])
-                    for start in range(node)
-                )
-            )
+            net.sum(*(net.choose(EDGES.index((start, node)), options[start], nodes[start]) for start in range(node)))
         )
     return nodes[-1]
 

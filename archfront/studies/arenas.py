@@ -49,9 +49,7 @@ def space_arena(settings: ProblemSettings) -> Arena:
     """Where every architecture can be listed, the scale runs from the true front's ideal to its nadir."""
     problem = search_problem(settings)
     if any(objective.adapt for objective in problem.objectives):
-        raise InputError(
-            "top1 trains a supernet as it searches; compare selectors on it with `archfront search`"
-        )
+        raise InputError("top1 trains a supernet as it searches; compare selectors on it with `archfront search`")
     evaluator, searched = _evaluator(problem), len(problem.goal.signs)
     feasible_points(problem, evaluator, problem.names, 1)
 
@@ -94,6 +92,4 @@ def pymoo_arena(name: str, count: int) -> Arena:
         front = np.concatenate([reference_directions(count, count), inner])
         front /= np.linalg.norm(front, ord=2 if name in SPHERES else 1, axis=1, keepdims=True)
     names = [f"f{number + 1}" for number in range(count)]
-    return Arena(
-        names, Continuous(problem), Goal([1] * count), problem.evaluate, [(0, end) for end in nadir], front
-    )
+    return Arena(names, Continuous(problem), Goal([1] * count), problem.evaluate, [(0, end) for end in nadir], front)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import product
 from pathlib import Path
-from typing import Annotated, NamedTuple
+from typing import Annotated, NamedTuple, get_args
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
@@ -12,6 +12,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from archfront.common.errors import InputError, unknown_name
 from archfront.common.files import read_document, write_document
 from archfront.common.messages import log, progress
+from archfront.evolution.astar import Diversity
 from archfront.evolution.hypervolume import hypervolume
 from archfront.evolution.selectors import SELECTORS, SelectorSettings
 from archfront.runs.executors import open_executor
@@ -33,9 +34,9 @@ class CompareSettings(ProblemSettings):
     problem: str | None = None
     selectors: Annotated[Names, Field(min_length=1)] = tuple(SELECTORS)
     counts: Annotated[tuple[Annotated[int, Field(ge=2, le=15)], ...], Commas] = ()
-    seeds: int = Field(10, ge=1, le=10_000)
-    budget: int | None = Field(None, ge=1, le=MAX_BUDGET)
-    population: int | None = Field(None, ge=2, le=MAX_POPULATION)
+    seeds: int = Field(default=15, ge=1, le=10_000)
+    budget: int | None = Field(default=None, ge=1, le=MAX_BUDGET)
+    population: int | None = Field(default=None, ge=2, le=MAX_POPULATION)
     ablation: bool = True
 
 
@@ -78,21 +79,13 @@ class Comparison:
     def ablated(self) -> list[SelectorSettings]:
         if not self.settings.ablation:
             return []
-        by_alpha = [
-            {"alpha": alpha, "diversity": diversity}
-            for diversity in ("farthest", "nearest")
-            for alpha in ALPHAS
-        ]
-        return [
-            SelectorSettings.model_validate({"selector": "astar"} | options)
-            for options in (*by_alpha, *({"p": p} for p in NORMS))
-        ]
+        readings = product(get_args(Diversity), ALPHAS)
+        by_alpha = [SelectorSettings(selector="astar", alpha=alpha, diversity=reading) for reading, alpha in readings]
+        return [*by_alpha, *(SelectorSettings(selector="astar", p=p) for p in NORMS)]
 
     def population(self, objectives: int) -> int:
         """The paper keeps 20 at four objectives and 25 above."""
-        return self.settings.population or (
-            POPULATION if self.problem != UNIFORM else 20 if objectives <= 4 else 25
-        )
+        return self.settings.population or (POPULATION if self.problem != UNIFORM else 20 if objectives <= 4 else 25)
 
     def series(self, objectives: int, selector: SelectorSettings, figure: str) -> list[float]:
         """A figure for each seed."""
@@ -103,15 +96,11 @@ class Comparison:
 def run_comparison(comparison: Comparison, folder: Path) -> None:
     settings = comparison.settings
     counts, selectors = settings.counts, [*comparison.contenders, *comparison.ablated]
-    entries = [
-        Entry(count, selector, seed) for seed, count, selector in product(comparison.seeds, counts, selectors)
-    ]
+    entries = [Entry(count, selector, seed) for seed, count, selector in product(comparison.seeds, counts, selectors)]
     with sole_writer(folder), open_executor(settings.workers, settings.ray_address) as executor:
         _claim(folder, comparison)
         files = {
-            entry: folder
-            / "runs"
-            / f"{digest(repr((entry.objectives, entry.selector.model_dump(), entry.seed)))}.json"
+            entry: folder / "runs" / f"{digest(repr((entry.objectives, entry.selector.model_dump(), entry.seed)))}.json"
             for entry in entries
         }
         outcomes = {entry: outcome for entry, file in files.items() if (outcome := _stored(file))}
@@ -125,9 +114,7 @@ def run_comparison(comparison: Comparison, folder: Path) -> None:
                     outcomes[entry] = outcome
                     advance(1)
         except KeyboardInterrupt:
-            log.info(
-                "Stopped. Finished runs are kept; the same command with --out %s goes on from them.", folder
-            )
+            log.info("Stopped. Finished runs are kept; the same command with --out %s goes on from them.", folder)
             raise
     comparison.outcomes = {entry: outcomes[entry] for entry in entries}
     for count, arena in comparison.arenas.items():
@@ -143,11 +130,7 @@ def _contest(comparison: Comparison, entry: Entry) -> Outcome:
         return uniform_contest(entry.objectives, entry.selector, population, entry.seed)
     assert comparison.settings.budget
     return search_contest(
-        comparison.arenas[entry.objectives],
-        entry.selector,
-        population,
-        comparison.settings.budget,
-        entry.seed,
+        comparison.arenas[entry.objectives], entry.selector, population, comparison.settings.budget, entry.seed
     )
 
 
@@ -162,9 +145,7 @@ def prepare_comparison(settings: CompareSettings) -> Comparison:
     if settings.problem:
         for field in settings.model_fields_set & {"space", "objectives", "table", "max", "min"}:
             if getattr(settings, field):
-                raise InputError(
-                    f"--problem {settings.problem} has objectives of its own, so --{field} has no use"
-                )
+                raise InputError(f"--problem {settings.problem} has objectives of its own, so --{field} has no use")
         settings = settings.changed(counts=settings.counts or (4, 5, 6))
     if settings.problem == UNIFORM:
         if settings.budget or (settings.population or 0) >= UNIFORM_POINTS:
@@ -179,31 +160,24 @@ def prepare_comparison(settings: CompareSettings) -> Comparison:
     settings = settings.changed(population=population, budget=settings.budget or GENERATIONS * population)
     if (settings.budget or 0) < (fewest := FEWEST_GENERATIONS * population):
         raise InputError(
-            f"selectors differ only over {FEWEST_GENERATIONS} generations or more: raise --budget to {fewest}, or lower --population"
+            f"selectors differ only over {FEWEST_GENERATIONS} generations or more: "
+            f"raise --budget to {fewest}, or lower --population"
         )
     if settings.problem:
-        return Comparison(
-            settings, {count: pymoo_arena(settings.problem, count) for count in settings.counts}, {}
-        )
+        return Comparison(settings, {count: pymoo_arena(settings.problem, count) for count in settings.counts}, {})
     settings = search_problem(settings).settings
     names = settings.objectives or ()
     if max(counts := settings.counts or (len(names),)) > len(names):
-        raise InputError(
-            f"--counts takes the first {max(counts)} of --objectives, and there are {len(names)}"
-        )
+        raise InputError(f"--counts takes the first {max(counts)} of --objectives, and there are {len(names)}")
     arenas = {
-        count: space_arena(
-            settings.changed(objectives=names[:count], maximize=_among(settings, names[count:]))
-        )
+        count: space_arena(settings.changed(objectives=names[:count], maximize=_among(settings, names[count:])))
         for count in counts
     }
     return Comparison(settings.changed(counts=counts), arenas, {})
 
 
 def _among(settings: CompareSettings, unused: tuple[str, ...]) -> tuple[str, ...]:
-    return tuple(
-        name for name in settings.maximize if name not in unused or name in settings.max | settings.min
-    )
+    return tuple(name for name in settings.maximize if name not in unused or name in settings.max | settings.min)
 
 
 def _claim(folder: Path, comparison: Comparison) -> None:
@@ -220,9 +194,7 @@ def _claim(folder: Path, comparison: Comparison) -> None:
         refuse_overwriting(folder, OUTPUTS)
         write_document(path, identity)
     elif read_document(path, Identity, "comparison") != identity:
-        raise InputError(
-            f"{folder} holds a comparison of another problem, budget or population; choose another --out"
-        )
+        raise InputError(f"{folder} holds a comparison of another problem, budget or population; choose another --out")
 
 
 def _stored(file: Path) -> Outcome | None:

@@ -29,7 +29,8 @@ MEANINGS = {
     "igd_plus": "igd_plus is the mean distance from the true front to what was found",
     "spread": "spread is the mean distance between two members of the last population",
     "distance_to_ideal": "distance_to_ideal is their mean distance from the scale's best corner",
-    "area_3d": "area_3d, our reading of the paper's “3D area”, is the surface area of the kept points' convex hull in the first three objectives",
+    "area_3d": "area_3d, our reading of the paper's “3D area”, is the surface area of the kept points' "
+    "convex hull in the first three objectives",
     "peak_mb": "peak_mb is what selecting and proposing allocate at most",
 }
 SHOWN_IN_PARALLEL = 3
@@ -44,8 +45,9 @@ def comparison_html(comparison: Comparison, summary: list[Row]) -> str:
         design = f"Each run has {settings.budget:,} evaluations and a population of {settings.population}"
     estimated = not all(outcome.is_exact for outcome in comparison.outcomes.values())
     introduction = [
-        f"{design}. Figures are medians over {settings.seeds} seeds, with 95% intervals (the whole range, under six seeds). "
-        f"Each selector is tested against {settings.selectors[0]} on hypervolume, by Wilcoxon's signed-rank test with Holm's correction.",
+        f"{design}. Figures are medians over {settings.seeds} seeds, with 95% intervals (the whole range, "
+        f"under six seeds). Each selector is tested against {settings.selectors[0]} on hypervolume, "
+        "by Wilcoxon's signed-rank test with Holm's correction.",
         "In the tables, "
         + "; ".join(MEANINGS[name] for name in figures if name in MEANINGS)
         + ". "
@@ -102,42 +104,29 @@ def _by_count(comparison: Comparison) -> Iterator[Figure]:
             trace
             for index, selector in enumerate(comparison.contenders)
             for trace in _band(
-                selector.selector,
-                index,
-                counts,
-                [comparison.series(count, selector, figure) for count in counts],
+                selector.selector, index, counts, [comparison.series(count, selector, figure) for count in counts]
             )
         ]
         yield Figure(
-            f"{figure.capitalize()} by number of objectives",
-            traces,
-            "objectives",
-            figure,
-            {"tickvals": counts},
+            f"{figure.capitalize()} by number of objectives", traces, "objectives", figure, {"tickvals": counts}
         )
 
 
 def _curves(comparison: Comparison, count: int) -> Iterator[Figure]:
     traces = []
     for index, selector in enumerate(comparison.contenders):
-        curves = np.array(
-            [comparison.outcomes[Entry(count, selector, seed)].curve for seed in comparison.seeds]
-        )
-        traces += _band(selector.selector, index, curves[0, :, 0], curves[:, :, 1].T)
+        curves = np.array([comparison.outcomes[Entry(count, selector, seed)].curve for seed in comparison.seeds])
+        traces += _band(selector.selector, index, curves[0, :, 0].tolist(), curves[:, :, 1].T.tolist())
     yield Figure(f"Hypervolume against evaluations, {count} objectives", traces, "evaluations", "hypervolume")
 
 
 def _population(comparison: Comparison, count: int, selector: SelectorSettings) -> np.ndarray:
-    return np.reshape(
-        comparison.outcomes[Entry(count, selector, comparison.seeds[0])].population, (-1, count)
-    )
+    return np.reshape(comparison.outcomes[Entry(count, selector, comparison.seeds[0])].population, (-1, count))
 
 
 def _shown(comparison: Comparison) -> list[tuple[int, SelectorSettings]]:
     """A few selectors, the paper's two before the rest, each with the index of its colour."""
-    ranked = sorted(
-        enumerate(comparison.contenders), key=lambda pair: pair[1].selector not in ("nsga3", "astar")
-    )
+    ranked = sorted(enumerate(comparison.contenders), key=lambda pair: pair[1].selector not in ("nsga3", "astar"))
     return sorted(ranked[:SHOWN_IN_PARALLEL], key=lambda pair: pair[0])
 
 
@@ -164,9 +153,7 @@ def _scatters(comparison: Comparison, count: int) -> Iterator[Figure]:
 
 
 def _parallel(comparison: Comparison, count: int) -> Figure:
-    names = (
-        comparison.arenas[count].names if comparison.arenas else [str(number + 1) for number in range(count)]
-    )
+    names = comparison.arenas[count].names if comparison.arenas else [str(number + 1) for number in range(count)]
     traces = [
         parallel_lines(selector.selector, index, _population(comparison, count, selector))
         for index, selector in _shown(comparison)
@@ -185,9 +172,7 @@ def _ablation(comparison: Comparison, count: int) -> Iterator[Figure]:
         return
 
     def samples(**options: object) -> list[list[float]]:
-        chosen = [
-            each for each in ablated if all(getattr(each, name) == value for name, value in options.items())
-        ]
+        chosen = [each for each in ablated if all(getattr(each, name) == value for name, value in options.items())]
         return [comparison.series(count, each, "hypervolume") for each in chosen]
 
     traces = [
@@ -195,9 +180,7 @@ def _ablation(comparison: Comparison, count: int) -> Iterator[Figure]:
         for index, reading in enumerate(("farthest", "nearest"))
         for trace in _band(reading, index, ALPHAS, samples(diversity=reading))
     ]
-    yield Figure(
-        f"A* by α and the reading of the diversity term, {count} objectives", traces, "α", "hypervolume"
-    )
+    yield Figure(f"A* by α and the reading of the diversity term, {count} objectives", traces, "α", "hypervolume")
     norms = {p: samples(p=p)[0] for p in NORMS} | {count: samples(alpha=1, diversity="farthest")[0]}
     traces = _band("α = 1, farthest", 0, range(len(norms)), [norms[p] for p in sorted(norms)])
     yield Figure(

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from archfront.common.messages import log
 from archfront.evolution.hypervolume import REFERENCE
 from archfront.evolution.selectors import SelectorSettings
 from archfront.runs.planning import library_versions
@@ -18,10 +19,7 @@ Row = dict[str, Any]
 def figure_names(comparison: Comparison) -> list[str]:
     """Those that this problem has."""
     known = (
-        name
-        for outcome in comparison.outcomes.values()
-        for name, value in outcome.figures.items()
-        if value is not None
+        name for outcome in comparison.outcomes.values() for name, value in outcome.figures.items() if value is not None
     )
     return list(dict.fromkeys(known))
 
@@ -33,9 +31,7 @@ def run_rows(comparison: Comparison) -> list[Row]:
     for (count, selector, seed), outcome in comparison.outcomes.items():
         arena = comparison.arenas.get(count)
         scale = (
-            "; ".join(
-                f"{name}={low:g}:{high:g}" for name, (low, high) in zip(arena.names, arena.scale, strict=True)
-            )
+            "; ".join(f"{name}={low:g}:{high:g}" for name, (low, high) in zip(arena.names, arena.scale, strict=True))
             if arena
             else "0:1"
         )
@@ -61,16 +57,14 @@ def summary_rows(comparison: Comparison) -> list[Row]:
         for selector in comparison.contenders:
             row: Row = {"objectives": count, "selector": selector.selector}
             for name in figures:
-                row[name], row[f"{name}_low"], row[f"{name}_high"] = median(
-                    comparison.series(count, selector, name)
-                )
+                row[name], row[f"{name}_low"], row[f"{name}_high"] = median(comparison.series(count, selector, name))
             rows.append(row | {"p_holm": None, "verdict": ""})
             if selector != first:
                 tested.append((rows[-1], *_against(comparison, count, selector, first)))
+    if len(tested) * 2 ** (1 - comparison.settings.seeds) >= SIGNIFICANT:
+        log.warning("with so few seeds no difference can be significant after %d tests; raise --seeds", len(tested))
     for (row, _, lead), p in zip(tested, holm([p for _, p, _ in tested]), strict=True):
-        verdict = (
-            "no clear difference from" if p >= SIGNIFICANT else "better than" if lead > 0 else "worse than"
-        )
+        verdict = "no clear difference from" if p >= SIGNIFICANT else "better than" if lead > 0 else "worse than"
         row.update(p_holm=p, verdict=f"{verdict} {first.selector}")
     return rows
 

@@ -37,9 +37,7 @@ class Outcome(BaseModel):
     population: list[list[float]]
 
 
-def search_contest(
-    arena: Arena, selector: SelectorSettings, population: int, budget: int, seed: int
-) -> Outcome:
+def search_contest(arena: Arena, selector: SelectorSettings, population: int, budget: int, seed: int) -> Outcome:
     def new_search() -> Search:
         screen = GainScreen(arena.goal) if selector.selector in SCREENED else None
         return Search(arena.variation, selector.make_selector(seed), population, seed, screen=screen)
@@ -56,14 +54,10 @@ def search_contest(
     parts = [joined(batches[:end]) for end in ends]
     curve = [(len(part.genes), hypervolume(arena.scaled(part), effort=EFFORT / 8).value) for part in parts]
     everything = joined(batches)
-    outcome = _outcome(
-        arena.scaled(everything), arena.scaled(search.population), len(everything.genes), seconds, peak
-    )
+    outcome = _outcome(arena.scaled(everything), arena.scaled(search.population), len(everything.genes), seconds, peak)
     outcome.curve[:0] = curve
     if arena.true_front is not None and len(found := arena.scaled(everything)):
-        outcome.figures["igd_plus"] = float(
-            moocore.igd_plus(found[non_dominated(found)], ref=arena.true_front)
-        )
+        outcome.figures["igd_plus"] = float(moocore.igd_plus(found[non_dominated(found)], ref=arena.true_front))
     return outcome
 
 
@@ -79,11 +73,7 @@ def uniform_contest(count: int, selector: SelectorSettings, keep: int, seed: int
     kept = points[selector.make_selector(seed)(points, keep)]
     seconds = time.perf_counter() - began
     outcome = _outcome(
-        kept,
-        kept,
-        UNIFORM_POINTS,
-        seconds,
-        _peak_megabytes(lambda: selector.make_selector(seed)(points, keep)),
+        kept, kept, UNIFORM_POINTS, seconds, _peak_megabytes(lambda: selector.make_selector(seed)(points, keep))
     )
     outcome.figures["area_3d"] = hull_area(kept[:, :3])
     return outcome

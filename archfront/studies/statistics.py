@@ -50,9 +50,7 @@ def spearman(first: NDArray[np.float64], second: NDArray[np.float64]) -> Estimat
 def kendall(first: NDArray[np.float64], second: NDArray[np.float64]) -> Estimate:
     """τ-b. The interval is Fisher's, with the variance of Fieller, Hartley and Pearson (1957)."""
     return _fisher(
-        float(stats.kendalltau(first, second).statistic) if _vary(first, second) else np.nan,
-        0.437,
-        len(first) - 4,
+        float(stats.kendalltau(first, second).statistic) if _vary(first, second) else np.nan, 0.437, len(first) - 4
     )
 
 

@@ -40,9 +40,7 @@ class Validation:
 
     def correlations(self) -> Table:
         top = _top(self.accuracy) > 0
-        bands = np.array_split(
-            np.argsort(self.scores["macs"], kind="stable"), max(1, min(BANDS, len(top) // FEWEST))
-        )
+        bands = np.array_split(np.argsort(self.scores["macs"], kind="stable"), max(1, min(BANDS, len(top) // FEWEST)))
         rows = []
         for name, values in self.scores.items():
             row: dict[str, Any] = {"score": name, "networks": len(values)}
@@ -87,9 +85,7 @@ class Validation:
             for name, values in (("accuracy", self.accuracy), *self.scores.items()):
                 found = self.accuracy[drawn[np.arange(REPEATS), values[drawn].argmax(axis=1)]]
                 seconds = draws * self.seconds.get(name, np.nan)
-                rows.append(
-                    (name, draws, found.mean(), found.std(ddof=1), seconds, seconds * (watts or np.nan))
-                )
+                rows.append((name, draws, found.mean(), found.std(ddof=1), seconds, seconds * (watts or np.nan)))
         return dict(
             zip(
                 ("score", "draws", "accuracy", "deviation", "seconds", "joules"),
@@ -99,9 +95,7 @@ class Validation:
         )
 
 
-def validate_scores(
-    settings: ProblemSettings, file: ArchitectureTable, column: int, sample: int | None
-) -> Validation:
+def validate_scores(settings: ProblemSettings, file: ArchitectureTable, column: int, sample: int | None) -> Validation:
     names = tuple(dict.fromkeys([*(settings.objectives or GRAPH_SCORES), *YARDSTICKS]))
     problem, genes = scoring_problem(settings.changed(objectives=names), file)
     accuracy = file.table.numbers(column, allow_missing=True)
@@ -114,12 +108,11 @@ def validate_scores(
     accuracy = np.bincount(repeats, accuracy[~np.isnan(accuracy)]) / np.bincount(repeats)
     rows = np.sort(np.random.default_rng(settings.seed).permutation(len(genes))[:sample])
     if len(rows) < FEWEST:
-        raise InputError(
-            f"a correlation needs {FEWEST} or more different architectures, and there are {len(rows)}"
-        )
+        raise InputError(f"a correlation needs {FEWEST} or more different architectures, and there are {len(rows)}")
     genes, accuracy = genes[rows], accuracy[rows]
 
-    scores, seconds = {}, {}
+    scores: dict[str, Values] = {}
+    seconds: dict[str, float] = {}
     with open_executor(settings.workers, settings.ray_address) as executor:
         evaluator = Evaluator(executor, lambda _: genes)
 
@@ -135,10 +128,7 @@ def validate_scores(
             values, errors = evaluator([objective], genes)
             own = (time.perf_counter() - began) / len(genes)
             seconds[objective.name] = own + sum(seconds[part.name] for part in objective.parts)
-            is_looked_up = problem.columns.find(objective.name) or objective.about.kind in (
-                "exact",
-                "measured",
-            )
+            is_looked_up = problem.columns.find(objective.name) or objective.about.kind in ("exact", "measured")
             scores[objective.name] = values[:, 0] * (1 if is_looked_up else -objective.about.sign)
             for reason, count in Counter(filter(None, errors)).most_common(1):
                 log.warning("%d networks are left out of every figure: %s", count, reason)
@@ -147,15 +137,9 @@ def validate_scores(
             measure(objective)
     scored = np.isfinite([scores[name] for name in problem.names]).all(axis=0)
     if scored.sum() < FEWEST:
-        raise InputError(
-            f"only {scored.sum()} of the architectures have every score, and a correlation needs {FEWEST}"
-        )
+        raise InputError(f"only {scored.sum()} of the architectures have every score, and a correlation needs {FEWEST}")
     return Validation(
-        problem.space,
-        genes[scored],
-        accuracy[scored],
-        {name: scores[name][scored] for name in problem.names},
-        seconds,
+        problem.space, genes[scored], accuracy[scored], {name: scores[name][scored] for name in problem.names}, seconds
     )
 
 
@@ -180,9 +164,7 @@ def _operation_counts(space: Space, genes: Genes) -> tuple[list[str], Values]:
     for row in genes:
         layout = space.layout(row)
         chosen = {
-            step.gene: block.op.name
-            for step, block in zip(layout.steps, layout.resolve(row), strict=True)
-            if block
+            step.gene: block.op.name for step, block in zip(layout.steps, layout.resolve(row), strict=True) if block
         }
         counts.append(Counter(name for gene, name in chosen.items() if gene is not None))
     names = sorted(set().union(*counts))

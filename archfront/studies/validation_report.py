@@ -16,7 +16,8 @@ def validation_html(
     correlations, between, bias, search = tables.values()
     names = list(validation.scores)
     scope = (
-        f"{len(validation.genes):,} different architectures of the {validation.space.name} space, against the table's {column}. "
+        f"{len(validation.genes):,} different architectures of the {validation.space.name} space, "
+        f"against the table's {column}. "
         "Intervals are 95%. params and macs are what a score has to beat. Top 10% is the best tenth by accuracy. "
         f"Equal MACs is the mean over up to {BANDS} bands of like size, and so shows what a score knows beyond size."
     )
@@ -24,9 +25,7 @@ def validation_html(
     shown = {"score": names} | {
         f"{symbol}{words}": [
             _interval(Estimate(*ends))
-            for ends in zip(
-                *(correlations[f"{prefix}{kind}{end}"] for end in ("", "_low", "_high")), strict=True
-            )
+            for ends in zip(*(correlations[f"{prefix}{kind}{end}"] for end in ("", "_low", "_high")), strict=True)
         ]
         for prefix, words in parts.items()
         for kind, symbol in (("spearman", "Spearman ρ"), ("kendall", "Kendall τ"))
@@ -59,29 +58,20 @@ def validation_html(
             figures=[
                 Figure("Kendall τ with accuracy", bars, "", "τ", labelled(names)),
                 Figure(
-                    "Spearman ρ between the scores",
-                    [heat],
-                    xaxis=labelled(names),
-                    yaxis=labelled(names) | downward,
+                    "Spearman ρ between the scores", [heat], xaxis=labelled(names), yaxis=labelled(names) | downward
                 ),
             ],
         ),
-        Section(
-            "Accuracy against each score's rank",
-            figures=[_scatter(validation, name, column) for name in names],
-        ),
+        Section("Accuracy against each score's rank", figures=[_scatter(validation, name, column) for name in names]),
         Section(
             "Operation bias",
             [
-                "How often each operation occurs in the top 10% by a score. Bias is the l1 distance from the top 10% by accuracy."
+                "How often each operation occurs in the top 10% by a score. "
+                "Bias is the l1 distance from the top 10% by accuracy."
             ],
             figures=[
                 Figure(
-                    "Bias; less is better",
-                    [_bars("bias", bias["bias"][1:], 0)],
-                    "",
-                    "l1 distance",
-                    labelled(names),
+                    "Bias; less is better", [_bars("bias", bias["bias"][1:], 0)], "", "l1 distance", labelled(names)
                 ),
                 Figure(
                     "Share of each operation in the top 10%",
@@ -94,26 +84,20 @@ def validation_html(
         Section(
             "Random search",
             [
-                f"Draw networks at random and take the one with the highest score; the mean and standard deviation of its accuracy over {REPEATS} repeats. "
-                "The row “accuracy” is the best of each draw. Seconds are for scoring the draw on this machine, and joules are seconds × --watts."
+                "Draw networks at random and take the one with the highest score; the mean and standard "
+                f"deviation of its accuracy over {REPEATS} repeats. "
+                "The row “accuracy” is the best of each draw. "
+                "Seconds are for scoring the draw on this machine, and joules are seconds × --watts."
             ],
             [search],
-            [
-                _costs(search, names, unit)
-                for unit in ("seconds", "joules")
-                if np.isfinite(search[unit]).any()
-            ],
+            [_costs(search, names, unit) for unit in ("seconds", "joules") if np.isfinite(search[unit]).any()],
         ),
     ]
     return study_html(title, sections)
 
 
 def _interval(estimate: Estimate) -> str:
-    return (
-        ""
-        if np.isnan(estimate.value)
-        else "{:.3f} [{:.2f}, {:.2f}]".format(*estimate).removesuffix(" [nan, nan]")
-    )
+    return "" if np.isnan(estimate.value) else "{:.3f} [{:.2f}, {:.2f}]".format(*estimate).removesuffix(" [nan, nan]")
 
 
 def _bars(name: str, values: list[float], index: int) -> Trace:

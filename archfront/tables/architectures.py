@@ -16,17 +16,7 @@ from archfront.spaces.space import Space
 from archfront.tables.reader import TITLE_ROWS, Table, folded, parse_table
 
 # In order of preference: the titles of the published tables, and what people would write.
-TITLES = (
-    "arch",
-    "architecture",
-    "arch_str",
-    "net_str",
-    "genotype",
-    "sub-network",
-    "subnet",
-    "net",
-    "network",
-)
+TITLES = ("arch", "architecture", "arch_str", "net_str", "genotype", "sub-network", "subnet", "net", "network")
 
 _WHOLE_LINE = re.compile(r"(Genotype)?[{(\[|].*[})\]|]")
 
@@ -60,9 +50,7 @@ class ArchitectureTable:
                 genes.append(space.parse(row[self.column]))
             except InputError as error:
                 actual = recognise_space(row[self.column])
-                hint = (
-                    f" (it is spelled as in the {actual} space)" if actual not in (None, space.name) else ""
-                )
+                hint = f" (it is spelled as in the {actual} space)" if actual not in (None, space.name) else ""
                 raise InputError(f"{self.table.place(index, self.column)}: {error}{hint}") from error
         return np.array(genes)
 
@@ -85,9 +73,7 @@ def read_architectures(path: Path) -> ArchitectureTable:
         return _one_column(path, [(lines[0][0], text)])
 
     first_cell = lines[0][1].lstrip('"') if lines else ""
-    headless = (
-        first_cell.startswith(("Genotype", "{", "(", "[", "|")) or recognise_space(first_cell) is not None
-    )
+    headless = first_cell.startswith(("Genotype", "{", "(", "[", "|")) or recognise_space(first_cell) is not None
     table = parse_table(path, text, TITLES, has_header=not headless)
     for title in TITLES:
         if (column := table.find(title)) is not None:
@@ -105,6 +91,4 @@ def listed_architectures(texts: list[str]) -> ArchitectureTable:
 
 
 def _one_column(path: Path, lines: list[tuple[int, str]]) -> ArchitectureTable:
-    return ArchitectureTable(
-        Table(path, ["arch"], [[text] for _, text in lines], [line for line, _ in lines]), 0
-    )
+    return ArchitectureTable(Table(path, ["arch"], [[text] for _, text in lines], [line for line, _ in lines]), 0)

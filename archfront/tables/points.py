@@ -42,13 +42,9 @@ def read_points(path: Path, objectives: Sequence[str], maximized: Sequence[str])
     if not columns:
         raise InputError(f"{path} has no column of numbers")
     if len(columns) > MAX_OBJECTIVES:
-        raise InputError(
-            f"{path} has {len(columns)} columns of numbers, and the limit is {MAX_OBJECTIVES} objectives"
-        )
+        raise InputError(f"{path} has {len(columns)} columns of numbers, and the limit is {MAX_OBJECTIVES} objectives")
     for column in set(larger) - set(columns):
         table.numbers(column)
         raise InputError(f"--maximize names {table.header[column]!r}, which is not among the objectives")
     signs = np.array([-1 if column in larger else 1 for column in columns])
-    return Points(
-        table, columns, signs, np.column_stack([table.numbers(column) for column in columns]) * signs
-    )
+    return Points(table, columns, signs, np.column_stack([table.numbers(column) for column in columns]) * signs)

@@ -83,9 +83,7 @@ class Table:
             elif not _NUMBER.fullmatch(cell):
                 raise self.error(index, column, "is not a number")
             elif ("," in cell and not self.decimal_comma) or ("." in cell and self.decimal_comma):
-                raise self.error(
-                    index, column, "is ambiguous: use one decimal mark and no thousands separator"
-                )
+                raise self.error(index, column, "is ambiguous: use one decimal mark and no thousands separator")
             else:
                 values[index] = float(cell.replace(",", "."))
                 if np.isinf(values[index]):
@@ -123,9 +121,7 @@ def parse_table(path: Path, text: str, known_titles: Collection[str] = (), has_h
         rows.insert(0, (0, [f"column_{number + 1}" for number in range(width)]))
     top = [cells for _, cells in rows[:TITLE_ROWS]]
     known = [index for index, cells in enumerate(top) if any(folded(cell) in known_titles for cell in cells)]
-    full = [
-        index for index, cells in enumerate(top) if len(cells) >= width and (width == 1 or any(cells[1:]))
-    ]
+    full = [index for index, cells in enumerate(top) if len(cells) >= width and (width == 1 or any(cells[1:]))]
     start = (known or full or [0])[0]
     header, body = rows[start][1], rows[start + 1 :]
     if not body:

@@ -36,6 +36,4 @@ def for_training(network: Network, layout: Layout, seed: int) -> nn.Module:
         return network
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(seed)
-        return WithAuxiliaryHead(
-            network, layout.steps[layout.auxiliary].shape, layout.steps[-1].shape.channels
-        )
+        return WithAuxiliaryHead(network, layout.steps[layout.auxiliary].shape, layout.steps[-1].shape.channels)

@@ -30,15 +30,7 @@ def load_checkpoint(path: Path) -> dict[str, Any]:
 def read_torch_file(path: Path, remedy: str) -> dict[str, Any]:
     try:
         return dict(torch.load(path, map_location="cpu", weights_only=True))
-    except (
-        OSError,
-        RuntimeError,
-        EOFError,
-        pickle.UnpicklingError,
-        TypeError,
-        ValueError,
-        LookupError,
-    ) as error:
+    except (OSError, RuntimeError, EOFError, pickle.UnpicklingError, TypeError, ValueError, LookupError) as error:
         raise InputError(f"{path} is damaged, or holds more than plain tensors: {remedy}") from error
 
 
@@ -53,6 +45,4 @@ def load_weights(path: Path, module: nn.Module) -> None:
             check_version(f"the weights {path}", int((file.metadata() or {}).get("version", 0)), VERSION)
         module.load_state_dict(safetensors.torch.load_file(path))
     except (OSError, RuntimeError, safetensors.SafetensorError) as error:
-        raise InputError(
-            f"the weights {path} are missing or damaged ({error}); train the network again"
-        ) from error
+        raise InputError(f"the weights {path} are missing or damaged ({error}); train the network again") from error

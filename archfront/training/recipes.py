@@ -8,7 +8,6 @@ from pydantic import BaseModel, ConfigDict, Field
 from archfront.common.errors import unknown_name
 from archfront.common.files import read_toml, validated
 
-
 NO_WEIGHTS = "none"
 """The value of `--weights` that starts from random weights."""
 
@@ -18,21 +17,21 @@ class Recipe(BaseModel):
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
-    epochs: int = Field(10, ge=0)
-    batch_size: int = Field(64, ge=2)
+    epochs: int = Field(default=10, ge=0)
+    batch_size: int = Field(default=64, ge=2)
     """Over all processes together."""
     optimizer: Literal["adamw", "momentum", "nesterov"] = "adamw"
-    learning_rate: float = Field(2e-3, gt=0)
-    momentum: float = Field(0.9, ge=0, lt=1)
-    weight_decay: float = Field(0.05, ge=0)
+    learning_rate: float = Field(default=2e-3, gt=0)
+    momentum: float = Field(default=0.9, ge=0, lt=1)
+    weight_decay: float = Field(default=0.05, ge=0)
     decays_norms: bool = False
     """Whether weight decay also applies to batch norm and biases."""
-    epoch_decay: float | None = Field(None, gt=0, le=1)
+    epoch_decay: float | None = Field(default=None, gt=0, le=1)
     """The learning rate's factor after each epoch. Without it the rate warms up and then follows a cosine."""
-    clip_norm: float | None = Field(None, gt=0)
-    label_smoothing: float = Field(0.1, ge=0, lt=1)
-    auxiliary_weight: float = Field(0.4, ge=0)
-    smallest_crop: float = Field(0.6, gt=0, le=1)
+    clip_norm: float | None = Field(default=None, gt=0)
+    label_smoothing: float = Field(default=0.1, ge=0, lt=1)
+    auxiliary_weight: float = Field(default=0.4, ge=0)
+    smallest_crop: float = Field(default=0.6, gt=0, le=1)
     color_jitter: tuple[float, float, float, float] | None = None
     """Brightness, contrast, saturation and hue."""
 

@@ -46,9 +46,7 @@ def recalibrate(networks: Sequence[nn.Module], images: Images, transform: Transf
     sample = images.sample(RECALIBRATION_IMAGES, seed)
     if len(sample) < 2:
         raise InputError("batch norm cannot be recalibrated on fewer than two training images")
-    norms = {
-        part: part.momentum for net in networks for part in net.modules() if isinstance(part, nn.BatchNorm2d)
-    }
+    norms = {part: part.momentum for net in networks for part in net.modules() if isinstance(part, nn.BatchNorm2d)}
     # Batches of equal size, since each has the same weight in the statistics.
     plan = [rows.tolist() for rows in np.array_split(np.arange(len(sample)), -(-len(sample) // BATCH_SIZE))]
     with _on_device(networks), progress("Recalibrating batch norm", len(sample)) as advance:
@@ -64,11 +62,7 @@ def recalibrate(networks: Sequence[nn.Module], images: Images, transform: Transf
 
 
 def score_by_size(
-    networks: Sequence[nn.Module],
-    sizes: Sequence[int],
-    data: Data,
-    scored: Images,
-    calibration: Images | None = None,
+    networks: Sequence[nn.Module], sizes: Sequence[int], data: Data, scored: Images, calibration: Images | None = None
 ) -> list[Accuracy]:
     """Score networks of any input sizes, after recalibrating them on `calibration` if it is given."""
     results: dict[int, Accuracy] = {}

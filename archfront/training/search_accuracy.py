@@ -29,16 +29,12 @@ def supernet_file(folder: Path, iteration: int) -> Path:
 class InheritedAccuracy:
     """Top-1 of OFA subnets with the supernet's weights, which `adapt` trains between iterations."""
 
-    def __init__(
-        self, space: Ofa, data: Data, weights: str | None, epochs: int | None, folder: Path | None
-    ) -> None:
+    def __init__(self, space: Ofa, data: Data, weights: str | None, epochs: int | None, folder: Path | None) -> None:
         self.space, self.data, self.folder = space, data, folder
         self.supernet = load_supernet(weights, set(space.widths), data)
         self.needs_training = weights == NO_WEIGHTS or not data.is_imagenet
         self.recipe = default_recipe(pretrained=weights != NO_WEIGHTS, epochs=epochs)
-        self.origin = (
-            weights_origin(weights) + ", trained on the data during the search" * self.needs_training
-        )
+        self.origin = weights_origin(weights) + ", trained on the data during the search" * self.needs_training
         if self.needs_training and not self.recipe.epochs:
             raise InputError("with --epochs 0 the classifier would stay random, and so would top1")
 
@@ -46,9 +42,7 @@ class InheritedAccuracy:
         learned, held_out = self.data.search_split
         networks = [self.supernet.inherit(row) for row in genes]
         sizes = [self.space.input_size(row) for row in genes]
-        return np.array(
-            [score.top1 for score in score_by_size(networks, sizes, self.data, held_out, learned)]
-        )
+        return np.array([score.top1 for score in score_by_size(networks, sizes, self.data, held_out, learned)])
 
     def adapt(self, archive: Genes, iteration: int) -> None:
         """Continue from the stored weights of the iteration before, so that a resumed run can do the same."""
@@ -80,9 +74,7 @@ def trained_accuracy(space: Space, data: Data, epochs: int | None) -> Callable[[
 
     def measure(genes: Genes) -> float:
         network, size = space.module(genes, data.seed), space.input_size(genes)
-        Training(data, learned, size, recipe, data.seed).run(
-            for_training(network, space.layout(genes), data.seed)
-        )
+        Training(data, learned, size, recipe, data.seed).run(for_training(network, space.layout(genes), data.seed))
         return score_by_size([network], [size], data, held_out)[0].top1
 
     return lambda genes: np.array([measure(row) for row in genes])

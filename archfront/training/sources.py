@@ -1,5 +1,6 @@
 """Find a data set: a folder of class folders, or a public one by name."""
 
+import gzip
 import os
 import re
 from pathlib import Path
@@ -8,6 +9,7 @@ import numpy as np
 
 from archfront.common.cache import cache_folder
 from archfront.common.errors import InputError
+from archfront.common.files import write_file
 from archfront.training.data import Data, Images
 
 SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".gif", ".ppm", ".pgm", ".tif", ".tiff", ".webp")
@@ -80,9 +82,7 @@ def _image_files(folder: Path) -> list[str]:
     for parent, children, names in os.walk(folder):
         children[:] = [child for child in children if not _is_hidden(child)]
         files += [
-            f"{parent}{os.sep}{name}"
-            for name in names
-            if name.lower().endswith(SUFFIXES) and not _is_hidden(name)
+            f"{parent}{os.sep}{name}" for name in names if name.lower().endswith(SUFFIXES) and not _is_hidden(name)
         ]
     return sorted(files)
 
@@ -108,13 +108,12 @@ def _torchvision(name: str, seed: int) -> Data:
     import torchvision
 
     kind, root = getattr(torchvision.datasets, TORCHVISION[name]), cache_folder() / "datasets"
-    if name == "fashion-mnist" and DEBIAN_FASHION_MNIST.is_dir():
-        kind = type(kind.__name__, (kind,), {"mirrors": [f"{DEBIAN_FASHION_MNIST.as_uri()}/"]})
+    for archive in DEBIAN_FASHION_MNIST.glob("*.gz") if name == "fashion-mnist" else ():
+        if not (raw := root / kind.__name__ / "raw" / archive.stem).exists():
+            write_file(raw, gzip.decompress(archive.read_bytes()))
     try:
         parts = [kind(root, train=train, download=True) for train in (True, False)]
     except (OSError, RuntimeError) as error:
-        raise InputError(
-            f"cannot download {name} to {root} ({error}); give --data a folder of images"
-        ) from error
+        raise InputError(f"cannot download {name} to {root} ({error}); give --data a folder of images") from error
     training, test = (Images(np.asarray(part.data), np.asarray(part.targets)) for part in parts)
     return Data(name, list(parts[0].classes), training, test, seed)

@@ -22,9 +22,7 @@ class Supernet(nn.Module):
     def __init__(self, widths: Iterable[float], classes: int, seed: int = 0) -> None:
         super().__init__()
         self.space = Ofa(classes)
-        self.nets = nn.ModuleDict(
-            {_name(width): elastic_network(width, classes, seed) for width in sorted(widths)}
-        )
+        self.nets = nn.ModuleDict({_name(width): elastic_network(width, classes, seed) for width in sorted(widths)})
         self.width, self.resolution = min(widths), 224
 
     def elastic(self, width: float) -> OFAMobileNetV3:
@@ -67,11 +65,7 @@ class Supernet(nn.Module):
 def elastic_network(width: float, classes: int, seed: int = 0) -> OFAMobileNetV3:
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(seed)
-        choices = {
-            "ks_list": list(KERNELS),
-            "expand_ratio_list": list(EXPANSIONS),
-            "depth_list": list(DEPTHS),
-        }
+        choices = {"ks_list": list(KERNELS), "expand_ratio_list": list(EXPANSIONS), "depth_list": list(DEPTHS)}
         network = OFAMobileNetV3(classes, dropout_rate=0, width_mult=width, **choices).eval()
     # Residual layers start as the identity, so that a subnet learns as quickly as a shallow network.
     for block in network.blocks[1:]:

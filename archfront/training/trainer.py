@@ -54,22 +54,13 @@ class Training:
         scaler = torch.GradScaler(target.type, enabled=target.type == "cuda")
         parts = {"model": model, "optimizer": optimizer, "scaler": scaler}
         done = self._resume(parts)
-        shared = (
-            nn.parallel.DistributedDataParallel(model, find_unused_parameters=True)
-            if world_size() > 1
-            else model
-        )
+        shared = nn.parallel.DistributedDataParallel(model, find_unused_parameters=True) if world_size() > 1 else model
         transform = training_transform(self.data.preprocessing(self.size), recipe, self.data.mirrors)
 
-        with (
-            torch.random.fork_rng(),
-            progress(self.label, recipe.epochs * self.steps, done * self.steps) as advance,
-        ):
+        with torch.random.fork_rng(), progress(self.label, recipe.epochs * self.steps, done * self.steps) as advance:
             for epoch in range(done, recipe.epochs):
                 rng = self._seeded(epoch)
-                order = rng.permutation(len(self.images))[: self.steps * self.batch_size].reshape(
-                    self.steps, -1
-                )
+                order = rng.permutation(len(self.images))[: self.steps * self.batch_size].reshape(self.steps, -1)
                 losses = torch.zeros((), device=target)
                 plan = order[:, rank() :: world_size()].tolist()
                 for step, (pixels, labels) in enumerate(batches(self.images, transform, plan)):
@@ -92,9 +83,7 @@ class Training:
 
     def _loss(self, output: torch.Tensor | tuple[torch.Tensor, ...], labels: torch.Tensor) -> torch.Tensor:
         heads = output if isinstance(output, tuple) else (output,)
-        main, *auxiliary = (
-            cross_entropy(head, labels, label_smoothing=self.recipe.label_smoothing) for head in heads
-        )
+        main, *auxiliary = (cross_entropy(head, labels, label_smoothing=self.recipe.label_smoothing) for head in heads)
         return main + self.recipe.auxiliary_weight * sum(auxiliary)
 
     def _optimizer(self, model: nn.Module) -> torch.optim.Optimizer:
@@ -140,7 +129,6 @@ class Training:
         if rank() == 0:
             if self.checkpoint:
                 save_checkpoint(
-                    self.checkpoint,
-                    {"epoch": done} | {name: part.state_dict() for name, part in parts.items()},
+                    self.checkpoint, {"epoch": done} | {name: part.state_dict() for name, part in parts.items()}
                 )
             log.info("%s: epoch %d of %d, loss %.3f", self.label, done, self.recipe.epochs, loss)

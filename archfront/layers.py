@@ -1,0 +1,29 @@
+"""The layers from which a space of your own builds its operations."""
+
+from archfront.spaces.layers import (
+    Act,
+    Classifier,
+    Conv,
+    FactorizedReduce,
+    GlobalPool,
+    Norm,
+    Op,
+    Pool,
+    SqueezeExcite,
+    Zero,
+    op,
+)
+
+__all__ = [
+    "Act",
+    "Classifier",
+    "Conv",
+    "FactorizedReduce",
+    "GlobalPool",
+    "Norm",
+    "Op",
+    "Pool",
+    "SqueezeExcite",
+    "Zero",
+    "op",
+]

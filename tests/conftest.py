@@ -1,0 +1,54 @@
+import os
+import sys
+from pathlib import Path
+
+import pytest
+from support import Finished, write_images
+
+from archfront.cli.main import main
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_cache(tmp_path_factory):
+    os.environ["ARCHFRONT_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(autouse=True)
+def own_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", [*sys.path])
+
+
+@pytest.fixture(scope="session")
+def data():
+    folder = Path(os.environ.get("ARCHFRONT_DATA", "/nowhere"))
+    if not folder.is_dir():
+        pytest.skip("the public tables are not at $ARCHFRONT_DATA")
+    return folder
+
+
+@pytest.fixture
+def cli(capsys, monkeypatch):
+    """Run a command in this process. Text is split at spaces, and other arguments are passed whole."""
+
+    def run(*parts, status=0):
+        arguments = [
+            each
+            for part in parts
+            for each in (part.split() if isinstance(part, str) else part if isinstance(part, list) else [part])
+        ]
+        monkeypatch.setattr(sys, "argv", ["archfront", *map(str, arguments)])
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as ending:
+            main()
+        finished = Finished(*capsys.readouterr())
+        assert ending.value.code == status, finished.err
+        return finished
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def colours(tmp_path_factory):
+    """A plain folder of three classes that differ in colour."""
+    return write_images(tmp_path_factory.mktemp("images") / "colours", ["red", "green", "blue"], 60)

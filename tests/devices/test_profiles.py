@@ -1,0 +1,152 @@
+import json
+import subprocess
+import time
+import venv
+from importlib.util import find_spec
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from scipy.stats import kendalltau
+from support import CELL, read, saved, uniform_subnet
+
+import archfront
+from archfront.devices.measure import warn_if_noisy
+from archfront.devices.time_networks import Stopwatch
+from archfront.runs.coverage import read_profile
+from archfront.spaces.ofa import Ofa
+
+
+def test_note10_values(data, cli):
+    note10 = ["--objectives", "latency", "--device-profile", data / "ofa/note10"]
+    both = saved("a.txt", f"{uniform_subnet(3, 3, 2, 160, 1.2)}\n{uniform_subnet(7, 6, 4, 224, 1.2)}")
+    assert cli("score", both, note10).table.latency.tolist() == pytest.approx([9.890347, 92.398038], abs=1e-3)
+    published = data / "ofa/published/note10_lat-30ms_top1-78.4_finetune-75/net.config"
+    assert cli("score", published, note10).table.latency[0] == pytest.approx(29.97, abs=0.01)
+    for outside in (uniform_subnet(w=1.0), uniform_subnet(r=128, w=1.2)):
+        assert "width 1.2 and resolution 160, 176" in cli("score", saved("a.txt", outside), note10, status=2).err
+
+
+def test_a_note10_search_keeps_within_the_table(data, cli):
+    finished = cli("search --max latency=20 --budget 3000 --winners 1 --out run --device-profile", data / "ofa/note10")
+    assert "keeps within" in finished.err
+    front = read("run/front.csv")
+    assert list(front) == ["arch", "avg_deg", "macs", "latency", "top1_w10"]
+    assert {json.loads(arch)["r"] for arch in read("run/trials.csv").arch} == {160, 176, 192, 208, 224}
+    assert front.latency.max() <= 20
+    assert finished.table.latency_status[0] == "predicted, not verified on Samsung Note10"
+    assert finished.table.latency_measured.isna().all()
+
+
+@pytest.mark.parametrize(
+    ("column", "error"), [("titan_rtx_64_ms", 0.03), ("v100_32_ms", 0.064), ("titan_xp_1_ms", 0.079)]
+)
+def test_a_gpu_profile_from_50_rows(data, cli, column, error):
+    rows = read(data / "ofa/gpu_latency.csv")
+    rows[:50].to_csv("few.csv")
+    assert "--column" in cli("profile --timings few.csv", status=2).err
+    cli("profile --timings few.csv --column", column)
+    predicted = archfront.score(rows.arch[50:], objectives="latency", device_profile="profile.json").latency.to_numpy()
+    assert np.abs(predicted / rows[column][50:] - 1).mean() <= error
+    assert "rtx" not in column or kendalltau(predicted, rows[column][50:]).statistic >= 0.93
+
+
+def fitted_profile(cli, name, milliseconds):
+    space = Ofa()
+    known = archfront.score(
+        space.texts(np.concatenate([space.extremes(), space.sample(30, np.random.default_rng(0))])), objectives="macs"
+    )
+    known.assign(latency=milliseconds(known)).to_csv(f"{name}.csv")
+    return cli(f"profile --timings {name}.csv --out {name}.json")
+
+
+def depth(known):
+    return np.array([sum(json.loads(arch)["d"]) for arch in known.arch])
+
+
+def test_several_profiles_give_an_objective_each(cli):
+    fitted_profile(cli, "phone", lambda known: known.macs / 1e7)
+    fitted_profile(cli, "gpu", lambda known: 1 + depth(known) / 2)
+    cli(
+        "search --budget 300 --winners 0 --device-profile phone.json --device-profile big=gpu.json --max latency=30 --out run"
+    )
+    front = read("run/front.csv")
+    assert front.latency_phone.to_numpy() == pytest.approx(front.macs / 1e7, rel=0.02)
+    assert front.latency_big.to_numpy() == pytest.approx(1 + depth(front) / 2, rel=0.02)
+    assert front.latency_phone.max() <= 30
+
+
+def test_a_winner_that_misses_on_its_device_gives_way(cli):
+    fitted_profile(cli, "phone", lambda known: known.macs / 1e7)
+    before = cli("search --budget 400 --winners 2 --device-profile phone.json --max latency=10 --out run").table
+    cli("verify run --kit kit")
+    assert len(list(Path("kit").glob("*.onnx"))) == 2
+    assert "no timings" in cli("verify run --timings kit/timings.csv", status=2).err
+    read("kit/timings.csv").assign(latency=1.2 * before.latency).to_csv("back.csv", sep=";", decimal=",")
+    after = cli("verify run --timings back.csv").table
+    assert after.arch[0] != before.arch[0]
+    assert 1.2 * after.latency[0] <= 10
+    assert after.latency_status.tolist() == ["predicted, not verified on phone", "measured on phone"]
+
+
+def test_noisy_timings_are_called_so(cli, capsys):
+    assert (
+        "too noisy"
+        in fitted_profile(cli, "noisy", lambda known: np.random.default_rng(0).uniform(5, 15, len(known))).err
+    )
+    warn_if_noisy(read_profile(Path("noisy.json")).model_copy(update={"error": 0.01, "spread": 0.3}))
+    assert "repeats differ by 30%" in capsys.readouterr().err
+
+
+def test_the_stopwatch_waits_out_a_slow_spell(monkeypatch):
+    now = [0.0]
+    monkeypatch.setattr(time, "perf_counter", lambda: now[0])
+
+    def taking(milliseconds):
+        def run():
+            now[0] += milliseconds / 1000 * (1.6 if now[0] < 1 else 1)
+
+        return run
+
+    timings = Stopwatch(taking(1), patience=5).time_each([2, 4, 6, 8], taking, together=1, seconds=0.02)
+    assert [timing.milliseconds for timing in timings] == pytest.approx([2, 4, 6, 8])
+
+
+@pytest.mark.parametrize("flags", ["", pytest.param("--runtime torch --batch 2", marks=pytest.mark.slow)])
+def test_profile_measures_this_machine(cli, flags):
+    threads = torch.get_num_threads()
+    cli("profile --space nb201 --resolution 16 --networks 10", flags)
+    torch.set_num_threads(threads)
+    profile = read_profile(Path("profile.json"))
+    assert profile.is_this_machine()
+    assert (profile.runtime.name, profile.runtime.batch) == (("torch", 2) if flags else ("onnxruntime", 1))
+    cells = [CELL.replace("nor_conv_3x3", "none"), CELL]
+    light, heavy = archfront.score(cells, objectives="latency", resolution=16, device_profile="profile.json").latency
+    assert 0 < light < heavy
+
+
+def test_an_unknown_provider_lists_the_known(cli):
+    assert "CPUExecutionProvider" in cli("profile --provider Quantum", status=2).err
+
+
+@pytest.mark.slow
+def test_the_kit_and_an_export_need_only_onnxruntime_and_numpy(cli):
+    venv.create("bare")
+    for name in ("numpy", "onnxruntime"):
+        source = Path(find_spec(name).origin).parent
+        for folder in [source, *source.parent.glob(f"{name}.libs")]:
+            (next(Path("bare").glob("lib/*/site-packages")) / folder.name).symlink_to(folder)
+    python = Path("bare/bin/python").absolute()
+    assert subprocess.run([python, "-c", "import torch"], capture_output=True).returncode
+
+    cli("profile --space nb201 --networks 12 --kit kit")
+    subprocess.run([python, "kit/time_networks.py"], check=True)
+    assert cli("profile --timings kit/timings.csv --device board").table.runtime[0].startswith("onnxruntime")
+    cli("search --space nb201 --device-profile profile.json --budget 100 --winners 2 --out run")
+    cli("verify run --kit winners-kit")
+    subprocess.run([python, "winners-kit/time_networks.py"], check=True)
+    assert set(cli("verify run --timings winners-kit/timings.csv").table.latency_status) == {"measured on board"}
+    cli("export run --untrained --format onnx --out shipped")
+    script = "import numpy, onnxruntime as o; print(o.InferenceSession('shipped/model.onnx').run(None, {'images': numpy.ones((1, 3, 32, 32), 'f')})[0].shape)"
+    assert subprocess.check_output([python, "-c", script], text=True).strip() == "(1, 10)"

@@ -1,0 +1,61 @@
+import numpy as np
+import pytest
+from scipy.stats import spearmanr
+
+from archfront.evolution.forecast import forecast
+from archfront.evolution.gain import greedy_hypervolume
+from archfront.evolution.gain_screen import GainScreen
+from archfront.evolution.goal import Goal, joined
+from archfront.evolution.loop import Search
+from archfront.evolution.regressors import REGRESSORS
+from archfront.evolution.variation import Categorical
+from archfront.runs.screens import NetworkFeatures
+from archfront.spaces.ofa import Ofa
+from archfront.tables.architectures import read_architectures
+
+
+def searched(genes, budget, goal, screen=None):
+    def evaluate(rows, _generation):
+        return goal.batch(rows, np.column_stack([rows.sum(axis=1), rows[:, 0]]).astype(float))
+
+    search = Search(Categorical([range(3)] * genes), greedy_hypervolume, 10, seed=0, screen=screen)
+    return joined(list(search.run(evaluate, budget)))
+
+
+@pytest.mark.parametrize(("genes", "budget", "evaluated"), [(12, 95, 95), (4, 1000, 81), (12, 3, 3)])
+def test_the_budget_counts_distinct_points(genes, budget, evaluated):
+    found = searched(genes, budget, Goal([1, -1]), GainScreen(Goal([1, -1]))).genes
+    assert len(found) == len(np.unique(found, axis=0)) == evaluated
+
+
+def test_a_search_finds_its_way_into_a_small_feasible_region():
+    found = searched(20, 600, Goal([1], lowest=[37, -np.inf]))
+    assert found.values[found.violation == 0, 0].min() == 37
+
+
+def test_the_screen_finds_better_points_on_the_same_budget():
+    goal = Goal([1])
+    assert searched(40, 150, goal, GainScreen(goal)).costs.min() < searched(40, 150, goal).costs.min() - 3
+
+
+def test_warping_keeps_disasters_from_throwing_a_forecast(monkeypatch):
+    rng = np.random.default_rng(0)
+    features = rng.integers(2, size=(300, 10)).astype(float)
+    costs = features @ rng.random(10) + 30 * features[:, :4].all(axis=1)
+    likely, hoped = forecast(features[:200], costs[:200, None], features[200:])
+    assert (hoped < likely).all()
+    monkeypatch.setattr("archfront.evolution.forecast.OFFSETS", np.full((1, 1, 1), 30))
+    unwarped = forecast(features[:200], costs[:200, None], features[200:])[0]
+    assert spearmanr(likely[:, 0], costs[200:]).statistic > spearmanr(unwarped[:, 0], costs[200:]).statistic + 0.2
+
+
+@pytest.mark.parametrize("name", REGRESSORS)
+def test_predictors_rank_ofa_from_100_measurements(data, name):
+    file = read_architectures(data / "ofa/mbnv3w10_evonsga2_acc_macs.csv")
+    genes, rows = np.unique(file.genes(Ofa()), axis=0, return_index=True)
+    features, top1 = NetworkFeatures(Ofa())(genes), file.table.numbers(file.accuracy_column(None))[rows]
+    fitted, left_out = np.split(np.random.default_rng(0).permutation(len(genes)), [100])
+    assert (
+        spearmanr(REGRESSORS[name](features[fitted], top1[fitted])(features[left_out]), top1[left_out]).statistic
+        >= 0.95
+    )

@@ -1,0 +1,85 @@
+import shlex
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from playwright.sync_api import expect, sync_playwright
+from support import read
+
+from archfront.spaces.nb201 import Nb201
+
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(not shutil.which("chromium"), reason="chromium is not on PATH")]
+
+
+@pytest.fixture
+def opened():
+    """Opens a page at a phone's width. It may neither fail nor ask for anything but its own file."""
+    problems = []
+
+    def open_page(path):
+        page = browser.new_page(viewport={"width": 390, "height": 800})
+        page.on("pageerror", problems.append)
+        page.on("dialog", problems.append)
+        page.route("http*://**/*", lambda route: problems.append(route.request.url) or route.abort())
+        page.goto(Path(path).absolute().as_uri())
+        page.wait_for_selector(".main-svg .trace")
+        assert page.evaluate("document.documentElement.scrollWidth") <= 390
+        return page
+
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        yield open_page
+    assert not problems
+
+
+def test_exploring_a_front_of_5000(cli, opened):
+    cli("search --objectives top1_pred,macs,avg_deg,params,memory --budget 14000 --winners 0 --out run")
+    assert len(read("run/front.csv")) >= 5000
+    page = opened("run/report.html")
+    expect(page.locator("#scatter .trace").first.locator(".point")).to_have_count(5000)
+    page.locator("#sliders input").nth(1).fill("200")
+    within = int(page.inner_text("#count").split()[0].replace(",", ""))
+    assert 0 < within < 5000
+    expect(page.locator("#scatter .trace").first.locator(".point")).to_have_count(within)
+    page.locator("#front th button").nth(1).click()
+    assert page.locator("#front tbody td").nth(1).inner_text() == "41.48M"
+    assert page.locator("#front tbody td").first.get_attribute("class") == "predicted"
+    page.select_option("#y", label="memory")
+    expect(page.locator("#scatter .ytitle")).to_contain_text("memory (bytes, exact)")
+    page.locator("#front tbody tr").first.click()
+    assert page.locator("#picture rect").count() == 10
+    assert cli(shlex.split(page.inner_text("#command"))[1:], "--format onnx").table.macs[0] == 41_476_224
+
+
+@pytest.mark.parametrize(("space", "text"), [("darts", "reduce cell"), ("nb201", "from in"), ("transnas", "from in")])
+def test_each_space_has_a_picture_and_a_command(cli, opened, space, text):
+    cli(f"search --space {space} --objectives avg_deg,macs --budget 30 --winners 0 --out run")
+    page = opened("run/report.html")
+    assert text in page.text_content("#picture")
+    assert shlex.split(page.inner_text("#command"))[4] in set(read("run/front.csv").arch)
+
+
+def test_users_names_stay_text(cli, opened):
+    name, rng = "</script><b>x</b><img src=x onerror=alert(1)>%{y}", np.random.default_rng(0)
+    pd.DataFrame({"arch": Nb201().texts(Nb201().sample(200, rng)), name: rng.random(200), "b": rng.random(200)}).to_csv(
+        "t.csv"
+    )
+    cli("search --table t.csv --winners 0 --out run --objectives", [f"{name},b"])
+    page = opened("run/report.html")
+    expect(page.locator("#scatter .ytitle")).to_contain_text(name)
+    assert name in page.inner_text("#front")
+    cli("compare --table t.csv --population 4 --seeds 2 --no-ablation --out c --objectives", [f"{name},b"])
+    assert name in opened("c/report.html").locator(".xtick").all_text_contents()
+    cli("validate t.csv --out v --column", [name])
+    assert name in opened("v/report.html").locator(".ytitle").all_text_contents()
+
+
+def test_a_comparisons_figures_save_as_svg(cli, opened):
+    cli("compare --problem dtlz2 --counts 3,4 --selectors hv,astar --population 4 --seeds 2 --out c")
+    page = opened("c/report.html")
+    assert page.locator("figure").count() == 10
+    with page.expect_download() as download:
+        page.locator("figure button.plain").nth(2).click()
+    assert Path(download.value.path()).read_text().startswith("<svg")

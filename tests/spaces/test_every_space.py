@@ -1,0 +1,55 @@
+"""The contract that every space keeps."""
+
+import numpy as np
+import pytest
+import torch
+
+from archfront import InputError
+from archfront.devices.counting import count_module
+from archfront.spaces.catalogue import SPACES, recognise_space
+
+
+@pytest.fixture(params=SPACES)
+def space(request):
+    return SPACES[request.param]()
+
+
+def sample(space, count):
+    return space.sample(count, np.random.default_rng(0))
+
+
+def test_text_makes_the_round_trip(space):
+    genes = sample(space, 100)
+    assert [space.parse(text) for text in space.texts(genes)] == genes.tolist()
+    assert recognise_space(*space.texts(genes)) == space.name
+
+
+def test_sums_over_blocks_equal_the_torch_modules_counts(space):
+    for row in sample(space, 2):
+        module, size = space.module(row), space.input_size(row)
+        assert count_module(module, size) == tuple(space.summed(lambda block: (block.macs, block.params))(row[None])[0])
+    assert module(torch.zeros(2, 3, size, size)).shape == (2, space.classes)
+
+
+def test_mangled_text_is_refused_or_is_an_architecture(space):
+    rng, refused = np.random.default_rng(1), 0
+    for text in space.texts(sample(space, 300)):
+        start = rng.integers(len(text))
+        mangled = (
+            text[:start]
+            + rng.choice(["", "9", "-1", "[", ")", "'", "\0", "1e999", "é", "None", "{}"])
+            + text[start + rng.integers(4) :]
+        )
+        try:
+            genes = space.parse(mangled)
+        except InputError:
+            refused += 1
+        else:
+            assert space.parse(space.spell(genes)) == genes
+    assert refused > 200
+
+
+def test_building_a_module_leaves_the_global_generator_alone(space):
+    before = torch.get_rng_state()
+    space.module(sample(space, 1)[0])
+    assert torch.equal(before, torch.get_rng_state())

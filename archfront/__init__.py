@@ -3,8 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from archfront.common.errors import InputError
 from archfront import layers
+from archfront.common.errors import InputError
 from archfront.spaces.layout import Layout
 from archfront.spaces.space import Space
 

@@ -6,10 +6,14 @@ import sys
 import tarfile
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
+
+import pandas as pd
+
+from archfront.spaces.ofa import Ofa
 
 DATA = Path(os.environ.get("ARCHFRONT_DATA", "../shared/data")).absolute()
 
@@ -37,10 +41,24 @@ def archfront(*arguments: object, **environment: str) -> Finished:
         return Finished(time.perf_counter() - began, usage.ru_maxrss * 1024 / 1e9, output.read())
 
 
+def seconds_of(work: Callable[..., object], *arguments: object) -> float:
+    began = time.perf_counter()
+    work(*arguments)
+    return time.perf_counter() - began
+
+
 def data_file(name: str) -> Path:
     if not (DATA / name).exists():
         sys.exit(f"This benchmark needs {name} under $ARCHFRONT_DATA, which is {DATA}")
     return DATA / name
+
+
+def measured_subnets() -> pd.DataFrame:
+    """The distinct OFA subnets that were measured at 224 px."""
+    rows = pd.concat(map(pd.read_csv, sorted(data_file("ofa").glob("mbnv3w10_*.csv"))))
+    archs = [Ofa().spell(Ofa().parse(text)) for text in rows["Sub-network"]]
+    named = pd.DataFrame({"arch": archs, "macs": rows["MACs"], "top1": rows["Top-1 Acc (%)"]})
+    return named.groupby("arch", as_index=False).mean()
 
 
 @contextmanager

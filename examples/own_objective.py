@@ -15,4 +15,4 @@ def convolutions(network: nn.Module) -> int:
 
 if __name__ == "__main__":
     result = archfront.search(space="nb201", objectives=["graph_score", convolutions], budget=60, winners=0)
-    print(result.front)
+    print(result.front.to_string())

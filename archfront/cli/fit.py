@@ -11,9 +11,9 @@ from archfront.common.messages import log
 
 def fit(
     files: Annotated[list[str], Argument(help="Tables of OFA subnets with their measured top-1, in percent.")],
-    out: Annotated[Path, Option(help="The predictor to write, for --predictor.", metavar="FILE")] = Path(
-        "predictor.json"
-    ),
+    out: Annotated[
+        Path | None, Option(help="The predictor to write, for --predictor; predictor.json by default.", metavar="FILE")
+    ] = None,
     column: Annotated[
         str | None, Option(help="The accuracy column, if its name does not tell.", metavar="NAME")
     ] = None,
@@ -21,10 +21,12 @@ def fit(
 ) -> None:
     """Fit top1_pred to measured subnets, and show its error on architectures left out of the fit."""
     from archfront.objectives.predictor_fit import fit_predictor
+    from archfront.runs.folders import chosen_file
     from archfront.spaces.ofa import Ofa
     from archfront.tables.architectures import read_architectures
     from archfront.tables.published import table_path
 
+    out = chosen_file(out, "predictor.json")
     tables = [read_architectures(table_path(file)) for file in files]
     genes = np.concatenate([table.genes(Ofa(small_images=True)) for table in tables])
     top1 = np.concatenate([each.table.numbers(each.accuracy_column(column)) for each in tables])

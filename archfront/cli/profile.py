@@ -11,7 +11,7 @@ from archfront.common.messages import log
 
 
 def profile(
-    out: Annotated[Path, Option(help="The profile to write.", metavar="FILE")] = Path("profile.json"),
+    out: Annotated[Path | None, Option(help="The profile to write; profile.json by default.", metavar="FILE")] = None,
     kit: Annotated[
         Path | None, Option(help="Write a kit for another device to time, and no profile.", metavar="DIR")
     ] = None,
@@ -41,6 +41,7 @@ def profile(
     from archfront.devices.kit import SCRIPT, TIMINGS, profile_from_timings, write_kit
     from archfront.devices.measure import calibration_networks, full_profile
     from archfront.devices.runtime import Runtime
+    from archfront.runs.folders import chosen_file
     from archfront.runs.posing import chosen_space
     from archfront.runs.settings import ProblemSettings, make_settings
     from archfront.tables.architectures import read_architectures
@@ -71,6 +72,7 @@ def profile(
             TIMINGS,
         )
         return
+    out = chosen_file(out, "profile.json")
     if file and timings:
         validated(Runtime, stated)
         made = profile_from_timings(file, chosen, column, device or column or timings.stem, stated)

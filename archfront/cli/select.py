@@ -6,6 +6,7 @@ from typer import Argument, Option
 from archfront.cli import options as o
 from archfront.cli.printing import write_out
 from archfront.common.files import validated
+from archfront.common.messages import log
 from archfront.tables.points import read_points
 from archfront.tables.writer import rows_csv_text
 
@@ -32,5 +33,11 @@ def select(
 
     choose = validated(SelectorSettings, flags).make_selector(seed)
     points = read_points(file, objectives or (), maximize or ())
+    log.info(
+        "Selecting on %s.",
+        ", ".join(
+            f"{name} ({'max' if sign < 0 else 'min'})" for name, sign in zip(points.names, points.signs, strict=True)
+        ),
+    )
     kept = sorted(choose(points.costs, keep)) if keep < len(points.costs) else range(len(points.costs))
     write_out(rows_csv_text([points.table.header, *map(points.cells, kept)]))

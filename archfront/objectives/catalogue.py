@@ -69,4 +69,4 @@ def default_objectives(context: Context) -> list[str]:
 
 
 # The spaces in which graph_score measurably ranks better than avg_deg: see docs/figures.md.
-GRAPH_SCORE_WINS = ("ofa", "nb201")
+GRAPH_SCORE_WINS = ("ofa", "nb201", "transnas")

@@ -11,6 +11,9 @@ RANKING = {
     ("avg_deg", "nb201"): "Kendall τ with trained accuracy is 0.57 to 0.60.",
     ("avg_deg", "darts"): "Kendall τ with CIFAR-10 accuracy is about 0.5, below that of the parameter count.",
     ("avg_deg", "ofa"): "It misleads in this space: Kendall τ with ImageNet top-1 is 0.3, and that of MACs is 0.8.",
+    ("graph_score", "nb201"): "Kendall τ with trained accuracy is 0.71 to 0.75.",
+    ("graph_score", "darts"): "Kendall τ with CIFAR-10 accuracy is about 0.5, below that of the parameter count.",
+    ("graph_score", "ofa"): "Kendall τ with ImageNet top-1 is 0.9 at 224 px. It cannot see resolution.",
 }
 
 

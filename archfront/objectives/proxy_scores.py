@@ -12,13 +12,13 @@ def saliencies(network: nn.Module, images: Tensor, labels: Tensor) -> Scores:
     """Three scores from one backward pass.
 
     `grad_norm` (Abdelfattah et al., 2021) sums each layer's gradient norm, `snip` (Lee et al., 2019) sums
-    |weight × gradient|, and `fisher` (Turner et al., 2020) sums each channel's Fisher information.
+    |weight × gradient|, and `fisher` (Turner et al., 2020) sums, over weights, their channel's Fisher information.
     """
-    outputs: list[Tensor] = []
-    for layer in _weighted_layers(network):
-        layer.register_forward_hook(lambda _layer, _inputs, output: outputs.append(output))
+    by_layer: dict[nn.Module, Tensor] = {}
+    for layer in (layers := _weighted_layers(network)):
+        layer.register_forward_hook(lambda own, _inputs, output: by_layer.__setitem__(own, output))
     loss = cross_entropy(network(images), labels)
-    weights = _weights(network)
+    weights, outputs = _weights(network), [by_layer[layer] for layer in layers]
     gradients = _gradients(loss, weights + outputs)
     of_weights, of_outputs = gradients[: len(weights)], gradients[len(weights) :]
     with torch.no_grad():
@@ -26,7 +26,9 @@ def saliencies(network: nn.Module, images: Tensor, labels: Tensor) -> Scores:
         return {
             "grad_norm": sum(float(gradient.norm()) for gradient in of_weights),
             "snip": sum(float((w * g).abs().sum()) for w, g in zip(weights, of_weights, strict=True)),
-            "fisher": sum(float(channel.square().mean(0).sum()) / 2 for channel in channels),
+            "fisher": sum(
+                float(c.square().mean(0).sum()) / 2 * w[0].numel() for c, w in zip(channels, weights, strict=True)
+            ),
         }
 
 

@@ -5,6 +5,7 @@ import os
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from importlib.util import find_spec
 from typing import Any
 from unittest.mock import patch
@@ -46,7 +47,7 @@ class _Ray:
         gpus = int(ray.cluster_resources().get("GPU", 0) > 0)
         task = ray.remote(num_cpus=1, num_gpus=gpus, max_retries=RETRIES)(_call)
         shared = ray.put(function)
-        for pending in [task.remote(shared, job) for job in jobs]:
+        for pending in [task.remote([shared], job) for job in jobs]:
             try:
                 yield ray.get(pending)
             except ray.exceptions.RayTaskError as error:
@@ -73,5 +74,11 @@ class _Ray:
         return ray
 
 
-def _call(function: Callable[[Any], Any], job: Any) -> Any:
-    return function(job)
+def _call(wrapped: list[Any], job: Any) -> Any:
+    """The reference comes in a list, or Ray would unpickle the function again for every job."""
+    return _fetched(wrapped[0])(job)
+
+
+@lru_cache(maxsize=1)
+def _fetched(reference: Any) -> Callable[[Any], Any]:
+    return sys.modules["ray"].get(reference)

@@ -21,6 +21,13 @@ def new_folder(stem: str) -> Path:
     return folder
 
 
+def chosen_file(given: Path | None, default: str) -> Path:
+    """A file is replaced only if the user named it."""
+    if not given and Path(default).exists():
+        raise InputError(f"{default} already exists; choose a file with --out, which may be that one")
+    return given or Path(default)
+
+
 def refuse_overwriting(folder: Path | None, names: Iterable[str]) -> None:
     if folder and folder.is_file():
         raise InputError(f"--out {folder} is a file, not a folder")

@@ -58,10 +58,11 @@ def scoring_problem(
     settings: AnySettings, file: ArchitectureTable, functions: Mapping[str, Any] | None = None
 ) -> tuple[Problem[AnySettings], Genes]:
     """For the architectures of a file, which come with it."""
+    is_sized = bool(settings.width or settings.resolution)
     settings, context = _context(
         settings.changed(space=settings.space or file.space_name), None, functions=functions or {}
     )
-    if isinstance(context.space, Ofa) and (settings.width or (settings.resolution and not context.data)):
+    if isinstance(context.space, Ofa) and is_sized:
         raise InputError("an OFA architecture has a resolution and a width of its own, so neither can be set here")
     genes = file.genes(context.space)
     return _problem(settings, replace(context, architectures=genes), _tables(settings)), genes

@@ -69,7 +69,8 @@ def test_several_profiles_give_an_objective_each(cli):
     fitted_profile(cli, "phone", lambda known: known.macs / 1e7)
     fitted_profile(cli, "gpu", lambda known: 1 + depth(known) / 2)
     cli(
-        "search --budget 300 --winners 0 --device-profile phone.json --device-profile big=gpu.json --max latency=30 --out run"
+        "search --budget 300 --winners 0 --max latency=30 --out run",
+        "--device-profile phone.json --device-profile big=gpu.json",
     )
     front = read("run/front.csv")
     assert front.latency_phone.to_numpy() == pytest.approx(front.macs / 1e7, rel=0.02)
@@ -148,5 +149,8 @@ def test_the_kit_and_an_export_need_only_onnxruntime_and_numpy(cli):
     subprocess.run([python, "winners-kit/time_networks.py"], check=True)
     assert set(cli("verify run --timings winners-kit/timings.csv").table.latency_status) == {"measured on board"}
     cli("export run --untrained --format onnx --out shipped")
-    script = "import numpy, onnxruntime as o; print(o.InferenceSession('shipped/model.onnx').run(None, {'images': numpy.ones((1, 3, 32, 32), 'f')})[0].shape)"
+    script = (
+        "import numpy, onnxruntime; session = onnxruntime.InferenceSession('shipped/model.onnx'); "
+        "print(session.run(None, {'images': numpy.ones((1, 3, 32, 32), 'f')})[0].shape)"
+    )
     assert subprocess.check_output([python, "-c", script], text=True).strip() == "(1, 10)"

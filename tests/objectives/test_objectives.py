@@ -102,7 +102,7 @@ def test_saliencies_on_a_network_small_enough_to_do_by_hand():
     images, labels = torch.tensor([[3.0, 4.0]]), torch.tensor([0])
     # Both logits are −5, so the gradient is ∓½ × the image.
     assert proxy_scores.saliencies(network(), images, labels) == pytest.approx(
-        {"grad_norm": 12.5**0.5, "snip": 11, "fisher": 6.25}
+        {"grad_norm": 12.5**0.5, "snip": 11, "fisher": 12.5}
     )
     assert proxy_scores.synflow(network(), images, labels) == pytest.approx({"synflow": np.log(7)})
 

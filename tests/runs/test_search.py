@@ -71,9 +71,7 @@ def test_avg_deg_alone_on_ofa_warns_and_holds_resolution(cli):
 
 
 def test_winners_step_down_in_cost_and_match_torch():
-    result = archfront.search(
-        space="nb201", objectives="graph_score,macs", budget=400, winners=3, resolution=16
-    )
+    result = archfront.search(space="nb201", objectives="graph_score,macs", budget=400, winners=3, resolution=16)
     winners, trials = result.winners, result.trials
     assert winners.graph_score[0] == trials.graph_score.max()
     assert len(winners) == 3

@@ -80,14 +80,17 @@ def test_a_listed_space_is_scaled_by_its_true_front(cli):
 
 @pytest.mark.parametrize("problem", ["dtlz1", "dtlz7", "wfg1", "wfg9"])
 def test_test_problems_up_to_15_objectives(cli, problem):
-    cli(f"compare --problem {problem} --counts 2,15 --selectors nsga3 --population 4 --seeds 1 --no-ablation --out c")
+    cli(
+        f"compare --problem {problem} --counts 2,15 --selectors nsga3 --population 4", "--seeds 1 --no-ablation --out c"
+    )
     assert read("c/runs.csv").objectives.tolist() == [2, 15]
 
 
 @pytest.mark.slow
 def test_nsga3_matches_stock_pymoo_on_dtlz2(cli):
     cli(
-        "compare --problem dtlz2 --counts 4 --selectors nsga3 --population 56 --budget 5600 --seeds 6 --no-ablation --out c"
+        "compare --problem dtlz2 --counts 4 --selectors nsga3 --population 56 --budget 5600",
+        "--seeds 6 --no-ablation --out c",
     )
     problem, directions = (
         get_problem("dtlz2", n_var=13, n_obj=4),

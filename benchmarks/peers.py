@@ -1,0 +1,135 @@
+"""The default selector beside stock pymoo and Optuna, on the default OFA objectives. Run it on an idle machine."""
+
+import tempfile
+import time
+import tracemalloc
+import warnings
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import optuna
+from common import check, finish, seconds_of
+from pymoo.algorithms.moo.nsga3 import NSGA3
+from pymoo.core.problem import Problem
+from pymoo.operators.crossover.sbx import SBX
+from pymoo.operators.mutation.pm import PM
+from pymoo.operators.repair.rounding import RoundingRepair
+from pymoo.operators.sampling.rnd import IntegerRandomSampling
+from pymoo.optimize import minimize
+from pymoo.util.ref_dirs import get_reference_directions
+
+from archfront.evolution.hypervolume import hypervolume
+from archfront.evolution.nsga3 import reference_directions
+from archfront.evolution.selectors import SELECTORS, SelectorSettings
+from archfront.runs.evolving import evolve
+from archfront.runs.planning import plan_run
+from archfront.runs.run import Run
+from archfront.runs.settings import Settings, make_settings
+from archfront.runs.store import Store
+from archfront.studies.arenas import space_arena
+
+SEEDS = range(3)
+ARENA = space_arena(Settings())
+CHOICES = [sorted(set(values)) for values in ARENA.variation.choices]
+
+
+def costs_of(places, seen):
+    """The peers choose a place in each gene's list of values."""
+    genes = np.column_stack(
+        [np.take(values, column) for values, column in zip(CHOICES, np.asarray(places, int).T, strict=True)]
+    )
+    seen.append(ARENA.scaled(ARENA.evaluate(ARENA.variation.canonical(genes))))
+    return seen[-1]
+
+
+def ours(budget, population, seed, selector="hv"):
+    """Without the space's extremes as a start, since the peers are not given them."""
+    with tempfile.TemporaryDirectory() as folder:
+        settings = make_settings(Settings, budget=budget, population=population, seed=seed, selector=selector)
+        Store.create(Path(folder), {"settings": settings.toml()})
+        prepared = plan_run(Run(Path(folder)), {}, map)
+        seconds = seconds_of(evolve, Run(Path(folder)), prepared._replace(starts=prepared.starts[:0]), time.monotonic())
+        return Run(Path(folder)).hypervolume.value, seconds
+
+
+def stock_pymoo(budget, population, seed):
+    """With the operators that pymoo's manual gives for integers. Making the directions is not timed."""
+    seen = []
+
+    class Subnets(Problem):
+        def _evaluate(self, x, out, *_, **__):
+            out["F"] = costs_of(x, seen)
+
+    problem = Subnets(
+        n_var=len(CHOICES), n_obj=4, xl=0, xu=np.array([len(values) - 1 for values in CHOICES]), vtype=int
+    )
+    rounded = {"prob": 1.0, "eta": 3.0, "vtype": float, "repair": RoundingRepair()}
+    directions = get_reference_directions("energy", 4, population, seed=1)
+    algorithm = NSGA3(directions, sampling=IntegerRandomSampling(), crossover=SBX(**rounded), mutation=PM(**rounded))
+    seconds = seconds_of(partial(minimize, seed=seed), problem, algorithm, ("n_eval", budget))
+    return hypervolume(np.concatenate(seen)[:budget]).value, seconds
+
+
+def with_optuna(sampler, budget, population, seed):
+    """Only Optuna's own time counts, since it asks for one network at a time."""
+    seen, evaluating = [], []
+
+    def objective(trial):
+        places = [trial.suggest_categorical(f"gene{gene}", range(len(values))) for gene, values in enumerate(CHOICES)]
+        evaluating.append(seconds_of(costs_of, [places], seen))
+        return seen[-1][0].tolist()
+
+    options = {"population_size": population} if sampler is optuna.samplers.NSGAIIISampler else {}
+    study = optuna.create_study(directions=["minimize"] * 4, sampler=sampler(seed=seed, **options))
+    seconds = seconds_of(study.optimize, objective, budget) - sum(evaluating)
+    return hypervolume(np.concatenate(seen)).value, seconds
+
+
+def race(budget, population, peers):
+    medians = {}
+    for name, run in {"archfront": ours, **peers}.items():
+        medians[name] = np.median([run(budget, population, seed) for seed in SEEDS], axis=0)
+        print(
+            f"{budget} evaluations, {name}: hypervolume {medians[name][0]:.4f} in {medians[name][1]:.2f} s", flush=True
+        )
+    for name in peers:
+        check(
+            f"{budget} evaluations: lead in hypervolume over {name}",
+            medians["archfront"][0] - medians[name][0],
+            at_least=0,
+        )
+    return {name: medians["archfront"][1] / seconds for name, (_, seconds) in medians.items()}
+
+
+def one_pick(name):
+    costs = np.random.default_rng(0).random((1000, 15))
+    SelectorSettings(selector=name).make_selector(0)(costs[:20, :3], 10)
+    reference_directions.cache_clear()
+    check(
+        f"{name} keeps 100 of 1,000 at 15 objectives: seconds",
+        seconds_of(SelectorSettings(selector=name).make_selector(0), costs, 100),
+        at_most=0.2,
+    )
+    reference_directions.cache_clear()
+    tracemalloc.start()
+    SelectorSettings(selector=name).make_selector(0)(costs, 100)
+    check(f"{name}: MB", tracemalloc.get_traced_memory()[1] / 1e6, at_most=500)
+    tracemalloc.stop()
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore")
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    for selector_name in SELECTORS:
+        one_pick(selector_name)
+    genetic = {
+        "archfront's nsga3": partial(ours, selector="nsga3"),
+        "stock pymoo": stock_pymoo,
+        "Optuna's NSGA-III": partial(with_optuna, optuna.samplers.NSGAIIISampler),
+    }
+    race(500, 20, genetic | {"Optuna's TPE": partial(with_optuna, optuna.samplers.TPESampler)})
+    shares = race(10_000, 100, genetic)
+    check("time as a share of stock pymoo's", shares["stock pymoo"], at_most=1)
+    check("time as a share of Optuna's NSGA-III's", shares["Optuna's NSGA-III"], at_most=0.1)
+    finish()

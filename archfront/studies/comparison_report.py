@@ -23,7 +23,7 @@ from archfront.studies.contests import uniform_points
 from archfront.studies.statistics import Estimate, median
 
 MEANINGS = {
-    "hypervolume": "hypervolume is of everything evaluated, against 1.1 on the problem's fixed scale",
+    "hypervolume": "hypervolume is against 1.1 on the problem's fixed scale",
     "final_hypervolume": "final_hypervolume is of the last population",
     "hypervolume_gap": "hypervolume_gap is the share of the true front's hypervolume that is missing",
     "igd_plus": "igd_plus is the mean distance from the true front to what was found",
@@ -43,6 +43,7 @@ def comparison_html(comparison: Comparison, summary: list[Row]) -> str:
         design = "Each run is one pick from 500 uniform points, and hypervolume is that of the points kept"
     else:
         design = f"Each run has {settings.budget:,} evaluations and a population of {settings.population}"
+        design += ", and hypervolume is that of everything evaluated"
     estimated = not all(outcome.is_exact for outcome in comparison.outcomes.values())
     introduction = [
         f"{design}. Figures are medians over {settings.seeds} seeds, with 95% intervals (the whole range, "

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from archfront.common.errors import InputError
 from archfront.common.messages import log, notice
@@ -22,7 +23,8 @@ from archfront.studies.statistics import kendall, spearman
 from archfront.tables.architectures import ArchitectureTable
 
 YARDSTICKS = ("params", "macs")
-TOP_SHARE, BANDS, FEWEST = 0.1, 10, 10
+TOP_SHARE, FEWEST = 0.1, 10
+BANDS, BAND_SIZE = 50, 30
 DRAWS, REPEATS = (100, 200), 100
 
 Table = dict[str, list[Any]]
@@ -40,7 +42,7 @@ class Validation:
 
     def correlations(self) -> Table:
         top = _top(self.accuracy) > 0
-        bands = np.array_split(np.argsort(self.scores["macs"], kind="stable"), max(1, min(BANDS, len(top) // FEWEST)))
+        bands = _bands(self.scores["macs"])
         rows = []
         for name, values in self.scores.items():
             row: dict[str, Any] = {"score": name, "networks": len(values)}
@@ -53,7 +55,8 @@ class Validation:
                         for end, value in zip(("", "_low", "_high"), estimate, strict=True)
                     }
                 row |= _mean_of_bands(
-                    f"equal_macs_{label}", [correlate(values[band], self.accuracy[band]) for band in bands]
+                    f"equal_macs_{label}",
+                    [(len(band), *correlate(values[band], self.accuracy[band])) for band in bands],
                 )
             rows.append(row)
         return {name: [row[name] for row in rows] for name in rows[0]}
@@ -150,11 +153,20 @@ def _top(values: Values) -> Values:
     return (values > edge) + (values == edge) * (count - (values > edge).sum()) / (values == edge).sum()
 
 
-def _mean_of_bands(label: str, estimates: list[Any]) -> dict[str, float]:
-    """The bands are independent, so their margins add as squares."""
-    known = np.array([estimate for estimate in estimates if np.isfinite(estimate).all()]).reshape(-1, 3)
-    mean = known[:, 0].mean() if len(known) else np.nan
-    margin = np.linalg.norm(known[:, 2] - known[:, 1]) / 2 / max(1, len(known))
+def _bands(macs: Values) -> list[NDArray[np.intp]]:
+    """Rows of like MACs. Those of equal MACs are never parted."""
+    edges = np.quantile(
+        macs, np.linspace(0, 1, max(1, min(BANDS, len(macs) // BAND_SIZE)), endpoint=False), method="lower"
+    )
+    places = np.searchsorted(edges, macs, side="right")
+    return [np.flatnonzero(places == place) for place in np.unique(places)]
+
+
+def _mean_of_bands(label: str, bands: list[tuple[float, ...]]) -> dict[str, float]:
+    """From each band's size and estimate. One in which the score never varies counts as no correlation."""
+    sizes, values, low, high = np.nan_to_num(bands).T
+    weights = sizes / sizes.sum()
+    mean, margin = weights @ values, np.linalg.norm(weights * (high - low)) / 2
     return {label: mean, f"{label}_low": mean - margin, f"{label}_high": mean + margin}
 
 

@@ -121,11 +121,14 @@ def _costs(search: Table, names: list[str], unit: str) -> Figure:
         _bars(f"N = {draws}", [cost for _, count, cost in rows if count == draws][1:], index)
         for index, draws in enumerate(DRAWS)
     ]
+    dots = [
+        trace | {"type": "scatter", "mode": "markers", "marker": trace["marker"] | {"size": 10}} for trace in traces
+    ]
     return Figure(
         f"{unit.capitalize()} of one search",
-        traces,
+        dots,
         "",
         unit,
         labelled(names),
-        {"type": "log", "exponentformat": "power", "dtick": 1},
+        {"type": "log", "exponentformat": "power"},
     )

@@ -8,7 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from archfront.common.errors import InputError
-from archfront.tables.reader import MAX_OBJECTIVES, Table, read_table, split_names
+from archfront.tables.reader import MAX_OBJECTIVES, Table, folded, read_table, split_names
+
+SUMMARIES = ("total", "grand_total", "sum", "mean", "average")
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,8 @@ class Points:
 
 def read_points(path: Path, objectives: Sequence[str], maximized: Sequence[str]) -> Points:
     table = read_table(path)
+    if any(folded(cell).rstrip(":") in SUMMARIES for cell in table.rows[-1]):
+        raise InputError(f"{path}, line {table.lines[-1]}: this row sums up the others, and is no point; remove it")
 
     def named(texts: Sequence[str]) -> list[int]:
         return [

@@ -39,6 +39,7 @@ def test_a_table_as_people_save_it(text):
         ("", "is empty"),
         ("a,b\n", "no rows"),
         ("1,2\n3,4\n", "no header"),
+        ("name,a\nx,1\nTotal,1\n", "sums up"),
         ("a,b\n1,2\n3,nan\n", r"line 3 \(row 2\), column 'b'.*NaN"),
         ("a,b\n1,2\n3,4 ms\n", "column 'b': '4 ms' is not a number"),
         ("a,b\n1,2\n3,inf\n", "column 'b'"),
@@ -47,7 +48,7 @@ def test_a_table_as_people_save_it(text):
         ("a,b\n1,2\n3,4\n3,4,5\n", "line 4: 3 cells"),
         (",".join(f"c{n}" for n in range(65)) + "\n" + "1," * 64 + "1", "limit is 64"),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_a_bad_table_names_the_cause(text, cause):
     with pytest.raises(InputError, match=cause):

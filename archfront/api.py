@@ -13,7 +13,7 @@ from archfront.runs.searching import resume_run, start_run
 from archfront.runs.settings import ProblemSettings, Settings, make_settings
 from archfront.runs.summary import Table, front_table, summary, trials_table, winners_table
 from archfront.runs.winners import Workshop
-from archfront.tables.architectures import listed_architectures
+from archfront.tables.architectures import listed_architectures, read_architectures
 
 if TYPE_CHECKING:
     import pandas
@@ -84,10 +84,14 @@ def resume(
     return Result(folder, trust=names)
 
 
-def score(archs: Iterable[str] | str, **options: Any) -> "pandas.DataFrame":
-    """Run `archfront score` on architectures in any spelling. The options are those of `search`."""
+def score(archs: Iterable[str] | str | Path, **options: Any) -> "pandas.DataFrame":
+    """Run `archfront score` on architectures in any spelling, or a `Path`. The options are those of `search`."""
     functions = _take_objects(options)
-    listed = listed_architectures([archs] if isinstance(archs, str) else list(archs))
+    listed = (
+        read_architectures(archs)
+        if isinstance(archs, Path)
+        else listed_architectures([archs] if isinstance(archs, str) else list(archs))
+    )
     return _frame(score_table(make_settings(ProblemSettings, **options), listed, functions))
 
 
@@ -99,7 +103,7 @@ def _take_objects(options: dict[str, Any]) -> dict[str, Any]:
     for option in ("objectives", "maximize"):
         if (given := options.get(option)) is None or isinstance(given, str):
             continue
-        given = [given] if callable(given) else list(given)
+        given = list(given) if isinstance(given, Iterable) else [given]
         for function in filter(callable, given):
             if _name(function) in BUILT_IN or functions.setdefault(_name(function), function) is not function:
                 raise InputError(f"the function {_name(function)} has the name of another objective; rename it")

@@ -5,6 +5,7 @@ import numpy as np
 from typer import Argument, Option
 
 from archfront.cli.printing import print_table
+from archfront.common.errors import InputError
 from archfront.common.files import write_document
 from archfront.common.messages import log
 
@@ -26,10 +27,15 @@ def fit(
     from archfront.tables.architectures import read_architectures
     from archfront.tables.published import table_path
 
-    out = chosen_file(out, "predictor.json")
+    out = chosen_file(out, "predictor.json", map(Path, files))
     tables = [read_architectures(table_path(file)) for file in files]
     genes = np.concatenate([table.genes(Ofa(small_images=True)) for table in tables])
-    top1 = np.concatenate([each.table.numbers(each.accuracy_column(column)) for each in tables])
+    columns = [(each.table, each.accuracy_column(column)) for each in tables]
+    for title in dict.fromkeys(table.header[index] for table, index in columns):
+        if "err" in title.lower():
+            raise InputError(f"the column {title!r} is an error; give the accuracy, which is 100 minus it")
+        log.info("Accuracy is the column %r.", title)
+    top1 = np.concatenate([table.numbers(index) for table, index in columns])
     predictor = fit_predictor(genes, top1, credit or ", ".join(Path(file).name for file in files))
     write_document(out, predictor)
     checks = [check.model_dump() for check in predictor.checks]

@@ -72,7 +72,7 @@ def profile(
             TIMINGS,
         )
         return
-    out = chosen_file(out, "profile.json")
+    out = chosen_file(out, "profile.json", [timings] if timings else [])
     if file and timings:
         validated(Runtime, stated)
         made = profile_from_timings(file, chosen, column, device or column or timings.stem, stated)

@@ -1,5 +1,6 @@
 """A kit: networks for a device that cannot run archfront to time, and the timings that come back."""
 
+import re
 from pathlib import Path
 from typing import NamedTuple
 
@@ -21,6 +22,8 @@ from archfront.tables.writer import csv_text
 TIMINGS = "timings.csv"
 SCRIPT = Path(__file__).with_name("time_networks.py")
 FEWEST = 10
+
+_OTHER_UNIT = re.compile(r"(^|[_(\[/])(s|secs?|seconds|[uμn]s|(micro|nano)seconds|fps)[)\]]?$")
 
 
 class Timings(NamedTuple):
@@ -47,6 +50,8 @@ def read_timings(file: ArchitectureTable, space: Space, column: str | None) -> T
     """The rows that have been timed."""
     table = file.table
     index = table.column(column) if column else _latency_column(table)
+    if _OTHER_UNIT.search(folded(table.header[index])):
+        raise InputError(f"{table.path}: the column {table.header[index]!r} is not in milliseconds; convert it")
     milliseconds = table.numbers(index, allow_missing=True)
     for row in np.flatnonzero(milliseconds <= 0):
         raise table.error(int(row), index, "is not a time in milliseconds")
@@ -93,7 +98,7 @@ def _latency_column(table: Table) -> int:
     if (index := table.find("latency")) is not None:
         return index
     columns = [index for index in table.numeric_columns() if folded(table.header[index]) not in ("spread", "threads")]
-    if len(columns) != 1:
+    if len(columns) != 1 or not re.search("(^|[^a-z])ms|laten|time|^column_", folded(table.header[columns[0]])):
         names = ", ".join(table.header[index] for index in columns) or "it has no column of numbers"
         raise InputError(f"{table.path} has no column named latency; say which to use with --column ({names})")
     return columns[0]

@@ -30,6 +30,7 @@ def evolve(run: Run, prepared: Prepared, began: float) -> None:
         problem.variation, settings.make_selector(settings.seed), settings.population, settings.seed, starts, screen
     )
     history = _history(run, prepared)
+    run.begin(settings)
     batches, seconds_before = list(history), run.results.seconds
     adapters = [objective.adapt for objective in problem.objectives if objective.adapt]
 

@@ -14,12 +14,14 @@ from archfront.common.errors import InputError, unknown_name
 from archfront.common.files import read_text, write_file
 from archfront.devices.onnx_files import check_logits, checked_onnx, noise_images, with_metadata
 from archfront.runs.cards import card, weights_origin
+from archfront.runs.folders import refuse_overwriting
 from archfront.runs.winners import Workshop
 from archfront.spaces.network import Network
 from archfront.spaces.ofa import Ofa, subnet
 from archfront.training.data import Data
 
 CALIBRATION_IMAGES = 256
+FILES = ("model.onnx", "model.int8.onnx", "model.safetensors", "model.pt2", "net.config", "run.config", "init")
 
 Files = dict[str, bytes]
 Exported = tuple[Files, float]
@@ -33,7 +35,9 @@ def export_network(
     known = [name for name in FORMATS if name != "ofa" or isinstance(workshop.space, Ofa)]
     for name in set(formats or ()) - set(known):
         raise unknown_name(f"format for {workshop.space.name}", name, known)
-    if (folder / "card.json").exists() and json.dumps(arch) not in read_text(folder / "card.json"):
+    if not (folder / "card.json").exists():
+        refuse_overwriting(folder, FILES)
+    elif json.dumps(arch) not in read_text(folder / "card.json"):
         raise InputError(f"{folder} holds the export of another network; choose another --out")
     workshop.build([arch])
     network, about = workshop.network(arch), card(workshop.run, arch)
@@ -45,6 +49,9 @@ def export_network(
     if int8:
         files["model.int8.onnx"], about["int8"] = _int8(workshop, arch, network, *int8)
     files["card.json"] = json.dumps(about | {"files": list(files)}, indent=1).encode() + b"\n"
+    # What an earlier export left may have other weights, and the new card would vouch for it.
+    for name in set(FILES) - files.keys():
+        (folder / name).unlink(missing_ok=True)
     for name, content in files.items():
         write_file(folder / name, content)
     return [folder / name for name in files]

@@ -21,8 +21,10 @@ def new_folder(stem: str) -> Path:
     return folder
 
 
-def chosen_file(given: Path | None, default: str) -> Path:
-    """A file is replaced only if the user named it."""
+def chosen_file(given: Path | None, default: str, inputs: Iterable[Path]) -> Path:
+    """A file is replaced only if the user named it, and never if it is an input."""
+    if given and given.resolve() in [path.resolve() for path in inputs]:
+        raise InputError(f"--out {given} is the file that is being read")
     if not given and Path(default).exists():
         raise InputError(f"{default} already exists; choose a file with --out, which may be that one")
     return given or Path(default)

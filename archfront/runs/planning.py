@@ -65,6 +65,7 @@ def plan_run(run: Run, functions: Mapping[str, Any], executor: Executor) -> Prep
                 versions=library_versions(),
             )
             run.store.write({"settings": settings.toml(), "plan": plan.model_dump_json()})
+            run.settings, run.stored_plan = settings, plan
     return Prepared(problem, evaluator, starts)
 
 

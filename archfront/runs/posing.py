@@ -72,11 +72,6 @@ def chosen_space(settings: ProblemSettings) -> Space:
     return _context(settings, None)[1].space
 
 
-def table_columns(settings: ProblemSettings) -> Columns:
-    """Enough to tell which names are columns."""
-    return Columns([Source(*pair, Ofa()) for pair in zip(settings.table, _tables(settings), strict=True)], (), {})
-
-
 def space_of(settings: ProblemSettings, classes: int | None, small_images: bool = False) -> Space:
     return make_space(
         find_space(settings.space or Ofa.name),

@@ -12,18 +12,21 @@ from pathlib import Path
 import numpy as np
 
 from archfront.common.errors import InputError
-from archfront.common.files import Document, validated
+from archfront.common.files import Document, validated, write_file
+from archfront.common.plugins import trusting_only
 from archfront.evolution.arrays import Indexes, Values
 from archfront.evolution.goal import Goal
 from archfront.evolution.hypervolume import Hypervolume, hypervolume
 from archfront.evolution.pareto import non_dominated
-from archfront.runs.posing import space_of, table_columns
+from archfront.runs.posing import space_of
 from archfront.runs.problem import goal_of
 from archfront.runs.records import Plan, Results
 from archfront.runs.scale import on_scale
 from archfront.runs.settings import Settings
 from archfront.runs.store import Store, Trials, sole_writer
 from archfront.spaces.space import Space
+
+SETTINGS_HEAD = "# archfront search --settings settings.toml\n"
 
 
 class Run:
@@ -46,6 +49,14 @@ class Run:
 
     def save(self, trials: Trials | None = None) -> None:
         self.store.write({"results": self.results.model_dump_json()}, trials)
+
+    def begin(self, settings: Settings) -> None:
+        """Only now, with nothing left to refuse, does a larger budget make a finished run unfinished."""
+        self.settings, self.results.finished = settings, False
+        self.store.write({"settings": settings.toml(), "results": self.results.model_dump_json()})
+        path = self.folder / "settings.toml"
+        if not path.exists() or path.read_bytes().startswith(SETTINGS_HEAD.encode()):
+            write_file(path, SETTINGS_HEAD + settings.toml())
 
     def command(self, name: str) -> str:
         return f"archfront {name} {shlex.quote('./' * str(self.folder).startswith('-') + str(self.folder))}"
@@ -113,28 +124,9 @@ class Run:
     def weights_file(self, arch: str) -> Path:
         return self.folder / "weights" / f"{digest(arch)}.safetensors"
 
-    def check_trust(self, trusted: Collection[str], objectives: bool = True) -> None:
-        """Refuse to import what the run's settings name, unless the user has named it too."""
-        code = [self.settings.space or ""]
-        if objectives:
-            # The tables themselves say which names are columns, since a run from elsewhere may claim anything.
-            columns = table_columns(self.settings)
-            parts = [
-                part.strip()
-                for name in self.settings.column_names
-                if not columns.find(name)
-                for part in name.split("+")
-            ]
-            code += [part for part in parts if not columns.find(part)]
-        if untrusted := [name for name in code if ":" in name and name not in trusted]:
-            raise InputError(
-                f"the run {self.folder} names code that would be imported and run. If you trust it, add "
-                + " ".join(f"--trust {shlex.quote(name)}" for name in untrusted)
-            )
-
     def space(self, trusted: Collection[str] = ()) -> Space:
-        self.check_trust(trusted, objectives=False)
-        return space_of(self.settings, self.plan.classes, self.plan.small_images)
+        with trusting_only(trusted):
+            return space_of(self.settings, self.plan.classes, self.plan.small_images)
 
 
 def digest(text: str) -> str:

@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from archfront.common.errors import InputError
-from archfront.common.files import validated, write_file
+from archfront.common.files import validated
 from archfront.common.messages import log
+from archfront.common.plugins import trusting_only
 from archfront.runs.evolving import evolve
 from archfront.runs.executors import open_executor
 from archfront.runs.folders import new_folder, refuse_overwriting
@@ -32,7 +33,7 @@ def start_run(settings: Settings, functions: Functions | None = None) -> Run:
         # The store comes first, so that a run killed while it is still timing the machine can be resumed.
         Store.create(folder, {"settings": settings.anchored().toml()})
         try:
-            return _continue(folder, settings, functions or {})
+            return _continue(Run(folder), settings, functions or {})
         except InputError:
             if not Run(folder).stored_plan:
                 for name in (FILE, ".lock"):
@@ -55,20 +56,14 @@ def resume_run(
     if run.results.finished and budget in (None, run.settings.budget):
         log.info("The run in %s is already finished.", folder)
         return run
-    run.check_trust(trusted)
-    with writing(folder) as run:
-        settings = validated(
-            Settings, run.settings.model_dump() | execution | {"budget": budget or run.settings.budget}
-        )
+    with writing(folder) as run, trusting_only(trusted):
         if budget is not None:
             done = len(set(run.store.trials(len(run.plan.columns)).archs)) if run.stored_plan else 1
             if budget < done:
                 raise InputError(f"--budget is {budget}, and the run has already evaluated {done}")
-            run.results.finished = False
-            run.store.write(
-                {"settings": settings.changed(iterations=None).toml(), "results": run.results.model_dump_json()}
-            )
-        return _continue(folder, settings, functions or {})
+            execution |= {"budget": budget, "iterations": None}
+        run.settings = validated(Settings, run.settings.model_dump() | execution)
+        return _continue(run, run.settings, functions or {})
 
 
 def _refuse_taken(folder: Path) -> None:
@@ -77,15 +72,12 @@ def _refuse_taken(folder: Path) -> None:
     refuse_overwriting(folder, [*OUTPUTS, "winners"])
 
 
-def _continue(folder: Path, execution: Settings, functions: Functions) -> Run:
-    run, began = Run(folder), time.monotonic()
+def _continue(run: Run, execution: Settings, functions: Functions) -> Run:
+    began = time.monotonic()
     with _resumable(run), open_executor(execution.workers, execution.ray_address) as executor:
         prepared = plan_run(run, functions, executor)
-        run = Run(folder)
-        if not (folder / "settings.toml").exists() or "# archfront" in (folder / "settings.toml").read_text()[:11]:
-            write_file(folder / "settings.toml", f"# archfront search --settings settings.toml\n{run.settings.toml()}")
         evolve(run, prepared, began)
-        began, run = time.monotonic(), Run(folder)
+        began, run = time.monotonic(), Run(run.folder)
         if len(run.feasible) and run.settings.winners:
             workshop = Workshop(run, prepared.problem.space)
             workshop.choose_winners()

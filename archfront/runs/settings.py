@@ -4,6 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypeVar
 
+import numpy as np
 import tomli_w
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, FiniteFloat, PositiveInt
 
@@ -21,6 +22,7 @@ Model = TypeVar("Model", bound=BaseModel)
 
 
 def _several(value: Any) -> list[Any]:
+    value = value.tolist() if isinstance(value, np.ndarray) else value
     items = value if isinstance(value, list | tuple | range) else [value]
     return [str(item) if isinstance(item, Path) else item for item in items]
 
@@ -54,7 +56,12 @@ def _interval(value: Any) -> list[float]:
 Commas = BeforeValidator(lambda value: split_names(value) if isinstance(value, str) else _several(value))
 Names = Annotated[tuple[str, ...], Commas]
 Paths = Annotated[tuple[str, ...], BeforeValidator(_several)]
-PathText = Annotated[str, BeforeValidator(lambda value: str(value) if isinstance(value, Path) else value)]
+PathText = Annotated[
+    str,
+    BeforeValidator(
+        lambda value: str(Path(value).expanduser()) if isinstance(value, Path) or str(value).startswith("~/") else value
+    ),
+]
 Limits = Annotated[dict[str, float], _by_name(_amount, "macs=300M")]
 Size = Annotated[int, Field(ge=1, le=512)]
 

@@ -1,6 +1,7 @@
 """Build networks of a run, count them again, time them whole and write them out."""
 
 import json
+import shlex
 import tempfile
 from collections.abc import Sequence
 from dataclasses import replace
@@ -69,7 +70,11 @@ class Workshop:
 
     def choose_winners(self, count: int | None = None) -> None:
         run, count = self.run, count or self.run.settings.winners
-        run.results.winners = self.choose(run.feasible, count, run.goal)
+        before, run.results.winners = run.results.winners, self.choose(run.feasible, count, run.goal)
+        for arch in before:
+            if arch in run.results.trained and arch not in run.results.winners:
+                export = f"{run.command('export')} --arch {shlex.quote(arch)}"
+                log.warning("a trained network is no longer a winner. Its weights are kept: %s", export)
         if 0 < len(run.results.winners) < count:
             judge = run.names[judge_of(run)]
             log.info("Only %d of the networks are the best by %s at their cost.", len(run.results.winners), judge)

@@ -161,6 +161,8 @@ class Ofa(Space):
         if type(value) is int and value in (ALL_RESOLUTIONS if self.small_images else IMAGENET_RESOLUTIONS):
             return value
         legal = "from 32 to 256" if self.small_images else "a multiple of 4 from 128 to 256"
+        if not self.small_images and value in range(32, 128):
+            legal += "; smaller ones need --data with small images"
         raise InputError(f"{field} is {excerpt(value)}, not {legal}")
 
 

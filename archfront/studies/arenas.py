@@ -17,6 +17,7 @@ from archfront.runs.evaluator import Evaluator
 from archfront.runs.feasibility import feasible_points
 from archfront.runs.posing import search_problem
 from archfront.runs.problem import Problem
+from archfront.runs.run import digest
 from archfront.runs.scale import Scale, fixed_scale, on_scale, reference_sample
 from archfront.runs.settings import ProblemSettings
 
@@ -31,6 +32,8 @@ class Arena:
     variation: Variation
     goal: Goal
     values: Callable[[Genes], Values]
+    tables: str
+    """A digest of the tables behind the values."""
     scale: Scale
     true_front: Costs | None = None
     """On the scale, where it is known."""
@@ -56,7 +59,8 @@ def space_arena(settings: ProblemSettings) -> Arena:
     def values(genes: Genes) -> Values:
         return evaluator(problem.objectives, genes).values
 
-    shared = problem.names[:searched], problem.variation, problem.goal, values
+    tables = digest(repr([source.content.table.rows for source in problem.columns.sources]))
+    shared = problem.names[:searched], problem.variation, problem.goal, values, tables
     everything = problem.variation.everything()
     if everything is None or any(objective.job_size for objective in problem.objectives):
         return Arena(*shared, fixed_scale(problem, evaluator))
@@ -92,4 +96,6 @@ def pymoo_arena(name: str, count: int) -> Arena:
         front = np.concatenate([reference_directions(count, count), inner])
         front /= np.linalg.norm(front, ord=2 if name in SPHERES else 1, axis=1, keepdims=True)
     names = [f"f{number + 1}" for number in range(count)]
-    return Arena(names, Continuous(problem), Goal([1] * count), problem.evaluate, [(0, end) for end in nadir], front)
+    return Arena(
+        names, Continuous(problem), Goal([1] * count), problem.evaluate, "", [(0, end) for end in nadir], front
+    )

@@ -53,8 +53,6 @@ class Identity(BaseModel):
 
     version: int = 1
     settings: str
-    probe: list[float | None]
-    """A few values of the objectives, which show whether a table or a profile has changed since."""
 
 
 @dataclass
@@ -99,10 +97,7 @@ def run_comparison(comparison: Comparison, folder: Path) -> None:
     entries = [Entry(count, selector, seed) for seed, count, selector in product(comparison.seeds, counts, selectors)]
     with sole_writer(folder), open_executor(settings.workers, settings.ray_address) as executor:
         _claim(folder, comparison)
-        files = {
-            entry: folder / "runs" / f"{digest(repr((entry.objectives, entry.selector.model_dump(), entry.seed)))}.json"
-            for entry in entries
-        }
+        files = {entry: folder / "runs" / _file_name(comparison, entry) for entry in entries}
         outcomes = {entry: outcome for entry, file in files.items() if (outcome := _stored(file))}
         left = [entry for entry in entries if entry not in outcomes]
         if outcomes:
@@ -122,6 +117,13 @@ def run_comparison(comparison: Comparison, folder: Path) -> None:
             best = hypervolume(arena.true_front, effort=EFFORT).value
             for outcome in (outcome for entry, outcome in outcomes.items() if entry.objectives == count):
                 outcome.figures["hypervolume_gap"] = 1 - (outcome.figures["hypervolume"] or 0) / best
+
+
+def _file_name(comparison: Comparison, entry: Entry) -> str:
+    """A changed table or profile changes the name, so that runs of the old one are never taken for the new."""
+    arena = comparison.arenas.get(entry.objectives)
+    inputs = arena and (np.array(arena.scale, dtype=float).tolist(), arena.tables)
+    return digest(repr((entry.objectives, entry.selector.model_dump(), entry.seed, inputs))) + ".json"
 
 
 def _contest(comparison: Comparison, entry: Entry) -> Outcome:
@@ -183,13 +185,7 @@ def _among(settings: CompareSettings, unused: tuple[str, ...]) -> tuple[str, ...
 def _claim(folder: Path, comparison: Comparison) -> None:
     """Runs are kept for a later command only if they are of the same problem; it may add selectors and seeds."""
     shared = comparison.settings.changed(selectors=(), counts=(), seeds=None, seed=None, ablation=None)
-    probe = []
-    for arena in list(comparison.arenas.values())[:1] if not comparison.settings.problem else ():
-        probe = arena.values(arena.variation.sample(5, np.random.default_rng(0)))[:, :2].ravel().tolist()
-    identity, path = (
-        Identity(settings=shared.toml(), probe=[value if value == value else None for value in probe]),
-        folder / "comparison.json",
-    )
+    identity, path = Identity(settings=shared.toml()), folder / "comparison.json"
     if not path.exists():
         refuse_overwriting(folder, OUTPUTS)
         write_document(path, identity)

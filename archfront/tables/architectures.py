@@ -36,7 +36,7 @@ class ArchitectureTable:
         if name:
             return self.table.column(name)
         titles = {column: folded(self.table.header[column]) for column in self.table.numeric_columns()}
-        for pattern in ("test.?acc", "top.?1|acc", ""):
+        for pattern in ("test.?acc", "top.?1|acc", "^(?!.*(macs|flops|param|latency|memory))"):
             if len(found := [column for column, title in titles.items() if re.search(pattern, title)]) == 1:
                 return found[0]
         columns = ", ".join(self.table.header[column] for column in titles) or "it has no column of numbers"
@@ -66,7 +66,8 @@ def read_architectures(path: Path) -> ArchitectureTable:
         return ArchitectureTable(Table(path, ["arch", "test accuracy"], rows, [1] * len(rows)), 0)
     lines = [(number, line.strip()) for number, line in enumerate(re.split(r"\r\n|\r|\n", text), start=1)]
     lines = [(number, line) for number, line in lines if line and not line.startswith("#")]
-    listed = lines[1:] if lines and folded(lines[0][1]) in TITLES else lines
+    header = next((place for place, (_, line) in enumerate(lines[:TITLE_ROWS]) if folded(line) in TITLES), -1)
+    listed = lines[header + 1 :]
     if listed and _WHOLE_LINE.fullmatch(listed[0][1]):
         return _one_column(path, listed)
     if lines and lines[0][1] == "{":
@@ -75,9 +76,13 @@ def read_architectures(path: Path) -> ArchitectureTable:
     first_cell = lines[0][1].lstrip('"') if lines else ""
     headless = first_cell.startswith(("Genotype", "{", "(", "[", "|")) or recognise_space(first_cell) is not None
     table = parse_table(path, text, TITLES, has_header=not headless)
+    if not headless and any(map(recognise_space, table.header)):
+        table = parse_table(path, text, has_header=False)
     for title in TITLES:
         if (column := table.find(title)) is not None:
             return ArchitectureTable(table, column)
+    if not headless and len(lines) > 1 and _WHOLE_LINE.fullmatch(lines[1][1]):
+        return _one_column(path, lines)
     for column in range(len(table.header)):
         if headless or any(recognise_space(row[column]) for row in table.rows[:TITLE_ROWS]):
             return ArchitectureTable(table, column)

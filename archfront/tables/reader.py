@@ -25,7 +25,7 @@ _NUMBER = re.compile(r"[+-]?(\d++[.,]?\d*|[.,]\d+)(e[+-]?\d+)?", re.IGNORECASE |
 # A number or an attempt at one, such as `1 234` or `12 ms`, which must be refused and not passed over.
 _FIGURE = re.compile(r"[^\w({\[|]{0,2}\d[\d.,'\s]*+(e[+-]?\d+)?[a-z%)]{0,3}|[+-]?inf(inity)?", re.IGNORECASE)
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
-_INDEX_NAME = re.compile(r"|#|index|id|file_id|no\.?|nr\.?|row|unnamed:_\d+")
+_INDEX_NAME = re.compile(r"|#|index|idx|id|trial|number|file_id|no\.?|nr\.?|row|unnamed:_\d+")
 
 Row = tuple[int, list[str]]
 
@@ -68,7 +68,8 @@ class Table:
         for index, title in enumerate(self.header):
             cells = [row[index] for row in self.rows if row[index].casefold() not in MISSING]
             numbers = sum(_FIGURE.fullmatch(cell) is not None for cell in cells)
-            if cells and 2 * numbers >= len(cells) and not _INDEX_NAME.fullmatch(folded(title)):
+            is_all_nan = all(row[index].casefold() == "nan" for row in self.rows)
+            if (is_all_nan or (cells and 2 * numbers >= len(cells))) and not _INDEX_NAME.fullmatch(folded(title)):
                 columns.append(index)
         return columns
 
@@ -96,7 +97,12 @@ class Table:
     @cached_property
     def decimal_comma(self) -> bool:
         commas = [cell for row in self.rows for cell in row if "," in cell and _NUMBER.fullmatch(cell)]
-        return bool(commas) and (self.separator == ";" or not all(map(_THOUSANDS.fullmatch, commas)))
+        if not all(map(_THOUSANDS.fullmatch, commas)):
+            return True
+        # Semicolons suggest decimal commas, but not in a column such as 950 and 1,200.
+        with_commas = (cells for cells in zip(*self.rows, strict=True) if any(map(_THOUSANDS.fullmatch, cells)))
+        hundreds = any(re.fullmatch(r"[+-]?\d{3}", cell) for cells in with_commas for cell in cells)
+        return bool(commas) and self.separator == ";" and not hundreds
 
     def place(self, row: int, column: int) -> str:
         return f"{self.path}, line {self.lines[row]} (row {row + 1}), column {self.header[column]!r}"
@@ -108,7 +114,8 @@ class Table:
 def read_table(path: Path) -> Table:
     """A table whose first full row names its columns."""
     table = parse_table(path, read_text(path))
-    if all(_NUMBER.fullmatch(title) for title in table.header):
+    titles = [table.header[column] for column in table.numeric_columns()]
+    if titles and all(map(_NUMBER.fullmatch, titles)):
         raise InputError(f"{path} has no header: its first row must name the columns")
     return table
 

@@ -136,3 +136,17 @@ def test_an_objective_from_an_entry_point(cli, monkeypatch, tmp_path):
     table = cli("score --objectives tensors,params", saved("a.txt", CELL)).table
     assert table.tensors[0] == table.params[0]
     assert "graph_score" in cli("score a.txt --objectives tensor", status=2).err
+
+
+@pytest.mark.parametrize(
+    ("command", "column", "cause"),
+    [
+        ("fit", "top1_error", "is an error"),
+        ("validate", "macs", "--column"),
+        ("profile --timings", "latency (s)", "not in milliseconds"),
+        ("profile --timings", "params", "--column"),
+        ("profile --out t.csv --timings", "ms", "being read"),
+    ],
+)
+def test_a_column_that_means_something_else_is_refused(cli, command, column, cause):
+    assert cause in cli(command, saved("t.csv", f'arch,{column}\n"{uniform_subnet()}",25'), status=2).err

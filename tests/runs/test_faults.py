@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import COMMAND, QUICK, contents, process, read, saved
+from support import COMMAND, QUICK, SAMPLES, contents, process, read, saved
 
 from archfront.common.cache import cache_folder
 from archfront.evolution.selectors import SELECTORS
@@ -177,3 +177,14 @@ def test_someone_elses_run_runs_no_code_unless_it_is_trusted():
     assert (refused.returncode, "--trust theirs:one" in refused.stderr) == (2, True)
     assert not Path("ran").exists()
     assert process("resume run --budget 4 --trust theirs:one").returncode == 0
+
+
+def test_code_cannot_hide_in_a_runs_profiles(cli):
+    shutil.copytree(SAMPLES / "run-1", "run")
+    saved("hidden.py", "open('ran', 'w').close()")
+    with closing(sqlite3.connect("run/run.sqlite")) as database, database:
+        database.execute(
+            """UPDATE documents SET content = replace(content, '{"latency":{"v', '{"hidden:f+macs":{"v')"""
+        )
+    assert "--trust hidden:f" in cli("resume run --budget 20", status=2).err
+    assert not Path("ran").exists()

@@ -4,7 +4,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from support import non_dominated_rows, read
+from support import contents, non_dominated_rows, read
 
 from archfront.evolution.variation import Categorical
 from archfront.spaces.nb201 import EDGES, NASLIB_EDGES, NASLIB_OPERATIONS, OPERATIONS, Nb201
@@ -64,7 +64,17 @@ def test_a_column_wins_over_a_built_in_objective(cli):
 def test_a_changed_table_stops_a_resume(cli):
     cli(SEARCH, "--objectives score,ms --budget 20")
     read("quality.csv").assign(score=0.5).to_csv("quality.csv")
+    before = contents("run")
     assert "no longer gives" in cli("resume run --budget 30", status=2).err
+    assert contents("run") == before
+
+
+def test_a_comparison_never_reuses_runs_of_a_changed_table(cli):
+    command = "compare --table device.csv --objectives macs,ms,joules --selectors nsga2 --seeds 1 --population 2"
+    cli(command, "--no-ablation --out c")
+    assert "already finished" in cli(command, "--no-ablation --out c").err
+    Path("device.csv").write_text(Path("device.csv").read_text().replace(";-7,0;", ";-6,0;", 1))
+    assert "already finished" not in cli(command, "--no-ablation --out c").err
 
 
 def test_published_tables_by_name(cli, data):

@@ -39,6 +39,9 @@ def test_a_table_as_people_save_it(text):
         ("", "is empty"),
         ("a,b\n", "no rows"),
         ("1,2\n3,4\n", "no header"),
+        ("a,1,9\nb,5,5\n", "no header"),
+        ("a;b\n5;1,200\n4;950\n", "ambiguous"),
+        ("a,b\n1,NaN\n2,NaN\n", "column 'b'"),
         ("name,a\nx,1\nTotal,1\n", "sums up"),
         ("a,b\n1,2\n3,nan\n", r"line 3 \(row 2\), column 'b'.*NaN"),
         ("a,b\n1,2\n3,4 ms\n", "column 'b': '4 ms' is not a number"),
@@ -48,7 +51,7 @@ def test_a_table_as_people_save_it(text):
         ("a,b\n1,2\n3,4\n3,4,5\n", "line 4: 3 cells"),
         (",".join(f"c{n}" for n in range(65)) + "\n" + "1," * 64 + "1", "limit is 64"),
     ],
-    ids=range(11),
+    ids=range(14),
 )
 def test_a_bad_table_names_the_cause(text, cause):
     with pytest.raises(InputError, match=cause):
@@ -90,7 +93,14 @@ def test_text_never_becomes_a_formula():
 
 
 @pytest.mark.parametrize(
-    "text", ["{0}\n\n{0}\n", "arch\n{0}\n{0}", 'My cells\nid;Arch;x\n1;"{0}";1,5\n2;{0};2', '"{0}",91.2\n"{0}",90']
+    "text",
+    [
+        "{0}\n\n{0}\n",
+        "Mine\narch\n{0}\n{0}",
+        "0,{0}\n1,{0}",
+        'My cells\nid;Arch;x\n1;"{0}";1,5\n2;{0};2',
+        '"{0}",91.2\n"{0}",90',
+    ],
 )
 def test_score_keeps_order_and_repeats(cli, text):
     assert cli("score --objectives macs", saved("a.csv", text.format(CELL))).table.arch.tolist() == [CELL, CELL]

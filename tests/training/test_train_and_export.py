@@ -13,7 +13,7 @@ import pytest
 import safetensors.torch
 import torch
 from ofa.imagenet_classification.networks import MobileNetV3
-from support import CELL, DARTS_V2, read
+from support import CELL, DARTS_V2, read, saved
 from torch import nn
 
 import archfront
@@ -89,6 +89,11 @@ def test_export_by_budget_and_untrained_only_when_asked(cli):
     )
     assert chosen.graph_score[0] == trials.graph_score[trials.macs <= 3e6].max()
     assert json.loads(Path("shipped/card.json").read_text())["weights"] == "untrained"
+    saved("shipped/model.pt2", "of an earlier export")
+    cli("export run --max macs=3M --untrained --format onnx --out shipped")
+    assert not Path("shipped/model.pt2").exists()
+    saved("model.onnx", "mine")
+    assert "would be overwritten" in cli("export run --max macs=3M --untrained --out .", status=2).err
     assert "nearest miss" in cli("export run --max macs=1 --untrained", status=2).err
     assert "another network" in cli("export run --untrained --out shipped --arch", [CELL], status=2).err
     assert "choose from onnx" in cli("export run --untrained --format ofa --arch", [CELL], status=2).err

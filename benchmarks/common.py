@@ -17,6 +17,11 @@ from archfront.spaces.ofa import Ofa
 
 DATA = Path(os.environ.get("ARCHFRONT_DATA", "../shared/data")).absolute()
 
+# A process inherits its parent's peak memory, so a small one stands between the benchmark and the command.
+LAUNCHER = """import resource, subprocess, sys
+subprocess.run(sys.argv[1:], check=True)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss, file=sys.stderr)"""
+
 _missed: list[str] = []
 
 
@@ -29,16 +34,11 @@ class Finished(NamedTuple):
 def archfront(*arguments: object, **environment: str) -> Finished:
     """Run a command as a process of its own, and measure all of it."""
     began = time.perf_counter()
-    with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as messages:
-        command = [sys.executable, "-m", "archfront", *map(str, arguments)]
-        process = subprocess.Popen(command, stdout=output, stderr=messages, env=os.environ | environment)
-        _, status, usage = os.wait4(process.pid, 0)
-        process.returncode = os.waitstatus_to_exitcode(status)
-        output.seek(0)
-        messages.seek(0)
-        if status:
-            sys.exit(messages.read())
-        return Finished(time.perf_counter() - began, usage.ru_maxrss * 1024 / 1e9, output.read())
+    command = [sys.executable, "-c", LAUNCHER, sys.executable, "-m", "archfront", *map(str, arguments)]
+    process = subprocess.run(command, capture_output=True, text=True, env=os.environ | environment)
+    if process.returncode:
+        sys.exit(process.stderr)
+    return Finished(time.perf_counter() - began, int(process.stderr.split()[-1]) * 1024 / 1e9, process.stdout)
 
 
 def seconds_of(work: Callable[..., object], *arguments: object) -> float:

@@ -4,7 +4,7 @@ import numpy as np
 
 from archfront.evolution.arrays import Costs, Genes
 from archfront.evolution.forecast import forecast
-from archfront.evolution.gain import directions, front_scaled, greedy_picks, reach
+from archfront.evolution.gain import directions, front_scaled, greedy_picks, reach, volumes_of
 from archfront.evolution.goal import Batch, Goal, joined
 from archfront.evolution.loop import Search
 from archfront.evolution.pareto import non_dominated
@@ -12,6 +12,8 @@ from archfront.evolution.pareto import non_dominated
 OFFSPRING_EACH, FEWEST_OFFSPRING = 3, 200
 RECENT = 240
 MAX_FRONT, MAX_SCREENED = 400, 250
+# A forecast costs more than a generation of cheap objectives, and gains most while little is known.
+ALWAYS_UNTIL, THEN_EVERY = 1200, 8
 
 
 class GainScreen:
@@ -30,13 +32,15 @@ class GainScreen:
         if len(self.front) > 2 * MAX_FRONT:
             # Keeps a generation's cost from growing with the run.
             rays = directions(front.shape[1], np.random.default_rng(len(front)))
-            farthest = reach(front_scaled(self.front, self.front), rays).argmax(axis=0)
+            farthest = reach(front_scaled(self.front, self.front), rays).argmax(axis=1)
             self.front = self.front[
                 np.argsort(-np.bincount(farthest, minlength=len(self.front)), kind="stable")[:MAX_FRONT]
             ]
 
     def promising(self, search: Search, rng: np.random.Generator) -> Genes:
         assert self.recent is not None and search.population is not None
+        if len(search.known) > ALWAYS_UNTIL and search.generation % THEN_EVERY:
+            return search.population.genes[:0]
         wanted = min(search.size, MAX_SCREENED)
         count = max(FEWEST_OFFSPRING, OFFSPRING_EACH * wanted)
         offspring = np.array(search.unknown(search.candidates(2 * count // 3, rng), count))
@@ -52,6 +56,6 @@ class GainScreen:
             return offspring[np.lexsort([costs[:, 0], violation])]
         # New directions in each generation, or the front would grow only along the old ones.
         rays = directions(len(self.goal.signs), rng)
-        volumes = reach(front_scaled(np.concatenate([costs[feasible], self.front]), self.front), rays)
-        own, covered = volumes[: len(feasible)], volumes[len(feasible) :].max(axis=0)
-        return offspring[feasible[greedy_picks(own, wanted, covered)]]
+        own = reach(front_scaled(costs[feasible], self.front), rays)
+        covered = reach(front_scaled(self.front, self.front), rays).max(axis=1, keepdims=True)
+        return offspring[feasible[greedy_picks(volumes_of(own, len(rays)), wanted, volumes_of(covered, len(rays)))]]

@@ -6,6 +6,7 @@ unused, and otherwise 1 + its place in `LAYERS`.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 from itertools import product
 from typing import Any, NamedTuple
 
@@ -63,6 +64,12 @@ def subnet(genes: Sequence[int] | Genes) -> Subnet:
         r=int(genes[RESOLUTION]),
         w=int(genes[WIDTH]) / 10,
     )
+
+
+@cache
+def _spelt_stage(*codes: int) -> tuple[str, str, str]:
+    kernels, expansions = (",".join(str(table[code]) for code in codes) for table in (_KERNEL_OF, _EXPANSION_OF))
+    return kernels, expansions, str(4 - codes.count(0))
 
 
 @dataclass(frozen=True)
@@ -133,8 +140,11 @@ class Ofa(Space):
         return genes
 
     def spell(self, genes: Sequence[int]) -> str:
-        ks, e, d, r, w = subnet(genes)
-        return f'{{"ks":{ks},"e":{e},"d":{d},"r":{r},"w":{w}}}'.replace(" ", "")
+        ks, e, d = zip(
+            *(_spelt_stage(*genes[start : start + 4]) for start in range(FIRST_LAYER, len(genes), 4)), strict=True
+        )
+        size = f'"r":{genes[RESOLUTION]},"w":{genes[WIDTH] / 10}'
+        return f'{{"ks":[{",".join(ks)}],"e":[{",".join(e)}],"d":[{",".join(d)}],{size}}}'
 
     def wire(self, *shape_values: int) -> Layout:
         return self._wire(*shape_values)

@@ -25,7 +25,16 @@ def quantise(model: bytes, calibration: Iterable[NDArray[np.float32]]) -> bytes:
         logging.root.addFilter(silence := lambda record: record.levelno > logging.WARNING)
         try:
             reader = SimpleNamespace(get_next=lambda: next(feeds, None))
-            quantize_static(source, target, reader, QuantFormat.QDQ, per_channel=True, activation_type=QuantType.QUInt8)
+            quantize_static(
+                source,
+                target,
+                reader,
+                QuantFormat.QDQ,
+                per_channel=True,
+                # With weights of all 8 bits, sums saturate on x86 processors without VNNI.
+                reduce_range=True,
+                activation_type=QuantType.QUInt8,
+            )
         finally:
             logging.root.removeFilter(silence)
         return target.read_bytes()

@@ -33,8 +33,8 @@ def accuracies(networks: Sequence[nn.Module], images: Images, transform: Transfo
     with _on_device(networks), progress("Scoring", len(share)) as advance:
         for pixels, labels in in_order(share, transform, BATCH_SIZE):
             for index, network in enumerate(networks):
-                logits = network(pixels)
-                found = logits.topk(min(5, logits.shape[1])).indices == labels[:, None]
+                # int8 logits often tie. As with argmax, the earlier class then wins.
+                found = network(pixels).argsort(dim=1, descending=True, stable=True)[:, :5] == labels[:, None]
                 hits[index] += torch.stack([found[:, 0].sum(), found.sum()])
             advance(len(labels))
     return [Accuracy(*(100 * count / len(images) for count in counts)) for counts in total(hits).tolist()]

@@ -3,7 +3,7 @@ import pytest
 from scipy.stats import spearmanr
 
 from archfront.evolution.forecast import forecast
-from archfront.evolution.gain import greedy_hypervolume
+from archfront.evolution.gain import greedy_hypervolume, greedy_picks
 from archfront.evolution.gain_screen import GainScreen
 from archfront.evolution.goal import Goal, joined
 from archfront.evolution.loop import Search
@@ -36,6 +36,26 @@ def test_a_search_finds_its_way_into_a_small_feasible_region():
 def test_the_screen_finds_better_points_on_the_same_budget():
     goal = Goal([1])
     assert searched(40, 150, goal, GainScreen(goal)).costs.min() < searched(40, 150, goal).costs.min() - 3
+
+
+def test_a_long_search_forecasts_in_some_generations_only(monkeypatch):
+    forecasts = []
+    monkeypatch.setattr("archfront.evolution.gain_screen.ALWAYS_UNTIL", 50)
+    monkeypatch.setattr(
+        "archfront.evolution.gain_screen.forecast", lambda *given: forecasts.append(1) or forecast(*given)
+    )
+    assert len(searched(40, 200, Goal([1, -1]), GainScreen(Goal([1, -1]))).genes) == 200
+    assert len(forecasts) == len([1, 2, 3, 4, 5, 8, 16])
+
+
+def test_each_greedy_pick_adds_most():
+    rng = np.random.default_rng(0)
+    for _ in range(20):
+        volumes, covered = rng.random((200, 30), dtype=np.float32), rng.random((200, 1), dtype=np.float32)
+        for pick in greedy_picks(volumes, 10, covered):
+            gains = np.maximum(volumes - covered, 0).sum(axis=0)
+            assert gains[pick] == pytest.approx(gains.max(), abs=1e-3)
+            covered = np.maximum(covered, volumes[:, [pick]])
 
 
 def test_warping_keeps_disasters_from_throwing_a_forecast(monkeypatch):

@@ -61,7 +61,7 @@ function drawScatter(shown) {
     trace(`winners${suffix}`, best, searched, { size: 12, color: COLOURS[1], symbol: hollow ? "diamond-open" : "diamond", line: { width: 2, color: COLOURS[1] } },
       { mode: "markers+text", text: best.map((point) => String(point.winner)), textposition: "top left", cliponaxis: false }),
     trace(`winners, ${asText(names.join(" and "))} measured`, remeasured, measured, { size: 9, color: COLOURS[1], symbol: "diamond" }),
-    trace("timm: timed here; published accuracy, another recipe", known, searched, { size: 9, color: "#1c2430", symbol: "square" },
+    trace("timm: timed here; top-1 from another recipe", known, searched, { size: 9, color: "#1c2430", symbol: "square" },
       { mode: "markers+text", text: known.map((model) => model.name), textposition: "bottom right", cliponaxis: false }),
     trace("chosen", [state.chosen], searched, { size: 20, color: "#1c2430", symbol: "circle-open" }, { hoverinfo: "skip", hovertemplate: null, showlegend: false }),
   ], {

@@ -39,6 +39,7 @@ def test_exploring_a_front_of_5000(cli, opened):
     assert len(read("run/front.csv")) >= 5000
     page = opened("run/report.html")
     expect(page.locator("#scatter .trace").first.locator(".point")).to_have_count(5000)
+    assert page.locator("#trust").bounding_box()["width"] <= 390
     page.locator("#sliders input").nth(1).fill("200")
     within = int(page.inner_text("#count").split()[0].replace(",", ""))
     assert 0 < within < 5000

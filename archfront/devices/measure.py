@@ -17,7 +17,6 @@ from archfront.spaces.space import Space
 CALIBRATION_NETWORKS = 24
 NOISY_SPREAD = 0.10
 NOISY_ERROR = 0.08
-PATIENCE = 25
 YARDSTICK = (Conv(240), Act(), Conv(240, 5, groups=240), Act(), Conv(40)) * 3
 YARDSTICK_INPUT = Shape(40, 28, 28)
 
@@ -27,10 +26,10 @@ def measure_profile(space: Space, runtime: Runtime, networks: int = CALIBRATION_
     from archfront.devices.fitting import calibrate, left_out_error
 
     genes = calibration_networks(space, networks)
-    watch = stopwatch_for(runtime, PATIENCE)
-    blocks = _time_blocks(used_blocks(space, genes), runtime, watch)
-    watch.patience = PATIENCE
-    milliseconds, spreads, _ = np.array(time_networks(space, genes, runtime, watch)).T
+    watch = stopwatch_for(runtime)
+    milliseconds, spreads = np.array(time_networks(space, genes, runtime, watch)).T
+    calm_ms = watch.calm_ms
+    blocks = _time_blocks(used_blocks(space, genes), runtime, calm_ms)
     terms = network_terms(space, blocks)(genes)
     profile = DeviceProfile(
         device=runtime.device(),
@@ -40,7 +39,7 @@ def measure_profile(space: Space, runtime: Runtime, networks: int = CALIBRATION_
         method="blocks",
         networks=networks,
         spread=float(np.median(spreads)),
-        calm_ms=watch.calm_ms,
+        calm_ms=calm_ms,
         error=left_out_error(calibrate, terms, milliseconds),
         model=calibrate(terms, milliseconds),
         blocks=blocks,
@@ -75,24 +74,24 @@ def warn_if_noisy(profile: DeviceProfile, remedy: str = "Time it again when it i
         )
 
 
-def stopwatch_for(runtime: Runtime, patience: float, calm_ms: float | None = None) -> Stopwatch:
+def stopwatch_for(runtime: Runtime, calm_ms: float | None = None) -> Stopwatch:
     from archfront.spaces.network import build_layers
 
-    return Stopwatch(runtime.prepare(build_layers(YARDSTICK, YARDSTICK_INPUT), YARDSTICK_INPUT), patience, calm_ms)
+    return Stopwatch(runtime.prepare(build_layers(YARDSTICK, YARDSTICK_INPUT), YARDSTICK_INPUT), calm_ms)
 
 
 def add_blocks(profile: DeviceProfile, blocks: Iterable[Block]) -> bool:
     """Time those that the profile lacks, and say whether there were any."""
     missing = [block for block in blocks if block.key not in profile.blocks]
     if missing:
-        profile.blocks |= _time_blocks(
-            missing, profile.runtime, stopwatch_for(profile.runtime, PATIENCE / 2, profile.calm_ms)
-        )
+        profile.blocks |= _time_blocks(missing, profile.runtime, profile.calm_ms)
     return bool(missing)
 
 
-def _time_blocks(blocks: Iterable[Block], runtime: Runtime, watch: Stopwatch) -> dict[str, float]:
+def _time_blocks(blocks: Iterable[Block], runtime: Runtime, calm_ms: float | None) -> dict[str, float]:
     from archfront.spaces.network import build_layers
+
+    watch = stopwatch_for(runtime, calm_ms)
 
     # Shuffled, so that a group which ran a little slow does not hold all the blocks of one resolution.
     distinct = list({block.key: block for block in blocks}.values())

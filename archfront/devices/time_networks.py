@@ -19,8 +19,9 @@ import onnxruntime
 CPU = "CPUExecutionProvider"
 
 ROUNDS = 7
-CALM = 1.1
-YARDSTICK_SECONDS = 0.02
+CALM_PERCENTILE = 15
+SLOWED = 1.05
+WORK_PER_READING = 3
 
 Run = Callable[[], object]
 Item = TypeVar("Item")
@@ -48,45 +49,65 @@ class Timing(NamedTuple):
     """The median over the rounds."""
     spread: float
     """The rounds' interquartile range, as a share of the time."""
-    yardstick_ms: float
 
 
 class Stopwatch:
-    """Times runs while the device is calm.
+    """Gives the times of a calm device.
 
-    Heat and other programs slow a device for seconds on end. A fixed run, the yardstick, is timed between
-    rounds, and a round counts if the yardstick took about its best time. When `patience` seconds have been
-    spent on rounds that did not count, the calmest are taken.
+    Heat and other programs slow a device from one moment to the next. A fixed run, the yardstick, is timed
+    between the others, and each of those is corrected by how much the yardstick was slowed around it.
     """
 
-    def __init__(self, yardstick: Run, patience: float, calm_ms: float | None = None) -> None:
-        self.yardstick, self.patience, self.calm_ms = yardstick, patience, calm_ms or np.inf
+    def __init__(self, yardstick: Run, calm_ms: float | None = None) -> None:
+        """With `calm_ms`, the times compare with those of the stopwatch that it came from."""
+        self.yardstick, self._fixed_ms = yardstick, calm_ms
+        self._moments: list[float] = []
+        self._readings: list[float] = []
+        self._reading_due = self._expected_ms = self._patience = 0.0
+
+    @property
+    def calm_ms(self) -> float:
+        """What the yardstick takes when the device is calm."""
+        return self._fixed_ms or float(np.percentile(self._readings, CALM_PERCENTILE))
+
+    def expect(self, calm_ms: float, patience: float) -> None:
+        """A slow spell may outlast a short job, so wait up to `patience` seconds in all for it to end."""
+        self._expected_ms, self._patience = calm_ms, patience
+
+    def time(self, runs: Sequence[Run], seconds: float) -> list[Timing]:
+        return self.time_each(runs, lambda run: run, len(runs), seconds)
 
     def time_each(
         self, items: Sequence[Item], prepare: Callable[[Item], Run], together: int, seconds: float
     ) -> list[Timing]:
-        """A group at a time, to bound memory. One that a later group shows to have been slowed is timed again."""
+        """A group at a time, to bound memory."""
         groups = [items[start : start + together] for start in range(0, len(items), together)]
-        timings = [self.time([prepare(item) for item in group], seconds) for group in groups]
-        for index, group in enumerate(groups):
-            if timings[index][0].yardstick_ms > CALM * self.calm_ms and self.patience > 0:
-                timings[index] = self.time([prepare(item) for item in group], seconds)
-        return [timing for group in timings for timing in group]
+        lengths = np.hstack([self._in_yardsticks([prepare(item) for item in group], seconds) for group in groups])
+        while self._patience > 0 and self.calm_ms > SLOWED * self._expected_ms:
+            self._patience -= self._read_yardstick()
+        quartiles = np.percentile(lengths * self.calm_ms, [25, 50, 75], axis=0).T.tolist()
+        return [Timing(middle, (high - low) / middle) for low, middle, high in quartiles]
 
-    def time(self, runs: Sequence[Run], seconds: float) -> list[Timing]:
+    def _in_yardsticks(self, runs: Sequence[Run], seconds: float) -> np.ndarray:
         """The runs take turns, so that a busy moment spoils one round of many runs and not all the rounds of one."""
-        rounds: list[tuple[float, list[float]]] = []
-        before = _median_ms(self.yardstick, YARDSTICK_SECONDS)
-        while len(rounds) < ROUNDS or (rounds[ROUNDS - 1][0] > CALM * self.calm_ms and self.patience > 0):
+        moments, milliseconds = [], []
+        for run in list(runs) * ROUNDS:
+            if time.perf_counter() >= self._reading_due:
+                self._read_yardstick()
             began = time.perf_counter()
-            medians = [_median_ms(run, seconds) for run in runs]
-            after = _median_ms(self.yardstick, YARDSTICK_SECONDS)
-            rounds, before = sorted([*rounds, (max(before, after), medians)]), after
-            if len(rounds) >= ROUNDS:
-                self.calm_ms = min(self.calm_ms, rounds[ROUNDS // 2][0])
-                self.patience -= (time.perf_counter() - began) * (len(rounds) > ROUNDS)
-        quartiles = np.percentile([medians for _, medians in rounds[:ROUNDS]], [25, 50, 75], axis=0).T.tolist()
-        return [Timing(middle, (high - low) / middle, rounds[ROUNDS // 2][0]) for low, middle, high in quartiles]
+            milliseconds.append(_median_ms(run, seconds))
+            moments.append((began + time.perf_counter()) / 2)
+        self._read_yardstick()
+        return np.reshape(milliseconds / np.interp(moments, self._moments, self._readings), (ROUNDS, len(runs)))
+
+    def _read_yardstick(self) -> float:
+        """Returns the seconds that it took."""
+        began = time.perf_counter()
+        self._readings.append(_median_ms(self.yardstick, 0))
+        ended = time.perf_counter()
+        self._moments.append((began + ended) / 2)
+        self._reading_due = ended + WORK_PER_READING * (ended - began)
+        return ended - began
 
 
 def _median_ms(run: Run, seconds: float) -> float:
@@ -112,7 +133,7 @@ def main() -> None:
         return onnx_run((table.parent / row["file"]).read_bytes(), arguments.provider, arguments.threads)
 
     # A few at a time, so that a phone has the memory for them.
-    timings = Stopwatch(prepare(rows[0]), patience=len(rows)).time_each(rows, prepare, together=4, seconds=0.03)
+    timings = Stopwatch(prepare(rows[0])).time_each(rows, prepare, together=4, seconds=0.03)
     runtime = f"onnxruntime {onnxruntime.__version__} {arguments.provider}"
     for row, timing in zip(rows, timings, strict=True):
         row.update(latency=timing.milliseconds, spread=timing.spread, runtime=runtime, threads=arguments.threads)

@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 
 TIMED_TOGETHER = 10
 LITERAL_ROUNDS, MAX_ROUNDS = 3, 12
-SECONDS_A_ROUND, PATIENCE = 0.04, 12
+SECONDS_A_ROUND, PATIENCE = 0.04, 10
 
 
 class Workshop:
@@ -143,9 +143,10 @@ class Workshop:
         from archfront.devices.measure import stopwatch_for
 
         if runtime not in self._stopwatches:
-            profiles = [each for each in self.run.plan.profiles.values() if each.runtime == runtime]
-            calm_ms = next((profile.calm_ms for profile in profiles if profile.is_this_machine()), None)
-            self._stopwatches[runtime] = stopwatch_for(runtime, PATIENCE, calm_ms)
+            self._stopwatches[runtime] = watch = stopwatch_for(runtime)
+            for profile in self.run.plan.profiles.values():
+                if profile.runtime == runtime and profile.calm_ms and profile.is_this_machine():
+                    watch.expect(profile.calm_ms, PATIENCE)
         return self._stopwatches[runtime]
 
     def _expected(self, broken: list[int]) -> Values:

@@ -100,18 +100,38 @@ def test_noisy_timings_are_called_so(cli, capsys):
     assert "repeats differ by 30%" in capsys.readouterr().err
 
 
-def test_the_stopwatch_waits_out_a_slow_spell(monkeypatch):
+@pytest.fixture
+def simulated(monkeypatch):
+    """From a device's slowness at each moment to a maker of runs that take so many milliseconds when it is calm."""
     now = [0.0]
     monkeypatch.setattr(time, "perf_counter", lambda: now[0])
 
-    def taking(milliseconds):
-        def run():
-            now[0] += milliseconds / 1000 * (1.6 if now[0] < 1 else 1)
+    def run(slowness, milliseconds):
+        now[0] += milliseconds / 1000 * slowness(now[0])
 
-        return run
+    return lambda slowness: lambda milliseconds: lambda: run(slowness, milliseconds)
 
-    timings = Stopwatch(taking(1), patience=5).time_each([2, 4, 6, 8], taking, together=1, seconds=0.02)
-    assert [timing.milliseconds for timing in timings] == pytest.approx([2, 4, 6, 8])
+
+@pytest.mark.parametrize(
+    "slowness", [lambda now: 1.6 if now < 0.4 else 1, lambda now: 1.4 if now % 0.31 < 0.2 else 1], ids=["once", "often"]
+)
+def test_the_stopwatch_corrects_for_slow_spells(simulated, slowness):
+    taking = simulated(slowness)
+    timings = Stopwatch(taking(1)).time_each([0.1, 2, 4, 6, 8], taking, together=2, seconds=0.02)
+    assert [timing.milliseconds for timing in timings] == pytest.approx([0.1, 2, 4, 6, 8], rel=0.03)
+
+
+@pytest.mark.parametrize(("slow_until", "reported"), [(2, 4), (100, 6)])
+def test_the_stopwatch_waits_for_calm_but_reports_no_speed_that_it_did_not_see(simulated, slow_until, reported):
+    taking = simulated(lambda now: 1.5 if now < slow_until else 1)
+    watch = Stopwatch(taking(1))
+    watch.expect(1, patience=5)
+    assert watch.time([taking(4)], 0.02)[0].milliseconds == pytest.approx(reported)
+
+
+def test_blocks_timed_later_are_on_the_scale_of_the_first(simulated):
+    taking = simulated(lambda _: 1.5)
+    assert Stopwatch(taking(1), calm_ms=1).time([taking(4)], 0.02)[0].milliseconds == pytest.approx(4)
 
 
 @pytest.mark.parametrize("flags", ["", pytest.param("--runtime torch --batch 2", marks=pytest.mark.slow)])

@@ -19,7 +19,7 @@ import onnxruntime
 CPU = "CPUExecutionProvider"
 
 ROUNDS = 7
-CALM_PERCENTILE = 15
+CALM = 1.1
 SLOWED = 1.05
 WORK_PER_READING = 3
 
@@ -68,7 +68,8 @@ class Stopwatch:
     @property
     def calm_ms(self) -> float:
         """What the yardstick takes when the device is calm."""
-        return self._fixed_ms or float(np.percentile(self._readings, CALM_PERCENTILE))
+        readings = np.array(self._readings)
+        return self._fixed_ms or float(np.median(readings[readings <= CALM * np.percentile(readings, 1)]))
 
     def expect(self, calm_ms: float, patience: float) -> None:
         """A slow spell may outlast a short job, so wait up to `patience` seconds in all for it to end."""

@@ -15,6 +15,7 @@ from archfront.spaces.layout import Genes
 from archfront.spaces.space import Space
 
 CALIBRATION_NETWORKS = 24
+NETWORK_ROUNDS = 17
 NOISY_SPREAD = 0.10
 NOISY_ERROR = 0.08
 YARDSTICK = (Conv(240), Act(), Conv(240, 5, groups=240), Act(), Conv(40)) * 3
@@ -115,7 +116,7 @@ def time_networks(space: Space, genes: Genes, runtime: Runtime, watch: Stopwatch
             advance(1)
             return runtime.prepare(space.module(row), space.layout(row).steps[0].shape)
 
-        return watch.time_each(list(genes), prepare, together=12, seconds=0.02)
+        return watch.time_each(list(genes), prepare, together=12, seconds=0.02, rounds=NETWORK_ROUNDS)
 
 
 def used_blocks(space: Space, genes: Genes) -> list[Block]:

@@ -79,27 +79,27 @@ class Stopwatch:
         return self.time_each(runs, lambda run: run, len(runs), seconds)
 
     def time_each(
-        self, items: Sequence[Item], prepare: Callable[[Item], Run], together: int, seconds: float
+        self, items: Sequence[Item], prepare: Callable[[Item], Run], together: int, seconds: float, rounds: int = ROUNDS
     ) -> list[Timing]:
         """A group at a time, to bound memory."""
         groups = [items[start : start + together] for start in range(0, len(items), together)]
-        lengths = np.hstack([self._in_yardsticks([prepare(item) for item in group], seconds) for group in groups])
+        lengths = np.hstack([self._in_yardsticks(list(map(prepare, group)), seconds, rounds) for group in groups])
         while self._patience > 0 and self.calm_ms > SLOWED * self._expected_ms:
             self._patience -= self._read_yardstick()
         quartiles = np.percentile(lengths * self.calm_ms, [25, 50, 75], axis=0).T.tolist()
         return [Timing(middle, (high - low) / middle) for low, middle, high in quartiles]
 
-    def _in_yardsticks(self, runs: Sequence[Run], seconds: float) -> np.ndarray:
+    def _in_yardsticks(self, runs: list[Run], seconds: float, rounds: int) -> np.ndarray:
         """The runs take turns, so that a busy moment spoils one round of many runs and not all the rounds of one."""
         moments, milliseconds = [], []
-        for run in list(runs) * ROUNDS:
+        for run in runs * rounds:
             if time.perf_counter() >= self._reading_due:
                 self._read_yardstick()
             began = time.perf_counter()
             milliseconds.append(_median_ms(run, seconds))
             moments.append((began + time.perf_counter()) / 2)
         self._read_yardstick()
-        return np.reshape(milliseconds / np.interp(moments, self._moments, self._readings), (ROUNDS, len(runs)))
+        return np.reshape(milliseconds / np.interp(moments, self._moments, self._readings), (rounds, len(runs)))
 
     def _read_yardstick(self) -> float:
         """Returns the seconds that it took."""

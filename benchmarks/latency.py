@@ -20,5 +20,6 @@ with tempfile.TemporaryDirectory() as os.environ["ARCHFRONT_CACHE"]:
         watch.expect(profile.calm_ms, PATIENCE)
         timings = time_networks(space, genes, profile.runtime, watch)
         errors = profile.latency(space)(genes) / [timing.milliseconds for timing in timings] - 1
+        print(f"bias {errors.mean():+.1%}; the machine drifted by {watch.calm_ms / profile.calm_ms - 1:+.1%}")
         check(f"{space.name}: mean error on 20 networks", np.abs(errors).mean(), at_most=0.05)
 finish()

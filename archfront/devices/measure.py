@@ -29,10 +29,9 @@ def measure_profile(space: Space, runtime: Runtime, networks: int = CALIBRATION_
     genes = calibration_networks(space, networks)
     watch = stopwatch_for(runtime)
     milliseconds, spreads = np.array(time_networks(space, genes, runtime, watch)).T
-    first_calm_ms = watch.calm_ms
-    blocks = _time_blocks(used_blocks(space, genes), runtime, watch)
-    # By now the stopwatch has seen more of the device, and both sets of times must be on its last scale.
-    milliseconds *= watch.calm_ms / first_calm_ms
+    # The scale is set here, as it is for winners: between small blocks the yardstick stays in cache, and is quicker.
+    calm_ms = watch.calm_ms
+    blocks = _time_blocks(used_blocks(space, genes), runtime, calm_ms)
     terms = network_terms(space, blocks)(genes)
     profile = DeviceProfile(
         device=runtime.device(),
@@ -42,7 +41,7 @@ def measure_profile(space: Space, runtime: Runtime, networks: int = CALIBRATION_
         method="blocks",
         networks=networks,
         spread=float(np.median(spreads)),
-        calm_ms=watch.calm_ms,
+        calm_ms=calm_ms,
         error=left_out_error(calibrate, terms, milliseconds),
         model=calibrate(terms, milliseconds),
         blocks=blocks,
@@ -87,13 +86,14 @@ def add_blocks(profile: DeviceProfile, blocks: Iterable[Block]) -> bool:
     """Time those that the profile lacks, and say whether there were any."""
     missing = [block for block in blocks if block.key not in profile.blocks]
     if missing:
-        profile.blocks |= _time_blocks(missing, profile.runtime, stopwatch_for(profile.runtime, profile.calm_ms))
+        profile.blocks |= _time_blocks(missing, profile.runtime, profile.calm_ms)
     return bool(missing)
 
 
-def _time_blocks(blocks: Iterable[Block], runtime: Runtime, watch: Stopwatch) -> dict[str, float]:
+def _time_blocks(blocks: Iterable[Block], runtime: Runtime, calm_ms: float | None) -> dict[str, float]:
     from archfront.spaces.network import build_layers
 
+    watch = stopwatch_for(runtime, calm_ms)
     # Shuffled, so that a group which ran a little slow does not hold all the blocks of one resolution.
     distinct = list({block.key: block for block in blocks}.values())
     random.Random(0).shuffle(distinct)

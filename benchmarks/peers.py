@@ -29,7 +29,7 @@ from archfront.runs.settings import Settings, make_settings
 from archfront.runs.store import Store
 from archfront.studies.arenas import space_arena
 
-SEEDS = range(3)
+SEEDS = range(5)
 ARENA = space_arena(Settings())
 CHOICES = [sorted(set(values)) for values in ARENA.variation.choices]
 
@@ -87,9 +87,11 @@ def with_optuna(sampler, budget, population, seed):
 
 
 def race(budget, population, peers):
-    medians = {}
-    for name, run in {"archfront": ours, **peers}.items():
-        medians[name] = np.median([run(budget, population, seed) for seed in SEEDS], axis=0)
+    """They take turns on each seed, so that a slow spell of the machine falls on all alike."""
+    contenders = {"archfront": ours, **peers}
+    results = [[run(budget, population, seed) for run in contenders.values()] for seed in SEEDS]
+    medians = dict(zip(contenders, np.median(results, axis=0), strict=True))
+    for name in contenders:
         print(
             f"{budget} evaluations, {name}: hypervolume {medians[name][0]:.4f} in {medians[name][1]:.2f} s", flush=True
         )

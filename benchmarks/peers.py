@@ -29,7 +29,7 @@ from archfront.runs.settings import Settings, make_settings
 from archfront.runs.store import Store
 from archfront.studies.arenas import space_arena
 
-SEEDS = range(5)
+SEEDS = range(3)
 ARENA = space_arena(Settings())
 CHOICES = [sorted(set(values)) for values in ARENA.variation.choices]
 

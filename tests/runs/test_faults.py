@@ -28,7 +28,13 @@ def stored_trials(folder):
 
 def started(arguments, folder, trials):
     """A search in a process of its own, once it has stored so many trials."""
-    child = subprocess.Popen([*COMMAND, *arguments.split(), "--out", folder], stderr=subprocess.PIPE, text=True)
+    child = subprocess.Popen(
+        [*COMMAND, *arguments.split(), "--out", folder],
+        stderr=subprocess.PIPE,
+        text=True,
+        # Tests started in a shell's background ignore Ctrl-C, and their children would too.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    )
     while stored_trials(folder) < trials and child.poll() is None:
         time.sleep(0.002)
     return child
@@ -73,7 +79,10 @@ def test_ctrl_c_prints_the_command_to_resume_and_a_second_writer_is_refused(cli)
     child = started(f"{LONG} --budget 1000000", "my run", 40)
     assert "another archfront is writing" in cli("resume", ["my run"], status=2).err
     child.send_signal(signal.SIGINT)
-    message = child.communicate()[1]
+    try:
+        message = child.communicate(timeout=60)[1]
+    finally:
+        child.kill()
     assert child.returncode == 130
     assert "archfront resume 'my run'" in message
     assert "Traceback" not in message

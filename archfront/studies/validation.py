@@ -24,7 +24,7 @@ from archfront.tables.architectures import ArchitectureTable
 
 YARDSTICKS = ("params", "macs")
 TOP_SHARE, FEWEST = 0.1, 10
-BANDS, BAND_SIZE = 50, 30
+FEWEST_BANDS, BANDS, BAND_SIZE = 5, 50, 30
 DRAWS, REPEATS = (100, 200), 100
 
 Table = dict[str, list[Any]]
@@ -154,16 +154,18 @@ def _top(values: Values) -> Values:
 
 
 def _bands(macs: Values) -> list[NDArray[np.intp]]:
-    """Rows of like MACs. Those of equal MACs are never parted."""
-    edges = np.quantile(
-        macs, np.linspace(0, 1, max(1, min(BANDS, len(macs) // BAND_SIZE)), endpoint=False), method="lower"
-    )
+    """Rows of like MACs. Those of equal MACs are never parted. Too few bands would not hold size steady."""
+    if (count := min(BANDS, len(macs) // BAND_SIZE)) < FEWEST_BANDS:
+        return []
+    edges = np.quantile(macs, np.linspace(0, 1, count, endpoint=False), method="lower")
     places = np.searchsorted(edges, macs, side="right")
     return [np.flatnonzero(places == place) for place in np.unique(places)]
 
 
 def _mean_of_bands(label: str, bands: list[tuple[float, ...]]) -> dict[str, float]:
     """From each band's size and estimate. One in which the score never varies counts as no correlation."""
+    if not bands:
+        return {f"{label}{end}": np.nan for end in ("", "_low", "_high")}
     sizes, values, low, high = np.nan_to_num(bands).T
     weights = sizes / sizes.sum()
     mean, margin = weights @ values, np.linalg.norm(weights * (high - low)) / 2

@@ -5,7 +5,7 @@ from scipy.stats import rankdata
 
 from archfront.pages.study import Figure, Section, Trace, colour, labelled, numbers, study_html
 from archfront.studies.statistics import Estimate
-from archfront.studies.validation import BANDS, DRAWS, REPEATS, Table, Validation
+from archfront.studies.validation import BAND_SIZE, BANDS, DRAWS, FEWEST_BANDS, REPEATS, Table, Validation
 
 MAX_DOTS = 1500
 
@@ -19,7 +19,8 @@ def validation_html(
         f"{len(validation.genes):,} different architectures of the {validation.space.name} space, "
         f"against the table's {column}. "
         "Intervals are 95%. params and macs are what a score has to beat. Top 10% is the best tenth by accuracy. "
-        f"Equal MACs is the mean over up to {BANDS} bands of like size, and so shows what a score knows beyond size."
+        f"Equal MACs is the mean over up to {BANDS} bands of like size, and so shows what a score knows beyond size. "
+        f"It is left empty under {FEWEST_BANDS * BAND_SIZE} networks."
     )
     parts = {"": "", "top10_": ", top 10%", "equal_macs_": ", equal MACs"}
     shown = {"score": names} | {
@@ -97,7 +98,7 @@ def validation_html(
 
 
 def _interval(estimate: Estimate) -> str:
-    return "" if np.isnan(estimate.value) else "{:.3f} [{:.2f}, {:.2f}]".format(*estimate).removesuffix(" [nan, nan]")
+    return "" if np.isnan(estimate.value) else "{:.3f} [{:.3f}, {:.3f}]".format(*estimate).removesuffix(" [nan, nan]")
 
 
 def _bars(name: str, values: list[float], index: int) -> Trace:

@@ -104,6 +104,14 @@ def test_nsga3_matches_stock_pymoo_on_dtlz2(cli):
     assert abs(ours.mean() - np.mean(stock)) < 2 * max(ours.std(), np.std(stock, ddof=1))
 
 
+def test_a_small_table_claims_no_correlation_at_equal_macs(cli):
+    cells = Nb201().texts(Nb201().sample(50, np.random.default_rng(0)))
+    pd.DataFrame({"arch": cells, "accuracy": archfront.score(cells, objectives="macs").macs / 1e7}).to_csv("t.csv")
+    table = cli("validate t.csv --objectives avg_deg --out v").table.set_index("score")
+    assert table.kendall["macs"] == pytest.approx(1)
+    assert table.equal_macs_kendall.isna().all()
+
+
 def test_validate_on_a_table_whose_answers_are_known(cli):
     cells = list(set(Nb201().texts(Nb201().sample(320, np.random.default_rng(0)))))
     known = archfront.score(cells, objectives="avg_deg,params")

@@ -13,7 +13,8 @@ function readable(value) {
   return size >= 1000 ? value.toFixed(0) : String(Number(value.toPrecision(4)));
 }
 
-const axis = (title, more) => ({ title: { text: asText(title) }, automargin: true, zeroline: false, gridcolor: "#e8ebf0", ...more });
+// Named ticks may overflow, or Plotly would drop the last name.
+const axis = (title, more) => ({ title: { text: asText(title) }, automargin: true, ticklabeloverflow: more?.ticktext && "allow", zeroline: false, gridcolor: "#e8ebf0", ...more });
 
 function draw(element, traces, layout) {
   const shared = {

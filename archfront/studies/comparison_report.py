@@ -37,7 +37,8 @@ SHOWN_IN_PARALLEL = 3
 
 
 def comparison_html(comparison: Comparison, summary: list[Row]) -> str:
-    settings, figures = comparison.settings, figure_names(comparison)
+    settings = comparison.settings
+    figures = sorted(figure_names(comparison), key=lambda name: "hypervolume" not in name)
     if comparison.problem == UNIFORM:
         figures.remove("final_hypervolume")
         design = "Each run is one pick from 500 uniform points, and hypervolume is that of the points kept"
@@ -164,7 +165,7 @@ def _parallel(comparison: Comparison, count: int) -> Figure:
         traces,
         "",
         "on the scale; lower is better",
-        labelled(names),
+        labelled(names) | {"range": [-0.5, count - 0.5]},
     )
 
 

@@ -17,7 +17,7 @@ class Estimate(NamedTuple):
     high: float
 
     def __str__(self) -> str:
-        return "" if np.isnan(self.value) else f"{self.value:.4g} [{self.low:.3g}, {self.high:.3g}]"
+        return "" if np.isnan(self.value) else "{:.4g} [{:.4g}, {:.4g}]".format(*self)
 
 
 def median(values: ArrayLike) -> Estimate:

@@ -6,7 +6,9 @@ import numpy as np
 
 from archfront.common.errors import InputError
 from archfront.common.plugins import find_plugin
-from archfront.objectives.objective import About, Context, Objective
+from archfront.objectives.objective import About, Context, Objective, Values
+from archfront.objectives.repeatable import repeatable
+from archfront.spaces.layout import Genes
 
 
 def custom_objective(name: str, context: Context, built_in: Iterable[str]) -> Objective:
@@ -16,4 +18,9 @@ def custom_objective(name: str, context: Context, built_in: Iterable[str]) -> Ob
     space, seed = context.space, context.seed
     trust = "The user's own function, called on the network with random weights."
     about = About(name=name, kind="measured", maximize=name in context.maximized, trust=trust)
-    return Objective(about, lambda genes: np.array([float(function(space.module(row, seed))) for row in genes]), 1)
+
+    def values(genes: Genes) -> Values:
+        with repeatable(seed):
+            return np.array([float(function(space.module(row, seed))) for row in genes])
+
+    return Objective(about, values, job_size=1)

@@ -1,7 +1,6 @@
 """Give each proxy its network and its batch, the same for every architecture."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import lru_cache, partial
 
@@ -10,6 +9,7 @@ import torch
 
 from archfront.objectives import proxy_scores
 from archfront.objectives.objective import Values
+from archfront.objectives.repeatable import repeatable
 from archfront.spaces.layout import Genes
 from archfront.spaces.space import Space
 from archfront.training.data import Data
@@ -39,7 +39,7 @@ class Prober:
         for row in genes:
             if (name, row.tobytes()) not in self.known:
                 network = self.space.module(row, self.seed).to(device()).train()
-                with _one_thread():
+                with repeatable(self.seed):
                     scores = SCORES[name](network, *self._batch(self.space.input_size(row)))
                 self.known |= {(score, row.tobytes()): value for score, value in scores.items()}
         return np.array([self.known[name, row.tobytes()] for row in genes])
@@ -63,14 +63,3 @@ def proxy_values(name: str, space: Space, data: Data | None, seed: int) -> Calla
 
 
 _prober = lru_cache(maxsize=1)(Prober)
-
-
-@contextmanager
-def _one_thread() -> Iterator[None]:
-    """Sums then add in one order, so a score is the same in any worker on any number of cores."""
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(threads)

@@ -160,6 +160,15 @@ def broken(network):
 """
 
 
+def test_an_objective_that_draws_random_inputs_repeats_exactly(cli):
+    saved("noisy.py", "import torch\ndef output(network): return network(torch.randn(1, 3, 8, 8)).sum().item()")
+    arguments = "search --space nb201 --resolution 8 --objectives macs,noisy:output --population 4 --winners 0"
+    cli(arguments, "--budget 8 --out first")
+    cli(arguments, "--budget 8 --out second")
+    assert read("first/trials.csv")["noisy:output"].nunique() > 1
+    assert Path("first/trials.csv").read_bytes() == Path("second/trials.csv").read_bytes()
+
+
 def test_a_failing_objective_fails_only_its_trial(cli):
     saved("failing.py", FLAKY)
     finished = cli("search --space nb201 --objectives macs,failing:flaky --budget 40 --winners 0 --out run")

@@ -13,7 +13,6 @@ from archfront.objectives.repeatable import repeatable
 from archfront.spaces.layout import Genes
 from archfront.spaces.space import Space
 from archfront.training.data import Data
-from archfront.training.loading import in_order, scoring_transform
 from archfront.training.ranks import device
 
 SCORES: dict[str, Callable[..., dict[str, float]]] = {
@@ -48,6 +47,9 @@ class Prober:
         if size not in self.batches:
             count = 64 if size <= 64 else 16
             if self.data:
+                # Importing timm and torchvision takes each worker seconds.
+                from archfront.training.loading import in_order, scoring_transform
+
                 images = (self.data.training or self.data.test).sample(count, self.seed)
                 self.batches[size] = next(in_order(images, scoring_transform(self.data.preprocessing(size)), count))
             else:

@@ -21,7 +21,6 @@ def report_html(run: Run, facts: dict[str, Any]) -> str:
         {
             "figures": network_figures(run, arch),
             "weights": weights_origin(run, arch),
-            "trained": arch in run.results.trained,
         }
         for arch in run.results.winners
     ]

@@ -78,6 +78,7 @@ def test_several_profiles_give_an_objective_each(cli):
     assert front.latency_phone.max() <= 30
 
 
+@pytest.mark.slow
 def test_a_winner_that_misses_on_its_device_gives_way(cli):
     fitted_profile(cli, "phone", lambda known: known.macs / 1e7)
     before = cli("search --budget 400 --winners 2 --device-profile phone.json --max latency=10 --out run").table

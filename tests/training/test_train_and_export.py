@@ -39,6 +39,7 @@ def onnx_top1(file, data):
     return 100 * np.mean(np.concatenate(logits).argmax(axis=1) == data.test.labels)
 
 
+@pytest.mark.slow
 def test_the_transfer_search_learns_digits(digits_run):
     first, second = digits_run.summary["iterations"]
     assert second["hypervolume"] > first["hypervolume"]
@@ -49,6 +50,7 @@ def test_the_transfer_search_learns_digits(digits_run):
     assert onnx_top1(digits_run.folder / winner.file, load_data("digits")) == pytest.approx(winner.top1, abs=0.3)
 
 
+@pytest.mark.slow
 def test_every_format_of_an_export_runs(cli, digits_run):
     cli("export --out shipped", digits_run.folder)
     images, network = torch.randn(1, 3, 32, 32), digits_run.module()
@@ -67,6 +69,7 @@ def test_every_format_of_an_export_runs(cli, digits_run):
     assert card["figures"]["top1"]["source"] == "359 test images of digits"
 
 
+@pytest.mark.slow
 def test_int8_is_refused_past_the_stated_loss(cli, digits_run):
     assert (
         "nothing was exported"
@@ -99,6 +102,7 @@ def test_export_by_budget_and_untrained_only_when_asked(cli):
     assert "choose from onnx" in cli("export run --untrained --format ofa --arch", [CELL], status=2).err
 
 
+@pytest.mark.slow
 def test_train_stores_weights_and_goes_on_from_them(cli, colours):
     cli("search --space nb201 --resolution 8 --objectives graph_score,macs --budget 20 --winners 1 --out run")
     trained = cli("train run --epochs 6 --batch-size 16 --data", colours).table

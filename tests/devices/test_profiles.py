@@ -28,6 +28,7 @@ def test_note10_values(data, cli):
         assert "width 1.2 and resolution 160, 176" in cli("score", saved("a.txt", outside), note10, status=2).err
 
 
+@pytest.mark.slow
 def test_a_note10_search_keeps_within_the_table(data, cli):
     finished = cli("search --max latency=20 --budget 3000 --winners 1 --out run --device-profile", data / "ofa/note10")
     assert "keeps within" in finished.err
@@ -135,7 +136,8 @@ def test_blocks_timed_later_are_on_the_scale_of_the_first(simulated):
     assert Stopwatch(taking(1), calm_ms=1).time([taking(4)], 0.02)[0].milliseconds == pytest.approx(4)
 
 
-@pytest.mark.parametrize("flags", ["", pytest.param("--runtime torch --batch 2", marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("flags", ["", "--runtime torch --batch 2"])
 def test_profile_measures_this_machine(cli, flags):
     threads = torch.get_num_threads()
     cli("profile --space nb201 --resolution 16 --networks 10", flags)

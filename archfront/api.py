@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING, Any
 
 from archfront.common.errors import InputError
 from archfront.objectives.catalogue import BUILT_IN
-from archfront.runs.choosing import named_network
-from archfront.runs.run import Run
-from archfront.runs.scoring import score_table
-from archfront.runs.searching import resume_run, start_run
-from archfront.runs.settings import ProblemSettings, Settings, make_settings
-from archfront.runs.summary import Table, front_table, summary, trials_table, winners_table
-from archfront.runs.winners import Workshop
+from archfront.problem.score_table import score_table
+from archfront.problem.settings import ProblemSettings, Settings, make_settings
+from archfront.reports.summary import Table, front_table, summary, trials_table, winners_table
+from archfront.runs.driver import resume_run, start_run
+from archfront.store.run import Run
 from archfront.tables.architectures import listed_architectures, read_architectures
+from archfront.winners.builder import Workshop
+from archfront.winners.lookup import named_network
 
 if TYPE_CHECKING:
     import pandas

@@ -8,8 +8,8 @@ from common import check, finish
 
 from archfront.devices.measure import stopwatch_for, time_networks, used_blocks
 from archfront.devices.this_machine import local_profile
-from archfront.runs.winners import PATIENCE
 from archfront.spaces.catalogue import SPACES
+from archfront.winners.builder import PATIENCE
 
 with tempfile.TemporaryDirectory() as os.environ["ARCHFRONT_CACHE"]:
     for space in (SPACES["ofa"](), SPACES["darts"]()):

@@ -10,7 +10,7 @@ from scipy.stats import spearmanr
 from sklearn.kernel_ridge import KernelRidge
 
 import archfront
-from archfront.evolution.regressors import DEFAULT_REGRESSOR, REGRESSORS
+from archfront.evolution.screens.regressors import DEFAULT_REGRESSOR, REGRESSORS
 from archfront.runs.screens import NetworkFeatures
 from archfront.spaces.ofa import Ofa
 

@@ -20,13 +20,13 @@ from pymoo.optimize import minimize
 from pymoo.util.ref_dirs import get_reference_directions
 
 from archfront.evolution.hypervolume import hypervolume
-from archfront.evolution.nsga3 import reference_directions
-from archfront.evolution.selectors import SELECTORS, SelectorSettings
-from archfront.runs.evolving import evolve
-from archfront.runs.planning import plan_run
-from archfront.runs.run import Run
-from archfront.runs.settings import Settings, make_settings
-from archfront.runs.store import Store
+from archfront.evolution.selectors.catalogue import SELECTORS, SelectorSettings
+from archfront.evolution.selectors.nsga3 import reference_directions
+from archfront.problem.settings import Settings, make_settings
+from archfront.runs.generations import evolve
+from archfront.runs.plan import plan_run
+from archfront.store.database import Store
+from archfront.store.run import Run
 from archfront.studies.arenas import space_arena
 
 SEEDS = range(3)

@@ -15,7 +15,7 @@ from archfront.objectives.objective import Context
 from archfront.spaces.catalogue import SPACES
 from archfront.spaces.ofa import Ofa, subnet
 from archfront.spaces.space import Surrogate
-from archfront.training.supernet import Supernet
+from archfront.weights.supernet import Supernet
 
 
 def fast_path_against_literal(name: str) -> None:

@@ -8,11 +8,11 @@ import torch
 from common import archfront, check, cifar_subset, finish, seconds_of
 from torchvision.datasets import ImageFolder
 
+from archfront.datasets.sources import load_data
 from archfront.spaces.nb201 import Nb201
 from archfront.spaces.ofa import Ofa
-from archfront.training.loading import training_transform
+from archfront.training.batches import training_transform
 from archfront.training.recipes import Recipe
-from archfront.training.sources import load_data
 from archfront.training.trainer import Training
 
 IMAGES = 3200

@@ -50,8 +50,8 @@ def compare(
 ) -> None:
     """Compare selectors over seeds and numbers of objectives, on equal budgets and one scale."""
     flags = o.given(locals(), "out")
-    from archfront.runs.folders import new_folder, refuse_overwriting
-    from archfront.runs.settings import make_settings
+    from archfront.common.folders import new_folder, refuse_overwriting
+    from archfront.problem.settings import make_settings
     from archfront.studies.comparison import OUTPUTS, CompareSettings, prepare_comparison, run_comparison
     from archfront.studies.comparison_report import comparison_html
     from archfront.studies.comparison_tables import as_columns, run_rows, summary_rows

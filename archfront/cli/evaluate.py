@@ -22,9 +22,9 @@ def evaluate(
 ) -> None:
     """Measure top-1 and top-5 on test images. A run keeps the weights and the figures."""
     flags: dict[str, Any] = o.given(locals(), "target", "trust")
-    from archfront.runs import evaluating
-    from archfront.runs.settings import ProblemSettings, make_settings
-    from archfront.runs.store import FILE
+    from archfront.problem.settings import ProblemSettings, make_settings
+    from archfront.store.database import FILE
+    from archfront.winners import evaluate as evaluating
 
     settings = make_settings(ProblemSettings, **flags)
     if target.startswith("timm:"):

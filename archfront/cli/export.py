@@ -29,11 +29,11 @@ def export(
     trust: o.Trust = None,
 ) -> None:
     """Write a network as files that run without archfront: a winner, any architecture, or the best within a budget."""
-    from archfront.runs.cards import network_figures, weights_origin
-    from archfront.runs.choosing import best_within, named_network
-    from archfront.runs.run import digest, writing
-    from archfront.runs.settings import ProblemSettings, make_settings
-    from archfront.runs.winners import Workshop
+    from archfront.problem.settings import ProblemSettings, make_settings
+    from archfront.reports.cards import network_figures, weights_origin
+    from archfront.store.run import digest, writing
+    from archfront.winners.builder import Workshop
+    from archfront.winners.lookup import best_within, named_network
 
     if (max or min) and (winner is not None or arch):
         raise InputError("choose by --winner, by --arch or by a budget, not by two of them")
@@ -48,8 +48,8 @@ def export(
                 "the network has no trained weights. Give it some with `archfront evaluate` or `archfront train`, "
                 "or export it as it is with --untrained"
             )
-        from archfront.runs.evaluating import run_data
-        from archfront.runs.exporting import export_network
+        from archfront.winners.evaluate import run_data
+        from archfront.winners.export import export_network
 
         target = out or folder / "exports" / f"network-{digest(chosen)[:8]}"
         quantising = (run_data(run, data), max_loss) if int8 else None

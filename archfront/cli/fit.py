@@ -21,8 +21,8 @@ def fit(
     credit: Annotated[str | None, Option(help="Who measured the networks. Reports show it.", metavar="TEXT")] = None,
 ) -> None:
     """Fit top1_pred to measured subnets, and show its error on architectures left out of the fit."""
+    from archfront.common.folders import chosen_file
     from archfront.objectives.predictor_fit import fit_predictor
-    from archfront.runs.folders import chosen_file
     from archfront.spaces.ofa import Ofa
     from archfront.tables.architectures import read_architectures
     from archfront.tables.published import table_path

@@ -30,10 +30,10 @@ def graph(
 ) -> None:
     """Convert networks with NASGraph's literal algorithm: GraphML, properties, and a picture of them side by side."""
     flags = o.given(locals(), "targets", "out", "extremes", "by", "graphml")
+    from archfront.common.folders import new_folder, refuse_overwriting
     from archfront.nasgraph.graphml import write_graphml
     from archfront.nasgraph.picture import graphs_svg
-    from archfront.runs.folders import new_folder, refuse_overwriting
-    from archfront.runs.settings import ProblemSettings, make_settings
+    from archfront.problem.settings import ProblemSettings, make_settings
     from archfront.studies.graphs import best_and_worst, graphs_of
 
     if bool(targets) == extremes:

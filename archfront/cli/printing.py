@@ -13,7 +13,7 @@ from archfront.common.messages import console, log, printable
 from archfront.tables.writer import csv_text
 
 if TYPE_CHECKING:
-    from archfront.runs.run import Run
+    from archfront.store.run import Run
 
 Columns = Mapping[str, Sequence[Any]]
 
@@ -44,9 +44,9 @@ def drawn(columns: Columns) -> Table:
 
 def print_run(run: "Run") -> None:
     """The winners, the hypervolume and where the files are."""
-    from archfront.runs.cards import latency_status, network_figures, weights_origin
-    from archfront.runs.report import shown_figures
-    from archfront.runs.summary import summary, winners_table
+    from archfront.reports.cards import latency_status, network_figures, weights_origin
+    from archfront.reports.run_page import shown_figures
+    from archfront.reports.summary import summary, winners_table
 
     facts, winners = summary(run), run.results.winners
     if winners and sys.stdout.isatty():

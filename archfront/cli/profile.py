@@ -38,12 +38,12 @@ def profile(
     data: o.Data = None,
 ) -> None:
     """Make a device profile: by timing this machine, or from the timings of another device."""
+    from archfront.backends.runtime import Runtime
+    from archfront.common.folders import chosen_file
     from archfront.devices.kit import SCRIPT, TIMINGS, profile_from_timings, write_kit
     from archfront.devices.measure import calibration_networks, full_profile
-    from archfront.devices.runtime import Runtime
-    from archfront.runs.folders import chosen_file
-    from archfront.runs.posing import chosen_space
-    from archfront.runs.settings import ProblemSettings, make_settings
+    from archfront.problem.from_settings import chosen_space
+    from archfront.problem.settings import ProblemSettings, make_settings
     from archfront.tables.architectures import read_architectures
 
     if kit and timings:

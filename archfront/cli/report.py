@@ -4,8 +4,8 @@ from archfront.cli.printing import print_run
 
 def report(folder: o.Run) -> None:
     """Write a run's report and tables again, from its store."""
-    from archfront.runs.outputs import write_outputs
-    from archfront.runs.run import writing
+    from archfront.reports.files import write_outputs
+    from archfront.store.run import writing
 
     with writing(folder) as run:
         write_outputs(run)

@@ -14,6 +14,6 @@ def resume(
     ray_address: o.RayAddress = None,
 ) -> None:
     """Finish a run that was stopped, or extend one."""
-    from archfront.runs.searching import resume_run
+    from archfront.runs.driver import resume_run
 
     print_run(resume_run(folder, budget, trust or (), workers=workers, ray_address=ray_address))

@@ -30,8 +30,8 @@ def score(
 ) -> None:
     """Compute objectives for a file's architectures, in its order. Their spelling tells the space."""
     flags = o.given(locals(), "file")
-    from archfront.runs.scoring import score_table
-    from archfront.runs.settings import ProblemSettings, make_settings
+    from archfront.problem.score_table import score_table
+    from archfront.problem.settings import ProblemSettings, make_settings
     from archfront.tables.architectures import read_architectures
     from archfront.tables.published import table_path
 

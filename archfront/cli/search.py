@@ -71,7 +71,7 @@ def search(
 ) -> None:
     """Search a space, and hand back a front, a report and a few winners."""
     flags = o.given(locals())
-    from archfront.runs.searching import start_run
-    from archfront.runs.settings import Settings, make_settings
+    from archfront.problem.settings import Settings, make_settings
+    from archfront.runs.driver import start_run
 
     print_run(start_run(make_settings(Settings, **flags)))

@@ -29,7 +29,7 @@ def select(
 ) -> None:
     """Keep some rows of a table, as a selector would. They stay in the file's order."""
     flags = o.given(locals(), "file", "keep", "objectives", "maximize", "seed")
-    from archfront.evolution.selectors import SelectorSettings
+    from archfront.evolution.selectors.catalogue import SelectorSettings
 
     choose = validated(SelectorSettings, flags).make_selector(seed)
     points = read_points(file, objectives or (), maximize or ())

@@ -27,8 +27,8 @@ def train(
     It starts from the weights that the run has for it, or else from OFA's supernet.
     With `--weights none` it starts from scratch.
     """
-    from archfront.runs.evaluating import train_in_run
-    from archfront.runs.settings import ProblemSettings, make_settings
+    from archfront.problem.settings import ProblemSettings, make_settings
+    from archfront.winners.evaluate import train_in_run
 
     settings = make_settings(
         ProblemSettings, data=data, weights=weights, epochs=epochs, workers=workers, ray_address=ray_address

@@ -46,8 +46,8 @@ def validate(
 ) -> None:
     """Measure how well training-free scores rank trained networks."""
     flags = o.given(locals(), "file", "out", "column", "sample", "watts")
-    from archfront.runs.folders import new_folder, refuse_overwriting
-    from archfront.runs.settings import ProblemSettings, make_settings
+    from archfront.common.folders import new_folder, refuse_overwriting
+    from archfront.problem.settings import ProblemSettings, make_settings
     from archfront.studies.validation import validate_scores
     from archfront.studies.validation_report import validation_html
     from archfront.tables.architectures import read_architectures

@@ -21,8 +21,8 @@ def verify(
     trust: o.Trust = None,
 ) -> None:
     """Time a run's winners on their own device. One that breaks a constraint gives way to the next."""
-    from archfront.runs.run import writing
-    from archfront.runs.verifying import record_timings, write_winners_kit
+    from archfront.store.run import writing
+    from archfront.winners.verify import record_timings, write_winners_kit
 
     if bool(kit) == bool(timings):
         raise InputError("give --kit to write the winners for the device, or --timings with what it measured")

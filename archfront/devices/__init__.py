@@ -1,1 +1,1 @@
-"""What a network costs on a device: timing, profiles, memory and ONNX files."""
+"""What a network costs on a device: profiles, kits and memory."""

@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from archfront.backends.runtime import Runtime
 from archfront.common.errors import InputError
 from archfront.common.files import write_file
 from archfront.common.messages import log, progress
 from archfront.devices.profile import DeviceProfile, network_terms
-from archfront.devices.runtime import Runtime
 from archfront.spaces.layout import Genes
 from archfront.spaces.ofa import WIDTH, Ofa
 from archfront.spaces.space import Space
@@ -20,7 +20,7 @@ from archfront.tables.reader import Table, folded
 from archfront.tables.writer import csv_text
 
 TIMINGS = "timings.csv"
-SCRIPT = Path(__file__).with_name("time_networks.py")
+SCRIPT = Path(__file__).parent.with_name("backends") / "time_networks.py"
 FEWEST = 10
 
 _OTHER_UNIT = re.compile(r"(^|[_(\[/])(s|secs?|seconds|[uμn]s|(micro|nano)seconds|fps)[)\]]?$")
@@ -32,7 +32,7 @@ class Timings(NamedTuple):
 
 
 def write_kit(folder: Path, space: Space, genes: Genes) -> None:
-    from archfront.devices.onnx_files import settle_norms, to_onnx
+    from archfront.backends.onnx_files import settle_norms, to_onnx
 
     if (folder / TIMINGS).exists():
         raise InputError(f"{folder} already holds a kit, whose timings would be lost; choose another folder")

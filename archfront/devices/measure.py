@@ -6,10 +6,10 @@ from itertools import product
 
 import numpy as np
 
+from archfront.backends.runtime import Runtime
+from archfront.backends.time_networks import Run, Stopwatch, Timing
 from archfront.common.messages import log, progress
 from archfront.devices.profile import DeviceProfile, network_terms
-from archfront.devices.runtime import Runtime
-from archfront.devices.time_networks import Run, Stopwatch, Timing
 from archfront.spaces.layers import Act, Block, Conv, Shape
 from archfront.spaces.layout import Genes
 from archfront.spaces.space import Space

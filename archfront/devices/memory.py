@@ -73,5 +73,5 @@ def peak_resident_bytes(onnx_file: Path) -> int | None:
     """How much loading and running the file adds to a fresh process's peak. None on Windows."""
     if sys.platform == "win32":
         return None
-    script = f"import sys; sys.path.append({str(Path(__file__).parent)!r})\n{_PEAK_RESIDENT}"
+    script = f"import sys; sys.path.append({str(Path(__file__).parent.with_name('backends'))!r})\n{_PEAK_RESIDENT}"
     return int(subprocess.check_output([sys.executable, "-P", "-c", script, str(onnx_file)]))

@@ -5,11 +5,11 @@ from pathlib import Path
 
 import yaml
 
+from archfront.backends.runtime import Runtime
 from archfront.common.errors import InputError
 from archfront.common.files import read_text
 from archfront.devices.features import TIMED
 from archfront.devices.profile import DeviceProfile, LatencyModel
-from archfront.devices.runtime import Runtime
 from archfront.spaces.layers import Act, Block, Conv, Shape, SqueezeExcite
 from archfront.spaces.ofa import Ofa
 

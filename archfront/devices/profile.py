@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
+from archfront.backends.runtime import Runtime
 from archfront.common.errors import InputError
 from archfront.devices.features import FEATURES, TIMED, block_features
-from archfront.devices.runtime import Runtime
 from archfront.spaces.layers import Block
 from archfront.spaces.layout import Genes
 from archfront.spaces.ofa import WIDTH, Ofa

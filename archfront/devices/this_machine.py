@@ -5,13 +5,13 @@ from collections.abc import Iterable
 
 from filelock import FileLock
 
+from archfront.backends.runtime import Runtime
 from archfront.common.cache import cache_folder
 from archfront.common.errors import InputError
 from archfront.common.files import read_document, write_document
 from archfront.common.messages import log
 from archfront.devices.measure import add_blocks, measure_profile, warn_if_noisy
 from archfront.devices.profile import DeviceProfile
-from archfront.devices.runtime import Runtime
 from archfront.spaces.layers import Block
 from archfront.spaces.space import Space
 

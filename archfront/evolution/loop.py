@@ -8,7 +8,7 @@ import numpy as np
 
 from archfront.evolution.arrays import Genes, Indexes
 from archfront.evolution.goal import Batch, joined
-from archfront.evolution.selectors import Selector
+from archfront.evolution.selectors.catalogue import Selector
 from archfront.evolution.variation import Variation
 
 BOLDNESS = (1, 1, 2, 2, 4, 8)

@@ -11,7 +11,7 @@ from archfront.objectives.estimates import applicable_estimate, estimate
 from archfront.objectives.graph import GRAPH_SCORES, graph_objective
 from archfront.objectives.latency import latency
 from archfront.objectives.objective import About, Context, Objective
-from archfront.objectives.proxies import PROXIES, proxy
+from archfront.objectives.proxies.objective import PROXIES, proxy
 from archfront.objectives.top1 import top1
 from archfront.spaces.ofa import Ofa
 

@@ -1,7 +1,7 @@
 """MACs, parameters and memory: counted, and exact."""
 
+from archfront.backends.runtime import BYTES
 from archfront.devices.memory import peak_activations
-from archfront.devices.runtime import BYTES
 from archfront.objectives.objective import About, Context, Objective, Values
 from archfront.spaces.layout import Genes
 

@@ -6,8 +6,8 @@ import numpy as np
 
 from archfront.common.errors import InputError
 from archfront.common.plugins import find_plugin
+from archfront.common.repeatable import repeatable
 from archfront.objectives.objective import About, Context, Objective, Values
-from archfront.objectives.repeatable import repeatable
 from archfront.spaces.layout import Genes
 
 

@@ -9,13 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict
 
+from archfront.backends.runtime import Precision
 from archfront.devices.profile import DeviceProfile
-from archfront.devices.runtime import Precision
 from archfront.spaces.layout import Genes
 from archfront.spaces.space import Space, Surrogate
 
 if TYPE_CHECKING:
-    from archfront.training.data import Data
+    from archfront.datasets.images import Data
 
 Values = NDArray[np.float64]
 

@@ -8,7 +8,7 @@ def top1(name: str, context: Context) -> Objective:
     if context.data is None:
         raise InputError(f"{name} is measured on images, so it needs --data; top1_pred is the estimate")
     from archfront.spaces.ofa import Ofa
-    from archfront.training.search_accuracy import TOGETHER, InheritedAccuracy, trained_accuracy
+    from archfront.weights.ofa_source import TOGETHER, InheritedAccuracy, trained_accuracy
 
     space, data = context.space, context.data
     held_out = f"Top-1 on {len(data.search_split[1])} images held out from the training set"

@@ -1,1 +1,1 @@
-"""A run: its settings, its store, its search, its winners and its files."""
+"""Drive a search: plan it, evolve it, finish it and resume it."""

@@ -3,15 +3,15 @@
 import numpy as np
 
 from archfront.evolution.arrays import Values
-from archfront.evolution.gain_screen import GainScreen
 from archfront.evolution.loop import Screen
-from archfront.evolution.predictor_screen import PredictorScreen
-from archfront.evolution.regressors import DEFAULT_REGRESSOR, REGRESSORS
-from archfront.evolution.selectors import SCREENED
+from archfront.evolution.screens.gain import GainScreen
+from archfront.evolution.screens.predictor import PredictorScreen
+from archfront.evolution.screens.regressors import DEFAULT_REGRESSOR, REGRESSORS
+from archfront.evolution.selectors.catalogue import SCREENED
 from archfront.evolution.variation import Categorical
-from archfront.runs.evaluator import Evaluator
-from archfront.runs.problem import Problem
-from archfront.runs.settings import Settings
+from archfront.problem.evaluator import Evaluator
+from archfront.problem.problem import Problem
+from archfront.problem.settings import Settings
 from archfront.spaces.layout import Genes
 from archfront.spaces.space import Space
 

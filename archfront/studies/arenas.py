@@ -10,16 +10,16 @@ from archfront.common.errors import InputError
 from archfront.evolution.arrays import Costs, Genes, Values
 from archfront.evolution.continuous import Continuous
 from archfront.evolution.goal import Batch, Goal
-from archfront.evolution.nsga3 import reference_directions
 from archfront.evolution.pareto import non_dominated
+from archfront.evolution.selectors.nsga3 import reference_directions
 from archfront.evolution.variation import Variation
-from archfront.runs.evaluator import Evaluator
-from archfront.runs.feasibility import feasible_points
-from archfront.runs.posing import search_problem
-from archfront.runs.problem import Problem
-from archfront.runs.run import digest
-from archfront.runs.scale import Scale, fixed_scale, on_scale, reference_sample
-from archfront.runs.settings import ProblemSettings
+from archfront.problem.evaluator import Evaluator
+from archfront.problem.feasibility import feasible_points
+from archfront.problem.from_settings import search_problem
+from archfront.problem.problem import Problem
+from archfront.problem.scale import Scale, fixed_scale, on_scale, reference_sample
+from archfront.problem.settings import ProblemSettings
+from archfront.store.run import digest
 
 TEST_PROBLEMS = (*(f"dtlz{number}" for number in range(1, 8)), *(f"wfg{number}" for number in range(1, 10)))
 SPHERES = ("dtlz2", "dtlz3", "dtlz4", *(f"wfg{number}" for number in range(4, 10)))

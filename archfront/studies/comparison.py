@@ -10,17 +10,17 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
 from archfront.common.errors import InputError, unknown_name
+from archfront.common.executors import open_executor
 from archfront.common.files import read_document, write_document
+from archfront.common.folders import refuse_overwriting
 from archfront.common.messages import log, progress
-from archfront.evolution.astar import Diversity
 from archfront.evolution.hypervolume import hypervolume
-from archfront.evolution.selectors import SELECTORS, SelectorSettings
-from archfront.runs.executors import open_executor
-from archfront.runs.folders import refuse_overwriting
-from archfront.runs.posing import search_problem
-from archfront.runs.run import digest
-from archfront.runs.settings import MAX_BUDGET, MAX_POPULATION, Commas, Names, ProblemSettings
-from archfront.runs.store import sole_writer
+from archfront.evolution.selectors.astar import Diversity
+from archfront.evolution.selectors.catalogue import SELECTORS, SelectorSettings
+from archfront.problem.from_settings import search_problem
+from archfront.problem.settings import MAX_BUDGET, MAX_POPULATION, Commas, Names, ProblemSettings
+from archfront.store.database import sole_writer
+from archfront.store.run import digest
 from archfront.studies.arenas import TEST_PROBLEMS, Arena, pymoo_arena, space_arena
 from archfront.studies.contests import EFFORT, UNIFORM_POINTS, Outcome, search_contest, uniform_contest
 

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from archfront.evolution.selectors import SelectorSettings
-from archfront.pages.study import (
+from archfront.evolution.selectors.catalogue import SelectorSettings
+from archfront.reports.pages.study import (
     Figure,
     Section,
     Trace,
@@ -16,7 +16,7 @@ from archfront.pages.study import (
     parallel_lines,
     study_html,
 )
-from archfront.runs.planning import library_versions
+from archfront.runs.plan import library_versions
 from archfront.studies.comparison import ALPHAS, NORMS, UNIFORM, Comparison, Entry
 from archfront.studies.comparison_tables import Row, figure_names
 from archfront.studies.contests import uniform_points

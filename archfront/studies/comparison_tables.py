@@ -6,8 +6,8 @@ import numpy as np
 
 from archfront.common.messages import log
 from archfront.evolution.hypervolume import REFERENCE
-from archfront.evolution.selectors import SelectorSettings
-from archfront.runs.planning import library_versions
+from archfront.evolution.selectors.catalogue import SelectorSettings
+from archfront.runs.plan import library_versions
 from archfront.studies.comparison import Comparison
 from archfront.studies.statistics import holm, median, paired_p
 

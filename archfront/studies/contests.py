@@ -10,12 +10,12 @@ from pydantic import BaseModel, ConfigDict
 from threadpoolctl import threadpool_limits
 
 from archfront.evolution.arrays import Costs
-from archfront.evolution.gain_screen import GainScreen
 from archfront.evolution.goal import Batch, joined
 from archfront.evolution.hypervolume import hypervolume
 from archfront.evolution.loop import Search
 from archfront.evolution.pareto import non_dominated
-from archfront.evolution.selectors import SCREENED, SelectorSettings
+from archfront.evolution.screens.gain import GainScreen
+from archfront.evolution.selectors.catalogue import SCREENED, SelectorSettings
 from archfront.studies.arenas import Arena
 
 CURVE_POINTS = 10

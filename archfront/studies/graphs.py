@@ -8,14 +8,14 @@ import numpy as np
 
 from archfront.common.errors import InputError
 from archfront.common.plugins import find_plugin
-from archfront.evolution.gain import greedy_hypervolume
 from archfront.evolution.goal import Batch, Goal, joined
 from archfront.evolution.loop import Search
+from archfront.evolution.selectors.gain import greedy_hypervolume
 from archfront.nasgraph.channel_graph import ChannelGraph
 from archfront.nasgraph.literal import convert
 from archfront.objectives.graph import GRAPH_SCORES
-from archfront.runs.posing import chosen_space, search_problem
-from archfront.runs.settings import ProblemSettings
+from archfront.problem.from_settings import chosen_space, search_problem
+from archfront.problem.settings import ProblemSettings
 from archfront.spaces.space import Surrogate
 from archfront.tables.architectures import listed_architectures, read_architectures
 
@@ -71,7 +71,7 @@ def _model_graph(target: str, settings: ProblemSettings) -> ChannelGraph:
     from torch import nn
 
     from archfront.nasgraph.tracing import trace_model
-    from archfront.training.timm_models import create_timm
+    from archfront.weights.timm_models import create_timm
 
     if target.startswith("timm:"):
         model = create_timm(target.removeprefix("timm:"), pretrained=False)

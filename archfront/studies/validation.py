@@ -10,13 +10,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from archfront.common.errors import InputError
+from archfront.common.executors import open_executor
 from archfront.common.messages import log, notice
 from archfront.objectives.graph import GRAPH_SCORES
 from archfront.objectives.objective import Objective, Values
-from archfront.runs.evaluator import Evaluator
-from archfront.runs.executors import open_executor
-from archfront.runs.posing import scoring_problem
-from archfront.runs.settings import ProblemSettings
+from archfront.problem.evaluator import Evaluator
+from archfront.problem.from_settings import scoring_problem
+from archfront.problem.settings import ProblemSettings
 from archfront.spaces.layout import Genes
 from archfront.spaces.space import Space
 from archfront.studies.statistics import kendall, spearman

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.stats import rankdata
 
-from archfront.pages.study import Figure, Section, Trace, colour, labelled, numbers, study_html
+from archfront.reports.pages.study import Figure, Section, Trace, colour, labelled, numbers, study_html
 from archfront.studies.statistics import Estimate
 from archfront.studies.validation import BAND_SIZE, BANDS, DRAWS, FEWEST_BANDS, REPEATS, Table, Validation
 

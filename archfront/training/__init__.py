@@ -1,1 +1,1 @@
-"""Data sets, and the training and evaluation of real networks."""
+"""Gradient descent, and accuracy on images."""

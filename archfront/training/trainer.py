@@ -14,9 +14,9 @@ from torch.nn.functional import cross_entropy
 
 from archfront.common.errors import InputError
 from archfront.common.messages import log, progress
+from archfront.datasets.images import Data, Images
+from archfront.training.batches import batches, training_transform
 from archfront.training.checkpoints import load_checkpoint, save_checkpoint
-from archfront.training.data import Data, Images
-from archfront.training.loading import batches, training_transform
 from archfront.training.ranks import device, rank, world_size
 from archfront.training.recipes import Recipe
 

@@ -12,9 +12,9 @@ from scipy.stats import kendalltau
 from support import CELL, read, saved, uniform_subnet
 
 import archfront
+from archfront.backends.time_networks import Stopwatch
 from archfront.devices.measure import warn_if_noisy
-from archfront.devices.time_networks import Stopwatch
-from archfront.runs.coverage import read_profile
+from archfront.problem.profiles import read_profile
 from archfront.spaces.ofa import Ofa
 
 

@@ -2,9 +2,9 @@ import numpy as np
 import torch
 from onnx import TensorProto, helper, numpy_helper
 
-from archfront.devices.quantising import OnnxModule, quantise
-from archfront.training.data import Images
-from archfront.training.scoring import accuracies
+from archfront.backends.onnx_int8 import OnnxModule, quantise
+from archfront.datasets.images import Images
+from archfront.training.accuracy import accuracies
 
 
 def test_int8_sums_do_not_saturate():

@@ -2,12 +2,12 @@ import numpy as np
 import pytest
 from scipy.stats import spearmanr
 
-from archfront.evolution.forecast import forecast
-from archfront.evolution.gain import greedy_hypervolume, greedy_picks
-from archfront.evolution.gain_screen import GainScreen
 from archfront.evolution.goal import Goal, joined
 from archfront.evolution.loop import Search
-from archfront.evolution.regressors import REGRESSORS
+from archfront.evolution.screens.forecast import forecast
+from archfront.evolution.screens.gain import GainScreen
+from archfront.evolution.screens.regressors import REGRESSORS
+from archfront.evolution.selectors.gain import greedy_hypervolume, greedy_picks
 from archfront.evolution.variation import Categorical
 from archfront.runs.screens import NetworkFeatures
 from archfront.spaces.ofa import Ofa
@@ -40,9 +40,9 @@ def test_the_screen_finds_better_points_on_the_same_budget():
 
 def test_a_long_search_forecasts_in_some_generations_only(monkeypatch):
     forecasts = []
-    monkeypatch.setattr("archfront.evolution.gain_screen.ALWAYS_UNTIL", 50)
+    monkeypatch.setattr("archfront.evolution.screens.gain.ALWAYS_UNTIL", 50)
     monkeypatch.setattr(
-        "archfront.evolution.gain_screen.forecast", lambda *given: forecasts.append(1) or forecast(*given)
+        "archfront.evolution.screens.gain.forecast", lambda *given: forecasts.append(1) or forecast(*given)
     )
     assert len(searched(40, 200, Goal([1, -1]), GainScreen(Goal([1, -1]))).genes) == 200
     assert len(forecasts) == len([1, 2, 3, 4, 5, 8, 16])
@@ -64,7 +64,7 @@ def test_warping_keeps_disasters_from_throwing_a_forecast(monkeypatch):
     costs = features @ rng.random(10) + 30 * features[:, :4].all(axis=1)
     likely, hoped = forecast(features[:200], costs[:200, None], features[200:])
     assert (hoped < likely).all()
-    monkeypatch.setattr("archfront.evolution.forecast.OFFSETS", np.full((1, 1, 1), 30))
+    monkeypatch.setattr("archfront.evolution.screens.forecast.OFFSETS", np.full((1, 1, 1), 30))
     unwarped = forecast(features[:200], costs[:200, None], features[200:])[0]
     assert spearmanr(likely[:, 0], costs[200:]).statistic > spearmanr(unwarped[:, 0], costs[200:]).statistic + 0.2
 

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from support import non_dominated_rows, process, saved
 
-from archfront.evolution.astar import AStar
-from archfront.evolution.nsga3 import reference_directions
-from archfront.evolution.selectors import SELECTORS, SelectorSettings
+from archfront.evolution.selectors.astar import AStar
+from archfront.evolution.selectors.catalogue import SELECTORS, SelectorSettings
+from archfront.evolution.selectors.nsga3 import reference_directions
 
 
 def pools():

@@ -10,9 +10,9 @@ from torch import fx, nn
 
 import archfront
 from archfront import InputError
-from archfront.objectives import proxy_scores
 from archfront.objectives.estimates import SHIPPED
-from archfront.objectives.proxies import PROXIES
+from archfront.objectives.proxies import scores as proxy_scores
+from archfront.objectives.proxies.objective import PROXIES
 from archfront.spaces.catalogue import SPACES
 from archfront.spaces.nb201 import Nb201
 

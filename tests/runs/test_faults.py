@@ -13,8 +13,8 @@ import pytest
 from support import COMMAND, QUICK, SAMPLES, contents, process, read, saved
 
 from archfront.common.cache import cache_folder
-from archfront.evolution.selectors import SELECTORS
-from archfront.runs.store import sole_writer
+from archfront.evolution.selectors.catalogue import SELECTORS
+from archfront.store.database import sole_writer
 
 LONG = "search --objectives top1_pred,macs,params --max macs=250M --population 20 --winners 0"
 

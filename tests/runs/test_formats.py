@@ -13,9 +13,9 @@ from torch import nn
 
 import archfront
 from archfront import InputError
+from archfront.datasets.sources import load_data
 from archfront.training.checkpoints import load_checkpoint, load_weights
 from archfront.training.recipes import Recipe
-from archfront.training.sources import load_data
 from archfront.training.trainer import Training
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from support import CELL, process, read, saved
 
-from archfront.runs.executors import open_executor
+from archfront.common.executors import open_executor
 
 pytestmark = pytest.mark.slow
 

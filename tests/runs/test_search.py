@@ -10,8 +10,8 @@ from support import QUICK, contents, non_dominated_rows, read, saved
 import archfront
 from archfront.devices.profile import DeviceProfile
 from archfront.evolution.hypervolume import hypervolume
-from archfront.runs.posing import search_problem
-from archfront.runs.settings import Settings, make_settings
+from archfront.problem.from_settings import search_problem
+from archfront.problem.settings import Settings, make_settings
 
 
 @pytest.mark.parametrize("selector", ["hv", "nsga3", "astar"])

@@ -12,11 +12,11 @@ from sklearn.datasets import load_sample_images
 from support import read, saved, uniform_subnet, write_images
 
 from archfront import InputError
+from archfront.datasets.images import Images
+from archfront.datasets.sources import imagenet_classes, load_data
 from archfront.spaces.ofa import Ofa
-from archfront.training.data import Images
-from archfront.training.published import load_supernet
-from archfront.training.sources import imagenet_classes, load_data
-from archfront.training.supernet import Supernet, elastic_network
+from archfront.weights.ofa_checkpoint import load_supernet
+from archfront.weights.supernet import Supernet, elastic_network
 
 NAME = "ofa_mbv3_d234_e346_k357_w1.0"
 

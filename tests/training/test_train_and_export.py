@@ -17,11 +17,11 @@ from support import CELL, DARTS_V2, read, saved
 from torch import nn
 
 import archfront
+from archfront.datasets.sources import load_data
 from archfront.spaces.darts import Darts
 from archfront.training.auxiliary import for_training
-from archfront.training.loading import scoring_transform
+from archfront.training.batches import scoring_transform
 from archfront.training.recipes import RECIPES, Recipe
-from archfront.training.sources import load_data
 from archfront.training.trainer import Training
 
 

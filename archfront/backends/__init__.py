@@ -1,0 +1,1 @@
+"""The runtimes that write, run and time a network's file."""

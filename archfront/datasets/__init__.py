@@ -1,0 +1,1 @@
+"""Labelled images, their splits and their preprocessing."""

@@ -1,0 +1,1 @@
+"""Screens, which say which proposals are worth evaluating."""

@@ -1,0 +1,1 @@
+"""Selectors: a matrix of objectives in, the rows to keep out."""

@@ -1,0 +1,56 @@
+"""Selectors by name."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, Protocol
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from archfront.common.errors import InputError, unknown_name
+from archfront.evolution.arrays import Costs, Indexes
+from archfront.evolution.selectors.astar import AStar, Diversity
+from archfront.evolution.selectors.gain import greedy_hypervolume
+from archfront.evolution.selectors.nsga3 import Nsga3
+from archfront.evolution.selectors.simple import Chance, nsga2
+
+
+class Selector(Protocol):
+    """One selector lives for a whole run, and may remember what it has seen."""
+
+    def __call__(self, costs: Costs, keep: int) -> Indexes:
+        """The indexes of `keep` distinct rows, or of all the rows if there are no more."""
+
+
+DEFAULT_SELECTOR = "hv"
+
+SELECTORS: dict[str, Callable[[int, dict[str, Any]], Selector]] = {
+    "hv": lambda _, __: greedy_hypervolume,
+    "hv-plain": lambda _, __: greedy_hypervolume,
+    "nsga3": lambda seed, _: Nsga3(seed),
+    "astar": lambda _, options: AStar(**options),
+    "astar-spread": lambda _, options: replace(AStar(alpha=-1, diversity="nearest", greedy=True), **options),
+    "nsga2": lambda _, __: nsga2,
+    "random": lambda seed, _: Chance(seed),
+}
+SCREENED = ("hv",)
+"""The selectors that come with a screen for their proposals."""
+
+
+class SelectorSettings(BaseModel):
+    """A selector's name, and A*'s options where they differ from its defaults."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    selector: str = DEFAULT_SELECTOR
+    alpha: float | None = Field(default=None, allow_inf_nan=False)
+    p: float | None = Field(default=None, ge=1)
+    diversity: Diversity | None = None
+    greedy: bool | None = None
+
+    def make_selector(self, seed: int) -> Selector:
+        if self.selector not in SELECTORS:
+            raise unknown_name("selector", self.selector, SELECTORS)
+        options = self.model_dump(include={"alpha", "p", "diversity", "greedy"}, exclude_none=True)
+        if options and not self.selector.startswith("astar"):
+            raise InputError(f"--{next(iter(options))} belongs to --selector astar, not to {self.selector}")
+        return SELECTORS[self.selector](seed, options)

@@ -1,0 +1,1 @@
+"""Training-free scores of a torch module with random weights."""

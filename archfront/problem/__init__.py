@@ -1,0 +1,1 @@
+"""From settings to a space with its objectives, limits and scale."""

@@ -1,0 +1,77 @@
+"""Values of objectives for a batch. An objective that fails on a network fails only that trial."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from archfront.common.errors import InputError
+from archfront.common.executors import Executor
+from archfront.common.messages import progress
+from archfront.objectives.objective import Objective, Values
+from archfront.spaces.layout import Genes
+
+MAX_REASON = 300
+
+Outcome = tuple[float, str]
+"""A value, and why it is NaN if an error made it so."""
+
+
+class Evaluation(NamedTuple):
+    values: Values
+    errors: list[str]
+    """For each row, why it failed. Empty where it did not."""
+
+
+class Evaluator:
+    def __init__(self, executor: Executor, reference: Callable[[Objective], Genes]) -> None:
+        """`reference` gives the architectures among which a rank sum ranks."""
+        self.executor, self.reference = executor, reference
+        self.outcomes: dict[tuple[str, bytes], Outcome] = {}
+        self.ranked: dict[tuple[str, str], Values] = {}
+
+    def __call__(self, objectives: Sequence[Objective], genes: Genes) -> Evaluation:
+        values = np.column_stack([self.values(objective, genes) for objective in objectives])
+        errors = [""] * len(genes)
+        for row, column in np.argwhere(~np.isfinite(values))[::-1]:
+            objective = objectives[column]
+            known = (self.outcomes.get((part.name, genes[row].tobytes())) for part in objective.parts or [objective])
+            reason = next((outcome[1] for outcome in known if outcome and outcome[1]), f"gave {values[row, column]}")
+            errors[row], values[row, column] = f"{objective.name} {reason}", np.nan
+        return Evaluation(values, errors)
+
+    def values(self, objective: Objective, genes: Genes) -> Values:
+        if objective.parts:
+            return objective.values(np.column_stack([self._ranks(objective, part, genes) for part in objective.parts]))
+        if not objective.job_size:
+            return objective.values(genes)
+        keys = [(objective.name, row.tobytes()) for row in genes]
+        wanted = {key: row for key, row in zip(keys, genes, strict=True) if objective.adapt or key not in self.outcomes}
+        rows, size = list(wanted.values()), objective.job_size
+        jobs = [np.array(rows[start : start + size]) for start in range(0, len(rows), size)]
+        outcomes: list[Outcome] = []
+        with progress(objective.name, len(rows)) as advance:
+            for done in self.executor(partial(_attempt, objective.values), jobs):
+                outcomes += done
+                advance(len(done))
+        self.outcomes.update(zip(wanted, outcomes, strict=True))
+        return np.array([self.outcomes[key][0] for key in keys])
+
+    def _ranks(self, whole: Objective, part: Objective, genes: Genes) -> Values:
+        """From 1 for the worst of the reference. Ties share the mean of their ranks."""
+        if (whole.name, part.name) not in self.ranked:
+            self.ranked[whole.name, part.name] = np.sort(-part.about.sign * self.values(part, self.reference(whole)))
+        among, own = self.ranked[whole.name, part.name], -part.about.sign * self.values(part, genes)
+        ranks = (np.searchsorted(among, own, "left") + np.searchsorted(among, own, "right") + 1) / 2
+        return np.where(np.isfinite(own), ranks, np.nan)
+
+
+def _attempt(values: Callable[[Genes], Values], genes: Genes) -> list[Outcome]:
+    try:
+        return [(value, "") for value in values(genes).tolist()]
+    except InputError:
+        # A broken image, say, is no fault of the network's, and would fail every trial.
+        raise
+    except (Exception, SystemExit) as error:
+        return [(np.nan, " ".join(f"raised {type(error).__name__}: {error}".split())[:MAX_REASON])] * len(genes)

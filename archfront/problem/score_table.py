@@ -1,0 +1,27 @@
+"""Objectives for the architectures of a file."""
+
+from collections import Counter
+from collections.abc import Mapping
+from typing import Any
+
+from archfront.common.executors import open_executor
+from archfront.common.messages import log
+from archfront.problem.evaluator import Evaluator
+from archfront.problem.from_settings import scoring_problem
+from archfront.problem.settings import ProblemSettings
+from archfront.tables.architectures import ArchitectureTable
+
+
+def score_table(
+    settings: ProblemSettings, file: ArchitectureTable, functions: Mapping[str, Any] | None = None
+) -> dict[str, list[Any]]:
+    problem, genes = scoring_problem(settings, file, functions)
+    with open_executor(settings.workers, settings.ray_address) as executor:
+        values, errors = Evaluator(executor, lambda _: genes)(problem.objectives, genes)
+    for reason, count in Counter(filter(None, errors)).most_common(5):
+        log.warning("%d of the rows have an empty cell: %s", count, reason)
+    for about in (objective.about for objective in problem.objectives):
+        if about.kind == "predicted" or about.name == "top1_w10":
+            log.info("%s is not measured. %s", about.name, about.trust)
+    columns = zip(problem.objectives, values.T, strict=True)
+    return {"arch": problem.space.texts(genes)} | {each.name: each.about.written(column) for each, column in columns}

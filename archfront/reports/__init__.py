@@ -1,0 +1,1 @@
+"""A run's tables, summary, cards and page, all made from its store alone."""

@@ -1,0 +1,79 @@
+"""What is known of one network of a run, and where each figure came from."""
+
+from typing import Any, Literal, NamedTuple
+
+from archfront.backends.runtime import Runtime
+from archfront.store.run import Run
+
+CARD_VERSION = 1
+UNTRAINED = "untrained"
+
+
+class Figure(NamedTuple):
+    value: float | None
+    unit: str
+    kind: Literal["exact", "measured", "predicted", "proxy"]
+    source: str
+
+
+def winner_file(number: int) -> str:
+    return f"winners/winner-{number}.onnx"
+
+
+def weights_origin(run: Run, arch: str) -> str:
+    trained = run.results.trained.get(arch)
+    return trained.origin if trained else UNTRAINED
+
+
+def latency_status(run: Run, arch: str, name: str) -> str:
+    device = run.plan.profiles[name].device
+    return (
+        f"measured on {device}" if name in run.results.timed.get(arch, {}) else f"predicted, not verified on {device}"
+    )
+
+
+def network_figures(run: Run, arch: str) -> dict[str, Figure]:
+    """The search's figures, each latency followed by its measurement, and then those of the real network."""
+    known, built, trained = run.figures(arch), run.results.built.get(arch), run.results.trained.get(arch)
+    figures = {}
+    for about in run.plan.columns:
+        value = known.get(about.name)
+        value = None if value is None or value != value else round(value) if about.whole else value
+        figures[about.name] = Figure(value, about.unit, about.kind, about.trust)
+        if about.name in run.latencies:
+            timed = run.results.timed.get(arch, {}).get(about.name)
+            figures[f"{about.name}_measured"] = Figure(timed, "ms", "measured", latency_status(run, arch, about.name))
+    if run.results.trained:
+        if "top1" in figures:
+            figures["top1_search"] = figures["top1"]
+        source = f"{trained.images} test images of {trained.data}" if trained else "It has no trained weights."
+        for name in ("top1", "top5"):
+            figures[name] = Figure(getattr(trained, name, None), "%", "measured", source)
+    if built:
+        here = (run.plan.profiles[name] for name in run.latencies if name in run.results.timed.get(arch, {}))
+        if not any(profile.fingerprint and profile.runtime == Runtime() for profile in here):
+            source = f"The whole network on the machine that built it: {Runtime()}."
+            figures["this_machine_ms"] = Figure(built.this_machine_ms, "ms", "measured", source)
+        source = f"Counted on the torch module, with {built.classes} classes."
+        figures["macs_counted"] = Figure(built.macs, "", "exact", source)
+        figures["params_counted"] = Figure(built.params, "", "exact", source)
+        source = "What loading and running the file once adds to a process's peak, on the machine that built it."
+        figures["resident_bytes"] = Figure(built.resident_bytes, "bytes", "measured", source)
+    return figures
+
+
+def card(run: Run, arch: str) -> dict[str, Any]:
+    """All that someone needs to use the network's file without archfront."""
+    built, trained = run.results.built[arch], run.results.trained.get(arch)
+    return {
+        "version": CARD_VERSION,
+        "space": run.settings.space,
+        "arch": arch,
+        "weights": weights_origin(run, arch),
+        "input": {"name": "images", "type": "float32", "shape": [1, 3, built.input_size, built.input_size]},
+        "output": {"name": "logits", "shape": [1, built.classes]},
+        "preprocessing": trained and {"steps": trained.preprocessing.__doc__, **trained.preprocessing.model_dump()},
+        "classes": trained and trained.classes,
+        "figures": {name: figure._asdict() for name, figure in network_figures(run, arch).items()},
+        "versions": run.plan.versions,
+    }

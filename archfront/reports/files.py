@@ -1,0 +1,45 @@
+"""A run's files. All of them follow from its store, so they can be written again at any time."""
+
+import json
+from collections import Counter
+from typing import Any
+
+import numpy as np
+
+from archfront.common.errors import InputError
+from archfront.common.files import write_file
+from archfront.problem.feasibility import nearest_miss
+from archfront.reports.run_page import report_html
+from archfront.reports.summary import front_table, summary, trials_table, winners_table
+from archfront.store.run import Run
+from archfront.tables.writer import csv_text
+
+OUTPUTS = ("trials.csv", "front.csv", "winners.csv", "summary.json", "report.html")
+
+
+def write_outputs(run: Run) -> None:
+    facts: dict[str, Any] = summary(run)
+    tables = (trials_table(run), front_table(run), winners_table(run))
+    contents = [*map(csv_text, tables), json.dumps(facts, indent=1) + "\n", report_html(run, facts)]
+    for name, content in zip(OUTPUTS, contents, strict=True):
+        write_file(run.folder / name, content)
+
+
+def publish(run: Run) -> None:
+    """The store learns last that the run is finished, so that a kill in between is mended by resuming."""
+    write_outputs(run)
+    run.save()
+
+
+def require_front(run: Run) -> None:
+    """Say why a run has nothing to show, if it has not."""
+    trials = run.trials
+    if all(trials.errors):
+        reason, count = Counter(trials.errors).most_common(1)[0]
+        raise InputError(f"all {len(trials.errors)} trials failed, so the search stopped. In {count}, {reason}")
+    if not len(run.feasible) or (run.settings.winners and not run.results.winners):
+        values = run.best_known()
+        violation = run.goal.violation(values)
+        timed = [run.row_of[arch] for arch in run.results.timed if arch in run.row_of]
+        row = timed[int(np.argmin(violation[timed]))] if timed else int(violation.argmin())
+        raise InputError(nearest_miss(run.settings, trials.archs[row], dict(zip(run.names, values[row], strict=True))))

@@ -1,0 +1,100 @@
+"""Drive the search loop for a run: replay what is stored, and store each new batch as it finishes."""
+
+import time
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from archfront.common.errors import InputError
+from archfront.common.messages import log, progress
+from archfront.evolution.goal import Batch, joined
+from archfront.evolution.hypervolume import hypervolume
+from archfront.evolution.loop import Search
+from archfront.evolution.screens.predictor import PredictorScreen
+from archfront.problem.scale import on_scale
+from archfront.runs.plan import Prepared
+from archfront.runs.screens import make_screen
+from archfront.spaces.layout import Genes
+from archfront.store.database import Trials
+from archfront.store.records import Iteration
+from archfront.store.run import Run
+
+GIVE_UP_AFTER = 10
+
+
+def evolve(run: Run, prepared: Prepared, began: float) -> None:
+    problem, evaluator, starts = prepared
+    settings, screen = problem.settings, make_screen(problem, evaluator)
+    assert settings.budget and settings.population
+    search = Search(
+        problem.variation, settings.make_selector(settings.seed), settings.population, settings.seed, starts, screen
+    )
+    history = _history(run, prepared)
+    run.begin(settings)
+    batches, seconds_before = list(history), run.results.seconds
+    adapters = [objective.adapt for objective in problem.objectives if objective.adapt]
+
+    def evaluate(fresh: Genes, generation: int) -> Batch:
+        genes = fresh
+        if adapters:
+            archive = [search.population] if search.population else []
+            if kept := [*archive, *history[generation:]]:
+                genes = np.concatenate([joined(kept).latest().genes, fresh])
+            for adapt in adapters:
+                adapt(genes, generation)
+        values, errors = evaluator(problem.objectives, genes)
+        batch = problem.goal.batch(genes, values)
+        if isinstance(screen, PredictorScreen):
+            batches.append(batch)
+            run.results.iterations[generation:] = [_iteration(run, screen, batches, len(fresh), generation)]
+        run.results.seconds = seconds_before + time.monotonic() - began
+        run.save(Trials(np.full(len(genes), generation), problem.space.texts(genes), values, errors))
+        return batch
+
+    any_succeeded = any(np.isfinite(batch.violation).any() for batch in history)
+    shown = 0
+    # The loop's matrices are small: one thread is quicker, and adds in the same order on any machine.
+    with threadpool_limits(1, "blas"), progress("Searching", settings.budget) as advance:
+        for batch in search.run(evaluate, settings.budget, history):
+            advance(len(search.known) - shown)
+            shown = len(search.known)
+            any_succeeded |= bool(np.isfinite(batch.violation).any())
+            if not any_succeeded and shown >= GIVE_UP_AFTER and search.generation > len(history):
+                return
+    if shown < settings.budget:
+        log.info("There are only %d architectures to choose from, and all were evaluated.", shown)
+
+
+def _history(run: Run, prepared: Prepared) -> list[Batch]:
+    problem = prepared.problem
+    trials = run.store.trials(len(problem.objectives))
+    if not trials.archs:
+        return []
+    stored = problem.goal.batch(np.array([problem.space.parse(arch) for arch in trials.archs]), trials.values)
+    for column, objective in enumerate(problem.objectives):
+        if not objective.job_size:
+            now = prepared.evaluator.values(objective, stored.genes)
+            if not np.allclose(now, stored.values[:, column], rtol=1e-6, atol=0, equal_nan=True):
+                raise InputError(
+                    f"{objective.name} no longer gives the values that the run stored, so it cannot go on. "
+                    "Has a table or the predictor changed?"
+                )
+    ends = np.flatnonzero(np.diff(trials.generations)) + 1
+    return [stored.take(rows).latest() for rows in np.split(np.arange(len(trials.archs)), ends)]
+
+
+def _iteration(run: Run, screen: PredictorScreen, batches: list[Batch], fresh: int, generation: int) -> Iteration:
+    from scipy.stats import spearmanr
+
+    known, new = joined(batches).latest(), batches[-1].take(np.arange(-fresh, 0))
+    new = new.take(np.flatnonzero(np.isfinite(new.violation)))
+    spearman: dict[str, float | None] = {}
+    for column in screen.expensive:
+        spearman[run.names[column]] = None
+        if screen.predictors and len(new.genes) > 2:
+            pair = screen.expected(new.genes).values[:, column], new.values[:, column]
+            spearman[run.names[column]] = float(spearmanr(*pair).statistic) if all(map(np.ptp, pair)) else None
+    volume = hypervolume(on_scale(known.values[known.violation == 0], run.goal, run.plan.scale)).value
+    correlations = "".join(f", Spearman of {name} {rho:.2f}" for name, rho in spearman.items() if rho is not None)
+    log.info("Iteration %d: %d evaluated, hypervolume %.4f%s", generation + 1, len(known.genes), volume, correlations)
+    return Iteration(iteration=generation + 1, evaluations=len(known.genes), hypervolume=volume, spearman=spearman)

@@ -1,0 +1,89 @@
+"""Settle everything that a search needs, and find what is wrong, before anything is spent."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
+from importlib.metadata import version
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from archfront.common.errors import InputError, unknown_name
+from archfront.common.executors import Executor
+from archfront.common.messages import collected_notices, notice
+from archfront.objectives.latency import profile_of
+from archfront.problem.evaluator import Evaluator
+from archfront.problem.feasibility import feasible_points
+from archfront.problem.from_settings import search_problem
+from archfront.problem.problem import Problem
+from archfront.problem.scale import fixed_scale, reference_sample
+from archfront.problem.settings import MAX_BUDGET, Settings
+from archfront.spaces.layout import Genes
+from archfront.store.records import Plan
+from archfront.store.run import Run
+
+BUDGET, POPULATION = 10_000, 100
+EXPENSIVE_ITERATIONS, EXPENSIVE_POPULATION = 5, 16
+LIBRARIES = ("archfront", "numpy", "pymoo", "moocore", "torch", "onnxruntime")
+
+
+class Prepared(NamedTuple):
+    problem: Problem[Settings]
+    evaluator: Evaluator
+    starts: Genes
+
+
+def plan_run(run: Run, functions: Mapping[str, Any], executor: Executor) -> Prepared:
+    """Store the run's plan, unless it has one."""
+    plan = run.stored_plan
+    with collected_notices() as notices:
+        problem = search_problem(run.settings, functions, run.folder, plan.profiles if plan else None)
+        evaluator = Evaluator(executor, partial(reference_sample, problem))
+        if problem.settings.by and problem.settings.by not in problem.names:
+            raise InputError(f"--by: {unknown_name('objective', problem.settings.by, problem.names)}")
+        untimed = [name for name in problem.names if not any(map(problem.is_latency, name.split("+")))]
+        is_expensive = any(objective.job_size for objective in list(map(problem.objective, untimed)))
+        problem.settings = settings = _sized(problem.settings, is_expensive)
+        feasible_points(problem, evaluator, untimed, 1)
+        if (data := problem.context.data) and settings.winners and not plan:
+            from archfront.winners.finishing import check_start
+
+            check_start(problem.space, data, settings.weights, settings.epochs)
+
+        profiles = {name: profile_of(name, problem.context) for name in filter(problem.is_latency, problem.parts)}
+        problem.context = replace(problem.context, profiles=profiles)
+        feasible = feasible_points(problem, evaluator, problem.names, (settings.population or 1) if is_expensive else 1)
+        starts = feasible if is_expensive and len(feasible) else np.concatenate([problem.extremes, feasible])
+        if not plan:
+            plan = Plan(
+                columns=[objective.about for objective in problem.objectives],
+                scale=fixed_scale(problem, evaluator),
+                profiles=profiles,
+                classes=problem.space.classes,
+                small_images=bool(data and data.is_small),
+                notices=list(dict.fromkeys(notices)),
+                versions=library_versions(),
+            )
+            run.store.write({"settings": settings.toml(), "plan": plan.model_dump_json()})
+            run.settings, run.stored_plan = settings, plan
+    return Prepared(problem, evaluator, starts)
+
+
+def library_versions() -> dict[str, str]:
+    return {name: version(name) for name in LIBRARIES}
+
+
+def _sized(settings: Settings, is_expensive: bool) -> Settings:
+    if settings.budget and settings.iterations:
+        raise InputError("give --budget or --iterations, not both: the budget is iterations × population")
+    population = settings.population or (EXPENSIVE_POPULATION if is_expensive else POPULATION)
+    budget = settings.budget or population * (settings.iterations or 0)
+    if not budget:
+        budget = population * EXPENSIVE_ITERATIONS if is_expensive else BUDGET
+        if is_expensive:
+            notice(f"an objective is expensive, so --budget defaults to {budget}, in generations of {population}")
+    if budget > MAX_BUDGET:
+        raise InputError(f"the budget is {budget}, and the limit is {MAX_BUDGET}")
+    if settings.screen in ("gp", "ridge", "rbf") and not is_expensive:
+        raise InputError(f"--screen {settings.screen} predicts expensive objectives, and this search has none")
+    return settings.changed(population=population, budget=budget, iterations=None)

@@ -1,0 +1,1 @@
+"""A run as it is stored: one SQLite file, its records and their versions."""

@@ -1,0 +1,79 @@
+"""The documents in a run's store, beside its settings. Their fields are part of the store's format."""
+
+from pydantic import BaseModel, ConfigDict
+
+from archfront.datasets.images import Preprocessing
+from archfront.devices.profile import DeviceProfile
+from archfront.objectives.objective import About
+
+
+class _Stored(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+
+class Plan(_Stored):
+    """What was settled before the search began."""
+
+    columns: list[About]
+    """The objectives, and then whatever else is constrained."""
+    scale: list[tuple[float, float]]
+    profiles: dict[str, DeviceProfile]
+    """The profile behind each latency, so that the run does not depend on any file or cache."""
+    classes: int
+    small_images: bool
+    notices: list[str]
+    versions: dict[str, str]
+
+
+class Iteration(_Stored):
+    """One generation of a search that has a predictor in front."""
+
+    iteration: int
+    evaluations: int
+    hypervolume: float
+    spearman: dict[str, float | None]
+    """Between each predictor and the measurements of the networks that it had not seen."""
+
+
+class Trained(_Stored):
+    origin: str
+    data: str
+    classes: list[str]
+    preprocessing: Preprocessing
+    top1: float
+    top5: float
+    images: int
+    """How many test images gave the accuracy."""
+
+
+class Built(_Stored):
+    """A network that was built, counted again and timed whole."""
+
+    macs: int
+    params: int
+    classes: int
+    input_size: int
+    this_machine_ms: float
+    resident_bytes: int | None
+
+
+class Baseline(_Stored):
+    name: str
+    macs: int
+    params: int
+    published_top1: float
+    timed: dict[str, float]
+
+
+class Results(_Stored):
+    """What is known beyond the trials. The dictionaries are by architecture."""
+
+    finished: bool = False
+    seconds: float = 0
+    iterations: list[Iteration] = []
+    winners: list[str] = []
+    built: dict[str, Built] = {}
+    trained: dict[str, Trained] = {}
+    timed: dict[str, dict[str, float]] = {}
+    """Milliseconds of the whole network, for each latency column on whose own device it was timed."""
+    baselines: list[Baseline] = []

@@ -1,0 +1,140 @@
+"""A stored run, as everything after the search sees it. Opening one runs no code of its choosing."""
+
+import hashlib
+import json
+import shlex
+import tomllib
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from archfront.common.errors import InputError
+from archfront.common.files import Document, validated, write_file
+from archfront.common.plugins import trusting_only
+from archfront.evolution.arrays import Indexes, Values
+from archfront.evolution.goal import Goal
+from archfront.evolution.hypervolume import Hypervolume, hypervolume
+from archfront.evolution.pareto import non_dominated
+from archfront.problem.from_settings import space_of
+from archfront.problem.problem import goal_of
+from archfront.problem.scale import on_scale
+from archfront.problem.settings import Settings
+from archfront.spaces.space import Space
+from archfront.store.database import Store, Trials, sole_writer
+from archfront.store.records import Plan, Results
+
+SETTINGS_HEAD = "# archfront search --settings settings.toml\n"
+
+
+class Run:
+    def __init__(self, folder: Path) -> None:
+        self.folder, self.store = folder, Store(folder)
+        self._damaged = f"the store {self.store.path} is damaged: "
+        try:
+            self.settings = validated(Settings, tomllib.loads(self.store.document("settings") or ""), self._damaged)
+        except tomllib.TOMLDecodeError as error:
+            raise InputError(f"{self._damaged}{error}") from error
+        self.results = self._read("results", Results) or Results()
+        self.stored_plan = self._read("plan", Plan)
+
+    def _read(self, name: str, model: type[Document]) -> Document | None:
+        try:
+            text = self.store.document(name)
+            return validated(model, json.loads(text), self._damaged) if text else None
+        except json.JSONDecodeError as error:
+            raise InputError(f"{self._damaged}{error}") from error
+
+    def save(self, trials: Trials | None = None) -> None:
+        self.store.write({"results": self.results.model_dump_json()}, trials)
+
+    def begin(self, settings: Settings) -> None:
+        """Only now, with nothing left to refuse, does a larger budget make a finished run unfinished."""
+        self.settings, self.results.finished = settings, False
+        self.store.write({"settings": settings.toml(), "results": self.results.model_dump_json()})
+        path = self.folder / "settings.toml"
+        if not path.exists() or path.read_bytes().startswith(SETTINGS_HEAD.encode()):
+            write_file(path, SETTINGS_HEAD + settings.toml())
+
+    def command(self, name: str) -> str:
+        return f"archfront {name} {shlex.quote('./' * str(self.folder).startswith('-') + str(self.folder))}"
+
+    @property
+    def plan(self) -> Plan:
+        if not self.stored_plan:
+            raise self._unbegun()
+        return self.stored_plan
+
+    @cached_property
+    def trials(self) -> Trials:
+        trials = self.store.trials(len(self.plan.columns)).latest()
+        if not trials.archs:
+            raise self._unbegun()
+        return trials
+
+    def _unbegun(self) -> InputError:
+        return InputError(f"the run has evaluated nothing yet; continue it with `{self.command('resume')}`")
+
+    @cached_property
+    def row_of(self) -> dict[str, int]:
+        return {arch: row for row, arch in enumerate(self.trials.archs)}
+
+    @property
+    def names(self) -> list[str]:
+        return [about.name for about in self.plan.columns]
+
+    @cached_property
+    def goal(self) -> Goal:
+        return goal_of(self.plan.columns, self.settings)
+
+    @cached_property
+    def feasible(self) -> Indexes:
+        return np.flatnonzero(self.goal.violation(self.trials.values) == 0)
+
+    @cached_property
+    def front(self) -> Indexes:
+        """Rows of the trials, ordered by the objectives, the best first."""
+        costs = self.goal.costs(self.trials.values[self.feasible])
+        rows = non_dominated(costs)
+        return self.feasible[rows[np.lexsort(costs[rows].T[::-1])]]
+
+    @cached_property
+    def hypervolume(self) -> Hypervolume:
+        return hypervolume(on_scale(self.trials.values[self.front], self.goal, self.plan.scale))
+
+    def figures(self, arch: str) -> dict[str, float]:
+        """What the search knew of an architecture; nothing if it did not evaluate it."""
+        row = self.row_of.get(arch)
+        return {} if row is None else dict(zip(self.names, self.trials.values[row].tolist(), strict=True))
+
+    def best_known(self) -> Values:
+        """The trials' values, with measured latencies in place of predicted ones."""
+        values = self.trials.values.copy()
+        for arch in self.results.timed.keys() & self.row_of.keys():
+            for name, milliseconds in self.results.timed[arch].items():
+                values[self.row_of[arch], self.names.index(name)] = milliseconds
+        return values
+
+    @property
+    def latencies(self) -> list[str]:
+        return [name for name in self.names if name in self.plan.profiles]
+
+    def weights_file(self, arch: str) -> Path:
+        return self.folder / "weights" / f"{digest(arch)}.safetensors"
+
+    def space(self, trusted: Collection[str] = ()) -> Space:
+        with trusting_only(trusted):
+            return space_of(self.settings, self.plan.classes, self.plan.small_images)
+
+
+def digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+
+@contextmanager
+def writing(folder: Path) -> Iterator[Run]:
+    Store(folder)
+    with sole_writer(folder):
+        yield Run(folder)

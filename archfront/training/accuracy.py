@@ -1,0 +1,86 @@
+"""Accuracy and batch-norm recalibration, for several networks on one pass over the images."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import nn
+
+from archfront.common.errors import InputError
+from archfront.common.messages import progress
+from archfront.datasets.images import Data, Images
+from archfront.training.batches import Transform, batches, in_order, scoring_transform
+from archfront.training.ranks import device, rank, total, world_size
+
+RECALIBRATION_IMAGES = 2000
+BATCH_SIZE = 100
+
+
+class Accuracy(NamedTuple):
+    """In percent."""
+
+    top1: float
+    top5: float
+
+
+@torch.no_grad()
+def accuracies(networks: Sequence[nn.Module], images: Images, transform: Transform) -> list[Accuracy]:
+    """Each image is decoded once, and under `torchrun` is scored by exactly one process."""
+    share = images.take(np.arange(rank(), len(images), world_size()))
+    hits = torch.zeros(len(networks), 2, device=device())
+    with _on_device(networks), progress("Scoring", len(share)) as advance:
+        for pixels, labels in in_order(share, transform, BATCH_SIZE):
+            for index, network in enumerate(networks):
+                # int8 logits often tie. As with argmax, the earlier class then wins.
+                found = network(pixels).argsort(dim=1, descending=True, stable=True)[:, :5] == labels[:, None]
+                hits[index] += torch.stack([found[:, 0].sum(), found.sum()])
+            advance(len(labels))
+    return [Accuracy(*(100 * count / len(images) for count in counts)) for counts in total(hits).tolist()]
+
+
+@torch.no_grad()
+def recalibrate(networks: Sequence[nn.Module], images: Images, transform: Transform, seed: int) -> None:
+    """Replace batch norm's statistics with those of a sample of `images`, which must not be scored later."""
+    sample = images.sample(RECALIBRATION_IMAGES, seed)
+    if len(sample) < 2:
+        raise InputError("batch norm cannot be recalibrated on fewer than two training images")
+    norms = {part: part.momentum for net in networks for part in net.modules() if isinstance(part, nn.BatchNorm2d)}
+    # Batches of equal size, since each has the same weight in the statistics.
+    plan = [rows.tolist() for rows in np.array_split(np.arange(len(sample)), -(-len(sample) // BATCH_SIZE))]
+    with _on_device(networks), progress("Recalibrating batch norm", len(sample)) as advance:
+        for norm in norms:
+            norm.reset_running_stats()
+            norm.train().momentum = None
+        for pixels, _ in batches(sample, transform, plan):
+            for network in networks:
+                network(pixels)
+            advance(len(pixels))
+    for norm, momentum in norms.items():
+        norm.eval().momentum = momentum
+
+
+def score_by_size(
+    networks: Sequence[nn.Module], sizes: Sequence[int], data: Data, scored: Images, calibration: Images | None = None
+) -> list[Accuracy]:
+    """Score networks of any input sizes, after recalibrating them on `calibration` if it is given."""
+    results: dict[int, Accuracy] = {}
+    for size in sorted(set(sizes)):
+        rows = [row for row, own in enumerate(sizes) if own == size]
+        group, transform = [networks[row] for row in rows], scoring_transform(data.preprocessing(size))
+        if calibration is not None:
+            recalibrate(group, calibration, transform, data.seed)
+        results.update(zip(rows, accuracies(group, scored, transform), strict=True))
+    return [results[row] for row in range(len(networks))]
+
+
+@contextmanager
+def _on_device(networks: Sequence[nn.Module]) -> Iterator[None]:
+    for network in networks:
+        network.to(device(), memory_format=torch.channels_last).eval()  # type: ignore[call-overload]
+    try:
+        yield
+    finally:
+        for network in networks:
+            network.to("cpu", memory_format=torch.contiguous_format)  # type: ignore[call-overload]

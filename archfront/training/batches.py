@@ -1,0 +1,73 @@
+"""Batches of transformed images."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+
+import torch
+from PIL.Image import Image
+from timm.data import create_transform
+from torch.utils.data import DataLoader, Dataset
+
+from archfront.common.errors import InputError
+from archfront.datasets.images import Images, Preprocessing
+from archfront.training.ranks import device, world_size
+from archfront.training.recipes import Recipe
+
+Transform = Callable[[Image], torch.Tensor]
+Batches = Iterator[tuple[torch.Tensor, torch.Tensor]]
+
+MAX_WORKERS = 12
+
+
+def scoring_transform(steps: Preprocessing) -> Transform:
+    # timm floors size / crop_pct, so the half keeps rounding from losing a pixel.
+    crop = steps.size / (steps.resize + 0.5)
+    return create_transform(
+        steps.size, interpolation=steps.interpolation, mean=steps.mean, std=steps.std, crop_pct=crop
+    )
+
+
+def training_transform(steps: Preprocessing, recipe: Recipe, mirrors: bool) -> Transform:
+    return create_transform(
+        steps.size,
+        is_training=True,
+        scale=(recipe.smallest_crop, 1.0),
+        hflip=0.5 * mirrors,
+        color_jitter=recipe.color_jitter,
+        interpolation=steps.interpolation,
+        mean=steps.mean,
+        std=steps.std,
+    )
+
+
+def in_order(images: Images, transform: Transform, batch_size: int) -> Batches:
+    rows = range(len(images))
+    return batches(images, transform, [rows[start : start + batch_size] for start in rows[::batch_size]])
+
+
+def batches(images: Images, transform: Transform, plan: Sequence[Sequence[int]]) -> Batches:
+    """Images and labels on the device, for each list of rows in `plan`."""
+    target = device()
+    on_gpu = target.type == "cuda"
+    # On a CPU the network itself uses every core.
+    workers = min(MAX_WORKERS, (os.cpu_count() or 1) // world_size(), len(plan)) if on_gpu else 0
+    loader = DataLoader(
+        _Transformed(images, transform),
+        batch_sampler=[list(rows) for rows in plan],
+        num_workers=workers,
+        pin_memory=on_gpu,
+    )
+    try:
+        for pixels, labels in loader:
+            yield pixels.to(target, memory_format=torch.channels_last, non_blocking=True), labels.to(target)
+    except InputError as error:
+        # An error from a worker comes with that worker's traceback in front of it.
+        raise InputError(str(error).rpartition("InputError: ")[2].strip()) from error
+
+
+class _Transformed(Dataset[tuple[torch.Tensor, int]]):
+    def __init__(self, images: Images, transform: Transform) -> None:
+        self.images, self.transform = images, transform
+
+    def __getitem__(self, index: int) -> tuple[torch.Tensor, int]:
+        return self.transform(self.images.open(index)), int(self.images.labels[index])

@@ -1,0 +1,1 @@
+"""The networks that a run hands back: selected, built, timed, trained, verified and exported."""

@@ -1,0 +1,53 @@
+"""Which network of a run the user means: by its place among the winners, by its text, or by a budget."""
+
+from pathlib import Path
+
+import numpy as np
+
+from archfront.common.errors import InputError, unknown_name
+from archfront.problem.feasibility import nearest_miss
+from archfront.problem.problem import goal_of
+from archfront.problem.profiles import spelled_out
+from archfront.problem.settings import ProblemSettings
+from archfront.tables.architectures import read_architectures
+from archfront.winners.builder import Workshop
+
+
+def named_network(workshop: Workshop, winner: int | None, arch: str | None) -> str:
+    """`arch` is an architecture in any spelling, or a file that holds one. By default, the first winner."""
+    space, winners = workshop.space, workshop.run.results.winners
+    if arch is not None:
+        if winner is not None:
+            raise InputError("give --winner or --arch, not both")
+        is_file = len(arch) < 250 and Path(arch).exists()
+        return space.spell(read_architectures(Path(arch)).genes(space)[0].tolist() if is_file else space.parse(arch))
+    if not winners:
+        raise InputError("the run has no winners; name a network with --arch")
+    if not 1 <= (number := 1 if winner is None else winner) <= len(winners):
+        raise InputError(f"--winner is {winner}, and the run has winners 1 to {len(winners)}")
+    return winners[number - 1]
+
+
+def best_within(workshop: Workshop, budget: ProblemSettings, trained_only: bool) -> str:
+    """The best network that meets the budget and the run's own constraints, by measurement where there is one."""
+    run = workshop.run
+    limits = {}
+    for side, tighter in (("max", min), ("min", max)):
+        limits[side] = dict(getattr(run.settings, side))
+        for given, limit in getattr(budget, side).items():
+            for name in spelled_out([given], run.plan.profiles):
+                if name not in run.names:
+                    raise unknown_name("objective of this run", name, run.names)
+                limits[side][name] = tighter(limit, limits[side].get(name, limit))
+    settings = run.settings.changed(**limits)
+    goal = goal_of(run.plan.columns, settings)
+    trained = np.array([run.row_of[arch] for arch in run.results.trained if arch in run.row_of], dtype=np.intp)
+    rows = trained if trained_only and len(trained) else np.arange(len(run.trials.archs))
+    if chosen := workshop.choose(rows, 1, goal):
+        return chosen[0]
+    values = run.best_known()
+    row = rows[goal.violation(values[rows]).argmin()]
+    among = "among the networks that have trained weights (--untrained adds the rest), " * (rows is trained)
+    raise InputError(
+        among + nearest_miss(settings, run.trials.archs[row], dict(zip(run.names, values[row], strict=True)))
+    )

@@ -3,19 +3,69 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from archfront import layers
-from archfront.common.errors import InputError
-from archfront.spaces.layout import Layout
-from archfront.spaces.space import Space
+from archfront.common.deferred import defer_slow_modules
 
 if TYPE_CHECKING:
-    from archfront.api import Result, resume, score, search
+    from archfront import layers
+    from archfront.api.devices import profile, verify
+    from archfront.api.graphs import graph
+    from archfront.api.networks import evaluate, export, train
+    from archfront.api.points import hypervolume, select
+    from archfront.api.result import Result
+    from archfront.api.runs import report, resume, score, search
+    from archfront.api.studies import compare, fit, validate
+    from archfront.common.errors import InputError
+    from archfront.spaces.layout import Layout
+    from archfront.spaces.space import Space
 
-__all__ = ["InputError", "Layout", "Result", "Space", "layers", "resume", "score", "search"]
+__all__ = [
+    "InputError",
+    "Layout",
+    "Result",
+    "Space",
+    "compare",
+    "evaluate",
+    "export",
+    "fit",
+    "graph",
+    "hypervolume",
+    "layers",
+    "profile",
+    "report",
+    "resume",
+    "score",
+    "search",
+    "select",
+    "train",
+    "validate",
+    "verify",
+]
+
+_HOMES = {
+    "api.devices": ("profile", "verify"),
+    "api.graphs": ("graph",),
+    "api.networks": ("evaluate", "export", "train"),
+    "api.points": ("hypervolume", "select"),
+    "api.result": ("Result",),
+    "api.runs": ("report", "resume", "score", "search"),
+    "api.studies": ("compare", "fit", "validate"),
+    "common.errors": ("InputError",),
+    "spaces.layout": ("Layout",),
+    "spaces.space": ("Space",),
+}
+
+defer_slow_modules()
+
+if not TYPE_CHECKING:  # Type checkers would otherwise take any misspelt name for one of these.
+
+    def __getattr__(name: str) -> Any:
+        if name == "layers":
+            return import_module("archfront.layers")
+        for home, names in _HOMES.items():
+            if name in names:
+                return getattr(import_module(f"archfront.{home}"), name)
+        raise AttributeError(f"module 'archfront' has no attribute {name!r}")
 
 
-def __getattr__(name: str) -> Any:
-    # Loaded on first use, so that commands which need no search start quickly.
-    if name in __all__:
-        return getattr(import_module("archfront.api"), name)
-    raise AttributeError(f"module 'archfront' has no attribute {name!r}")
+def __dir__() -> list[str]:
+    return __all__

@@ -26,7 +26,7 @@ from archfront.problem.settings import Settings, make_settings
 from archfront.runs.generations import evolve
 from archfront.runs.plan import plan_run
 from archfront.store.database import Store
-from archfront.store.run import Run
+from archfront.store.run import StoredRun
 from archfront.studies.arenas import space_arena
 
 SEEDS = range(3)
@@ -48,9 +48,11 @@ def ours(budget, population, seed, selector="hv"):
     with tempfile.TemporaryDirectory() as folder:
         settings = make_settings(Settings, budget=budget, population=population, seed=seed, selector=selector)
         Store.create(Path(folder), {"settings": settings.toml()})
-        prepared = plan_run(Run(Path(folder)), {}, map)
-        seconds = seconds_of(evolve, Run(Path(folder)), prepared._replace(starts=prepared.starts[:0]), time.monotonic())
-        return Run(Path(folder)).hypervolume.value, seconds
+        prepared = plan_run(StoredRun(Path(folder)), map)
+        seconds = seconds_of(
+            evolve, StoredRun(Path(folder)), prepared._replace(starts=prepared.starts[:0]), time.monotonic()
+        )
+        return StoredRun(Path(folder)).hypervolume.value, seconds
 
 
 def stock_pymoo(budget, population, seed):

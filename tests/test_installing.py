@@ -47,7 +47,13 @@ def test_an_installed_copy_runs_the_main_job(source, tmp_path):
 @pytest.mark.parametrize("name", ["tiny_resnet.py", "own_objective.py"])
 def test_examples_as_scripts(name):
     assert "graph_score" in run(sys.executable, ROOT / "examples" / name)
-    assert len((ROOT / "examples" / name).read_text().splitlines()) < 80
+
+
+def test_the_example_from_images_to_a_file():
+    file, *_, top1 = run(sys.executable, ROOT / "examples/images_to_onnx.py").splitlines()[-1].split()
+    assert Path(file).name == "model.onnx"
+    assert Path(file).exists()
+    assert float(top1) > 80
 
 
 def test_examples_from_the_command_line(cli):

@@ -23,7 +23,7 @@ CALM = 1.1
 SLOWED = 1.05
 WORK_PER_READING = 3
 
-Run = Callable[[], object]
+Call = Callable[[], object]
 Item = TypeVar("Item")
 
 
@@ -36,7 +36,7 @@ def open_session(model: bytes | str, provider: str = CPU, threads: int = 1) -> o
     return onnxruntime.InferenceSession(model, options, providers=[provider])
 
 
-def onnx_run(model: bytes | str, provider: str = CPU, threads: int = 1) -> Run:
+def onnx_run(model: bytes | str, provider: str = CPU, threads: int = 1) -> Call:
     """A function that runs the model once on noise."""
     session = open_session(model, provider, threads)
     images = session.get_inputs()[0]
@@ -58,7 +58,7 @@ class Stopwatch:
     between the others, and each of those is corrected by how much the yardstick was slowed around it.
     """
 
-    def __init__(self, yardstick: Run, calm_ms: float | None = None) -> None:
+    def __init__(self, yardstick: Call, calm_ms: float | None = None) -> None:
         """With `calm_ms`, the times compare with those of the stopwatch that it came from."""
         self.yardstick, self._fixed_ms = yardstick, calm_ms
         self._moments: list[float] = []
@@ -75,11 +75,16 @@ class Stopwatch:
         """A slow spell may outlast a short job, so wait up to `patience` seconds in all for it to end."""
         self._expected_ms, self._patience = calm_ms, patience
 
-    def time(self, runs: Sequence[Run], seconds: float) -> list[Timing]:
+    def time(self, runs: Sequence[Call], seconds: float) -> list[Timing]:
         return self.time_each(runs, lambda run: run, len(runs), seconds)
 
     def time_each(
-        self, items: Sequence[Item], prepare: Callable[[Item], Run], together: int, seconds: float, rounds: int = ROUNDS
+        self,
+        items: Sequence[Item],
+        prepare: Callable[[Item], Call],
+        together: int,
+        seconds: float,
+        rounds: int = ROUNDS,
     ) -> list[Timing]:
         """A group at a time, to bound memory."""
         groups = [items[start : start + together] for start in range(0, len(items), together)]
@@ -89,7 +94,7 @@ class Stopwatch:
         quartiles = np.percentile(lengths * self.calm_ms, [25, 50, 75], axis=0).T.tolist()
         return [Timing(middle, (high - low) / middle) for low, middle, high in quartiles]
 
-    def _in_yardsticks(self, runs: list[Run], seconds: float, rounds: int) -> np.ndarray:
+    def _in_yardsticks(self, runs: list[Call], seconds: float, rounds: int) -> np.ndarray:
         """The runs take turns, so that a busy moment spoils one round of many runs and not all the rounds of one."""
         moments, milliseconds = [], []
         for run in runs * rounds:
@@ -111,7 +116,7 @@ class Stopwatch:
         return ended - began
 
 
-def _median_ms(run: Run, seconds: float) -> float:
+def _median_ms(run: Call, seconds: float) -> float:
     run()
     ticks = [time.perf_counter()]
     while len(ticks) < 4 or ticks[-1] - ticks[0] < seconds:
@@ -129,7 +134,7 @@ def main() -> None:
     with table.open(newline="", encoding="utf-8-sig") as file:
         rows = list(csv.DictReader(file))
 
-    def prepare(row: dict[str, str]) -> Run:
+    def prepare(row: dict[str, str]) -> Call:
         print(f"timing {row['file']}", file=sys.stderr)
         return onnx_run((table.parent / row["file"]).read_bytes(), arguments.provider, arguments.threads)
 

@@ -1,1 +1,1 @@
-"""The command line: one thin module for each command. They import what is slow only when they run."""
+"""The command line. A command parses, calls the library and prints."""

@@ -3,26 +3,29 @@
 import errno
 import os
 import sys
-from importlib import import_module
+from collections.abc import Callable
 from importlib.metadata import version
 from typing import Annotated
 
 import typer
 
+from archfront.cli import deploy_commands as deploy
+from archfront.cli import search_commands as search
+from archfront.cli import study_commands as study
 from archfront.common.errors import InputError
 from archfront.common.messages import console, printable
 
-COMMANDS = {
-    "Search": ("search", "resume", "report", "score"),
-    "Deploy": ("evaluate", "train", "export", "profile", "verify"),
-    "Study": ("compare", "select", "hypervolume", "validate", "graph", "fit"),
+COMMANDS: dict[str, list[Callable[..., None]]] = {
+    "Search": [search.search, search.resume, search.report, search.score],
+    "Deploy": [deploy.evaluate, deploy.train, deploy.export, deploy.profile, deploy.verify],
+    "Study": [study.compare, study.select, study.hypervolume, study.validate, study.graph, study.fit],
 }
 WRONG_PATH = (errno.ENOENT, errno.ENOTDIR, errno.EISDIR, errno.EEXIST, errno.EACCES, errno.ENAMETOOLONG)
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for panel, names in COMMANDS.items():
-    for name in names:
-        app.command(rich_help_panel=panel)(getattr(import_module(f"archfront.cli.{name}"), name))
+for panel, commands in COMMANDS.items():
+    for command in commands:
+        app.command(rich_help_panel=panel)(command)
 
 
 def _show_version(wanted: bool) -> None:

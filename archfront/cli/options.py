@@ -12,7 +12,7 @@ def _option(panel: str, text: str, metavar: str | None = None, *names: str) -> A
 
 WHAT, HOW, DATA, TABLES, WHERE = "Space and objectives", "Selection", "Images", "Tables", "Execution"
 
-Run = Annotated[Path, Argument(help="The folder of a run.", metavar="DIR")]
+RunFolder = Annotated[Path, Argument(help="The folder of a run.", metavar="DIR")]
 Space = Annotated[
     str | None, _option(WHAT, "ofa (the default), darts, nb201, transnas, nds-darts, …, or module:Class.", "NAME")
 ]
@@ -51,7 +51,7 @@ Range = Annotated[
     list[str] | None, _option(WHAT, "An objective's scale for the hypervolume.", "NAME=LOW:HIGH", "--range")
 ]
 
-Table = Annotated[
+Tables = Annotated[
     list[str] | None,
     _option(TABLES, "A table of measured architectures, or a published one's name. May be repeated.", "FILE"),
 ]

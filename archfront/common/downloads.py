@@ -3,12 +3,13 @@
 from pathlib import Path
 
 from archfront.common.cache import cache_folder
+from archfront.common.deferred import deferred
 from archfront.common.errors import InputError
+
+pooch = deferred("pooch")
 
 
 def download(url: str, name: str, sha256: str | None, remedy: str) -> Path:
-    import pooch
-
     try:
         return Path(pooch.retrieve(url, sha256, fname=name, path=cache_folder() / "downloads"))
     except (OSError, ValueError) as error:

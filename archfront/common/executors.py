@@ -2,7 +2,6 @@
 
 import logging
 import os
-import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import lru_cache
@@ -10,12 +9,15 @@ from importlib.util import find_spec
 from typing import Any
 from unittest.mock import patch
 
+from archfront.common.deferred import deferred
 from archfront.common.errors import InputError
 
 Executor = Callable[[Callable[[Any], Any], Iterable[Any]], Iterator[Any]]
 """Like `map`: it yields results in the jobs' order."""
 
 RETRIES = 3
+
+ray = deferred("ray")
 
 
 @contextmanager
@@ -33,7 +35,7 @@ def open_executor(workers: int | None, address: str | None) -> Iterator[Executor
         yield executor
     finally:
         if executor.started:
-            sys.modules["ray"].shutdown()
+            ray.shutdown()
 
 
 class _Ray:
@@ -43,7 +45,7 @@ class _Ray:
     def __call__(self, function: Callable[[Any], Any], jobs: Iterable[Any]) -> Iterator[Any]:
         if not (jobs := list(jobs)):
             return
-        ray = self._connected()
+        self._connect()
         gpus = int(ray.cluster_resources().get("GPU", 0) > 0)
         task = ray.remote(num_cpus=1, num_gpus=gpus, max_retries=RETRIES)(_call)
         shared = ray.put(function)
@@ -55,13 +57,11 @@ class _Ray:
             except ray.exceptions.RayError as error:
                 raise ChildProcessError(f"a job's worker died {RETRIES + 1} times: {error}") from error
 
-    def _connected(self) -> Any:
+    def _connect(self) -> None:
         os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
         if self.workers:
             # Despite its name, this keeps Ray on the loopback interface on every system.
             os.environ.setdefault("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
-        import ray
-
         if not ray.is_initialized():
             own: dict[str, Any] = {"num_cpus": self.workers, "include_dashboard": False} if self.workers else {}
             try:
@@ -71,7 +71,6 @@ class _Ray:
             except (ConnectionError, ValueError) as error:
                 raise InputError(f"cannot reach Ray at {self.address or 'this machine'}: {error}") from error
             self.started = True
-        return ray
 
 
 def _call(wrapped: list[Any], job: Any) -> Any:
@@ -81,4 +80,4 @@ def _call(wrapped: list[Any], job: Any) -> Any:
 
 @lru_cache(maxsize=1)
 def _fetched(reference: Any) -> Callable[[Any], Any]:
-    return sys.modules["ray"].get(reference)
+    return ray.get(reference)

@@ -1,5 +1,6 @@
 """Files that appear whole or not at all, and the JSON documents stored in them."""
 
+import hashlib
 import json
 import os
 import tomllib
@@ -84,4 +85,9 @@ def validated(model: type[Document], content: Any, context: str = "") -> Documen
         if problem["type"] == "extra_forbidden" and len(problem["loc"]) == 1:
             raise InputError(f"{context}{unknown_name('setting', field, model.model_fields)}") from error
         message = problem["msg"].removeprefix("Value error, ")
-        raise InputError(f"{context}{field}{': ' * bool(field)}{message}") from error
+        raise InputError(f"{context}{field}: {message}" if field else context + message) from error
+
+
+def digest(text: str) -> str:
+    """A short name for a text. Stored files are named by it."""
+    return hashlib.sha256(text.encode()).hexdigest()[:16]

@@ -1,5 +1,6 @@
 """Folders for results, which never overwrite earlier ones."""
 
+import shlex
 from collections.abc import Iterable
 from contextlib import suppress
 from itertools import count
@@ -28,6 +29,11 @@ def chosen_file(given: Path | None, default: str, inputs: Iterable[Path]) -> Pat
     if not given and Path(default).exists():
         raise InputError(f"{default} already exists; choose a file with --out, which may be that one")
     return given or Path(default)
+
+
+def shell_path(path: Path) -> str:
+    """As it must be typed in a command."""
+    return shlex.quote(f"./{path}" if str(path).startswith("-") else str(path))
 
 
 def refuse_overwriting(folder: Path | None, names: Iterable[str]) -> None:

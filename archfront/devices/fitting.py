@@ -6,13 +6,13 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import least_squares, nnls
 
+from archfront.common.folds import left_out_predictions
 from archfront.devices.features import TIMED
 from archfront.devices.profile import FIXED, TERMS, LatencyModel
 
 Array = NDArray[np.float64]
 Fit = Callable[[Array, Array], LatencyModel]
 
-FOLDS = 10
 CALIBRATION = (FIXED, TIMED, "layers", "weights")
 DISPATCH = (FIXED, "layers", "excitations")
 WORK = tuple(term for term in TERMS if term not in (TIMED, "excitations"))
@@ -35,11 +35,9 @@ def fit_networks(terms: Array, milliseconds: Array) -> LatencyModel:
 
 def left_out_error(fit: Fit, terms: Array, milliseconds: Array) -> float:
     """The mean relative error when each tenth of the networks is predicted from the rest."""
-    folds = np.arange(len(terms)) % FOLDS
-    predicted = np.empty(len(terms))
-    for fold in np.unique(folds):
-        out = folds == fold
-        predicted[out] = fit(terms[~out], milliseconds[~out])(terms[out])
+    predicted = left_out_predictions(
+        lambda fitted, out: fit(terms[fitted], milliseconds[fitted])(terms[out]), np.arange(len(terms))
+    )
     return float(np.abs(predicted / milliseconds - 1).mean())
 
 

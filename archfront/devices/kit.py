@@ -7,17 +7,19 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from archfront.backends.catalogue import find_backend
 from archfront.backends.runtime import Runtime
 from archfront.common.errors import InputError
 from archfront.common.files import write_file
 from archfront.common.messages import log, progress
+from archfront.devices import fitting, measure
 from archfront.devices.profile import DeviceProfile, network_terms
+from archfront.spaces import network
 from archfront.spaces.layout import Genes
-from archfront.spaces.ofa import WIDTH, Ofa
 from archfront.spaces.space import Space
 from archfront.tables.architectures import ArchitectureTable
 from archfront.tables.reader import Table, folded
-from archfront.tables.writer import csv_text
+from archfront.tables.writer import Columns, csv_text
 
 TIMINGS = "timings.csv"
 SCRIPT = Path(__file__).parent.with_name("backends") / "time_networks.py"
@@ -31,19 +33,20 @@ class Timings(NamedTuple):
     milliseconds: NDArray[np.float64]
 
 
-def write_kit(folder: Path, space: Space, genes: Genes) -> None:
-    from archfront.backends.onnx_files import settle_norms, to_onnx
-
+def write_kit(folder: Path, space: Space, genes: Genes) -> Columns:
     if (folder / TIMINGS).exists():
         raise InputError(f"{folder} already holds a kit, whose timings would be lost; choose another folder")
+    backend = find_backend(Runtime().name)
     files = [f"network-{number + 1}.onnx" for number in range(len(genes))]
     with progress("Writing the kit", len(genes)) as advance:
         for file, row in zip(files, genes, strict=True):
             size = space.input_size(row)
-            write_file(folder / file, to_onnx(settle_norms(space.module(row), size), (3, size, size)))
+            write_file(folder / file, backend.write(network.settle_norms(space.module(row), size), (3, size, size)))
             advance(1)
     write_file(folder / SCRIPT.name, SCRIPT.read_bytes())
-    write_file(folder / TIMINGS, csv_text({"file": files, "arch": space.texts(genes), "latency": [None] * len(files)}))
+    table: Columns = {"file": files, "arch": space.texts(genes), "latency": [None] * len(files)}
+    write_file(folder / TIMINGS, csv_text(table))
+    return table
 
 
 def read_timings(file: ArchitectureTable, space: Space, column: str | None) -> Timings:
@@ -53,8 +56,8 @@ def read_timings(file: ArchitectureTable, space: Space, column: str | None) -> T
     if _OTHER_UNIT.search(folded(table.header[index])):
         raise InputError(f"{table.path}: the column {table.header[index]!r} is not in milliseconds; convert it")
     milliseconds = table.numbers(index, allow_missing=True)
-    for row in np.flatnonzero(milliseconds <= 0):
-        raise table.error(int(row), index, "is not a time in milliseconds")
+    if (milliseconds <= 0).any():
+        raise table.error(int((milliseconds <= 0).argmax()), index, "is not a time in milliseconds")
     if not (timed := ~np.isnan(milliseconds)).any():
         raise InputError(f"{table.path} has no timings in its column {table.header[index]!r} yet")
     if not timed.all():
@@ -66,9 +69,6 @@ def profile_from_timings(
     file: ArchitectureTable, space: Space, column: str | None, device: str, stated: dict[str, object]
 ) -> DeviceProfile:
     """`stated` has the fields of the runtime that the user gave. The kit's script records some itself."""
-    from archfront.devices.fitting import fit_networks, left_out_error
-    from archfront.devices.measure import warn_if_noisy
-
     genes, milliseconds = read_timings(file, space, column)
     if (count := len(np.unique(genes, axis=0))) < FEWEST:
         raise InputError(f"a profile needs the timings of {FEWEST} or more networks, and there are {count}")
@@ -78,19 +78,20 @@ def profile_from_timings(
         runtime |= {"name": table.rows[0][index], "batch": 1}
     if threads := _median(table, "threads"):
         runtime["threads"] = round(threads)
+    axes = {name: tuple(np.unique(values).tolist()) for name, values in space.axes_of(genes).items()}
     profile = DeviceProfile(
         device=device,
         runtime=Runtime.model_validate(runtime | stated),
         space=space.name,
-        resolutions=tuple(sorted({space.input_size(row) for row in genes})),
-        widths=tuple(np.unique(genes[:, WIDTH]) / 10) if isinstance(space, Ofa) else None,
+        resolutions=axes["resolution"],
+        widths=axes.get("width"),
         method="networks",
         networks=len(genes),
         spread=_median(table, "spread"),
-        error=left_out_error(fit_networks, terms, milliseconds),
-        model=fit_networks(terms, milliseconds),
+        error=fitting.left_out_error(fitting.fit_networks, terms, milliseconds),
+        model=fitting.fit_networks(terms, milliseconds),
     )
-    warn_if_noisy(profile, remedy="Time them again on an idle device, or time more networks")
+    measure.warn_if_noisy(profile, remedy="Time them again on an idle device, or time more networks")
     return profile
 
 

@@ -2,15 +2,17 @@
 
 import random
 from collections.abc import Iterable
-from itertools import product
 
 import numpy as np
 
+from archfront.backends.catalogue import find_backend
 from archfront.backends.runtime import Runtime
-from archfront.backends.time_networks import Run, Stopwatch, Timing
+from archfront.backends.time_networks import Call, Stopwatch, Timing
 from archfront.common.messages import log, progress
+from archfront.devices import fitting
 from archfront.devices.profile import DeviceProfile, network_terms
-from archfront.spaces.layers import Act, Block, Conv, Shape
+from archfront.spaces import network
+from archfront.spaces.layers import Act, Block, Conv, Shape, Stage
 from archfront.spaces.layout import Genes
 from archfront.spaces.space import Space
 
@@ -24,8 +26,6 @@ YARDSTICK_INPUT = Shape(40, 28, 28)
 
 def measure_profile(space: Space, runtime: Runtime, networks: int = CALIBRATION_NETWORKS) -> DeviceProfile:
     """Time a sample of whole networks and each block in them, and calibrate the one on the other."""
-    from archfront.devices.fitting import calibrate, left_out_error
-
     genes = calibration_networks(space, networks)
     watch = stopwatch_for(runtime)
     milliseconds, spreads = np.array(time_networks(space, genes, runtime, watch)).T
@@ -42,8 +42,8 @@ def measure_profile(space: Space, runtime: Runtime, networks: int = CALIBRATION_
         networks=networks,
         spread=float(np.median(spreads)),
         calm_ms=calm_ms,
-        error=left_out_error(calibrate, terms, milliseconds),
-        model=calibrate(terms, milliseconds),
+        error=fitting.left_out_error(fitting.calibrate, terms, milliseconds),
+        model=fitting.calibrate(terms, milliseconds),
         blocks=blocks,
     )
     warn_if_noisy(profile)
@@ -58,9 +58,9 @@ def calibration_networks(space: Space, count: int) -> Genes:
 def full_profile(space: Space, runtime: Runtime, networks: int) -> DeviceProfile:
     """A profile that covers all that a search of the space can propose, and so needs this machine no more."""
     profile = measure_profile(space, runtime, networks)
-    add_blocks(profile, reachable_blocks(space))
+    add_blocks(profile, space.reachable_blocks())
     profile.resolutions = tuple(sorted({space.input_size(row) for row in space.sample(1000, np.random.default_rng(0))}))
-    profile.widths = getattr(space, "widths", None)
+    profile.widths = space.searched_axes().get("width")
     return profile
 
 
@@ -77,9 +77,11 @@ def warn_if_noisy(profile: DeviceProfile, remedy: str = "Time it again when it i
 
 
 def stopwatch_for(runtime: Runtime, calm_ms: float | None = None) -> Stopwatch:
-    from archfront.spaces.network import build_layers
+    return Stopwatch(_layers_call(YARDSTICK, YARDSTICK_INPUT, runtime), calm_ms)
 
-    return Stopwatch(runtime.prepare(build_layers(YARDSTICK, YARDSTICK_INPUT), YARDSTICK_INPUT), calm_ms)
+
+def _layers_call(layers: Stage, shape: Shape, runtime: Runtime) -> Call:
+    return find_backend(runtime.name).timed_call(network.build_layers(layers, shape), shape, runtime)
 
 
 def add_blocks(profile: DeviceProfile, blocks: Iterable[Block]) -> bool:
@@ -91,30 +93,29 @@ def add_blocks(profile: DeviceProfile, blocks: Iterable[Block]) -> bool:
 
 
 def _time_blocks(blocks: Iterable[Block], runtime: Runtime, calm_ms: float | None) -> dict[str, float]:
-    from archfront.spaces.network import build_layers
-
     watch = stopwatch_for(runtime, calm_ms)
     # Shuffled, so that a group which ran a little slow does not hold all the blocks of one resolution.
     distinct = list({block.key: block for block in blocks}.values())
     random.Random(0).shuffle(distinct)
-    with progress("Timing blocks", len(distinct)) as advance:
+    with find_backend(runtime.name).timing(runtime), progress("Timing blocks", len(distinct)) as advance:
 
-        def prepare(block: Block) -> Run:
+        def prepare(block: Block) -> Call:
             advance(1)
-            return runtime.prepare(build_layers(sum(block.op.stages, ()), block.input), block.input)
+            return _layers_call(sum(block.op.stages, ()), block.input, runtime)
 
         timings = watch.time_each(distinct, prepare, together=100, seconds=0.001)
-    # A network pays for one call, and not for one in each block.
-    call = watch.time([runtime.prepare(build_layers((Conv(1),), Shape(1, 1, 1)), (1, 1, 1))], 0.001)[0].milliseconds
+        # A network pays for one call, and not for one in each block.
+        call = watch.time([_layers_call((Conv(1),), Shape(1, 1, 1), runtime)], 0.001)[0].milliseconds
     return {block.key: max(timing.milliseconds - call, 0) for block, timing in zip(distinct, timings, strict=True)}
 
 
 def time_networks(space: Space, genes: Genes, runtime: Runtime, watch: Stopwatch) -> list[Timing]:
-    with progress("Timing whole networks", len(genes)) as advance:
+    backend = find_backend(runtime.name)
+    with backend.timing(runtime), progress("Timing whole networks", len(genes)) as advance:
 
-        def prepare(row: Genes) -> Run:
+        def prepare(row: Genes) -> Call:
             advance(1)
-            return runtime.prepare(space.module(row), space.layout(row).steps[0].shape)
+            return backend.timed_call(space.module(row), space.layout(row).steps[0].shape, runtime)
 
         return watch.time_each(list(genes), prepare, together=12, seconds=0.02, rounds=NETWORK_ROUNDS)
 
@@ -126,9 +127,3 @@ def used_blocks(space: Space, genes: Genes) -> list[Block]:
         ids = np.unique(layout.block_ids(genes[rows]))
         blocks += [layout.blocks[index] for index in ids[ids < len(layout.blocks)]]
     return [block for block in blocks if block.layers]
-
-
-def reachable_blocks(space: Space) -> list[Block]:
-    """The blocks of every network that a search of the space can propose."""
-    shapes = product(*(sorted(set(space.choices[gene])) for gene in space.shape_genes))
-    return [block for values in shapes for block in space.wire(*values).blocks if block.layers]

@@ -12,7 +12,6 @@ from archfront.common.errors import InputError
 from archfront.devices.features import FEATURES, TIMED, block_features
 from archfront.spaces.layers import Block
 from archfront.spaces.layout import Genes
-from archfront.spaces.ofa import WIDTH, Ofa
 from archfront.spaces.space import Space
 
 FIXED = "fixed_ms"
@@ -36,8 +35,8 @@ class LatencyModel(BaseModel):
     @field_validator("work", "dispatch")
     @classmethod
     def _known_terms(cls, prices: dict[str, float]) -> dict[str, float]:
-        for term in prices.keys() - TERMS:
-            raise ValueError(f"unknown term {term!r}")
+        if unknown := prices.keys() - TERMS:
+            raise ValueError(f"unknown term {min(unknown)!r}")
         return prices
 
     def __call__(self, terms: NDArray[np.float64]) -> NDArray[np.float64]:
@@ -80,9 +79,9 @@ class DeviceProfile(BaseModel):
 
         def predict(genes: Genes) -> NDArray[np.float64]:
             milliseconds = self.model(terms(genes))
-            for uncovered in genes[np.isnan(milliseconds) | self._outside(space, genes)][:1]:
+            if len(uncovered := genes[np.isnan(milliseconds) | self._outside(space, genes)]):
                 raise InputError(
-                    f"the profile of {self.device} does not cover {space.spell(uncovered.tolist())} with "
+                    f"the profile of {self.device} does not cover {space.spell(uncovered[0].tolist())} with "
                     f"{space.classes} classes; it was made for {self.coverage}"
                 )
             return milliseconds
@@ -101,10 +100,11 @@ class DeviceProfile(BaseModel):
         return min(known) - margin <= resolution <= max(known) + margin
 
     def _outside(self, space: Space, genes: Genes) -> NDArray[np.bool_]:
-        sizes = space.by_layout(lambda layout, rows: np.full(len(rows), layout.steps[0].shape.height), genes)
+        axes = space.axes_of(genes)
+        sizes = axes["resolution"]
         outside = np.isin(sizes, [size for size in np.unique(sizes) if not self.covers(size)])
-        if self.widths and isinstance(space, Ofa):
-            outside |= ~np.isin(genes[:, WIDTH] / 10, self.widths)
+        if self.widths and "width" in axes:
+            outside |= ~np.isin(axes["width"], self.widths)
         return outside
 
     @property
@@ -123,7 +123,7 @@ class DeviceProfile(BaseModel):
             "published": "The sum of the block timings that Once-for-All's authors published.",
         }[self.method]
         error = "" if self.error is None else f" Mean error on networks left out: {self.error:.1%}."
-        return f"{self.device}; {self.runtime}. {how}{error}"
+        return f"{self.device}; {self.runtime.description}. {how}{error}"
 
 
 def network_terms(space: Space, timed: Mapping[str, float] | None) -> Callable[[Genes], NDArray[np.float64]]:

@@ -1,6 +1,5 @@
 """The profile of this machine's CPU, kept in the cache and extended as new blocks are met."""
 
-import hashlib
 from collections.abc import Iterable
 
 from filelock import FileLock
@@ -8,7 +7,7 @@ from filelock import FileLock
 from archfront.backends.runtime import Runtime
 from archfront.common.cache import cache_folder
 from archfront.common.errors import InputError
-from archfront.common.files import read_document, write_document
+from archfront.common.files import digest, read_document, write_document
 from archfront.common.messages import log
 from archfront.devices.measure import add_blocks, measure_profile, warn_if_noisy
 from archfront.devices.profile import DeviceProfile
@@ -24,7 +23,7 @@ def timing_lock() -> FileLock:
 def local_profile(space: Space, blocks: Iterable[Block]) -> DeviceProfile:
     """A profile that covers `blocks`. What the cache lacks is timed now."""
     runtime, typical = Runtime(), space.typical()
-    identity = hashlib.sha256(f"{runtime.fingerprint()} {typical!r}".encode()).hexdigest()[:16]
+    identity = digest(f"{runtime.fingerprint()} {typical!r}")
     path = cache_folder() / f"latency-{identity}.json"
     with timing_lock():
         profile = None

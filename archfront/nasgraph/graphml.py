@@ -1,8 +1,9 @@
-"""A channel graph as GraphML. networkx would need gigabytes for a ResNet's ten million edges."""
+"""A channel graph for other tools. GraphML is written directly: networkx needs gigabytes for a ResNet's edges."""
 
 from pathlib import Path
 from xml.sax.saxutils import escape
 
+import networkx
 import numpy as np
 
 from archfront.common.files import replacing
@@ -30,3 +31,15 @@ def write_graphml(path: Path, graph: ChannelGraph) -> None:
             for node, row in enumerate(adjacency, start=graph.groups[source].first):
                 file.write(f'<edge source="{node}" target="'.join(["", *ends[row]]))
         file.write("</graph>\n</graphml>\n")
+
+
+def as_networkx(graph: ChannelGraph) -> networkx.DiGraph:
+    converted = networkx.DiGraph()
+    for number, (group, into, out_of) in enumerate(zip(graph.groups, *graph.degrees(), strict=True)):
+        for channel in np.flatnonzero(into + out_of).tolist():
+            converted.add_node(group.first + channel, block=number, operation=group.name, channel=channel)
+    for ends, adjacency in graph.links.items():
+        converted.add_edges_from(
+            (np.argwhere(adjacency) + np.array([graph.groups[end].first for end in ends])).tolist()
+        )
+    return converted

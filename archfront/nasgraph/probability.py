@@ -6,6 +6,7 @@ from math import ceil, gcd, prod
 from typing import NamedTuple
 
 from archfront.common.cache import cached_numbers
+from archfront.nasgraph import probe
 from archfront.nasgraph.stages import holds_convolution, probed_layers
 from archfront.spaces.layers import (
     Act,
@@ -49,14 +50,10 @@ def edge_odds(stages: Iterable[tuple[Stage, Shape]], threshold: float) -> dict[t
 
 
 def _estimate(stage: Stage, shape: Shape, threshold: float) -> EdgeOdds:
-    import torch
-
-    from archfront.nasgraph.probe import probe
-
     groups, outputs = channel_groups(stage, shape), shapes_through(stage, shape)[-1].channels
     pairs = shape.channels * outputs // groups
     draws = ceil(PAIRS / pairs) if holds_convolution(stage) else 1
-    edges = probe(stage, shape, torch.Generator().manual_seed(0), threshold, draws)
+    edges = probe.probe(stage, shape, probe.seeded(0), threshold, draws)
     chance = float(edges.sum() / (pairs * draws))
     if chance in (0, 1) or len(_weighted(stage)) == 1:
         return EdgeOdds(chance, 1, 1)

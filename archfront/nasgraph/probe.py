@@ -13,6 +13,10 @@ from archfront.spaces.network import build_layers
 BATCH_ELEMENTS = 2**24
 
 
+def seeded(seed: int) -> torch.Generator:
+    return torch.Generator().manual_seed(seed)
+
+
 def probe(
     stage: Stage, shape: Shape, generator: torch.Generator, threshold: float, draws: int = 1
 ) -> NDArray[np.bool_]:

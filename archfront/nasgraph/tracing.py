@@ -28,6 +28,7 @@ JOINS = (torch.cat, torch.concat, torch.concatenate)
 
 
 def trace_model(model: nn.Module, size: int, seed: int = 0, threshold: float = 0) -> ChannelGraph:
+    model = copy.deepcopy(model)
     tracer = _Tracer(autowrap_functions=tuple(get_notrace_functions()))
     try:
         traced = fx.GraphModule(model.eval(), tracer.trace(model))

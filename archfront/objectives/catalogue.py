@@ -5,15 +5,14 @@ from collections.abc import Callable
 from archfront.common.errors import InputError
 from archfront.common.messages import notice
 from archfront.objectives import costs
-from archfront.objectives.columns import Columns
+from archfront.objectives.columns import TableColumns
 from archfront.objectives.custom import custom_objective
-from archfront.objectives.estimates import applicable_estimate, estimate
+from archfront.objectives.estimates import ESTIMATES, estimate, estimate_applies
 from archfront.objectives.graph import GRAPH_SCORES, graph_objective
 from archfront.objectives.latency import latency
 from archfront.objectives.objective import About, Context, Objective
 from archfront.objectives.proxies.objective import PROXIES, proxy
 from archfront.objectives.top1 import top1
-from archfront.spaces.ofa import Ofa
 
 Builder = Callable[[str, Context], Objective]
 
@@ -26,8 +25,7 @@ COSTS: dict[str, Builder] = {
 }
 QUALITIES: dict[str, Builder] = {
     **dict.fromkeys(GRAPH_SCORES, graph_objective),
-    "top1_pred": estimate,
-    "top1_w10": estimate,
+    **dict.fromkeys(ESTIMATES, estimate),
     "top1": top1,
     **dict.fromkeys(PROXIES, proxy),
 }
@@ -37,7 +35,7 @@ JUDGES = ("top1", "top1_pred", "top1_w10", "graph_score", "avg_deg")
 """The first of these that a run has picks its winners."""
 
 
-def make_objective(name: str, context: Context, columns: Columns) -> Objective:
+def make_objective(name: str, context: Context, columns: TableColumns) -> Objective:
     if columns.find(name):
         if name in BUILT_IN:
             notice(f"{name} is the table's column, not the built-in objective of that name")
@@ -61,12 +59,10 @@ def _rank_sum(name: str, parts: list[Objective]) -> Objective:
 
 
 def default_objectives(context: Context) -> list[str]:
-    if isinstance(context.space, Ofa) and context.data and not context.data.is_imagenet:
-        quality = ["top1"]
-    else:
-        quality = applicable_estimate(context) or ["graph_score"] * (context.space.name in GRAPH_SCORE_WINS)
-    return ["avg_deg", "macs", "latency", *quality]
+    def applies(name: str) -> bool:
+        if name == "top1":
+            return bool(context.data and not context.data.is_imagenet)
+        return name not in ESTIMATES or estimate_applies(name, context)
 
-
-# The spaces in which graph_score measurably ranks better than avg_deg: see docs/figures.md.
-GRAPH_SCORE_WINS = ("ofa", "nb201", "transnas")
+    quality = next(filter(applies, context.space.known_qualities), None)
+    return list(dict.fromkeys(filter(None, [*context.space.usual_objectives, quality])))

@@ -43,7 +43,7 @@ class Column:
     index: int
 
 
-class Columns:
+class TableColumns:
     """Several tables, joined by architecture whatever its spelling."""
 
     def __init__(self, sources: Sequence[Source], maximized: Sequence[str], missing: Mapping[str, float]) -> None:
@@ -110,9 +110,8 @@ class Columns:
 
     def _required(self, name: str) -> Column:
         if not (column := self.find(name)):
-            raise InputError(
-                f"no table has a column {name!r}" + f"; they have {', '.join(self.names)}" * bool(self.sources)
-            )
+            others = f"; they have {', '.join(self.names)}" if self.sources else ""
+            raise InputError(f"no table has a column {name!r}{others}")
         return column
 
     def _known(self, column: Column) -> dict[bytes, float]:

@@ -9,8 +9,9 @@ from archfront.common.files import read_document
 from archfront.objectives.objective import About, Context, Objective, Values
 from archfront.objectives.predictor import Predictor
 from archfront.spaces.layout import Genes
-from archfront.spaces.ofa import RESOLUTION, WIDTH, Ofa
+from archfront.spaces.ofa import WIDTH
 
+ESTIMATES = ("top1_pred", "top1_w10")
 SHIPPED = Path(__file__).with_name("ofa_top1.json")
 
 
@@ -33,10 +34,9 @@ def estimate(name: str, context: Context) -> Objective:
     return Objective(About(name=name, kind="proxy", maximize=True, trust=trust), at_width_one)
 
 
-def applicable_estimate(context: Context) -> list[str]:
-    """The name of the estimate that covers every architecture asked about, if there is one."""
-    predictor = _predictor(context)
-    return [name for name in ("top1_pred", "top1_w10") if not _why_not(name, context, predictor)][:1]
+def estimate_applies(name: str, context: Context) -> bool:
+    """Whether it covers every architecture asked about."""
+    return not _why_not(name, context, _predictor(context))
 
 
 def _predictor(context: Context) -> Predictor:
@@ -45,16 +45,16 @@ def _predictor(context: Context) -> Predictor:
 
 def _why_not(name: str, context: Context, predictor: Predictor) -> str | None:
     space, genes = context.space, context.architectures
-    if not isinstance(space, Ofa):
+    if name not in space.known_qualities:
         return f"this is the {space.name} space"
     if space.classes != 1000 and not context.predictor:
         return f"the data has {space.classes} classes that are not ImageNet's; use top1"
-    resolutions = space.resolutions if genes is None else np.unique(genes[:, RESOLUTION])
-    widths = space.widths if genes is None else np.unique(genes[:, WIDTH]) / 10
+    axes = space.searched_axes() if genes is None else space.axes_of(genes)
+    resolutions, widths = np.unique(axes["resolution"]), np.unique(axes["width"])
     for resolution in resolutions:
         if not predictor.covers(resolution):
             return f"{resolution} px is outside that"
     for width in widths if name == "top1_pred" else [1.0]:
         if width != predictor.width:
-            return f"width {width} is outside that" + "; top1_w10 ranks width 1.2" * (predictor.width == 1)
+            return f"width {width} is outside that" + ("; top1_w10 ranks width 1.2" if predictor.width == 1 else "")
     return None

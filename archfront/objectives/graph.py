@@ -1,5 +1,6 @@
 """Scores from NASGraph's channel graph."""
 
+from archfront.nasgraph import expected, score
 from archfront.nasgraph.properties import PROPERTIES, Totals
 from archfront.objectives.objective import About, Context, Objective, Values
 from archfront.spaces.layout import Genes, Layout
@@ -18,12 +19,13 @@ RANKING = {
 
 
 def graph_objective(name: str, context: Context) -> Objective:
-    from archfront.nasgraph.expected import expected_graph
-    from archfront.nasgraph.score import graph_score
-
     def of_layout(layout: Layout, genes: Genes) -> Values:
-        graph = expected_graph(layout, context.threshold)
-        return graph_score(graph, genes) if name == "graph_score" else PROPERTIES[name](Totals(*graph.totals(genes).T))
+        graph = expected.expected_graph(layout, context.threshold)
+        return (
+            score.graph_score(graph, genes)
+            if name == "graph_score"
+            else PROPERTIES[name](Totals(*graph.totals(genes).T))
+        )
 
     converted = context.space.surrogate(context.surrogate)
     ranking = RANKING.get((name, context.space.name), "`archfront validate` measures how well it ranks.")

@@ -1,5 +1,6 @@
 """Latency, from a device profile."""
 
+from archfront.devices import measure, this_machine
 from archfront.devices.profile import DeviceProfile
 from archfront.objectives.objective import About, Context, Objective
 
@@ -12,8 +13,6 @@ def latency(name: str, context: Context) -> Objective:
 def profile_of(name: str, context: Context) -> DeviceProfile:
     if profile := context.profiles.get(name):
         return profile
-    from archfront.devices.measure import reachable_blocks, used_blocks
-    from archfront.devices.this_machine import local_profile
-
     space, known = context.space, context.architectures
-    return local_profile(space, reachable_blocks(space) if known is None else used_blocks(space, known))
+    blocks = space.reachable_blocks() if known is None else measure.used_blocks(space, known)
+    return this_machine.local_profile(space, blocks)

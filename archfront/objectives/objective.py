@@ -3,19 +3,17 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict
 
 from archfront.backends.runtime import Precision
+from archfront.datasets.images import Data
 from archfront.devices.profile import DeviceProfile
 from archfront.spaces.layout import Genes
 from archfront.spaces.space import Space, Surrogate
-
-if TYPE_CHECKING:
-    from archfront.datasets.images import Data
 
 Values = NDArray[np.float64]
 
@@ -76,9 +74,7 @@ class Context:
     architectures: Genes | None = None
     """The architectures that will be asked about, where they are known in advance."""
     maximized: tuple[str, ...] = ()
-    functions: Mapping[str, Any] = field(default_factory=dict)
-    """Users' functions that were passed as objects, by the name of their objective."""
-    data: "Data | None" = None
+    data: Data | None = None
     weights: str | None = None
     epochs: int | None = None
     seed: int = 0

@@ -63,7 +63,7 @@ class Predictor(BaseModel):
     @field_validator("coefficients")
     @classmethod
     def _has_every_term(cls, coefficients: dict[str, float]) -> dict[str, float]:
-        for term in coefficients.keys() ^ set(TERMS):
+        if term := min(coefficients.keys() ^ set(TERMS), default=None):
             raise ValueError(f"the term {term!r} is {'missing' if term in TERMS else 'unknown'}")
         return coefficients
 

@@ -1,19 +1,34 @@
 """Fit the top-1 predictor to measured subnets."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from scipy.stats import kendalltau
 from sklearn.linear_model import RidgeCV
 
 from archfront.common.errors import InputError
+from archfront.common.folds import left_out_predictions
+from archfront.common.messages import log
 from archfront.objectives.objective import Values
 from archfront.objectives.predictor import TERMS, Check, Predictor, predictor_terms
 from archfront.spaces.layout import Genes
-from archfront.spaces.ofa import RESOLUTION, WIDTH
+from archfront.spaces.ofa import RESOLUTION, WIDTH, Ofa
+from archfront.tables.architectures import ArchitectureTable
 
-FOLDS = 10
 FEWEST = 20
 # A term is penalised less the more it is stretched. The smooth trends are to carry what they can.
 STRETCH = np.array([1 if term.startswith("layer") or "stage" in term else 20 for term in TERMS[1:]])
+
+
+def measurements(tables: Sequence[ArchitectureTable], column: str | None) -> tuple[Genes, Values]:
+    """The subnets of several tables, with their top-1."""
+    genes = np.concatenate([table.genes(Ofa(small_images=True)) for table in tables])
+    columns = [(each.table, each.accuracy_column(column)) for each in tables]
+    for title in dict.fromkeys(table.header[index] for table, index in columns):
+        if "err" in title.lower():
+            raise InputError(f"the column {title!r} is an error; give the accuracy, which is 100 minus it")
+        log.info("Accuracy is the column %r.", title)
+    return genes, np.concatenate([table.numbers(index) for table, index in columns])
 
 
 def fit_predictor(genes: Genes, top1: Values, credit: str) -> Predictor:
@@ -28,10 +43,10 @@ def fit_predictor(genes: Genes, top1: Values, credit: str) -> Predictor:
         raise InputError(f"top-1 must be in percent, and runs from {top1.min():g} to {top1.max():g}")
     terms, resolutions = predictor_terms(genes), genes[:, RESOLUTION]
 
-    folds = np.random.default_rng(0).permutation(len(genes)) % FOLDS
-    left_out = np.empty(len(genes))
-    for out in folds == np.arange(FOLDS)[:, None]:
-        left_out[out] = terms[out] @ _coefficients(terms[~out], top1[~out], resolutions[~out])
+    left_out = left_out_predictions(
+        lambda fitted, out: terms[out] @ _coefficients(terms[fitted], top1[fitted], resolutions[fitted]),
+        np.random.default_rng(0).permutation(len(genes)),
+    )
     return Predictor(
         credit=credit,
         width=genes[0, WIDTH] / 10,

@@ -14,7 +14,7 @@ from archfront.spaces.layout import Genes
 
 MAX_REASON = 300
 
-Outcome = tuple[float, str]
+Attempt = tuple[float, str]
 """A value, and why it is NaN if an error made it so."""
 
 
@@ -28,7 +28,7 @@ class Evaluator:
     def __init__(self, executor: Executor, reference: Callable[[Objective], Genes]) -> None:
         """`reference` gives the architectures among which a rank sum ranks."""
         self.executor, self.reference = executor, reference
-        self.outcomes: dict[tuple[str, bytes], Outcome] = {}
+        self.attempts: dict[tuple[str, bytes], Attempt] = {}
         self.ranked: dict[tuple[str, str], Values] = {}
 
     def __call__(self, objectives: Sequence[Objective], genes: Genes) -> Evaluation:
@@ -36,8 +36,8 @@ class Evaluator:
         errors = [""] * len(genes)
         for row, column in np.argwhere(~np.isfinite(values))[::-1]:
             objective = objectives[column]
-            known = (self.outcomes.get((part.name, genes[row].tobytes())) for part in objective.parts or [objective])
-            reason = next((outcome[1] for outcome in known if outcome and outcome[1]), f"gave {values[row, column]}")
+            known = (self.attempts.get((part.name, genes[row].tobytes())) for part in objective.parts or [objective])
+            reason = next((attempt[1] for attempt in known if attempt and attempt[1]), f"gave {values[row, column]}")
             errors[row], values[row, column] = f"{objective.name} {reason}", np.nan
         return Evaluation(values, errors)
 
@@ -47,16 +47,16 @@ class Evaluator:
         if not objective.job_size:
             return objective.values(genes)
         keys = [(objective.name, row.tobytes()) for row in genes]
-        wanted = {key: row for key, row in zip(keys, genes, strict=True) if objective.adapt or key not in self.outcomes}
+        wanted = {key: row for key, row in zip(keys, genes, strict=True) if objective.adapt or key not in self.attempts}
         rows, size = list(wanted.values()), objective.job_size
         jobs = [np.array(rows[start : start + size]) for start in range(0, len(rows), size)]
-        outcomes: list[Outcome] = []
+        attempts: list[Attempt] = []
         with progress(objective.name, len(rows)) as advance:
             for done in self.executor(partial(_attempt, objective.values), jobs):
-                outcomes += done
+                attempts += done
                 advance(len(done))
-        self.outcomes.update(zip(wanted, outcomes, strict=True))
-        return np.array([self.outcomes[key][0] for key in keys])
+        self.attempts.update(zip(wanted, attempts, strict=True))
+        return np.array([self.attempts[key][0] for key in keys])
 
     def _ranks(self, whole: Objective, part: Objective, genes: Genes) -> Values:
         """From 1 for the worst of the reference. Ties share the mean of their ranks."""
@@ -67,7 +67,7 @@ class Evaluator:
         return np.where(np.isfinite(own), ranks, np.nan)
 
 
-def _attempt(values: Callable[[Genes], Values], genes: Genes) -> list[Outcome]:
+def _attempt(values: Callable[[Genes], Values], genes: Genes) -> list[Attempt]:
     try:
         return [(value, "") for value in values(genes).tolist()]
     except InputError:

@@ -11,7 +11,7 @@ from archfront.evolution.loop import Search
 from archfront.evolution.selectors.gain import greedy_hypervolume
 from archfront.problem.evaluator import Evaluator
 from archfront.problem.problem import Problem
-from archfront.problem.settings import ProblemSettings
+from archfront.problem.settings import Limits
 from archfront.spaces.layout import Genes
 
 POPULATION, BUDGET = 200, 12_000
@@ -49,7 +49,7 @@ def feasible_points(problem: Problem, evaluator: Evaluator, names: Sequence[str]
     return np.array(found[:count])
 
 
-def nearest_miss(limits: ProblemSettings, arch: str, values: dict[str, float]) -> str:
+def nearest_miss(limits: Limits, arch: str, values: dict[str, float]) -> str:
     asked = [
         f"{name} {sign} {readable(limit)}"
         for sign, side in (("≤", limits.max), ("≥", limits.min))
@@ -57,7 +57,7 @@ def nearest_miss(limits: ProblemSettings, arch: str, values: dict[str, float]) -
         if name in values
     ]
     has = [
-        f"{name} {readable(value)}" + f" ({value:.0f})" * bool(abs(value) >= 1e6)
+        f"{name} {readable(value)} ({value:.0f})" if abs(value) >= 1e6 else f"{name} {readable(value)}"
         for name, value in values.items()
         if name in limits.max | limits.min
     ]

@@ -1,80 +1,65 @@
 """From settings to a problem: read what they name, and make the choices that they leave open."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
 from archfront.common.amounts import readable
 from archfront.common.errors import InputError, unknown_name
 from archfront.common.messages import log, notice
+from archfront.datasets.images import Data
+from archfront.datasets.sources import load_data
 from archfront.objectives.catalogue import BUILT_IN, COSTS, QUALITIES, default_objectives
-from archfront.objectives.columns import Columns, Source
+from archfront.objectives.columns import Source, TableColumns
 from archfront.objectives.graph import GRAPH_SCORES
 from archfront.objectives.objective import Context
 from archfront.problem.problem import Problem
-from archfront.problem.profiles import Profiles, held_resolution, read_profiles, spelled_out, within_profiles
-from archfront.problem.settings import AnySettings, ProblemSettings
-from archfront.spaces.catalogue import find_space, make_space
+from archfront.problem.profiles import Profiles, read_profiles, spelled_out, within_profiles
+from archfront.problem.settings import AnySettings, ProblemSettings, SpaceSettings
+from archfront.spaces.catalogue import DEFAULT_SPACE, find_space, make_space
 from archfront.spaces.layout import Genes
-from archfront.spaces.ofa import Ofa
 from archfront.spaces.space import Space, Surrogate
 from archfront.tables.architectures import ArchitectureTable, read_architectures
 from archfront.tables.published import table_path
 from archfront.tables.reader import MAX_OBJECTIVES
 
-if TYPE_CHECKING:
-    from archfront.datasets.images import Data
-
 SMALLEST_INPUT = 32
 
 
 def search_problem(
-    settings: AnySettings,
-    functions: Mapping[str, Any] | None = None,
-    folder: Path | None = None,
-    profiles: Profiles | None = None,
+    settings: AnySettings, folder: Path | None = None, profiles: Profiles | None = None
 ) -> Problem[AnySettings]:
     """`profiles` are those that a run stored, and take the place of the files that the settings name."""
     tables = _tables(settings)
-    settings = settings.changed(space=settings.space or (tables[0].space_name if tables else Ofa.name))
-    settings, context = _context(settings, profiles, functions=functions or {}, folder=folder)
-    if is_ofa := isinstance(context.space, Ofa):
-        settings = within_profiles(settings, context.profiles.values())
+    settings = settings.changed(space=settings.space or (tables[0].space_name if tables else DEFAULT_SPACE))
+    settings, context = _context(settings, profiles, folder)
+    settings = within_profiles(settings, context.space, context.profiles.values())
     problem = _problem(settings, replace(context, space=_space_for(settings, context.data)), tables)
     settings = _with_default_maxima(problem.settings, problem.space)
     quality = {part for part in problem.parts if part not in COSTS and part not in context.profiles}
-    if is_ofa and quality <= set(GRAPH_SCORES) and not any(map(problem.columns.find, problem.parts)):
-        settings = held_resolution(settings)
-        if quality == {"avg_deg"}:
-            log.warning(
-                "avg_deg alone misleads on OFA: it picks worse networks than chance does. "
-                "Add top1_pred or graph_score to --objectives"
-            )
+    if quality <= set(GRAPH_SCORES) and not any(map(problem.columns.find, problem.parts)):
+        settings = _held_resolution(settings, problem.space)
+        if len(quality) == 1 and (warning := problem.space.misleading_scores.get(min(quality))):
+            log.warning(warning)
     return Problem(settings, replace(problem.context, space=_space_for(settings, context.data)), problem.columns)
 
 
-def scoring_problem(
-    settings: AnySettings, file: ArchitectureTable, functions: Mapping[str, Any] | None = None
-) -> tuple[Problem[AnySettings], Genes]:
+def scoring_problem(settings: AnySettings, file: ArchitectureTable) -> tuple[Problem[AnySettings], Genes]:
     """For the architectures of a file, which come with it."""
     is_sized = bool(settings.width or settings.resolution)
-    settings, context = _context(
-        settings.changed(space=settings.space or file.space_name), None, functions=functions or {}
-    )
-    if isinstance(context.space, Ofa) and is_sized:
-        raise InputError("an OFA architecture has a resolution and a width of its own, so neither can be set here")
+    settings, context = _context(settings.changed(space=settings.space or file.space_name))
+    if context.space.searched_axes() and is_sized:
+        raise InputError(f"an architecture of {context.space.name} has a size of its own, so none can be set here")
     genes = file.genes(context.space)
     return _problem(settings, replace(context, architectures=genes), _tables(settings)), genes
 
 
 def chosen_space(settings: ProblemSettings) -> Space:
-    return _context(settings, None)[1].space
+    return _context(settings)[1].space
 
 
-def space_of(settings: ProblemSettings, classes: int | None, small_images: bool = False) -> Space:
+def space_of(settings: SpaceSettings, classes: int | None, *, small_images: bool = False) -> Space:
     return make_space(
-        find_space(settings.space or Ofa.name),
+        find_space(settings.space),
         resolutions=settings.resolution and tuple(sorted(set(settings.resolution))),
         widths=settings.width and tuple(sorted(set(settings.width))),
         classes=classes,
@@ -83,25 +68,29 @@ def space_of(settings: ProblemSettings, classes: int | None, small_images: bool 
     )
 
 
-def _space_for(settings: ProblemSettings, data: "Data | None") -> Space:
+def _space_for(settings: SpaceSettings, data: Data | None) -> Space:
     if data and settings.classes not in (None, len(data.classes)):
         raise InputError(f"--classes is {settings.classes}, but {data.name} has {len(data.classes)}")
-    return space_of(settings, len(data.classes), data.is_small) if data else space_of(settings, settings.classes)
+    return (
+        space_of(settings, len(data.classes), small_images=data.is_small)
+        if data
+        else space_of(settings, settings.classes)
+    )
 
 
 def _tables(settings: ProblemSettings) -> list[ArchitectureTable]:
     return [read_architectures(table_path(name)) for name in settings.table]
 
 
-def _context(settings: AnySettings, profiles: Profiles | None, **extras: Any) -> tuple[AnySettings, Context]:
-    kind = find_space(settings.space or Ofa.name)
+def _context(
+    settings: AnySettings, profiles: Profiles | None = None, folder: Path | None = None
+) -> tuple[AnySettings, Context]:
+    kind = find_space(settings.space)
     profiles = read_profiles(settings.device_profile) if profiles is None else profiles
     data = None
     if settings.data:
-        from archfront.datasets.sources import load_data
-
         data = load_data(settings.data, settings.seed)
-        if data.is_small and not settings.resolution and (issubclass(kind, Ofa) or hasattr(kind, "resolution")):
+        if data.is_small and not settings.resolution and kind.keeps_small_images():
             settings = settings.changed(resolution=(max(SMALLEST_INPUT, data.image_size),))
     elif settings.weights or settings.epochs is not None:
         raise InputError("--weights and --epochs are for measuring accuracy, which needs --data")
@@ -118,16 +107,16 @@ def _context(settings: AnySettings, profiles: Profiles | None, **extras: Any) ->
         weights=settings.weights,
         epochs=settings.epochs,
         seed=settings.seed,
-        **extras,
+        folder=folder,
     )
 
 
 def _problem(settings: AnySettings, context: Context, tables: list[ArchitectureTable]) -> Problem[AnySettings]:
     sources = [Source(label, table, context.space) for label, table in zip(settings.table, tables, strict=True)]
-    columns = Columns(sources, settings.maximize, settings.missing)
+    columns = TableColumns(sources, settings.maximize, settings.missing)
     names = spelled_out(settings.objectives or default_objectives(context), context.profiles)
-    for name in {name for name in names if names.count(name) > 1}:
-        raise InputError(f"the objective {name} is given twice")
+    if repeated := [name for name in names if names.count(name) > 1]:
+        raise InputError(f"the objective {repeated[0]} is given twice")
     limits = {
         side: {
             each: limit
@@ -145,8 +134,8 @@ def _problem(settings: AnySettings, context: Context, tables: list[ArchitectureT
         is_own = name in problem.parts and name not in BUILT_IN and name not in context.profiles
         if not (columns.find(name) or is_own or name in QUALITIES):
             raise InputError(f"--maximize: {unknown_name('column', name, columns.names or ['those of a --table'])}")
-    for name in settings.range.keys() - set(problem.names):
-        raise InputError(f"--range: {unknown_name('objective', name, problem.names)}")
+    if unknown := settings.range.keys() - set(problem.names):
+        raise InputError(f"--range: {unknown_name('objective', min(unknown), problem.names)}")
     if context.profiles and not context.profiles.keys() & problem.parts:
         log.warning("--device-profile has no effect, since no objective or constraint is a latency")
     return problem
@@ -158,3 +147,13 @@ def _with_default_maxima(settings: AnySettings, space: Space) -> AnySettings:
     for name, limit in defaults.items():
         notice(f"the {space.name} space defaults to --max {name}={readable(limit)}; --max {name}=inf lifts it")
     return settings.changed(max=settings.max | defaults)
+
+
+def _held_resolution(settings: AnySettings, space: Space) -> AnySettings:
+    """For objectives that cannot see resolution, and so would always choose the smallest."""
+    sizes = space.searched_axes().get("resolution", ())
+    if len(sizes) <= 1:
+        return settings
+    held = 224 if 224 in sizes else max(sizes)
+    notice(f"no chosen quality objective can see resolution, so it is held at {held} px")
+    return settings.changed(resolution=(held,))

@@ -12,9 +12,9 @@ from archfront.evolution.goal import Goal
 from archfront.evolution.listed import Listed
 from archfront.evolution.variation import Categorical, Variation
 from archfront.objectives.catalogue import make_objective
-from archfront.objectives.columns import Columns
+from archfront.objectives.columns import TableColumns
 from archfront.objectives.objective import About, Context, Objective
-from archfront.problem.settings import AnySettings, ProblemSettings
+from archfront.problem.settings import AnySettings, Limits
 from archfront.spaces.layout import Genes
 from archfront.spaces.space import Space
 
@@ -24,7 +24,7 @@ class Problem(Generic[AnySettings]):
     settings: AnySettings
     """With every choice made."""
     context: Context
-    columns: Columns
+    columns: TableColumns
     _made: dict[str, Objective] = field(default_factory=dict)
 
     @property
@@ -59,7 +59,9 @@ class Problem(Generic[AnySettings]):
 
     @cached_property
     def goal(self) -> Goal:
-        return goal_of([objective.about for objective in self.objectives], self.settings)
+        return goal_of(
+            [objective.about for objective in self.objectives], self.settings.objectives or (), self.settings
+        )
 
     @cached_property
     def variation(self) -> Variation:
@@ -76,9 +78,9 @@ class Problem(Generic[AnySettings]):
         return self.variation.rows[:0] if isinstance(self.variation, Listed) else self.space.extremes()
 
 
-def goal_of(columns: Sequence[About], settings: ProblemSettings) -> Goal:
+def goal_of(columns: Sequence[About], searched: Sequence[str], limits: Limits) -> Goal:
     return Goal(
-        signs=[about.sign for about in columns if about.name in (settings.objectives or ())],
-        lowest=[settings.min.get(about.name, -np.inf) for about in columns],
-        highest=[settings.max.get(about.name, np.inf) for about in columns],
+        signs=[about.sign for about in columns if about.name in searched],
+        lowest=[limits.min.get(about.name, -np.inf) for about in columns],
+        highest=[limits.max.get(about.name, np.inf) for about in columns],
     )

@@ -7,9 +7,10 @@ from pathlib import Path
 from archfront.common.errors import InputError
 from archfront.common.files import read_document
 from archfront.common.messages import notice
+from archfront.devices import note10
 from archfront.devices.profile import DeviceProfile
 from archfront.problem.settings import AnySettings, split_profile
-from archfront.spaces.ofa import Ofa
+from archfront.spaces.space import Space
 
 THIS_MACHINE = "local"
 
@@ -31,9 +32,7 @@ def read_profiles(entries: Sequence[str]) -> Profiles:
 
 def read_profile(path: Path) -> DeviceProfile:
     if path.is_dir():
-        from archfront.devices.note10 import read_note10
-
-        return read_note10(path)
+        return note10.read_note10(path)
     return read_document(path, DeviceProfile, "device profile")
 
 
@@ -43,34 +42,25 @@ def spelled_out(names: Iterable[str], profiles: Profiles) -> list[str]:
     return [each for name in names for each in (profiles if several and name == "latency" else [name])]
 
 
-def within_profiles(settings: AnySettings, profiles: Iterable[DeviceProfile | None]) -> AnySettings:
-    """Narrow an OFA search to what every profile covers."""
-    limiting = [each for each in profiles if each and each.space == Ofa.name and (each.resolutions or each.widths)]
-    if not limiting:
+def within_profiles(settings: AnySettings, space: Space, profiles: Iterable[DeviceProfile | None]) -> AnySettings:
+    """Narrow the axes that a search varies to what every profile covers."""
+    axes = space.searched_axes()
+    limiting = [each for each in profiles if each and each.space == space.name and (each.resolutions or each.widths)]
+    if not axes or not limiting:
         return settings
     known = [profile.resolutions for profile in limiting if profile.resolutions]
     timed = [profile.resolutions for profile in limiting if profile.resolutions and profile.method != "networks"]
-    usual = [size for size in Ofa.resolutions if all(profile.covers(size) for profile in limiting)]
+    usual = [size for size in axes["resolution"] if all(profile.covers(size) for profile in limiting)]
     wanted = settings.resolution or (timed[0] if timed else usual or known[0])
-    resolutions = tuple(size for size in wanted if all(profile.covers(size) for profile in limiting))
-    widths = tuple(
-        width
-        for width in settings.width or next((profile.widths for profile in limiting if profile.widths), Ofa.widths)
-        if all(width in (profile.widths or [width]) for profile in limiting)
-    )
+    covered: dict[str, tuple] = {
+        "resolution": tuple(size for size in wanted if all(profile.covers(size) for profile in limiting))
+    }
+    if "width" in axes:
+        widths = settings.width or next((profile.widths for profile in limiting if profile.widths), axes["width"])
+        covered["width"] = tuple(each for each in widths if all(each in (one.widths or [each]) for one in limiting))
     coverage = "; ".join(dict.fromkeys(f"the profile of {each.device} is for {each.coverage}" for each in limiting))
-    if not resolutions or not widths:
-        raise InputError(f"{coverage}, which leaves no {'width' if resolutions else 'resolution'} to search")
-    if (resolutions, widths) != (settings.resolution or Ofa.resolutions, settings.width or Ofa.widths):
+    if empty := [axis for axis, values in covered.items() if not values]:
+        raise InputError(f"{coverage}, which leaves no {empty[0]} to search")
+    if any(set(values) != set(axes[axis]) for axis, values in covered.items()):
         notice(f"{coverage}, so the search keeps within that")
-    return settings.changed(resolution=resolutions, width=widths)
-
-
-def held_resolution(settings: AnySettings) -> AnySettings:
-    """For objectives that cannot see resolution, and so would always choose the smallest."""
-    sizes = settings.resolution or Ofa.resolutions
-    if len(sizes) == 1:
-        return settings
-    held = 224 if 224 in sizes else max(sizes)
-    notice(f"no chosen quality objective can see resolution, so it is held at {held} px")
-    return settings.changed(resolution=(held,))
+    return settings.changed(**covered)

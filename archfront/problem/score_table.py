@@ -1,22 +1,18 @@
 """Objectives for the architectures of a file."""
 
 from collections import Counter
-from collections.abc import Mapping
-from typing import Any
 
-from archfront.common.executors import open_executor
 from archfront.common.messages import log
 from archfront.problem.evaluator import Evaluator
 from archfront.problem.from_settings import scoring_problem
 from archfront.problem.settings import ProblemSettings
 from archfront.tables.architectures import ArchitectureTable
+from archfront.tables.writer import Columns
 
 
-def score_table(
-    settings: ProblemSettings, file: ArchitectureTable, functions: Mapping[str, Any] | None = None
-) -> dict[str, list[Any]]:
-    problem, genes = scoring_problem(settings, file, functions)
-    with open_executor(settings.workers, settings.ray_address) as executor:
+def score_table(settings: ProblemSettings, file: ArchitectureTable) -> Columns:
+    problem, genes = scoring_problem(settings, file)
+    with settings.executor() as executor:
         values, errors = Evaluator(executor, lambda _: genes)(problem.objectives, genes)
     for reason, count in Counter(filter(None, errors)).most_common(5):
         log.warning("%d of the rows have an empty cell: %s", count, reason)

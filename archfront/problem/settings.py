@@ -1,6 +1,7 @@
 """Everything that decides a run. Flags, TOML files and keyword arguments all end up here."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypeVar
 
@@ -11,6 +12,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, FiniteFloat,
 from archfront.backends.runtime import Precision
 from archfront.common.amounts import parse_amount
 from archfront.common.errors import InputError, excerpt
+from archfront.common.executors import Executor, open_executor
 from archfront.common.files import read_toml, validated
 from archfront.evolution.selectors.catalogue import SelectorSettings
 from archfront.tables.reader import MAX_OBJECTIVES, split_names
@@ -62,23 +64,59 @@ PathText = Annotated[
         lambda value: str(Path(value).expanduser()) if isinstance(value, Path) or str(value).startswith("~/") else value
     ),
 ]
-Limits = Annotated[dict[str, float], _by_name(_amount, "macs=300M")]
+Amounts = Annotated[dict[str, float], _by_name(_amount, "macs=300M")]
 Size = Annotated[int, Field(ge=1, le=512)]
 
 
-class ProblemSettings(BaseModel):
-    """The space and the objectives. None leaves the choice to archfront."""
+# The order of a stored file. A setting that joins them must default to None, which is not stored.
+STORED = """space objectives max min resolution width classes stem surrogate threshold precision predictor
+device_profile table maximize missing range data weights epochs seed selector alpha p diversity greedy problem selectors
+counts seeds budget population iterations screen winners by ablation""".split()  # noqa: SIM905
+
+
+class _Part(BaseModel):
+    """None leaves the choice to archfront."""
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
+    def changed(self, **changes: Any) -> Self:
+        return self.model_copy(update=changes)
+
+
+class SpaceSettings(_Part):
     space: str | None = None
-    objectives: Annotated[tuple[str, ...], Field(min_length=1, max_length=MAX_OBJECTIVES), Commas] | None = None
-    max: Limits = {}
-    min: Limits = {}
     resolution: Annotated[tuple[int, ...], Field(min_length=1), Commas] | None = None
     width: Annotated[tuple[float, ...], Field(min_length=1), Commas] | None = None
     classes: int | None = Field(default=None, ge=1, le=1_000_000)
     stem: Literal["imagenet", "cifar"] | None = None
+
+
+class Limits(_Part):
+    max: Amounts = {}
+    min: Amounts = {}
+
+
+class TrainingSettings(_Part):
+    data: PathText | None = None
+    weights: PathText | None = None
+    epochs: int | None = Field(default=None, ge=0)
+    seed: int = Field(default=0, ge=0, lt=2**31)
+
+
+class Execution(_Part):
+    """Where the work is done. It changes no result, and is no one else's to choose, so it is never stored."""
+
+    workers: int | None = Field(default=None, ge=1, le=4096)
+    ray_address: str | None = None
+
+    def executor(self) -> AbstractContextManager[Executor]:
+        return open_executor(self.workers, self.ray_address)
+
+
+class ProblemSettings(Execution, TrainingSettings, Limits, SpaceSettings):
+    """The space and the objectives."""
+
+    objectives: Annotated[tuple[str, ...], Field(min_length=1, max_length=MAX_OBJECTIVES), Commas] | None = None
     surrogate: Annotated[tuple[Size, Annotated[int, Field(ge=1, le=20)], Annotated[int, Field(ge=1, le=5)]], Commas] = (
         16,
         1,
@@ -92,20 +130,11 @@ class ProblemSettings(BaseModel):
     maximize: Names = ()
     missing: Annotated[dict[str, float], _by_name(_amount, "COLUMN=-1")] = {}
     range: Annotated[dict[str, tuple[FiniteFloat, FiniteFloat]], _by_name(_interval, "NAME=LOW:HIGH")] = {}
-    data: PathText | None = None
-    weights: PathText | None = None
-    epochs: int | None = Field(default=None, ge=0)
-    seed: int = Field(default=0, ge=0, lt=2**31)
-    workers: int | None = Field(default=None, ge=1, le=4096)
-    ray_address: str | None = None
 
     @property
     def column_names(self) -> list[str]:
         """The objectives, and then whatever else is constrained."""
         return list(dict.fromkeys([*(self.objectives or ()), *self.max, *self.min]))
-
-    def changed(self, **changes: Any) -> Self:
-        return self.model_copy(update=changes)
 
     def anchored(self) -> Self:
         """With absolute paths, so that the settings mean the same from any folder."""
@@ -113,13 +142,12 @@ class ProblemSettings(BaseModel):
         return self.changed(
             **{field: _absolute(path) for field in ("predictor", "data", "weights") if (path := getattr(self, field))},
             table=tuple(map(_absolute, self.table)),
-            device_profile=tuple(f"{name}{'=' * bool(name)}{_absolute(path)}" for name, path in profiles),
+            device_profile=tuple(f"{name}={_absolute(path)}" if name else _absolute(path) for name, path in profiles),
         )
 
     def toml(self) -> str:
-        """Where the work was done is left out: it changes no result, and is no one else's to choose."""
-        fields = self.model_dump(exclude={"workers", "ray_address", "out"})
-        return tomli_w.dumps({name: value for name, value in fields.items() if value not in (None, (), {})})
+        fields = self.model_dump()
+        return tomli_w.dumps({name: fields[name] for name in STORED if fields.get(name) not in (None, (), {})})
 
 
 AnySettings = TypeVar("AnySettings", bound=ProblemSettings)

@@ -3,7 +3,7 @@
 from typing import Any, Literal, NamedTuple
 
 from archfront.backends.runtime import Runtime
-from archfront.store.run import Run
+from archfront.store.run import StoredRun
 
 CARD_VERSION = 1
 UNTRAINED = "untrained"
@@ -20,19 +20,19 @@ def winner_file(number: int) -> str:
     return f"winners/winner-{number}.onnx"
 
 
-def weights_origin(run: Run, arch: str) -> str:
+def weights_origin(run: StoredRun, arch: str) -> str:
     trained = run.results.trained.get(arch)
     return trained.origin if trained else UNTRAINED
 
 
-def latency_status(run: Run, arch: str, name: str) -> str:
+def latency_status(run: StoredRun, arch: str, name: str) -> str:
     device = run.plan.profiles[name].device
     return (
         f"measured on {device}" if name in run.results.timed.get(arch, {}) else f"predicted, not verified on {device}"
     )
 
 
-def network_figures(run: Run, arch: str) -> dict[str, Figure]:
+def network_figures(run: StoredRun, arch: str) -> dict[str, Figure]:
     """The search's figures, each latency followed by its measurement, and then those of the real network."""
     known, built, trained = run.figures(arch), run.results.built.get(arch), run.results.trained.get(arch)
     figures = {}
@@ -52,7 +52,7 @@ def network_figures(run: Run, arch: str) -> dict[str, Figure]:
     if built:
         here = (run.plan.profiles[name] for name in run.latencies if name in run.results.timed.get(arch, {}))
         if not any(profile.fingerprint and profile.runtime == Runtime() for profile in here):
-            source = f"The whole network on the machine that built it: {Runtime()}."
+            source = f"The whole network on the machine that built it: {Runtime().description}."
             figures["this_machine_ms"] = Figure(built.this_machine_ms, "ms", "measured", source)
         source = f"Counted on the torch module, with {built.classes} classes."
         figures["macs_counted"] = Figure(built.macs, "", "exact", source)
@@ -62,7 +62,7 @@ def network_figures(run: Run, arch: str) -> dict[str, Figure]:
     return figures
 
 
-def card(run: Run, arch: str) -> dict[str, Any]:
+def card(run: StoredRun, arch: str) -> dict[str, Any]:
     """All that someone needs to use the network's file without archfront."""
     built, trained = run.results.built[arch], run.results.trained.get(arch)
     return {

@@ -10,14 +10,15 @@ from archfront.common.errors import InputError
 from archfront.common.files import write_file
 from archfront.problem.feasibility import nearest_miss
 from archfront.reports.run_page import report_html
-from archfront.reports.summary import front_table, summary, trials_table, winners_table
-from archfront.store.run import Run
+from archfront.reports.summary import summary
+from archfront.reports.tables import front_table, trials_table, winners_table
+from archfront.store.run import StoredRun
 from archfront.tables.writer import csv_text
 
 OUTPUTS = ("trials.csv", "front.csv", "winners.csv", "summary.json", "report.html")
 
 
-def write_outputs(run: Run) -> None:
+def write_outputs(run: StoredRun) -> None:
     facts: dict[str, Any] = summary(run)
     tables = (trials_table(run), front_table(run), winners_table(run))
     contents = [*map(csv_text, tables), json.dumps(facts, indent=1) + "\n", report_html(run, facts)]
@@ -25,13 +26,13 @@ def write_outputs(run: Run) -> None:
         write_file(run.folder / name, content)
 
 
-def publish(run: Run) -> None:
+def publish(run: StoredRun) -> None:
     """The store learns last that the run is finished, so that a kill in between is mended by resuming."""
     write_outputs(run)
     run.save()
 
 
-def require_front(run: Run) -> None:
+def require_front(run: StoredRun) -> None:
     """Say why a run has nothing to show, if it has not."""
     trials = run.trials
     if all(trials.errors):

@@ -9,14 +9,14 @@ from archfront.objectives.objective import About
 from archfront.reports.cards import Figure, network_figures, weights_origin
 from archfront.reports.pages.render import render
 from archfront.reports.summary import hypervolume_curve
-from archfront.store.front import cost_of, judge_of
+from archfront.store.judging import cost_of, judge_of
 from archfront.store.records import Baseline
-from archfront.store.run import Run
+from archfront.store.run import StoredRun
 
 MAX_POINTS = 5000
 
 
-def report_html(run: Run, facts: dict[str, Any]) -> str:
+def report_html(run: StoredRun, facts: dict[str, Any]) -> str:
     winners: list[dict[str, Any]] = [
         {
             "figures": network_figures(run, arch),
@@ -50,7 +50,7 @@ def shown_figures(networks: list[dict[str, Figure]]) -> dict[str, Figure]:
     return shown
 
 
-def _page(run: Run) -> dict[str, Any]:
+def _page(run: StoredRun) -> dict[str, Any]:
     sample = run.front[np.linspace(0, len(run.front) - 1, min(len(run.front), MAX_POINTS)).astype(int)]
     rows = dict.fromkeys([*sample.tolist(), *(run.row_of[arch] for arch in run.results.winners)])
     judge, cost = judge_of(run), cost_of(run)
@@ -78,7 +78,7 @@ def _remeasurement(about: About) -> dict[str, str]:
     return {"measure": about.name, "remeasured": ", timed whole"}
 
 
-def _point(run: Run, row: int) -> dict[str, Any]:
+def _point(run: StoredRun, row: int) -> dict[str, Any]:
     arch, results = run.trials.archs[row], run.results
     point: dict[str, Any] = {"arch": arch, "values": [float(f"{value:.9g}") for value in run.trials.values[row]]}
     if arch in results.built:
@@ -91,6 +91,6 @@ def _point(run: Run, row: int) -> dict[str, Any]:
     return point | ({"trained": True} if arch in results.trained else {})
 
 
-def _baseline_values(run: Run, model: Baseline) -> list[float | None]:
+def _baseline_values(run: StoredRun, model: Baseline) -> list[float | None]:
     known = {"macs": model.macs, "flops": model.macs, "params": model.params} | model.timed
     return [model.published_top1 if _is_accuracy(about) else known.get(about.name) for about in run.plan.columns]

@@ -1,54 +1,22 @@
-"""A run as tables, and as the facts of summary.json."""
+"""The facts of summary.json."""
 
 from collections import Counter
 from typing import Any
 
 import numpy as np
 
-from archfront.evolution.arrays import Indexes
 from archfront.evolution.goal import Goal
 from archfront.evolution.hypervolume import REFERENCE, hypervolume
 from archfront.problem.scale import on_scale
-from archfront.reports.cards import latency_status, network_figures, weights_origin, winner_file
-from archfront.store.front import is_cost, judge_of
-from archfront.store.run import Run
+from archfront.reports.cards import network_figures
+from archfront.store.judging import is_cost, judge_of
+from archfront.store.run import StoredRun
 
 SUMMARY_VERSION = 1
 CURVE_POINTS = 20
 
-Table = dict[str, list[Any]]
 
-
-def front_table(run: Run) -> Table:
-    return _table(run, run.front, len(run.goal.signs))
-
-
-def trials_table(run: Run) -> Table:
-    """Columns for constraints and failures follow only in a run that has them."""
-    table = _table(run, np.arange(len(run.trials.archs)), len(run.names))
-    if run.settings.max or run.settings.min:
-        _add(table, "feasible", np.isin(np.arange(len(run.trials.archs)), run.feasible).tolist())
-    if any(run.trials.errors):
-        _add(table, "error", run.trials.errors)
-    return table
-
-
-def winners_table(run: Run) -> Table:
-    archs = run.results.winners
-    figures = [network_figures(run, arch) for arch in archs]
-    names = dict.fromkeys([*run.names, *(name for known in figures for name in known)])
-    table: Table = {"arch": archs} | {
-        name: [known[name].value if name in known else None for known in figures] for name in names
-    }
-    for name in run.latencies if archs else ():
-        _add(table, f"{name}_status", [latency_status(run, arch, name) for arch in archs])
-    if archs:
-        _add(table, "weights", [weights_origin(run, arch) for arch in archs])
-        _add(table, "file", [winner_file(number + 1) for number in range(len(archs))])
-    return table
-
-
-def summary(run: Run) -> dict[str, Any]:
+def summary(run: StoredRun) -> dict[str, Any]:
     failures = Counter(filter(None, run.trials.errors))
     return {
         "version": SUMMARY_VERSION,
@@ -77,7 +45,7 @@ def summary(run: Run) -> dict[str, Any]:
     }
 
 
-def hypervolume_curve(run: Run) -> list[tuple[int, float]]:
+def hypervolume_curve(run: StoredRun) -> list[tuple[int, float]]:
     if run.results.iterations:
         return [(iteration.evaluations, iteration.hypervolume) for iteration in run.results.iterations]
     total = len(run.trials.archs)
@@ -87,7 +55,7 @@ def hypervolume_curve(run: Run) -> list[tuple[int, float]]:
     return [*curve, (total, run.hypervolume.value)]
 
 
-def _measured_hypervolume(run: Run) -> dict[str, Any]:
+def _measured_hypervolume(run: StoredRun) -> dict[str, Any]:
     """Of the networks with a test accuracy, in that and in the costs that are counted or measured."""
     figures = [network_figures(run, arch) for arch in run.results.trained if arch in run.row_of]
     if not figures:
@@ -105,17 +73,3 @@ def _measured_hypervolume(run: Run) -> dict[str, Any]:
         "measured_hypervolume_exact": volume.exact,
         "measured_hypervolume_scale": scale,
     }
-
-
-def _table(run: Run, rows: Indexes, columns: int) -> Table:
-    table: Table = {"arch": [run.trials.archs[row] for row in rows]}
-    for about, values in zip(run.plan.columns[:columns], run.trials.values[rows].T, strict=False):
-        table[about.name] = about.written(values)
-    return table
-
-
-def _add(table: Table, name: str, values: list[Any]) -> None:
-    """A user's column keeps its name, and ours steps aside."""
-    while name in table:
-        name += "_"
-    table[name] = values

@@ -1,29 +1,29 @@
 """Start a run, or continue one. Both take the same road, so a resumed run equals an unbroken one."""
 
 import time
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from archfront.common.errors import InputError
-from archfront.common.executors import open_executor
+from archfront.common.executors import Executor
 from archfront.common.files import validated
 from archfront.common.folders import new_folder, refuse_overwriting
 from archfront.common.messages import log
 from archfront.common.plugins import trusting_only
-from archfront.problem.settings import Settings
+from archfront.problem.problem import Problem
+from archfront.problem.settings import Execution, Settings
 from archfront.reports.files import OUTPUTS, publish, require_front
 from archfront.runs.generations import evolve
 from archfront.runs.plan import plan_run
 from archfront.store.database import FILE, Store, sole_writer
-from archfront.store.run import Run, writing
-from archfront.winners.builder import Workshop
+from archfront.store.run import StoredRun, writing
+from archfront.winners import builder, trained
+from archfront.winners.selection import select_winners
 
-Functions = Mapping[str, Any]
 
-
-def start_run(settings: Settings, functions: Functions | None = None) -> Run:
+def start_run(settings: Settings) -> StoredRun:
     settings.make_selector(settings.seed)
     folder = Path(settings.out) if settings.out else new_folder(settings.space or "search")
     was_there = folder.exists() and bool(settings.out)
@@ -33,9 +33,9 @@ def start_run(settings: Settings, functions: Functions | None = None) -> Run:
         # The store comes first, so that a run killed while it is still timing the machine can be resumed.
         Store.create(folder, {"settings": settings.anchored().toml()})
         try:
-            return _continue(Run(folder), settings, functions or {})
+            return _continue(StoredRun(folder), settings)
         except InputError:
-            if not Run(folder).stored_plan:
+            if not StoredRun(folder).stored_plan:
                 for name in (FILE, ".lock"):
                     with suppress(OSError):
                         (folder / name).unlink()
@@ -44,26 +44,20 @@ def start_run(settings: Settings, functions: Functions | None = None) -> Run:
             raise
 
 
-def resume_run(
-    folder: Path,
-    budget: int | None = None,
-    trusted: Collection[str] = (),
-    functions: Functions | None = None,
-    **execution: Any,
-) -> Run:
-    """`execution` may hold `workers` and `ray_address`."""
-    run = Run(folder)
+def resume_run(folder: Path, budget: int | None, trusted: Collection[Any], execution: Execution) -> StoredRun:
+    run = StoredRun(folder)
     if run.results.finished and budget in (None, run.settings.budget):
         log.info("The run in %s is already finished.", folder)
         return run
     with writing(folder) as run, trusting_only(trusted):
+        if run.later_settings:
+            raise InputError(f"the run has the setting {run.later_settings[0]} of a later release: upgrade archfront")
         if budget is not None:
             done = len(set(run.store.trials(len(run.plan.columns)).archs)) if run.stored_plan else 1
             if budget < done:
                 raise InputError(f"--budget is {budget}, and the run has already evaluated {done}")
-            execution |= {"budget": budget, "iterations": None}
-        run.settings = validated(Settings, run.settings.model_dump() | execution)
-        return _continue(run, run.settings, functions or {})
+            run.settings = validated(Settings, run.settings.model_dump() | {"budget": budget, "iterations": None})
+        return _continue(run, execution)
 
 
 def _refuse_taken(folder: Path) -> None:
@@ -72,23 +66,14 @@ def _refuse_taken(folder: Path) -> None:
     refuse_overwriting(folder, [*OUTPUTS, "winners"])
 
 
-def _continue(run: Run, execution: Settings, functions: Functions) -> Run:
+def _continue(run: StoredRun, execution: Execution) -> StoredRun:
     began = time.monotonic()
-    with _resumable(run), open_executor(execution.workers, execution.ray_address) as executor:
-        prepared = plan_run(run, functions, executor)
+    with _resumable(run), execution.executor() as executor:
+        prepared = plan_run(run, executor)
         evolve(run, prepared, began)
-        began, run = time.monotonic(), Run(run.folder)
+        began, run = time.monotonic(), StoredRun(run.folder)
         if len(run.feasible) and run.settings.winners:
-            workshop = Workshop(run, prepared.problem.space)
-            workshop.choose_winners()
-            if (data := prepared.problem.context.data) and run.results.winners:
-                from archfront.winners.finishing import measure_in_run
-
-                untrained = [arch for arch in run.results.winners if arch not in run.results.trained]
-                measure_in_run(
-                    run, workshop.space, untrained, data, run.settings.weights, run.settings.epochs, executor
-                )
-            workshop.write_winners()
+            _finish_winners(run, prepared.problem, executor)
         run.results.seconds += time.monotonic() - began
         run.results.finished = len(run.trials.archs) >= (run.settings.budget or 0) or not all(run.trials.errors)
         publish(run)
@@ -96,8 +81,17 @@ def _continue(run: Run, execution: Settings, functions: Functions) -> Run:
     return run
 
 
+def _finish_winners(run: StoredRun, problem: Problem[Settings], executor: Executor) -> None:
+    settings, making = run.settings, builder.Builder(run, problem.space)
+    select_winners(run, settings.winners, making.build)
+    if data := problem.context.data:
+        untrained = [arch for arch in run.results.winners if arch not in run.results.trained]
+        trained.finish_in_run(run, problem.space, untrained, data, settings.weights, settings.epochs, executor)
+    making.write_winners()
+
+
 @contextmanager
-def _resumable(run: Run) -> Iterator[None]:
+def _resumable(run: StoredRun) -> Iterator[None]:
     try:
         yield
     except (KeyboardInterrupt, OSError):

@@ -5,6 +5,7 @@ import time
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from archfront.common.deferred import deferred
 from archfront.common.errors import InputError
 from archfront.common.messages import log, progress
 from archfront.evolution.goal import Batch, joined
@@ -17,12 +18,13 @@ from archfront.runs.screens import make_screen
 from archfront.spaces.layout import Genes
 from archfront.store.database import Trials
 from archfront.store.records import Iteration
-from archfront.store.run import Run
+from archfront.store.run import StoredRun
 
 GIVE_UP_AFTER = 10
+stats = deferred("scipy.stats")
 
 
-def evolve(run: Run, prepared: Prepared, began: float) -> None:
+def evolve(run: StoredRun, prepared: Prepared, began: float) -> None:
     problem, evaluator, starts = prepared
     settings, screen = problem.settings, make_screen(problem, evaluator)
     assert settings.budget and settings.population
@@ -65,7 +67,7 @@ def evolve(run: Run, prepared: Prepared, began: float) -> None:
         log.info("There are only %d architectures to choose from, and all were evaluated.", shown)
 
 
-def _history(run: Run, prepared: Prepared) -> list[Batch]:
+def _history(run: StoredRun, prepared: Prepared) -> list[Batch]:
     problem = prepared.problem
     trials = run.store.trials(len(problem.objectives))
     if not trials.archs:
@@ -83,9 +85,7 @@ def _history(run: Run, prepared: Prepared) -> list[Batch]:
     return [stored.take(rows).latest() for rows in np.split(np.arange(len(trials.archs)), ends)]
 
 
-def _iteration(run: Run, screen: PredictorScreen, batches: list[Batch], fresh: int, generation: int) -> Iteration:
-    from scipy.stats import spearmanr
-
+def _iteration(run: StoredRun, screen: PredictorScreen, batches: list[Batch], fresh: int, generation: int) -> Iteration:
     known, new = joined(batches).latest(), batches[-1].take(np.arange(-fresh, 0))
     new = new.take(np.flatnonzero(np.isfinite(new.violation)))
     spearman: dict[str, float | None] = {}
@@ -93,7 +93,7 @@ def _iteration(run: Run, screen: PredictorScreen, batches: list[Batch], fresh: i
         spearman[run.names[column]] = None
         if screen.predictors and len(new.genes) > 2:
             pair = screen.expected(new.genes).values[:, column], new.values[:, column]
-            spearman[run.names[column]] = float(spearmanr(*pair).statistic) if all(map(np.ptp, pair)) else None
+            spearman[run.names[column]] = float(stats.spearmanr(*pair).statistic) if all(map(np.ptp, pair)) else None
     volume = hypervolume(on_scale(known.values[known.violation == 0], run.goal, run.plan.scale)).value
     correlations = "".join(f", Spearman of {name} {rho:.2f}" for name, rho in spearman.items() if rho is not None)
     log.info("Iteration %d: %d evaluated, hypervolume %.4f%s", generation + 1, len(known.genes), volume, correlations)

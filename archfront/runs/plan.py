@@ -1,16 +1,15 @@
 """Settle everything that a search needs, and find what is wrong, before anything is spent."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
-from importlib.metadata import version
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from archfront.common.errors import InputError, unknown_name
 from archfront.common.executors import Executor
 from archfront.common.messages import collected_notices, notice
+from archfront.common.versions import library_versions
 from archfront.objectives.latency import profile_of
 from archfront.problem.evaluator import Evaluator
 from archfront.problem.feasibility import feasible_points
@@ -20,11 +19,11 @@ from archfront.problem.scale import fixed_scale, reference_sample
 from archfront.problem.settings import MAX_BUDGET, Settings
 from archfront.spaces.layout import Genes
 from archfront.store.records import Plan
-from archfront.store.run import Run
+from archfront.store.run import StoredRun
+from archfront.weights.catalogue import source_of
 
 BUDGET, POPULATION = 10_000, 100
 EXPENSIVE_ITERATIONS, EXPENSIVE_POPULATION = 5, 16
-LIBRARIES = ("archfront", "numpy", "pymoo", "moocore", "torch", "onnxruntime")
 
 
 class Prepared(NamedTuple):
@@ -33,22 +32,22 @@ class Prepared(NamedTuple):
     starts: Genes
 
 
-def plan_run(run: Run, functions: Mapping[str, Any], executor: Executor) -> Prepared:
+def plan_run(run: StoredRun, executor: Executor) -> Prepared:
     """Store the run's plan, unless it has one."""
     plan = run.stored_plan
     with collected_notices() as notices:
-        problem = search_problem(run.settings, functions, run.folder, plan.profiles if plan else None)
+        problem = search_problem(run.settings, run.folder, plan.profiles if plan else None)
         evaluator = Evaluator(executor, partial(reference_sample, problem))
         if problem.settings.by and problem.settings.by not in problem.names:
             raise InputError(f"--by: {unknown_name('objective', problem.settings.by, problem.names)}")
         untimed = [name for name in problem.names if not any(map(problem.is_latency, name.split("+")))]
         is_expensive = any(objective.job_size for objective in list(map(problem.objective, untimed)))
-        problem.settings = settings = _sized(problem.settings, is_expensive)
+        problem.settings = settings = _sized(problem.settings, is_expensive=is_expensive)
         feasible_points(problem, evaluator, untimed, 1)
         if (data := problem.context.data) and settings.winners and not plan:
-            from archfront.winners.finishing import check_start
-
-            check_start(problem.space, data, settings.weights, settings.epochs)
+            # Fail now, and not after the search, if the winners cannot be measured.
+            _ = data.train
+            source_of(problem.space)(problem.space, data, settings.weights).recipe(settings.epochs)
 
         profiles = {name: profile_of(name, problem.context) for name in filter(problem.is_latency, problem.parts)}
         problem.context = replace(problem.context, profiles=profiles)
@@ -69,11 +68,7 @@ def plan_run(run: Run, functions: Mapping[str, Any], executor: Executor) -> Prep
     return Prepared(problem, evaluator, starts)
 
 
-def library_versions() -> dict[str, str]:
-    return {name: version(name) for name in LIBRARIES}
-
-
-def _sized(settings: Settings, is_expensive: bool) -> Settings:
+def _sized(settings: Settings, *, is_expensive: bool) -> Settings:
     if settings.budget and settings.iterations:
         raise InputError("give --budget or --iterations, not both: the budget is iterations × population")
     population = settings.population or (EXPENSIVE_POPULATION if is_expensive else POPULATION)

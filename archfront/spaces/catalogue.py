@@ -1,6 +1,6 @@
 """Spaces by name."""
 
-from dataclasses import fields
+from dataclasses import fields, replace
 from typing import Any
 
 from archfront.common.errors import InputError
@@ -13,17 +13,23 @@ from archfront.spaces.space import Space
 from archfront.spaces.transnas import TransNas
 
 SPACES: dict[str, type[Space]] = {space.name: space for space in (Ofa, Darts, Nb201, TransNas, *NDS_SPACES)}
+DEFAULT_SPACE = Ofa.name
 
 
-def find_space(name: str) -> type[Space]:
-    """A built-in space, an entry point of `archfront.spaces`, or `module:Class`."""
-    kind = SPACES.get(name) or find_plugin("space", name, SPACES)
-    if not (isinstance(kind, type) and issubclass(kind, Space)):
-        raise InputError(f"{name} is not a subclass of archfront.Space")
-    return kind
+def find_space(name: str | None) -> type[Space] | Space:
+    """A built-in space, an entry point of `archfront.spaces`, or `module:name` of a class or a factory."""
+    found = SPACES.get(name or DEFAULT_SPACE) or find_plugin("space", str(name), SPACES)
+    if callable(found) and not isinstance(found, type):
+        try:
+            found = found()
+        except Exception as error:
+            raise InputError(f"cannot make a space with {name}: {type(error).__name__}: {error}") from error
+    if not (isinstance(found, Space) or (isinstance(found, type) and issubclass(found, Space))):
+        raise InputError(f"{name} is not a subclass of archfront.Space, nor a function that returns one")
+    return found
 
 
-def make_space(kind: type[Space], **options: Any) -> Space:
+def make_space(kind: type[Space] | Space, **options: Any) -> Space:
     """An option that is None keeps the space's default. `resolutions` also sets a space's one `resolution`."""
     name = kind.name
     known = {field.name for field in fields(kind)}
@@ -38,9 +44,9 @@ def make_space(kind: type[Space], **options: Any) -> Space:
             raise InputError(f"resolution is {given['resolution']}, not from 8 to 1024")
     if "small_images" not in known:
         given.pop("small_images", None)
-    for option in given.keys() - known:
-        raise InputError(f"the {name} space has no {option.removesuffix('s')} to set")
-    return kind(**given)
+    if unknown := given.keys() - known:
+        raise InputError(f"the {name} space has no {min(unknown).removesuffix('s')} to set")
+    return replace(kind, **given) if isinstance(kind, Space) else kind(**given)
 
 
 def recognise_space(text: str, *others: str) -> str | None:

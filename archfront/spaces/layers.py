@@ -1,6 +1,6 @@
 """The layers that blocks are made of, each beside its shape and its cost. Nothing here needs torch."""
 
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 from functools import cached_property
 from math import prod
 from typing import Literal, NamedTuple
@@ -38,8 +38,13 @@ class Layer:
     def params(self, shape: Shape) -> int:
         return 0
 
+    @property
+    def key(self) -> str:
+        """Device profiles store it, so its spelling must not change."""
+        raise NotImplementedError
+
     def __str__(self) -> str:
-        return f"{type(self).__name__}({','.join(map(str, astuple(self)))})"
+        return self.key
 
 
 @dataclass(frozen=True)
@@ -51,6 +56,10 @@ class Conv(Layer):
     stride: int | tuple[int, int] = 1
     dilation: int = 1
     groups: int = 1
+
+    @property
+    def key(self) -> str:
+        return f"Conv({self.channels},{self.kernel},{self.stride},{self.dilation},{self.groups})"
 
     def output(self, shape: Shape) -> Shape:
         return shape.strided(self.stride, self.channels)
@@ -66,6 +75,10 @@ class Conv(Layer):
 class Norm(Layer):
     """Batch normalisation."""
 
+    @property
+    def key(self) -> str:
+        return "Norm()"
+
     def params(self, shape: Shape) -> int:
         return 2 * shape.channels
 
@@ -74,12 +87,20 @@ class Norm(Layer):
 class Act(Layer):
     kind: Literal["relu", "h_swish"] = "relu"
 
+    @property
+    def key(self) -> str:
+        return f"Act({self.kind})"
+
 
 @dataclass(frozen=True)
 class Pool(Layer):
     kind: Literal["avg", "max"]
     kernel: int = 3
     stride: int = 1
+
+    @property
+    def key(self) -> str:
+        return f"Pool({self.kind},{self.kernel},{self.stride})"
 
     def output(self, shape: Shape) -> Shape:
         return shape.strided(self.stride)
@@ -92,6 +113,10 @@ class Zero(Layer):
     stride: int = 1
     channels: int | None = None
 
+    @property
+    def key(self) -> str:
+        return f"Zero({self.stride},{self.channels})"
+
     def output(self, shape: Shape) -> Shape:
         return shape.strided(self.stride, self.channels)
 
@@ -101,6 +126,10 @@ class FactorizedReduce(Layer):
     """Two 1×1 convolutions of stride 2, one pixel apart, that each give half of the channels."""
 
     channels: int
+
+    @property
+    def key(self) -> str:
+        return f"FactorizedReduce({self.channels})"
 
     def output(self, shape: Shape) -> Shape:
         return shape.strided(2, self.channels)
@@ -116,6 +145,10 @@ class FactorizedReduce(Layer):
 class SqueezeExcite(Layer):
     squeezed: int
 
+    @property
+    def key(self) -> str:
+        return f"SqueezeExcite({self.squeezed})"
+
     def macs(self, shape: Shape) -> int:
         return 2 * shape.channels * self.squeezed
 
@@ -125,6 +158,10 @@ class SqueezeExcite(Layer):
 
 @dataclass(frozen=True)
 class GlobalPool(Layer):
+    @property
+    def key(self) -> str:
+        return "GlobalPool()"
+
     def output(self, shape: Shape) -> Shape:
         return Shape(shape.channels, 1, 1)
 
@@ -134,6 +171,10 @@ class Classifier(Layer):
     """Flatten, then a linear layer with a bias."""
 
     classes: int
+
+    @property
+    def key(self) -> str:
+        return f"Classifier({self.classes})"
 
     def output(self, shape: Shape) -> Shape:
         return Shape(self.classes, 1, 1)
@@ -218,4 +259,4 @@ def shapes_through(layers: Stage, shape: Shape) -> list[Shape]:
 
 
 def signature(layers: Stage, shape: Shape) -> str:
-    return " ".join(["x".join(map(str, shape)), *map(str, layers)])
+    return " ".join(["x".join(map(str, shape)), *(layer.key for layer in layers)])

@@ -24,6 +24,7 @@ _PATTERN = re.compile(re.escape(TEMPLATE).replace(r"\{\}", r"(\w+)"))
 @dataclass(frozen=True)
 class Nb201(Space):
     name = "nb201"
+    known_qualities = ("graph_score",)
 
     classes: int = 10
     resolution: int = 32

@@ -4,12 +4,16 @@ import torch
 from torch import Tensor, nn
 
 from archfront.spaces import layers
-from archfront.spaces.layers import Shape, Stage, pair, shapes_through
+from archfront.spaces.layers import Block, Shape, Stage, pair, shapes_through
 from archfront.spaces.layout import Genes, Layout
 
 
 class Network(nn.Module):
-    """One architecture of a layout. It takes NCHW images and returns logits."""
+    """One architecture of a layout. It takes NCHW images and returns logits.
+
+    Stored weights are named `blocks.STEP.LAYER…`, by the step's number in the layout and the layer's place in its
+    block, so a released space must keep both.
+    """
 
     def __init__(self, layout: Layout, genes: Genes) -> None:
         super().__init__()
@@ -21,7 +25,7 @@ class Network(nn.Module):
         for number, (step, block) in enumerate(zip(layout.steps, layout.resolve(genes), strict=True)):
             inputs = [source for source in step.inputs if source in present]
             if block:
-                self.blocks[str(number)] = build_layers(sum(block.op.stages, ()), block.input)
+                self.blocks[str(number)] = build_block(block)
             elif step.kind == "block" or not inputs:
                 continue
             if step.kind != "sum" and len(inputs) < len(step.inputs):
@@ -56,6 +60,10 @@ def build_network(layout: Layout, genes: Genes, seed: int) -> Network:
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(seed)
         return Network(layout, genes).eval()
+
+
+def build_block(block: Block) -> nn.Sequential:
+    return build_layers(sum(block.op.stages, ()), block.input)
 
 
 def build_layers(stage: Stage, shape: Shape) -> nn.Sequential:
@@ -126,3 +134,14 @@ class SqueezeExcite(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         return x * self.gate(x)
+
+
+@torch.no_grad()
+def settle_norms(module: nn.Module, size: int) -> nn.Module:
+    """Fit an untrained network's batch norm to noise, so that its signal does not fade away with depth.
+
+    Without this the logits hardly depend on the image, and comparing two exports would prove nothing.
+    """
+    noise = torch.randn(2 if size > 64 else 16, 3, size, size, generator=torch.Generator().manual_seed(0))
+    torch.optim.swa_utils.update_bn([noise], module)
+    return module.eval()

@@ -8,9 +8,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from itertools import product
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from archfront.common.errors import InputError, excerpt
 from archfront.spaces.layers import Act, Classifier, Conv, GlobalPool, Norm, Op, SqueezeExcite, Stage, op
@@ -77,6 +78,13 @@ class Ofa(Space):
     """`resolutions` and `widths` are what a search proposes; any legal architecture can be read."""
 
     name = "ofa"
+    known_qualities = ("top1", "top1_pred", "top1_w10", "graph_score")
+    misleading_scores: ClassVar[dict[str, str]] = {
+        "avg_deg": "avg_deg alone misleads on OFA: it picks worse networks than chance does. "
+        "Add top1_pred or graph_score to --objectives"
+    }
+    weight_source = "supernet"
+    own_formats = ("ofa",)
 
     resolutions: tuple[int, ...] = tuple(range(128, 225, 16))
     widths: tuple[float, ...] = (1.0,)
@@ -107,6 +115,16 @@ class Ofa(Space):
         gaps = third == 0
         third[gaps], fourth[gaps] = fourth[gaps], 0
         return genes
+
+    def searched_axes(self) -> dict[str, tuple[Any, ...]]:
+        return {"resolution": self.resolutions, "width": self.widths}
+
+    def axes_of(self, genes: Genes) -> dict[str, NDArray[Any]]:
+        return {"resolution": genes[:, RESOLUTION], "width": genes[:, WIDTH] / 10}
+
+    @classmethod
+    def keeps_small_images(cls) -> bool:
+        return True
 
     def extremes(self) -> Genes:
         smallest = [min(values) for values in self.choices]

@@ -5,18 +5,17 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, ClassVar, NamedTuple
+from itertools import product
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from archfront.common.errors import InputError
+from archfront.spaces import network
 from archfront.spaces.layers import Block
 from archfront.spaces.layout import Genes, Layout
 from archfront.spaces.literals import read_literal, whole_numbers
-
-if TYPE_CHECKING:
-    from archfront.spaces.network import Network
 
 # Keeps the [architectures, steps] arrays of a large batch in the processor's cache.
 CHUNK = 2048
@@ -36,6 +35,14 @@ class Space(ABC):
 
     name: ClassVar[str]
     default_maxima: ClassVar[dict[str, float]] = {}
+    usual_objectives: ClassVar[tuple[str, ...]] = ("avg_deg", "macs", "latency")
+    known_qualities: ClassVar[tuple[str, ...]] = ()
+    """Objectives that are known to rank this space, the best first. The first that applies is a default too."""
+    misleading_scores: ClassVar[dict[str, str]] = {}
+    """The warning for a search that has no other quality objective."""
+    weight_source: ClassVar[str] = "random"
+    own_formats: ClassVar[tuple[str, ...]] = ()
+    """Export formats that only this space has."""
 
     classes: int = 1000
 
@@ -76,6 +83,25 @@ class Space(ABC):
         """The space on which latency is calibrated: the same whichever part of it a search covers."""
         return self
 
+    def searched_axes(self) -> dict[str, tuple[Any, ...]]:
+        """The values that a search proposes for `resolution` and `width`, where an architecture has its own."""
+        return {}
+
+    def axes_of(self, genes: Genes) -> dict[str, NDArray[Any]]:
+        """Each architecture's resolution, and its value on every other searched axis."""
+        sizes = self.by_layout(lambda layout, rows: np.full(len(rows), layout.steps[0].shape.height), genes)
+        return {"resolution": sizes.astype(int)}
+
+    @classmethod
+    def keeps_small_images(cls) -> bool:
+        """Whether small images set the resolution, where the user does not."""
+        return hasattr(cls, "resolution")
+
+    def reachable_blocks(self) -> list[Block]:
+        """The blocks that compute something, of every network that a search can propose."""
+        shapes = product(*(sorted(set(self.choices[gene])) for gene in self.shape_genes))
+        return [block for values in shapes for block in self.wire(*values).blocks if block.layers]
+
     def extremes(self) -> Genes:
         """The smallest architecture and the largest by MACs, found by changing one gene at a time."""
         macs = self.summed(lambda block: block.macs)
@@ -109,11 +135,9 @@ class Space(ABC):
     def input_size(self, genes: Genes | Sequence[int]) -> int:
         return self.layout(genes).steps[0].shape.height
 
-    def module(self, genes: Genes | Sequence[int], seed: int = 0) -> "Network":
+    def module(self, genes: Genes | Sequence[int], seed: int = 0) -> "network.Network":
         """The architecture as a torch module in evaluation mode, with random weights."""
-        from archfront.spaces.network import build_network
-
-        return build_network(self.layout(genes), np.asarray(genes), seed)
+        return network.build_network(self.layout(genes), np.asarray(genes), seed)
 
     def groups(self, genes: Genes) -> Iterator[tuple[Layout, NDArray[np.intp]]]:
         """Split a batch into parts that share a layout, and yield each layout with its rows."""

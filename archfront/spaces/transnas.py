@@ -23,6 +23,7 @@ class TransNas(Space):
     """The first module, and every second after it, halves the size and doubles the channels."""
 
     name = "transnas"
+    known_qualities = ("graph_score",)
 
     classes: int = 75
     resolution: int = 256

@@ -1,18 +1,18 @@
 """A stored run, as everything after the search sees it. Opening one runs no code of its choosing."""
 
-import hashlib
 import json
-import shlex
 import tomllib
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from archfront.common.errors import InputError
-from archfront.common.files import Document, validated, write_file
+from archfront.common.files import Document, digest, validated, write_file
+from archfront.common.folders import shell_path
 from archfront.common.plugins import trusting_only
 from archfront.evolution.arrays import Indexes, Values
 from archfront.evolution.goal import Goal
@@ -29,14 +29,18 @@ from archfront.store.records import Plan, Results
 SETTINGS_HEAD = "# archfront search --settings settings.toml\n"
 
 
-class Run:
+class StoredRun:
     def __init__(self, folder: Path) -> None:
         self.folder, self.store = folder, Store(folder)
         self._damaged = f"the store {self.store.path} is damaged: "
         try:
-            self.settings = validated(Settings, tomllib.loads(self.store.document("settings") or ""), self._damaged)
+            stored = tomllib.loads(self.store.document("settings") or "")
         except tomllib.TOMLDecodeError as error:
             raise InputError(f"{self._damaged}{error}") from error
+        self.later_settings = [name for name in stored if name not in Settings.model_fields]
+        """Those that a later release added. The run can be read without them, but not continued."""
+        known = {name: value for name, value in stored.items() if name not in self.later_settings}
+        self.settings = validated(Settings, known, self._damaged)
         self.results = self._read("results", Results) or Results()
         self.stored_plan = self._read("plan", Plan)
 
@@ -59,7 +63,7 @@ class Run:
             write_file(path, SETTINGS_HEAD + settings.toml())
 
     def command(self, name: str) -> str:
-        return f"archfront {name} {shlex.quote('./' * str(self.folder).startswith('-') + str(self.folder))}"
+        return f"archfront {name} {shell_path(self.folder)}"
 
     @property
     def plan(self) -> Plan:
@@ -87,7 +91,7 @@ class Run:
 
     @cached_property
     def goal(self) -> Goal:
-        return goal_of(self.plan.columns, self.settings)
+        return goal_of(self.plan.columns, self.settings.objectives or (), self.settings)
 
     @cached_property
     def feasible(self) -> Indexes:
@@ -124,17 +128,13 @@ class Run:
     def weights_file(self, arch: str) -> Path:
         return self.folder / "weights" / f"{digest(arch)}.safetensors"
 
-    def space(self, trusted: Collection[str] = ()) -> Space:
+    def space(self, trusted: Collection[Any] = ()) -> Space:
         with trusting_only(trusted):
-            return space_of(self.settings, self.plan.classes, self.plan.small_images)
-
-
-def digest(text: str) -> str:
-    return hashlib.sha256(text.encode()).hexdigest()[:16]
+            return space_of(self.settings, self.plan.classes, small_images=self.plan.small_images)
 
 
 @contextmanager
-def writing(folder: Path) -> Iterator[Run]:
+def writing(folder: Path) -> Iterator[StoredRun]:
     Store(folder)
     with sole_writer(folder):
-        yield Run(folder)
+        yield StoredRun(folder)

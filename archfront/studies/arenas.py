@@ -5,8 +5,10 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
+from pymoo.problems import get_problem
 
 from archfront.common.errors import InputError
+from archfront.common.files import digest
 from archfront.evolution.arrays import Costs, Genes, Values
 from archfront.evolution.continuous import Continuous
 from archfront.evolution.goal import Batch, Goal
@@ -19,7 +21,6 @@ from archfront.problem.from_settings import search_problem
 from archfront.problem.problem import Problem
 from archfront.problem.scale import Scale, fixed_scale, on_scale, reference_sample
 from archfront.problem.settings import ProblemSettings
-from archfront.store.run import digest
 
 TEST_PROBLEMS = (*(f"dtlz{number}" for number in range(1, 8)), *(f"wfg{number}" for number in range(1, 10)))
 SPHERES = ("dtlz2", "dtlz3", "dtlz4", *(f"wfg{number}" for number in range(4, 10)))
@@ -80,8 +81,6 @@ def _evaluator(problem: Problem) -> Evaluator:
 
 def pymoo_arena(name: str, count: int) -> Arena:
     """One of pymoo's, scaled by the known nadir of its front."""
-    from pymoo.problems import get_problem
-
     if is_wfg := name.startswith("wfg"):
         position = max(4, 2 * (count - 1))
         problem = get_problem(name, n_var=position + 20, n_obj=count, k=position)

@@ -10,8 +10,7 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
 from archfront.common.errors import InputError, unknown_name
-from archfront.common.executors import open_executor
-from archfront.common.files import read_document, write_document
+from archfront.common.files import digest, read_document, write_document
 from archfront.common.folders import refuse_overwriting
 from archfront.common.messages import log, progress
 from archfront.evolution.hypervolume import hypervolume
@@ -20,9 +19,8 @@ from archfront.evolution.selectors.catalogue import SELECTORS, SelectorSettings
 from archfront.problem.from_settings import search_problem
 from archfront.problem.settings import MAX_BUDGET, MAX_POPULATION, Commas, Names, ProblemSettings
 from archfront.store.database import sole_writer
-from archfront.store.run import digest
 from archfront.studies.arenas import TEST_PROBLEMS, Arena, pymoo_arena, space_arena
-from archfront.studies.contests import EFFORT, UNIFORM_POINTS, Outcome, search_contest, uniform_contest
+from archfront.studies.contests import EFFORT, UNIFORM_POINTS, Contest, search_contest, uniform_contest
 
 UNIFORM = "uniform"
 OUTPUTS = ("runs.csv", "summary.csv", "report.html")
@@ -59,7 +57,7 @@ class Identity(BaseModel):
 class Comparison:
     settings: CompareSettings
     arenas: dict[int, Arena]
-    outcomes: dict[Entry, Outcome]
+    outcomes: dict[Entry, Contest]
 
     @property
     def problem(self) -> str:
@@ -95,7 +93,7 @@ def run_comparison(comparison: Comparison, folder: Path) -> None:
     settings = comparison.settings
     counts, selectors = settings.counts, [*comparison.contenders, *comparison.ablated]
     entries = [Entry(count, selector, seed) for seed, count, selector in product(comparison.seeds, counts, selectors)]
-    with sole_writer(folder), open_executor(settings.workers, settings.ray_address) as executor:
+    with sole_writer(folder), settings.executor() as executor:
         _claim(folder, comparison)
         files = {entry: folder / "runs" / _file_name(comparison, entry) for entry in entries}
         outcomes = {entry: outcome for entry, file in files.items() if (outcome := _stored(file))}
@@ -120,13 +118,16 @@ def run_comparison(comparison: Comparison, folder: Path) -> None:
 
 
 def _file_name(comparison: Comparison, entry: Entry) -> str:
-    """A changed table or profile changes the name, so that runs of the old one are never taken for the new."""
+    """A changed table or profile changes the name, so that runs of the old one are never taken for the new.
+
+    Stored comparisons are found by it, so its spelling must not change.
+    """
     arena = comparison.arenas.get(entry.objectives)
-    inputs = arena and (np.array(arena.scale, dtype=float).tolist(), arena.tables)
-    return digest(repr((entry.objectives, entry.selector.model_dump(), entry.seed, inputs))) + ".json"
+    inputs = f"({np.array(arena.scale, dtype=float).tolist()}, '{arena.tables}')" if arena else None
+    return digest(f"({entry.objectives}, {entry.selector.key}, {entry.seed}, {inputs})") + ".json"
 
 
-def _contest(comparison: Comparison, entry: Entry) -> Outcome:
+def _contest(comparison: Comparison, entry: Entry) -> Contest:
     population = comparison.population(entry.objectives)
     if comparison.problem == UNIFORM:
         return uniform_contest(entry.objectives, entry.selector, population, entry.seed)
@@ -145,9 +146,8 @@ def prepare_comparison(settings: CompareSettings) -> Comparison:
     if settings.problem not in (None, UNIFORM, *TEST_PROBLEMS):
         raise unknown_name("problem", settings.problem, [UNIFORM, *TEST_PROBLEMS])
     if settings.problem:
-        for field in settings.model_fields_set & {"space", "objectives", "table", "max", "min"}:
-            if getattr(settings, field):
-                raise InputError(f"--problem {settings.problem} has objectives of its own, so --{field} has no use")
+        if given := [field for field in ("space", "objectives", "table", "max", "min") if getattr(settings, field)]:
+            raise InputError(f"--problem {settings.problem} has objectives of its own, so --{given[0]} has no use")
         settings = settings.changed(counts=settings.counts or (4, 5, 6))
     if settings.problem == UNIFORM:
         if settings.budget or (settings.population or 0) >= UNIFORM_POINTS:
@@ -193,5 +193,5 @@ def _claim(folder: Path, comparison: Comparison) -> None:
         raise InputError(f"{folder} holds a comparison of another problem, budget or population; choose another --out")
 
 
-def _stored(file: Path) -> Outcome | None:
-    return read_document(file, Outcome, "stored run (delete it to run it again)") if file.exists() else None
+def _stored(file: Path) -> Contest | None:
+    return read_document(file, Contest, "stored run (delete it to run it again)") if file.exists() else None

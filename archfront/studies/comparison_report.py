@@ -4,9 +4,10 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from archfront.common.versions import library_versions
 from archfront.evolution.selectors.catalogue import SelectorSettings
 from archfront.reports.pages.study import (
-    Figure,
+    Plot,
     Section,
     Trace,
     banded_line,
@@ -16,7 +17,6 @@ from archfront.reports.pages.study import (
     parallel_lines,
     study_html,
 )
-from archfront.runs.plan import library_versions
 from archfront.studies.comparison import ALPHAS, NORMS, UNIFORM, Comparison, Entry
 from archfront.studies.comparison_tables import Row, figure_names
 from archfront.studies.contests import uniform_points
@@ -99,7 +99,7 @@ def _band(name: str, index: int, x: Sequence[float], samples: Sequence[Sequence[
     return banded_line(name, index, x, *zip(*map(median, samples), strict=True))
 
 
-def _by_count(comparison: Comparison) -> Iterator[Figure]:
+def _by_count(comparison: Comparison) -> Iterator[Plot]:
     counts = comparison.settings.counts
     for figure in ("hypervolume", "seconds") if len(counts) > 1 else ():
         traces = [
@@ -109,17 +109,15 @@ def _by_count(comparison: Comparison) -> Iterator[Figure]:
                 selector.selector, index, counts, [comparison.series(count, selector, figure) for count in counts]
             )
         ]
-        yield Figure(
-            f"{figure.capitalize()} by number of objectives", traces, "objectives", figure, {"tickvals": counts}
-        )
+        yield Plot(f"{figure.capitalize()} by number of objectives", traces, "objectives", figure, {"tickvals": counts})
 
 
-def _curves(comparison: Comparison, count: int) -> Iterator[Figure]:
+def _curves(comparison: Comparison, count: int) -> Iterator[Plot]:
     traces = []
     for index, selector in enumerate(comparison.contenders):
         curves = np.array([comparison.outcomes[Entry(count, selector, seed)].curve for seed in comparison.seeds])
         traces += _band(selector.selector, index, curves[0, :, 0].tolist(), curves[:, :, 1].T.tolist())
-    yield Figure(f"Hypervolume against evaluations, {count} objectives", traces, "evaluations", "hypervolume")
+    yield Plot(f"Hypervolume against evaluations, {count} objectives", traces, "evaluations", "hypervolume")
 
 
 def _population(comparison: Comparison, count: int, selector: SelectorSettings) -> np.ndarray:
@@ -132,7 +130,7 @@ def _shown(comparison: Comparison) -> list[tuple[int, SelectorSettings]]:
     return sorted(ranked[:SHOWN_IN_PARALLEL], key=lambda pair: pair[0])
 
 
-def _scatters(comparison: Comparison, count: int) -> Iterator[Figure]:
+def _scatters(comparison: Comparison, count: int) -> Iterator[Plot]:
     def dots(name: str, points: np.ndarray, fill: str) -> Trace:
         sizes = 4 + 14 * points[:, 2] if count > 2 else np.full(len(points), 8)
         return {
@@ -146,7 +144,7 @@ def _scatters(comparison: Comparison, count: int) -> Iterator[Figure]:
     everything = dots("all points", uniform_points(count, comparison.seeds[0]), "#dde2e8")
     for index, selector in _shown(comparison):
         kept = dots("kept", _population(comparison, count, selector), colour(index))
-        yield Figure(
+        yield Plot(
             f"What {selector.selector} keeps at {count} objectives; a smaller dot is better in the third",
             [everything, kept],
             "objective 1",
@@ -154,13 +152,13 @@ def _scatters(comparison: Comparison, count: int) -> Iterator[Figure]:
         )
 
 
-def _parallel(comparison: Comparison, count: int) -> Figure:
+def _parallel(comparison: Comparison, count: int) -> Plot:
     names = comparison.arenas[count].names if comparison.arenas else [str(number + 1) for number in range(count)]
     traces = [
         parallel_lines(selector.selector, index, _population(comparison, count, selector))
         for index, selector in _shown(comparison)
     ]
-    return Figure(
+    return Plot(
         f"The first seed's last population, {count} objectives",
         traces,
         "",
@@ -169,7 +167,7 @@ def _parallel(comparison: Comparison, count: int) -> Figure:
     )
 
 
-def _ablation(comparison: Comparison, count: int) -> Iterator[Figure]:
+def _ablation(comparison: Comparison, count: int) -> Iterator[Plot]:
     if not (ablated := comparison.ablated):
         return
 
@@ -182,10 +180,10 @@ def _ablation(comparison: Comparison, count: int) -> Iterator[Figure]:
         for index, reading in enumerate(("farthest", "nearest"))
         for trace in _band(reading, index, ALPHAS, samples(diversity=reading))
     ]
-    yield Figure(f"A* by α and the reading of the diversity term, {count} objectives", traces, "α", "hypervolume")
+    yield Plot(f"A* by α and the reading of the diversity term, {count} objectives", traces, "α", "hypervolume")
     norms = {p: samples(p=p)[0] for p in NORMS} | {count: samples(alpha=1, diversity="farthest")[0]}
     traces = _band("α = 1, farthest", 0, range(len(norms)), [norms[p] for p in sorted(norms)])
-    yield Figure(
+    yield Plot(
         f"A* by p, {count} objectives",
         traces,
         "p",

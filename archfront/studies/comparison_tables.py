@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from archfront.common.messages import log
+from archfront.common.versions import library_versions
 from archfront.evolution.hypervolume import REFERENCE
 from archfront.evolution.selectors.catalogue import SelectorSettings
-from archfront.runs.plan import library_versions
 from archfront.studies.comparison import Comparison
 from archfront.studies.statistics import holm, median, paired_p
 

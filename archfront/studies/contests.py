@@ -7,6 +7,8 @@ from collections.abc import Callable
 import moocore
 import numpy as np
 from pydantic import BaseModel, ConfigDict
+from scipy.spatial import ConvexHull, QhullError
+from scipy.spatial.distance import pdist
 from threadpoolctl import threadpool_limits
 
 from archfront.evolution.arrays import Costs
@@ -24,7 +26,7 @@ UNIFORM_POINTS = 500
 EFFORT = 1 / 8
 
 
-class Outcome(BaseModel):
+class Contest(BaseModel):
     """A finished run, as it is stored. Points are on the problem's scale."""
 
     model_config = ConfigDict(extra="forbid")
@@ -37,7 +39,7 @@ class Outcome(BaseModel):
     population: list[list[float]]
 
 
-def search_contest(arena: Arena, selector: SelectorSettings, population: int, budget: int, seed: int) -> Outcome:
+def search_contest(arena: Arena, selector: SelectorSettings, population: int, budget: int, seed: int) -> Contest:
     def new_search() -> Search:
         screen = GainScreen(arena.goal) if selector.selector in SCREENED else None
         return Search(arena.variation, selector.make_selector(seed), population, seed, screen=screen)
@@ -65,7 +67,7 @@ def uniform_points(count: int, seed: int) -> Costs:
     return np.random.default_rng([seed, count]).random((UNIFORM_POINTS, count))
 
 
-def uniform_contest(count: int, selector: SelectorSettings, keep: int, seed: int) -> Outcome:
+def uniform_contest(count: int, selector: SelectorSettings, keep: int, seed: int) -> Contest:
     """The experiment of the A* paper: one pick from uniform points."""
     points = uniform_points(count, seed)
     selector.make_selector(seed)(points, keep)
@@ -81,17 +83,13 @@ def uniform_contest(count: int, selector: SelectorSettings, keep: int, seed: int
 
 def hull_area(points: Costs) -> float | None:
     """Our reading of the paper's "3D area": the surface area of the convex hull of the first three objectives."""
-    from scipy.spatial import ConvexHull, QhullError
-
     try:
         return float(ConvexHull(points).area) if points.shape[1] == 3 else None
     except QhullError:
         return None
 
 
-def _outcome(found: Costs, final: Costs, evaluations: int, seconds: float, peak: float) -> Outcome:
-    from scipy.spatial.distance import pdist
-
+def _outcome(found: Costs, final: Costs, evaluations: int, seconds: float, peak: float) -> Contest:
     volume, of_final = hypervolume(found, effort=EFFORT), hypervolume(final, effort=EFFORT)
     figures = {
         "hypervolume": volume.value,
@@ -103,7 +101,7 @@ def _outcome(found: Costs, final: Costs, evaluations: int, seconds: float, peak:
         "peak_mb": peak,
     }
     curve = [(evaluations, volume.value)]
-    return Outcome(
+    return Contest(
         figures=figures,
         is_exact=volume.exact and of_final.exact,
         evaluations=evaluations,

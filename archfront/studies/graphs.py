@@ -3,14 +3,17 @@
 import re
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+from torch import nn
 
 from archfront.common.errors import InputError
 from archfront.common.plugins import find_plugin
 from archfront.evolution.goal import Batch, Goal, joined
 from archfront.evolution.loop import Search
 from archfront.evolution.selectors.gain import greedy_hypervolume
+from archfront.nasgraph import tracing
 from archfront.nasgraph.channel_graph import ChannelGraph
 from archfront.nasgraph.literal import convert
 from archfront.objectives.graph import GRAPH_SCORES
@@ -18,20 +21,21 @@ from archfront.problem.from_settings import chosen_space, search_problem
 from archfront.problem.settings import ProblemSettings
 from archfront.spaces.space import Surrogate
 from archfront.tables.architectures import listed_architectures, read_architectures
+from archfront.weights import timm_models
 
 MAX_GRAPHS = 8
 POPULATION, BUDGET = 100, 10_000
 
 
-def graphs_of(targets: Sequence[str], settings: ProblemSettings) -> list[tuple[str, ChannelGraph]]:
-    """Each target is an architecture, a file of them, `timm:NAME`, or `module:name` for a torch model."""
+def graphs_of(targets: Sequence[Any], settings: ProblemSettings) -> list[tuple[str, ChannelGraph]]:
+    """Each target is an architecture, a file or a frame of them, `timm:NAME`, or a torch model or its `module:name`."""
     graphs = []
     for target in targets:
-        is_file = len(target) < 250 and Path(target).exists()
-        if not is_file and re.fullmatch(r"[\w.]+:[\w.-]+", target):
-            graphs.append((target, _model_graph(target, settings)))
+        is_text = isinstance(target, str) and not (len(target) < 250 and Path(target).exists())
+        if isinstance(target, nn.Module) or (is_text and re.fullmatch(r"[\w.]+:[\w.-]+", target)):
+            graphs.append((target if is_text else type(target).__name__, _model_graph(target, settings)))
             continue
-        file = read_architectures(Path(target)) if is_file else listed_architectures([target])
+        file = listed_architectures([target]) if is_text else read_architectures(target)
         space = chosen_space(settings.changed(space=settings.space or file.space_name))
         if len(graphs) + len(genes := file.genes(space)) > MAX_GRAPHS:
             raise InputError(
@@ -50,7 +54,7 @@ def best_and_worst(score: str, settings: ProblemSettings) -> list[str]:
     if score not in GRAPH_SCORES:
         raise InputError(f"--by is {score!r}, not one of {', '.join(GRAPH_SCORES)}")
     problem = search_problem(
-        settings.changed(objectives=(score, "graph_score")[: 1 + (score == "avg_deg")], max={"macs": np.inf})
+        settings.changed(objectives=(score, "graph_score") if score == "avg_deg" else (score,), max={"macs": np.inf})
     )
     values, ends = problem.objective(score).values, []
     for goal in Goal([-1]), Goal([1]):
@@ -67,14 +71,11 @@ def best_and_worst(score: str, settings: ProblemSettings) -> list[str]:
     return ends
 
 
-def _model_graph(target: str, settings: ProblemSettings) -> ChannelGraph:
-    from torch import nn
-
-    from archfront.nasgraph.tracing import trace_model
-    from archfront.weights.timm_models import create_timm
-
-    if target.startswith("timm:"):
-        model = create_timm(target.removeprefix("timm:"), pretrained=False)
+def _model_graph(target: str | nn.Module, settings: ProblemSettings) -> ChannelGraph:
+    if isinstance(target, nn.Module):
+        model = target
+    elif target.startswith("timm:"):
+        model = timm_models.create_timm(target.removeprefix("timm:"), pretrained=False)
     else:
         model = find_plugin("model", target, ())
         try:
@@ -84,4 +85,4 @@ def _model_graph(target: str, settings: ProblemSettings) -> ChannelGraph:
         if not isinstance(model, nn.Module):
             raise InputError(f"{target} is neither a torch module nor a function that returns one")
     usual = getattr(model, "pretrained_cfg", {}).get("input_size", (224,))
-    return trace_model(model, (settings.resolution or usual)[-1], settings.seed, settings.threshold)
+    return tracing.trace_model(model, (settings.resolution or usual)[-1], settings.seed, settings.threshold)

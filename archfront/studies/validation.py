@@ -10,7 +10,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from archfront.common.errors import InputError
-from archfront.common.executors import open_executor
 from archfront.common.messages import log, notice
 from archfront.objectives.graph import GRAPH_SCORES
 from archfront.objectives.objective import Objective, Values
@@ -21,13 +20,12 @@ from archfront.spaces.layout import Genes
 from archfront.spaces.space import Space
 from archfront.studies.statistics import kendall, spearman
 from archfront.tables.architectures import ArchitectureTable
+from archfront.tables.writer import Columns
 
 YARDSTICKS = ("params", "macs")
 TOP_SHARE, FEWEST = 0.1, 10
 FEWEST_BANDS, BANDS, BAND_SIZE = 5, 50, 30
 DRAWS, REPEATS = (100, 200), 100
-
-Table = dict[str, list[Any]]
 
 
 @dataclass
@@ -40,7 +38,7 @@ class Validation:
     seconds: dict[str, float]
     """To score one network."""
 
-    def correlations(self) -> Table:
+    def correlations(self) -> Columns:
         top = _top(self.accuracy) > 0
         bands = _bands(self.scores["macs"])
         rows = []
@@ -61,14 +59,14 @@ class Validation:
             rows.append(row)
         return {name: [row[name] for row in rows] for name in rows[0]}
 
-    def between_scores(self) -> Table:
+    def between_scores(self) -> Columns:
         columns = {
             name: [spearman(values, other).value for other in self.scores.values()]
             for name, values in self.scores.items()
         }
         return {"score": list(self.scores)} | columns
 
-    def operation_bias(self) -> Table:
+    def operation_bias(self) -> Columns:
         """The operations of the top 10% by each score, and their l1 distance from those of the truly best 10%."""
         names, counts = _operation_counts(self.space, self.genes)
         shares = np.array([_top(values) @ counts for values in (self.accuracy, *self.scores.values())])
@@ -78,7 +76,7 @@ class Validation:
             zip(names, shares.T.tolist(), strict=True)
         )
 
-    def random_search(self, watts: float | None, seed: int) -> Table:
+    def random_search(self, watts: float | None, seed: int) -> Columns:
         """The paper's Algorithm 2: of N networks drawn at random, take the one with the highest score."""
         rng, rows = np.random.default_rng(seed), []
         for draws in DRAWS:
@@ -116,7 +114,7 @@ def validate_scores(settings: ProblemSettings, file: ArchitectureTable, column: 
 
     scores: dict[str, Values] = {}
     seconds: dict[str, float] = {}
-    with open_executor(settings.workers, settings.ray_address) as executor:
+    with settings.executor() as executor:
         evaluator = Evaluator(executor, lambda _: genes)
 
         def measure(objective: Objective) -> None:

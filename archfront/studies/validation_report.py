@@ -3,15 +3,16 @@
 import numpy as np
 from scipy.stats import rankdata
 
-from archfront.reports.pages.study import Figure, Section, Trace, colour, labelled, numbers, study_html
+from archfront.reports.pages.study import Plot, Section, Trace, colour, labelled, numbers, study_html
 from archfront.studies.statistics import Estimate
-from archfront.studies.validation import BAND_SIZE, BANDS, DRAWS, FEWEST_BANDS, REPEATS, Table, Validation
+from archfront.studies.validation import BAND_SIZE, BANDS, DRAWS, FEWEST_BANDS, REPEATS, Validation
+from archfront.tables.writer import Columns
 
 MAX_DOTS = 1500
 
 
 def validation_html(
-    validation: Validation, tables: dict[str, Table], title: str, column: str, notices: list[str]
+    validation: Validation, tables: dict[str, Columns], title: str, column: str, notices: list[str]
 ) -> str:
     correlations, between, bias, search = tables.values()
     names = list(validation.scores)
@@ -57,10 +58,8 @@ def validation_html(
             paragraphs=[*notices, scope],
             tables=[shown],
             figures=[
-                Figure("Kendall τ with accuracy", bars, "", "τ", labelled(names)),
-                Figure(
-                    "Spearman ρ between the scores", [heat], xaxis=labelled(names), yaxis=labelled(names) | downward
-                ),
+                Plot("Kendall τ with accuracy", bars, "", "τ", labelled(names)),
+                Plot("Spearman ρ between the scores", [heat], xaxis=labelled(names), yaxis=labelled(names) | downward),
             ],
         ),
         Section("Accuracy against each score's rank", figures=[_scatter(validation, name, column) for name in names]),
@@ -71,10 +70,8 @@ def validation_html(
                 "Bias is the l1 distance from the top 10% by accuracy."
             ],
             figures=[
-                Figure(
-                    "Bias; less is better", [_bars("bias", bias["bias"][1:], 0)], "", "l1 distance", labelled(names)
-                ),
-                Figure(
+                Plot("Bias; less is better", [_bars("bias", bias["bias"][1:], 0)], "", "l1 distance", labelled(names)),
+                Plot(
                     "Share of each operation in the top 10%",
                     [shares],
                     xaxis=labelled(operations),
@@ -105,7 +102,7 @@ def _bars(name: str, values: list[float], index: int) -> Trace:
     return {"type": "bar", "name": name, "y": numbers(values), "marker": {"color": colour(index)}}
 
 
-def _scatter(validation: Validation, name: str, column: str) -> Figure:
+def _scatter(validation: Validation, name: str, column: str) -> Plot:
     rows = np.random.default_rng(0).permutation(len(validation.genes))[:MAX_DOTS]
     dots = {
         "mode": "markers",
@@ -113,10 +110,10 @@ def _scatter(validation: Validation, name: str, column: str) -> Figure:
         "y": numbers(validation.accuracy[rows]),
     }
     caption = name + f", {MAX_DOTS:,} of the networks" * (len(validation.genes) > MAX_DOTS)
-    return Figure(caption, [dots | {"marker": {"size": 4, "opacity": 0.45}}], f"rank by {name}", column)
+    return Plot(caption, [dots | {"marker": {"size": 4, "opacity": 0.45}}], f"rank by {name}", column)
 
 
-def _costs(search: Table, names: list[str], unit: str) -> Figure:
+def _costs(search: Columns, names: list[str], unit: str) -> Plot:
     rows = list(zip(search["score"], search["draws"], search[unit], strict=True))
     traces = [
         _bars(f"N = {draws}", [cost for _, count, cost in rows if count == draws][1:], index)
@@ -125,7 +122,7 @@ def _costs(search: Table, names: list[str], unit: str) -> Figure:
     dots = [
         trace | {"type": "scatter", "mode": "markers", "marker": trace["marker"] | {"size": 10}} for trace in traces
     ]
-    return Figure(
+    return Plot(
         f"{unit.capitalize()} of one search",
         dots,
         "",

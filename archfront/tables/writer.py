@@ -8,13 +8,14 @@ from typing import Any
 
 import numpy as np
 
-Columns = Mapping[str, Iterable[Any]]
+Columns = dict[str, list[Any]]
+"""A result, as its columns by name."""
 
 # What a spreadsheet would run as a formula. A negative number is not one.
 _FORMULA = re.compile(r"[=@\t\r]|[+-](?![\d.,]+(e[+-]?\d+)?$|$)", re.IGNORECASE)
 
 
-def csv_text(columns: Columns) -> str:
+def csv_text(columns: Mapping[str, Iterable[Any]]) -> str:
     return rows_csv_text([list(columns), *zip(*map(_as_list, columns.values()), strict=True)])
 
 

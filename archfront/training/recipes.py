@@ -8,9 +8,6 @@ from pydantic import BaseModel, ConfigDict, Field
 from archfront.common.errors import unknown_name
 from archfront.common.files import read_toml, validated
 
-NO_WEIGHTS = "none"
-"""The value of `--weights` that starts from random weights."""
-
 
 class Recipe(BaseModel):
     """The defaults are the short recipe for small data sets."""
@@ -34,6 +31,17 @@ class Recipe(BaseModel):
     smallest_crop: float = Field(default=0.6, gt=0, le=1)
     color_jitter: tuple[float, float, float, float] | None = None
     """Brightness, contrast, saturation and hue."""
+
+    @property
+    def key(self) -> str:
+        """Checkpoints are named by it, so its spelling must not change."""
+        return (
+            f"Recipe(epochs={self.epochs}, batch_size={self.batch_size}, optimizer='{self.optimizer}', "
+            f"learning_rate={self.learning_rate}, momentum={self.momentum}, weight_decay={self.weight_decay}, "
+            f"decays_norms={self.decays_norms}, epoch_decay={self.epoch_decay}, clip_norm={self.clip_norm}, "
+            f"label_smoothing={self.label_smoothing}, auxiliary_weight={self.auxiliary_weight}, "
+            f"smallest_crop={self.smallest_crop}, color_jitter={self.color_jitter})"
+        )
 
 
 RECIPES = {
@@ -62,9 +70,9 @@ def load_recipe(name: str, **changes: Any) -> Recipe:
     return validated(Recipe, fields | {field: value for field, value in changes.items() if value is not None})
 
 
-def default_recipe(pretrained: bool, epochs: int | None) -> Recipe:
-    return load_recipe(default_recipe_name(pretrained), epochs=epochs)
+def default_recipe(*, pretrained: bool, epochs: int | None) -> Recipe:
+    return load_recipe(default_recipe_name(pretrained=pretrained), epochs=epochs)
 
 
-def default_recipe_name(pretrained: bool) -> str:
+def default_recipe_name(*, pretrained: bool) -> str:
     return "fine-tune" if pretrained else "short"

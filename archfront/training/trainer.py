@@ -14,6 +14,7 @@ from torch.nn.functional import cross_entropy
 
 from archfront.common.errors import InputError
 from archfront.common.messages import log, progress
+from archfront.common.repeatable import own_randomness
 from archfront.datasets.images import Data, Images
 from archfront.training.batches import batches, training_transform
 from archfront.training.checkpoints import load_checkpoint, save_checkpoint
@@ -57,7 +58,7 @@ class Training:
         shared = nn.parallel.DistributedDataParallel(model, find_unused_parameters=True) if world_size() > 1 else model
         transform = training_transform(self.data.preprocessing(self.size), recipe, self.data.mirrors)
 
-        with torch.random.fork_rng(), progress(self.label, recipe.epochs * self.steps, done * self.steps) as advance:
+        with own_randomness(), progress(self.label, recipe.epochs * self.steps, done * self.steps) as advance:
             for epoch in range(done, recipe.epochs):
                 rng = self._seeded(epoch)
                 order = rng.permutation(len(self.images))[: self.steps * self.batch_size].reshape(self.steps, -1)

@@ -10,7 +10,7 @@ from archfront.common.downloads import download
 from archfront.common.errors import InputError
 from archfront.datasets.images import Data
 from archfront.training.checkpoints import read_torch_file
-from archfront.training.recipes import NO_WEIGHTS
+from archfront.weights.source import NO_WEIGHTS
 from archfront.weights.supernet import Supernet, elastic_network
 
 URL = "https://raw.githubusercontent.com/han-cai/files/master/ofa/ofa_nets"
@@ -32,7 +32,7 @@ def load_supernet(weights: str | None, widths: Collection[float], data: Data) ->
     return supernet
 
 
-def weights_origin(weights: str | None) -> str:
+def supernet_origin(weights: str | None) -> str:
     if weights == NO_WEIGHTS:
         return "a supernet that began with random weights"
     return f"the supernet in {Path(weights).name}" if weights else "OFA's published supernet"

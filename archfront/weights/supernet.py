@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from archfront.spaces.layout import Genes
 from archfront.spaces.network import Network
 from archfront.spaces.ofa import DEPTHS, EXPANSIONS, KERNELS, Ofa, subnet
+from archfront.spaces.space import Space
 from archfront.training.trainer import Training
 
 # The share of genes drawn from the whole space, so that choices which the archive lacks still get trained.
@@ -50,7 +51,7 @@ class Supernet(nn.Module):
         copy_weights(self.extract(genes), network)
         return network
 
-    def adapt(self, space: Ofa, archive: Genes, training: Training) -> None:
+    def adapt(self, space: Space, archive: Genes, training: Training) -> None:
         """Train on one subnet a step, each gene drawn as often as the archive has it, as NAT does."""
 
         def draw(rng: np.random.Generator) -> None:

@@ -1,5 +1,6 @@
 """Which network of a run the user means: by its place among the winners, by its text, or by a budget."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -8,14 +9,15 @@ from archfront.common.errors import InputError, unknown_name
 from archfront.problem.feasibility import nearest_miss
 from archfront.problem.problem import goal_of
 from archfront.problem.profiles import spelled_out
-from archfront.problem.settings import ProblemSettings
+from archfront.problem.settings import Limits
+from archfront.spaces.space import Space
+from archfront.store.run import StoredRun
 from archfront.tables.architectures import read_architectures
-from archfront.winners.builder import Workshop
+from archfront.winners.selection import Build, select_timed
 
 
-def named_network(workshop: Workshop, winner: int | None, arch: str | None) -> str:
+def named_network(space: Space, winners: Sequence[str], winner: int | None, arch: str | None) -> str:
     """`arch` is an architecture in any spelling, or a file that holds one. By default, the first winner."""
-    space, winners = workshop.space, workshop.run.results.winners
     if arch is not None:
         if winner is not None:
             raise InputError("give --winner or --arch, not both")
@@ -28,9 +30,8 @@ def named_network(workshop: Workshop, winner: int | None, arch: str | None) -> s
     return winners[number - 1]
 
 
-def best_within(workshop: Workshop, budget: ProblemSettings, trained_only: bool) -> str:
+def best_within(run: StoredRun, budget: Limits, build: Build, *, trained_only: bool) -> str:
     """The best network that meets the budget and the run's own constraints, by measurement where there is one."""
-    run = workshop.run
     limits = {}
     for side, tighter in (("max", min), ("min", max)):
         limits[side] = dict(getattr(run.settings, side))
@@ -39,15 +40,15 @@ def best_within(workshop: Workshop, budget: ProblemSettings, trained_only: bool)
                 if name not in run.names:
                     raise unknown_name("objective of this run", name, run.names)
                 limits[side][name] = tighter(limit, limits[side].get(name, limit))
-    settings = run.settings.changed(**limits)
-    goal = goal_of(run.plan.columns, settings)
+    tightest = budget.changed(**limits)
+    goal = goal_of(run.plan.columns, run.settings.objectives or (), tightest)
     trained = np.array([run.row_of[arch] for arch in run.results.trained if arch in run.row_of], dtype=np.intp)
     rows = trained if trained_only and len(trained) else np.arange(len(run.trials.archs))
-    if chosen := workshop.choose(rows, 1, goal):
+    if chosen := select_timed(run, rows, 1, goal, build):
         return chosen[0]
     values = run.best_known()
     row = rows[goal.violation(values[rows]).argmin()]
-    among = "among the networks that have trained weights (--untrained adds the rest), " * (rows is trained)
+    among = "among the networks that have trained weights (--untrained adds the rest), " if rows is trained else ""
     raise InputError(
-        among + nearest_miss(settings, run.trials.archs[row], dict(zip(run.names, values[row], strict=True)))
+        among + nearest_miss(tightest, run.trials.archs[row], dict(zip(run.names, values[row], strict=True)))
     )

@@ -3,9 +3,15 @@
 from importlib.metadata import version
 from pathlib import Path
 
+from archfront.backends.onnx_runtime import OnnxRuntime
 from archfront.common.cache import cache_folder, cached_numbers
+from archfront.common.deferred import deferred
 from archfront.common.files import write_file
+from archfront.devices.counting import count_module
+from archfront.spaces.network import settle_norms
 from archfront.store.records import Baseline
+
+timm = deferred("timm")
 
 SIZE = 224
 
@@ -30,12 +36,7 @@ def baseline_models() -> list[tuple[Baseline, bytes]]:
 
 
 def _export(name: str, folder: Path) -> tuple[int, int, int]:
-    import timm
-
-    from archfront.backends.onnx_files import settle_norms, to_onnx
-    from archfront.devices.counting import count_module
-
     module = settle_norms(timm.create_model(name), SIZE)
-    model = to_onnx(module, (3, SIZE, SIZE))
+    model = OnnxRuntime().write(module, (3, SIZE, SIZE))
     write_file(folder / f"{name}.onnx", model)
     return *count_module(module, SIZE), len(model)

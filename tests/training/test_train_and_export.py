@@ -196,7 +196,7 @@ def test_an_extended_transfer_search_equals_an_unbroken_one(colours):
         "epochs": 1,
         "winners": 0,
     }
-    extended = archfront.resume(archfront.search(budget=6, **options).folder, budget=12)
-    assert len(extended.trials) == 12
-    whole = archfront.resume(archfront.search(budget=4, **options).folder, budget=12)
-    assert whole.trials.equals(archfront.search(budget=12, **options).trials)
+    whole = archfront.search(budget=12, **options).trials
+    assert len(whole) == 12
+    for stopped_at in (4, 6):
+        assert archfront.resume(archfront.search(budget=stopped_at, **options), budget=12).trials.equals(whole)

@@ -47,6 +47,12 @@ class SelectorSettings(BaseModel):
     diversity: Diversity | None = None
     greedy: bool | None = None
 
+    @property
+    def key(self) -> str:
+        """Comparisons name their files by it, so its spelling must not change."""
+        options = f"'alpha': {self.alpha}, 'p': {self.p}, 'diversity': {self.diversity!r}, 'greedy': {self.greedy}"
+        return f"{{'selector': '{self.selector}', {options}}}"
+
     def make_selector(self, seed: int) -> Selector:
         if self.selector not in SELECTORS:
             raise unknown_name("selector", self.selector, SELECTORS)

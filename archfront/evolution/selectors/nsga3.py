@@ -8,7 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from archfront.common.deferred import deferred
 from archfront.evolution.arrays import Costs, Indexes
+
+nsga3 = deferred("pymoo.algorithms.moo.nsga3")
+populations = deferred("pymoo.core.population")
+problems = deferred("pymoo.core.problem")
+ref_dirs = deferred("pymoo.util.ref_dirs")
 
 # pymoo's energy method takes seconds from its own start, and needs few steps from an even one.
 MAX_STEPS, STEP_BUDGET = 50, 4e6
@@ -22,20 +28,16 @@ class Nsga3:
         self.survival: Any = None
 
     def __call__(self, costs: Costs, keep: int) -> Indexes:
-        from pymoo.algorithms.moo.nsga3 import ReferenceDirectionSurvival
-        from pymoo.core.population import Population
-        from pymoo.core.problem import Problem
-
         objectives = costs.shape[1]
         if objectives == 1:
             return np.argsort(costs[:, 0], kind="stable")[:keep]
         if self.survival is None:
-            self.survival = ReferenceDirectionSurvival(reference_directions(objectives, keep))
+            self.survival = nsga3.ReferenceDirectionSurvival(reference_directions(objectives, keep))
         # pymoo silences every warning of the process unless it is fenced in.
         with warnings.catch_warnings(), np.errstate(all="ignore"):
             kept = self.survival.do(
-                Problem(n_obj=objectives),
-                Population.new(F=costs),
+                problems.Problem(n_obj=objectives),
+                populations.Population.new(F=costs),
                 n_survive=keep,
                 random_state=self.rng,
                 return_indices=True,
@@ -46,17 +48,19 @@ class Nsga3:
 @cache
 def reference_directions(objectives: int, count: int) -> Costs:
     """Das and Dennis's lattice where it has exactly `count` points, and otherwise points of low Riesz energy."""
-    from pymoo.util.ref_dirs import get_reference_directions
-
     if count == 1:
         return np.full((1, objectives), 1 / objectives)
     if count <= objectives:
         return np.eye(objectives)[:count]
     partitions = next(size for size in upwards(1) if comb(size + objectives - 1, size) >= count)
     if comb(partitions + objectives - 1, partitions) == count:
-        return get_reference_directions("das-dennis", objectives, n_partitions=partitions)
+        return ref_dirs.get_reference_directions("das-dennis", objectives, n_partitions=partitions)
     start, steps = _far_apart(objectives, count), min(MAX_STEPS, int(STEP_BUDGET / (count**2 * objectives)))
-    return get_reference_directions("energy", objectives, count, X=start, n_max_iter=steps, seed=1) if steps else start
+    return (
+        ref_dirs.get_reference_directions("energy", objectives, count, X=start, n_max_iter=steps, seed=1)
+        if steps
+        else start
+    )
 
 
 def _far_apart(objectives: int, count: int) -> Costs:

@@ -2,17 +2,18 @@
 
 import numpy as np
 
+from archfront.common.deferred import deferred
 from archfront.evolution.arrays import Costs, Indexes
 from archfront.evolution.pareto import split_fronts
 
+metrics = deferred("pymoo.operators.survival.rank_and_crowding.metrics")
+
 
 def nsga2(costs: Costs, keep: int) -> Indexes:
-    from pymoo.operators.survival.rank_and_crowding.metrics import get_crowding_function
-
     whole, split = split_fronts(costs, keep)
     if not len(split):
         return whole
-    crowding = get_crowding_function("cd").do(costs[split])
+    crowding = metrics.get_crowding_function("cd").do(costs[split])
     return np.concatenate([whole, split[np.argsort(-crowding, kind="stable")[: keep - len(whole)]]])
 
 

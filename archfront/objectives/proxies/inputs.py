@@ -10,18 +10,19 @@ import torch
 from archfront.common.repeatable import repeatable
 from archfront.datasets.images import Data
 from archfront.objectives.objective import Values
-from archfront.objectives.proxies import scores as proxy_scores
+from archfront.objectives.proxies import scores
 from archfront.spaces.layout import Genes
 from archfront.spaces.space import Space
+from archfront.training import batches
 from archfront.training.ranks import device
 
 SCORES: dict[str, Callable[..., dict[str, float]]] = {
-    **dict.fromkeys(("grad_norm", "snip", "fisher"), proxy_scores.saliencies),
-    "naswot": proxy_scores.naswot,
-    "jacob_cov": proxy_scores.jacob_cov,
-    "grasp": proxy_scores.grasp,
-    "zico": proxy_scores.zico,
-    "synflow": proxy_scores.synflow,
+    **dict.fromkeys(("grad_norm", "snip", "fisher"), scores.saliencies),
+    "naswot": scores.naswot,
+    "jacob_cov": scores.jacob_cov,
+    "grasp": scores.grasp,
+    "zico": scores.zico,
+    "synflow": scores.synflow,
 }
 
 
@@ -39,19 +40,17 @@ class Prober:
             if (name, row.tobytes()) not in self.known:
                 network = self.space.module(row, self.seed).to(device()).train()
                 with repeatable(self.seed):
-                    scores = SCORES[name](network, *self._batch(self.space.input_size(row)))
-                self.known |= {(score, row.tobytes()): value for score, value in scores.items()}
+                    found = SCORES[name](network, *self._batch(self.space.input_size(row)))
+                self.known |= {(score, row.tobytes()): value for score, value in found.items()}
         return np.array([self.known[name, row.tobytes()] for row in genes])
 
     def _batch(self, size: int) -> tuple[torch.Tensor, torch.Tensor]:
         if size not in self.batches:
             count = 64 if size <= 64 else 16
             if self.data:
-                # Importing timm and torchvision takes each worker seconds.
-                from archfront.training.batches import in_order, scoring_transform
-
                 images = (self.data.training or self.data.test).sample(count, self.seed)
-                self.batches[size] = next(in_order(images, scoring_transform(self.data.preprocessing(size)), count))
+                transform = batches.scoring_transform(self.data.preprocessing(size))
+                self.batches[size] = next(batches.in_order(images, transform, count))
             else:
                 generator = torch.Generator().manual_seed(self.seed)
                 noise = torch.randn(count, 3, size, size, generator=generator)

@@ -15,7 +15,7 @@ Trace = dict[str, Any]
 
 
 @dataclass
-class Figure:
+class Plot:
     caption: str
     traces: list[Trace]
     x: str = ""
@@ -29,7 +29,7 @@ class Section:
     title: str = ""
     paragraphs: Sequence[str] = ()
     tables: Sequence[Mapping[str, Sequence[Any]]] = ()
-    figures: Sequence[Figure] = ()
+    figures: Sequence[Plot] = ()
 
 
 def study_html(title: str, sections: Sequence[Section]) -> str:

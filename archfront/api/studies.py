@@ -1,0 +1,157 @@
+"""`compare`, `validate` and `fit`."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from archfront.api.arguments import (
+    AnyPath,
+    AnySpace,
+    AnyTable,
+    ByName,
+    Names,
+    Numbers,
+    Objectives,
+    Paths,
+    Tables,
+    measured_table,
+    optional_path,
+    options_of,
+    pandas,
+    several,
+)
+from archfront.common.files import write_document, write_file
+from archfront.common.folders import chosen_file, new_folder, refuse_overwriting
+from archfront.common.messages import collected_notices, log
+from archfront.common.plugins import using
+from archfront.objectives import predictor_fit
+from archfront.problem.settings import ProblemSettings, make_settings
+from archfront.studies.comparison import OUTPUTS, CompareSettings, prepare_comparison, run_comparison
+from archfront.studies.comparison_report import comparison_html
+from archfront.studies.comparison_tables import as_columns, run_rows, summary_rows
+from archfront.studies.validation import validate_scores
+from archfront.studies.validation_report import validation_html
+from archfront.tables.writer import csv_text
+
+VALIDATION_TABLES = ("correlations.csv", "between_scores.csv", "operation_bias.csv", "random_search.csv")
+
+
+@dataclass(frozen=True, eq=False)
+class ComparisonResult:
+    folder: Path
+    runs: "pandas.DataFrame"
+    summary: "pandas.DataFrame"
+
+
+@dataclass(frozen=True, eq=False)
+class ValidationResult:
+    folder: Path
+    correlations: "pandas.DataFrame"
+    between_scores: "pandas.DataFrame"
+    operation_bias: "pandas.DataFrame"
+    random_search: "pandas.DataFrame"
+
+
+def compare(
+    *,
+    out: AnyPath | None = None,
+    problem: str | None = None,
+    selectors: Names | None = None,
+    counts: Numbers | None = None,
+    seeds: int | None = None,
+    seed: int | None = None,
+    budget: int | None = None,
+    population: int | None = None,
+    ablation: bool = True,
+    space: AnySpace | None = None,
+    objectives: Objectives | None = None,
+    max: ByName | None = None,
+    min: ByName | None = None,
+    resolution: Numbers | None = None,
+    width: Numbers | None = None,
+    device_profile: Paths | None = None,
+    range: ByName | None = None,
+    data: AnyPath | None = None,
+    table: "Tables | None" = None,
+    maximize: Objectives | None = None,
+    missing: ByName | None = None,
+    workers: int | None = None,
+    ray_address: str | None = None,
+) -> ComparisonResult:
+    """Compare selectors over seeds and numbers of objectives, on equal budgets and one scale."""
+    options = options_of(locals(), "out")
+    refuse_overwriting(optional_path(out), ())
+    with using(options.objects):
+        comparison = prepare_comparison(make_settings(CompareSettings, **options.named))
+        run_comparison(comparison, folder := optional_path(out) or new_folder("compare"))
+    summary = summary_rows(comparison)
+    tables = as_columns(run_rows(comparison)), as_columns(summary)
+    _write(folder, OUTPUTS, [*map(csv_text, tables), comparison_html(comparison, summary)])
+    return ComparisonResult(folder, *map(pandas.DataFrame, tables))
+
+
+def validate(
+    measured: AnyTable,
+    *,
+    out: AnyPath | None = None,
+    column: str | None = None,
+    objectives: Objectives | None = None,
+    sample: int | None = None,
+    watts: float | None = None,
+    space: AnySpace | None = None,
+    resolution: Numbers | None = None,
+    classes: int | None = None,
+    stem: Literal["imagenet", "cifar"] | None = None,
+    surrogate: Numbers | None = None,
+    threshold: float | None = None,
+    predictor: AnyPath | None = None,
+    seed: int | None = None,
+    data: AnyPath | None = None,
+    table: "Tables | None" = None,
+    missing: ByName | None = None,
+    workers: int | None = None,
+    ray_address: str | None = None,
+) -> ValidationResult:
+    """Measure how well training-free scores rank a table of trained networks."""
+    options = options_of(locals(), "measured", "out", "column", "sample", "watts")
+    names = (*VALIDATION_TABLES, "report.html")
+    refuse_overwriting(optional_path(out), names)
+    settings, known = make_settings(ProblemSettings, **options.named), measured_table(measured)
+    title = known.table.header[index := known.accuracy_column(column)]
+    log.info("Accuracy is the column %r.", title)
+    with using(options.objects), collected_notices() as notices:
+        found = validate_scores(settings, known, index, sample)
+    tables = [
+        found.correlations(),
+        found.between_scores(),
+        found.operation_bias(),
+        found.random_search(watts, settings.seed),
+    ]
+    heading = f"Scores against {Path(measured).name if isinstance(measured, str | Path) else 'a data frame'}"
+    page = validation_html(found, dict(zip(VALIDATION_TABLES, tables, strict=True)), heading, title, notices)
+    _write(folder := optional_path(out) or new_folder("validate"), names, [*map(csv_text, tables), page])
+    return ValidationResult(folder, *map(pandas.DataFrame, tables))
+
+
+def fit(
+    measured: Tables,
+    *,
+    out: AnyPath | None = None,
+    column: str | None = None,
+    credit: str | None = None,
+) -> "pandas.DataFrame":
+    """Write a `top1_pred` fitted to measured subnets, and return its error on architectures left out of the fit."""
+    tables = [measured_table(each) for each in several(measured)]
+    path = chosen_file(optional_path(out), "predictor.json", [each.table.path for each in tables])
+    names = [Path(each).name if isinstance(each, str | Path) else "a data frame" for each in several(measured)]
+    predictor = predictor_fit.fit_predictor(*predictor_fit.measurements(tables, column), credit or ", ".join(names))
+    write_document(path, predictor)
+    log.info("Wrote %s, an estimate for %s.", path, predictor.domain)
+    return pandas.DataFrame([check.model_dump() for check in predictor.checks])
+
+
+def _write(folder: Path, names: Sequence[str], contents: Sequence[str]) -> None:
+    for name, content in zip(names, contents, strict=True):
+        write_file(folder / name, content)
+    log.info("Report: %s (tables beside it)", folder / "report.html")

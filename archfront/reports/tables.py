@@ -1,0 +1,53 @@
+"""A run's trials, front and winners as tables."""
+
+from typing import Any
+
+import numpy as np
+
+from archfront.evolution.arrays import Indexes
+from archfront.reports.cards import latency_status, network_figures, weights_origin, winner_file
+from archfront.store.run import StoredRun
+from archfront.tables.writer import Columns
+
+
+def front_table(run: StoredRun) -> Columns:
+    return _table(run, run.front, len(run.goal.signs))
+
+
+def trials_table(run: StoredRun) -> Columns:
+    """Columns for constraints and failures follow only in a run that has them."""
+    table = _table(run, np.arange(len(run.trials.archs)), len(run.names))
+    if run.settings.max or run.settings.min:
+        _add(table, "feasible", np.isin(np.arange(len(run.trials.archs)), run.feasible).tolist())
+    if any(run.trials.errors):
+        _add(table, "error", run.trials.errors)
+    return table
+
+
+def winners_table(run: StoredRun) -> Columns:
+    archs = run.results.winners
+    figures = [network_figures(run, arch) for arch in archs]
+    names = dict.fromkeys([*run.names, *(name for known in figures for name in known)])
+    table: Columns = {"arch": archs} | {
+        name: [known[name].value if name in known else None for known in figures] for name in names
+    }
+    for name in run.latencies if archs else ():
+        _add(table, f"{name}_status", [latency_status(run, arch, name) for arch in archs])
+    if archs:
+        _add(table, "weights", [weights_origin(run, arch) for arch in archs])
+        _add(table, "file", [winner_file(number + 1) for number in range(len(archs))])
+    return table
+
+
+def _table(run: StoredRun, rows: Indexes, columns: int) -> Columns:
+    table: Columns = {"arch": [run.trials.archs[row] for row in rows]}
+    for about, values in zip(run.plan.columns[:columns], run.trials.values[rows].T, strict=False):
+        table[about.name] = about.written(values)
+    return table
+
+
+def _add(table: Columns, name: str, values: list[Any]) -> None:
+    """A user's column keeps its name, and ours steps aside."""
+    while name in table:
+        name += "_"
+    table[name] = values

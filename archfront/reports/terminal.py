@@ -1,0 +1,43 @@
+"""A run in a few lines, for a terminal or a notebook."""
+
+from archfront.reports.cards import latency_status, network_figures, weights_origin
+from archfront.reports.run_page import shown_figures
+from archfront.reports.summary import summary
+from archfront.store.run import StoredRun
+from archfront.tables.writer import Columns
+
+
+def brief_winners(run: StoredRun) -> Columns:
+    """Each title has a second line, which says what kind of figure it is."""
+    figures = [network_figures(run, arch) for arch in run.results.winners]
+    columns: Columns = {"#": list(range(1, len(figures) + 1))}
+    for name, about in shown_figures(figures).items():
+        values = [known[name].value if name in known else None for known in figures]
+        if not name.endswith(("_counted", "resident_bytes")) and any(value is not None for value in values):
+            unit = "" if name.endswith("_ms") else about.unit
+            columns[f"{name.removesuffix('_measured')} {unit}".strip() + f"\n{about.kind}"] = values
+    return columns
+
+
+def closing_lines(run: StoredRun) -> list[str]:
+    """What is unverified, what failed, the hypervolume and where the files are."""
+    facts, winners, lines = summary(run), run.results.winners, []
+    for name in run.latencies:
+        if unverified := [arch for arch in winners if name not in run.results.timed.get(arch, {})]:
+            lines.append(f"{name} is {latency_status(run, unverified[0], name)}.")
+    if "top1_w10" in run.names:
+        lines.append("top1_w10 is an unvalidated ranking, not these networks' accuracy.")
+    for reason, count in list(facts["failures"].items())[:3]:
+        lines.append(f"warning: {count} of {facts['evaluations']} trials failed: {reason}")
+    lines.append(
+        f"Hypervolume {facts['hypervolume']:.4f} ({'exact' if facts['hypervolume_exact'] else 'estimated'}): "
+        f"{facts['front_size']} of {facts['evaluations']} networks on the front, in {facts['seconds']:.0f} s."
+    )
+    if "measured_hypervolume" in facts:
+        names = ", ".join(facts["measured_hypervolume_scale"])
+        lines.append(f"Hypervolume of the measured winners {facts['measured_hypervolume']:.4f}, in {names}.")
+    lines.append(f"Report: {run.folder / 'report.html'} (tables beside it)")
+    if winners:
+        origins = "; ".join(dict.fromkeys(weights_origin(run, arch) for arch in winners))
+        lines.append(f"Winners: {run.folder / 'winners' / 'winner-N.onnx'} (weights: {origins})")
+    return lines

@@ -1,0 +1,24 @@
+"""Which of a run's columns judges its winners, and which are costs."""
+
+from archfront.objectives.catalogue import COSTS, JUDGES
+from archfront.store.run import StoredRun
+
+
+def judge_of(run: StoredRun) -> int:
+    """The column by which winners are picked."""
+    searched = run.names[: len(run.goal.signs)]
+    qualities = [name for name in searched if not is_cost(run, name)]
+    maximized = [about.name for about in run.plan.columns if about.maximize and about.name in searched]
+    preferred = [run.settings.by, *(name for name in JUDGES if name in searched), *maximized, *qualities, *searched]
+    return run.names.index(next(name for name in preferred if name))
+
+
+def cost_of(run: StoredRun) -> int | None:
+    """The column along which winners step down."""
+    columns = [column for column in range(len(run.goal.signs)) if column != judge_of(run)]
+    minimized = [column for column in columns if not run.plan.columns[column].maximize]
+    return next(iter([column for column in minimized if is_cost(run, run.names[column])] or minimized), None)
+
+
+def is_cost(run: StoredRun, name: str) -> bool:
+    return name in COSTS or name in run.plan.profiles

@@ -1,0 +1,18 @@
+"""Sources of weights, by the name that a space gives as its `weight_source`."""
+
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING
+
+from archfront.spaces.space import Space
+
+if TYPE_CHECKING:
+    from archfront.weights.source import WeightSource
+
+SOURCES = {
+    "random": "archfront.weights.random_source:RandomWeights",
+    "supernet": "archfront.weights.supernet_source:SupernetWeights",
+}
+
+
+def source_of(space: Space) -> "type[WeightSource]":
+    return resolve_name(SOURCES[space.weight_source])

@@ -1,0 +1,43 @@
+"""Networks that are trained from scratch."""
+
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from archfront.common.errors import InputError
+from archfront.spaces.layout import Genes
+from archfront.spaces.network import Network
+from archfront.training.accuracy import score_by_size
+from archfront.training.auxiliary import for_training
+from archfront.training.recipes import Recipe
+from archfront.training.trainer import Training
+from archfront.weights.source import NO_WEIGHTS, SearchAccuracy, WeightSource
+
+
+@dataclass(eq=False)
+class RandomWeights(WeightSource):
+    def __post_init__(self) -> None:
+        if self.weights not in (None, NO_WEIGHTS):
+            raise InputError(
+                f"--weights takes OFA's supernet, and networks of {self.space.name} are trained from scratch"
+            )
+
+    def network(self, genes: Genes) -> Network:
+        return self.space.module(genes, self.data.seed)
+
+    def search_accuracy(self, epochs: int | None, folder: Path | None) -> SearchAccuracy:
+        method = f"{self.held_out}, after a short training from scratch."
+        return SearchAccuracy(partial(self._trained_top1, self.recipe(epochs)), 1, method)
+
+    def _trained_top1(self, recipe: Recipe, genes: Genes) -> NDArray[np.float64]:
+        data, top1 = self.data, []
+        learned, held_out = data.search_split
+        for row in genes:
+            network, size = self.network(row), self.space.input_size(row)
+            training = Training(data, learned, size, recipe, data.seed)
+            training.run(for_training(network, self.space.layout(row), data.seed))
+            top1.append(score_by_size([network], [size], data, held_out)[0].top1)
+        return np.array(top1)

@@ -1,0 +1,80 @@
+"""OFA subnets with the supernet's weights, which a search trains between its iterations."""
+
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from archfront.common.errors import InputError
+from archfront.spaces.layout import Genes
+from archfront.spaces.network import Network
+from archfront.training.accuracy import score_by_size
+from archfront.training.checkpoints import load_weights, save_weights
+from archfront.training.recipes import Recipe
+from archfront.training.trainer import Training
+from archfront.weights.ofa_checkpoint import load_supernet, supernet_origin
+from archfront.weights.source import NO_WEIGHTS, TOGETHER, SearchAccuracy, WeightSource
+
+
+@dataclass(eq=False)
+class SupernetWeights(WeightSource):
+    def __post_init__(self) -> None:
+        adapted = self.adapted_in and _latest_file(self.adapted_in)
+        widths = self.space.searched_axes()["width"]
+        if self.wanted is not None and not adapted:
+            widths = tuple(self.space.axes_of(self.wanted)["width"].tolist())
+        self.supernet = load_supernet(NO_WEIGHTS if adapted else self.weights, set(widths), self.data)
+        if adapted:
+            load_weights(adapted, self.supernet)
+            self.origin = f"{supernet_origin(self.weights)} and was trained during the search"
+            self.has_learned = self.knows_classes = True
+        elif self.weights != NO_WEIGHTS:
+            self.origin = supernet_origin(self.weights)
+            self.has_learned, self.knows_classes = True, self.data.is_imagenet
+
+    def network(self, genes: Genes) -> Network:
+        return self.supernet.inherit(genes)
+
+    def search_accuracy(self, epochs: int | None, folder: Path | None) -> SearchAccuracy:
+        method = f"{self.held_out}, with weights inherited from {supernet_origin(self.weights)}"
+        if self.knows_classes:
+            return SearchAccuracy(self._inherited_top1, TOGETHER, f"{method}.")
+        recipe = self.recipe(epochs)
+        if folder is None:
+            raise InputError("top1 needs a trained supernet here: use `archfront search` or `archfront evaluate`")
+        method += ", trained on the data during the search."
+        return SearchAccuracy(self._inherited_top1, TOGETHER, method, partial(self._adapt, recipe, folder))
+
+    def _inherited_top1(self, genes: Genes) -> NDArray[np.float64]:
+        learned, held_out = self.data.search_split
+        networks, sizes = [self.network(row) for row in genes], [self.space.input_size(row) for row in genes]
+        return np.array([score.top1 for score in score_by_size(networks, sizes, self.data, held_out, learned)])
+
+    def _adapt(self, recipe: Recipe, folder: Path, archive: Genes, iteration: int) -> None:
+        """Continue from the stored weights of the iteration before, so that a resumed run can do the same."""
+        if iteration:
+            load_weights(_file(folder, iteration - 1), self.supernet)
+        checkpoint = folder / "checkpoints" / f"supernet-{iteration}.pt"
+        training = Training(
+            self.data,
+            self.data.search_split[0],
+            max(self.space.searched_axes()["resolution"]),
+            recipe,
+            seed=self.data.seed + iteration,
+            checkpoint=checkpoint,
+            label=f"Supernet, iteration {iteration + 1}",
+        )
+        self.supernet.adapt(self.space, archive, training)
+        save_weights(_file(folder, iteration), self.supernet)
+        checkpoint.unlink()
+        _file(folder, iteration - 2).unlink(missing_ok=True)
+
+
+def _file(folder: Path, iteration: int) -> Path:
+    return folder / "weights" / f"supernet-{iteration}.safetensors"
+
+
+def _latest_file(folder: Path) -> Path | None:
+    return max(folder.glob("weights/supernet-*"), key=lambda path: (len(path.name), path.name), default=None)

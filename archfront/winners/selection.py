@@ -1,0 +1,98 @@
+"""Select a few winners from a front of thousands. One whose measured latency breaks a limit gives way to the next."""
+
+import shlex
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from archfront.common.amounts import readable
+from archfront.common.messages import log
+from archfront.evolution.arrays import Indexes, Values
+from archfront.evolution.goal import Goal
+from archfront.evolution.pareto import non_dominated
+from archfront.store.judging import cost_of, judge_of
+from archfront.store.run import StoredRun
+
+LITERAL_ROUNDS, MAX_ROUNDS = 3, 12
+
+Build = Callable[[Sequence[str]], None]
+"""Times architectures, and records their timings in the run."""
+
+
+def select_winners(run: StoredRun, count: int, build: Build) -> None:
+    before, run.results.winners = run.results.winners, select_timed(run, run.feasible, count, run.goal, build)
+    for arch in before:
+        if arch in run.results.trained and arch not in run.results.winners:
+            export = f"{run.command('export')} --arch {shlex.quote(arch)}"
+            log.warning("a trained network is no longer a winner. Its weights are kept: %s", export)
+    if 0 < len(run.results.winners) < count:
+        judge = run.names[judge_of(run)]
+        log.info("Only %d of the networks are the best by %s at their cost.", len(run.results.winners), judge)
+    run.save()
+
+
+def replace_failing_winners(run: StoredRun, build: Build) -> None:
+    """The others keep their places, and with them their timings and weights."""
+    judge = judge_of(run)
+    for failing in list(run.results.winners):
+        values = _expected(run, [run.row_of[failing]])
+        if not run.goal.violation(values[[run.row_of[failing]]])[0]:
+            continue
+        hopeful = run.feasible[run.goal.violation(values[run.feasible]) == 0]
+        hopeful = np.setdiff1d(hopeful, [run.row_of[arch] for arch in run.results.winners])
+        run.results.winners = [
+            *(arch for arch in run.results.winners if arch != failing),
+            *select_timed(run, hopeful, 1, run.goal, build),
+        ]
+    run.results.winners.sort(key=lambda arch: run.plan.columns[judge].sign * run.trials.values[run.row_of[arch], judge])
+
+
+def select_timed(run: StoredRun, rows: Indexes, count: int, goal: Goal, build: Build) -> list[str]:
+    """Among `rows`, and within the limits of `goal` by measurement."""
+    broken: list[int] = []
+    for attempt in range(MAX_ROUNDS):
+        values = _expected(run, broken if attempt >= LITERAL_ROUNDS else [])
+        picks = _pick(run, rows[goal.violation(values[rows]) == 0], count)
+        build([run.trials.archs[row] for row in picks])
+        values = run.best_known()
+        failing = [row for row, excess in zip(picks, goal.violation(values[picks]), strict=True) if excess]
+        for row in failing:
+            timings = run.results.timed[run.trials.archs[row]]
+            measured = " and ".join(f"{name} {readable(value)} ms" for name, value in timings.items())
+            log.info("A network measured %s, which breaks a constraint, so it gives way to the next.", measured)
+        if not failing:
+            break
+        broken += failing
+    return [run.trials.archs[row] for row in picks if row not in failing]
+
+
+def _expected(run: StoredRun, broken: list[int]) -> Values:
+    """Neighbours on a front fail alike, so an untimed network is expected to miss as the `broken` rows did."""
+    values = run.best_known()
+    for name in run.latencies if broken else ():
+        column = run.names.index(name)
+        untimed = [name not in run.results.timed.get(arch, ()) for arch in run.trials.archs]
+        values[untimed, column] *= np.median(values[broken, column] / run.trials.values[broken, column])
+    return values
+
+
+def _pick(run: StoredRun, rows: Indexes, count: int) -> list[int]:
+    """The best of `rows` by the judge, and then the best under each of several evenly spaced costs."""
+    values, judge, cost = run.trials.values, judge_of(run), cost_of(run)
+    if len(run.goal.signs) > 1 and judge < len(run.goal.signs):
+        rows = rows[non_dominated(run.goal.costs(values[rows]))]
+    shortfall = run.plan.columns[judge].sign * values[rows, judge]
+    if cost is None or not len(rows):
+        return rows[np.argsort(shortfall, kind="stable")[:count]].tolist()
+    by_cost = np.lexsort([shortfall, values[rows, cost]])
+    best_so_far = np.minimum.accumulate(shortfall[by_cost])
+    steps = rows[by_cost[np.diff(best_so_far, prepend=np.inf) < 0]][::-1]
+    return steps[_spread(values[steps, cost], count)].tolist()
+
+
+def _spread(falling: Values, count: int) -> Sequence[int]:
+    """Distinct places in a falling sequence, at or just under evenly spaced values from its first to its last."""
+    count, places = min(count, len(falling)), [-1]
+    for left, target in enumerate(np.linspace(falling[0], falling[-1], count), start=-count):
+        places.append(int(np.clip(np.searchsorted(-falling, -target), places[-1] + 1, len(falling) + left)))
+    return places[1:]

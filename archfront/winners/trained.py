@@ -1,0 +1,100 @@
+"""The trained weights of a run's networks, and their accuracy on test images."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from archfront.common.errors import InputError
+from archfront.common.executors import Executor
+from archfront.datasets.images import Data
+from archfront.datasets.sources import load_data
+from archfront.spaces.layout import Genes
+from archfront.spaces.network import Network
+from archfront.spaces.space import Space
+from archfront.store.records import Trained
+from archfront.store.run import StoredRun
+from archfront.training.accuracy import accuracies
+from archfront.training.batches import scoring_transform
+from archfront.training.checkpoints import save_weights
+from archfront.training.finishing import Finished
+from archfront.training.ranks import rank
+from archfront.weights.catalogue import source_of
+from archfront.weights.source import WeightSource
+
+
+def run_data(run: StoredRun, source: str | None) -> Data:
+    """Split by the run's seed, so that its test images are never ones that it trained on."""
+    earlier = [trained.data for trained in run.results.trained.values()]
+    return required_data(source or next(reversed(earlier), run.settings.data), run.settings.seed)
+
+
+def required_data(source: str | None, seed: int) -> Data:
+    if not source:
+        raise InputError("accuracy is measured on images: give --data")
+    return load_data(source, seed)
+
+
+def source_in_run(run: StoredRun, space: Space, genes: Genes, data: Data, weights: str | None) -> WeightSource:
+    is_as_searched = weights == run.settings.weights and data.name == run.settings.data
+    space = replace(space, classes=len(data.classes))
+    return source_of(space)(space, data, weights, genes, run.folder if is_as_searched else None)
+
+
+def finish_in_run(
+    run: StoredRun,
+    space: Space,
+    archs: Sequence[str],
+    data: Data,
+    weights: str | None,
+    epochs: int | None,
+    executor: Executor,
+) -> None:
+    if not archs:
+        return
+    _ = data.train
+    genes = np.array([space.parse(arch) for arch in archs])
+    source = source_in_run(run, space, genes, data, weights)
+    networks = source.finished(genes, None if source.is_ready else epochs, executor, run.folder / "checkpoints")
+    for arch, finished in zip(archs, networks, strict=True):
+        store_trained(run, arch, finished, data)
+
+
+def store_trained(run: StoredRun, arch: str, finished: Finished, data: Data) -> None:
+    if rank():
+        return
+    save_weights(run.weights_file(arch), finished.network, arch=arch)
+    run.results.trained[arch] = Trained(
+        origin=finished.origin,
+        data=data.name,
+        classes=data.classes,
+        preprocessing=data.preprocessing(finished.network.input_shape.height),
+        images=len(data.test),
+        **finished.accuracy._asdict(),
+    )
+    run.save()
+    if finished.checkpoint:
+        finished.checkpoint.unlink(missing_ok=True)
+
+
+def score_again(run: StoredRun, networks: dict[str, Network], data: Data) -> None:
+    """Networks that have weights are scored as they are, so they need no training images."""
+    trained = run.results.trained
+    for arch in networks:
+        require_same_classes(trained[arch], data)
+    for steps in {trained[arch].preprocessing for arch in networks}:
+        archs = [arch for arch in networks if trained[arch].preprocessing == steps]
+        scores = accuracies([networks[arch] for arch in archs], data.test, scoring_transform(steps))
+        for arch, score in zip(archs, scores, strict=True):
+            trained[arch] = trained[arch].model_copy(
+                update={"data": data.name, "images": len(data.test), **score._asdict()}
+            )
+    run.save()
+
+
+def require_same_classes(trained: Trained, data: Data) -> None:
+    if trained.classes != data.classes:
+        raise InputError(
+            f"the run's weights are for the classes of {trained.data}, and {data.name} has others. "
+            "To replace those weights, say what to start from with --weights"
+        )

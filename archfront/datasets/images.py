@@ -1,18 +1,23 @@
 """Labelled images, in the parts that keep a search honest. Only paths are held for images on disk."""
 
-from dataclasses import dataclass
+import os
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
-from pydantic import BaseModel, ConfigDict
 
 from archfront.common.errors import InputError
+from archfront.datasets.decoding import open_image
+from archfront.datasets.preprocessing import Preprocessing
+from archfront.datasets.splitting import count_apart, drawn_for_holdout, too_few_images
 
 SMALL_BELOW = 128
 HOLDOUT_SHARE, MAX_HOLDOUT = 0.1, 10_000
+
+SplitRule = Literal["by-name", "shuffled"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,24 +25,30 @@ class Images:
     sources: NDArray[Any]
     """File names, or the pixels themselves."""
     labels: NDArray[np.int64]
+    root: str = ""
+    """The data set's folder, to which names are relative."""
+    numbers: NDArray[np.intp] | None = None
+    """Each image's row in the collection that it was first taken from."""
 
     def __len__(self) -> int:
         return len(self.labels)
 
     def open(self, index: int) -> Image.Image:
         source = self.sources[index]
-        if not isinstance(source, str):
-            return Image.fromarray(source).convert("RGB")
-        try:
-            with Image.open(source) as image:
-                # Pillow clips 16-bit grey to white where it should scale it.
-                scaled = image.point(lambda value: value / 256) if image.mode == "I;16" else image
-                return scaled.convert("RGB")
-        except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
-            raise InputError(f"the image {source} is broken ({error}); mend it or remove it") from error
+        return open_image(source) if isinstance(source, str) else Image.fromarray(source).convert("RGB")
+
+    def name(self, index: int) -> str:
+        source = self.sources[index]
+        if isinstance(source, str):
+            return relative_name(source, self.root)
+        return f"image {index if self.numbers is None else self.numbers[index]}"
+
+    def names(self) -> list[str]:
+        return [self.name(index) for index in range(len(self))]
 
     def take(self, rows: NDArray[np.intp]) -> "Images":
-        return Images(self.sources[rows], self.labels[rows])
+        numbers = rows if self.numbers is None else self.numbers[rows]
+        return replace(self, sources=self.sources[rows], labels=self.labels[rows], numbers=numbers)
 
     def sample(self, count: int, seed: int) -> "Images":
         return self.take(np.random.default_rng(seed).permutation(len(self))[:count])
@@ -48,27 +59,19 @@ class Images:
         is_apart = np.zeros(len(self), dtype=bool)
         for label in np.unique(self.labels):
             rows = rng.permutation(np.flatnonzero(self.labels == label))
-            is_apart[rows[: min(len(rows) - 1, max(1, round(share * len(rows))))]] = True
+            is_apart[rows[: count_apart(len(rows), share)]] = True
+        return self.divide(is_apart)
+
+    def divide(self, is_apart: NDArray[np.bool_]) -> tuple["Images", "Images"]:
+        """The rest, and those set apart."""
         if not is_apart.any():
-            raise InputError("there are too few images to hold some out: give each class three or more")
+            raise too_few_images()
         return self.take(np.flatnonzero(~is_apart)), self.take(np.flatnonzero(is_apart))
 
 
-class Preprocessing(BaseModel):
-    """Convert to RGB, resize the shorter side, crop the centre, scale to [0, 1] and normalise."""
-
-    model_config = ConfigDict(frozen=True)
-
-    size: int
-    resize: int
-    interpolation: str = "bilinear"
-    mean: tuple[float, ...] = (0.485, 0.456, 0.406)
-    std: tuple[float, ...] = (0.229, 0.224, 0.225)
-
-
-def preprocessing(size: int, small_images: bool = False) -> Preprocessing:
-    """Photographs lose their rim, as in ImageNet's protocol. Small images are kept whole."""
-    return Preprocessing(size=size, resize=size if small_images else int(size / 0.875))
+def relative_name(file: str, root: str) -> str:
+    """With forward slashes on every system."""
+    return (file.removeprefix(root + os.sep) if root else file).replace(os.sep, "/")
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,6 +86,12 @@ class Data:
     """Every image of a folder that had no split of its own."""
     mirrors: bool = True
     """Whether an image's mirror image is of the same class."""
+    validation: Images | None = None
+    """Only where the data has three splits of its own."""
+    split_rule: SplitRule = "shuffled"
+    warnings: tuple[str, ...] = ()
+    fingerprint: str = ""
+    """Changes with the images' names, classes, splits and contents."""
 
     @property
     def train(self) -> Images:
@@ -93,10 +102,21 @@ class Data:
             )
         return self.training
 
+    @property
+    def splits(self) -> dict[str, Images]:
+        """Those of `train`, `validation` and `test` that there are."""
+        every = {"train": self.training, "validation": self.validation, "test": self.test}
+        return {split: images for split, images in every.items() if images is not None}
+
     @cached_property
     def search_split(self) -> tuple[Images, Images]:
-        """The training images that a search learns from, and those that it chooses on."""
-        return self.train.split(min(HOLDOUT_SHARE, MAX_HOLDOUT / len(self.train)), self.seed)
+        """The images that a search learns from, and those that it chooses on."""
+        if self.validation is not None:
+            return self.train, self.validation
+        share = min(HOLDOUT_SHARE, MAX_HOLDOUT / len(self.train))
+        if self.split_rule == "shuffled":
+            return self.train.split(share, self.seed)
+        return self.train.divide(drawn_for_holdout(self.train.names(), self.train.labels, share, self.seed))
 
     @cached_property
     def image_size(self) -> int:
@@ -109,4 +129,8 @@ class Data:
         return self.image_size < SMALL_BELOW
 
     def preprocessing(self, size: int) -> Preprocessing:
-        return preprocessing(size, self.is_small)
+        """Photographs lose their rim, as in ImageNet's protocol. Small images are kept whole."""
+        if not self.is_small:
+            return Preprocessing(size=size, resize=int(size / 0.875))
+        # Runs that were stored with shuffled splits cropped to a square, and must go on as they began.
+        return Preprocessing(size=size, resize=size, fit="crop" if self.split_rule == "shuffled" else "stretch")

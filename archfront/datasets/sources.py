@@ -1,119 +1,37 @@
-"""Find a data set: a folder of class folders, or a public one by name."""
+"""Load a data set: a folder of images, a table of them, or a public one by name."""
 
-import gzip
-import os
-import re
+from dataclasses import replace
 from pathlib import Path
+from typing import get_args
 
-import numpy as np
-
-from archfront.common.cache import cache_folder
-from archfront.common.errors import InputError
-from archfront.common.files import write_file
-from archfront.datasets.images import Data, Images
-
-SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".gif", ".ppm", ".pgm", ".tif", ".tiff", ".webp")
-TEST_SHARE = 0.2
-TORCHVISION = {"cifar10": "CIFAR10", "cifar100": "CIFAR100", "fashion-mnist": "FashionMNIST"}
-NAMED = (*TORCHVISION, "digits")
-DEBIAN_FASHION_MNIST = Path("/usr/share/datasets/fashion-mnist")
-
-Classes = dict[str, list[str]]
+from archfront.common.errors import InputError, unknown_name
+from archfront.datasets.assembly import assemble, split_notes, without_faulty
+from archfront.datasets.contents import copies_across_splits, fingerprint, sample_files
+from archfront.datasets.images import Data, SplitRule
+from archfront.datasets.label_tables import TABLE_SUFFIXES
+from archfront.datasets.layouts import list_images
+from archfront.datasets.named import NAMED, load_named
+from archfront.datasets.notes import log_notes
+from archfront.datasets.shuffled_layout import list_for_shuffling
 
 
-def load_data(source: str, seed: int = 0) -> Data:
-    if Path(source).is_dir():
-        return _folder(Path(source).absolute(), seed)
-    if source == "digits":
-        return _digits(seed)
-    if source in TORCHVISION:
-        return _torchvision(source, seed)
-    raise InputError(f"--data {source} is neither a folder nor one of {', '.join(NAMED)}")
+def load_data(source: str | Path, seed: int = 0, split_rule: SplitRule = "by-name", *, quiet: bool = False) -> Data:
+    """`shuffled` is for runs that were stored with it. Unless `quiet`, a summary of the warnings is logged."""
+    if split_rule not in get_args(SplitRule):
+        raise unknown_name("split rule", split_rule, get_args(SplitRule))
+    path = Path(source).absolute()
+    if not (path.is_dir() or (path.is_file() and path.suffix.lower() in TABLE_SUFFIXES)):
+        if str(source) not in NAMED:
+            raise InputError(f"--data {source} is neither a folder, a CSV of labels nor one of {', '.join(NAMED)}")
+        data = load_named(str(source), seed)
+        return replace(data, fingerprint=fingerprint(data, {}))
 
-
-def imagenet_classes() -> list[str]:
-    """WordNet ids in the order of ImageNet's class indexes."""
-    from timm.data import ImageNetInfo
-
-    return list(ImageNetInfo().label_names())
-
-
-def _folder(root: Path, seed: int) -> Data:
-    parts = {folder.name.lower(): folder for folder in _subfolders(root)}
-    scored = parts.get("val") or parts.get("test")
-    if "train" not in parts and parts.keys() - {"val", "test"}:
-        scored = None
-    found = _class_folders(parts.get("train") or scored or root)
-    tested = _class_folders(scored) if scored and "train" in parts else found
-
-    is_imagenet = all(re.fullmatch(r"n\d{8}", name) for name in found | tested)
-    is_imagenet = is_imagenet and (found | tested).keys() <= set(imagenet_classes())
-    classes = imagenet_classes() if is_imagenet else sorted(found)
-    for name in sorted(tested.keys() - set(classes)):
-        raise InputError(f"{scored} has the class {name!r}, which {parts['train']} lacks")
-    if len(classes) < 2:
-        raise InputError(f"{root} has one class folder, {classes[0]!r}; a classifier needs two or more")
-
-    images = _labelled(found, classes)
-    if not scored:
-        return Data(str(root), classes, *images.split(TEST_SHARE, seed), seed, is_imagenet, unsplit=images)
-    training = images if "train" in parts else None
-    return Data(str(root), classes, training, _labelled(tested, classes), seed, is_imagenet)
-
-
-def _class_folders(folder: Path) -> Classes:
-    classes = {child.name: files for child in _subfolders(folder) if (files := _image_files(child))}
-    if classes:
-        return classes
-    if _image_files(folder):
-        raise InputError(
-            f"{folder} holds images but no class folders. Move each image into a folder named for its class; "
-            "for ImageNet's flat val/, that is its WordNet id, which LOC_val_solution.csv or the devkit gives"
-        )
-    raise InputError(f"{folder} holds no class folders with images ({', '.join(SUFFIXES)})")
-
-
-def _subfolders(folder: Path) -> list[Path]:
-    return sorted(child for child in folder.iterdir() if child.is_dir() and not _is_hidden(child.name))
-
-
-def _image_files(folder: Path) -> list[str]:
-    files = []
-    for parent, children, names in os.walk(folder):
-        children[:] = [child for child in children if not _is_hidden(child)]
-        files += [
-            f"{parent}{os.sep}{name}" for name in names if name.lower().endswith(SUFFIXES) and not _is_hidden(name)
-        ]
-    return sorted(files)
-
-
-def _is_hidden(name: str) -> bool:
-    return name.startswith((".", "__MACOSX"))
-
-
-def _labelled(files: Classes, classes: list[str]) -> Images:
-    labels = np.repeat([classes.index(name) for name in files], [len(paths) for paths in files.values()])
-    return Images(np.array([path for paths in files.values() for path in paths], dtype=object), labels)
-
-
-def _digits(seed: int) -> Data:
-    from sklearn.datasets import load_digits
-
-    digits = load_digits()
-    images = Images((digits.images * 255 / 16).astype(np.uint8), digits.target)
-    return Data("digits", list("0123456789"), *images.split(TEST_SHARE, seed), seed, mirrors=False)
-
-
-def _torchvision(name: str, seed: int) -> Data:
-    import torchvision
-
-    kind, root = getattr(torchvision.datasets, TORCHVISION[name]), cache_folder() / "datasets"
-    for archive in DEBIAN_FASHION_MNIST.glob("*.gz") if name == "fashion-mnist" else ():
-        if not (raw := root / kind.__name__ / "raw" / archive.stem).exists():
-            write_file(raw, gzip.decompress(archive.read_bytes()))
-    try:
-        parts = [kind(root, train=train, download=True) for train in (True, False)]
-    except (OSError, RuntimeError) as error:
-        raise InputError(f"cannot download {name} to {root} ({error}); give --data a folder of images") from error
-    training, test = (Images(np.asarray(part.data), np.asarray(part.targets)) for part in parts)
-    return Data(name, list(parts[0].classes), training, test, seed)
+    listing = list_for_shuffling(path) if split_rule == "shuffled" and path.is_dir() else list_images(path)
+    samples = sample_files([file for labels in listing.splits.values() for file in labels])
+    if split_rule == "by-name":
+        listing = without_faulty(listing, samples)
+    data = assemble(str(path), listing, seed, split_rule)
+    notes = [*copies_across_splits(data, samples), *split_notes(data, listing), *listing.notes]
+    if not quiet:
+        log_notes(notes)
+    return replace(data, warnings=tuple(map(str, notes)), fingerprint=fingerprint(data, samples))

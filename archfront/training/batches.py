@@ -2,14 +2,17 @@
 
 import os
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 
 import torch
 from PIL.Image import Image
 from timm.data import create_transform
 from torch.utils.data import DataLoader, Dataset
+from torchvision.transforms import Compose
 
 from archfront.common.errors import InputError
-from archfront.datasets.images import Images, Preprocessing
+from archfront.datasets.images import Images
+from archfront.datasets.preprocessing import Preprocessing, fitted, normalised, stretched
 from archfront.training.ranks import device, world_size
 from archfront.training.recipes import Recipe
 
@@ -20,24 +23,23 @@ MAX_WORKERS = 12
 
 
 def scoring_transform(steps: Preprocessing) -> Transform:
-    # timm floors size / crop_pct, so the half keeps rounding from losing a pixel.
-    crop = steps.size / (steps.resize + 0.5)
-    return create_transform(
-        steps.size, interpolation=steps.interpolation, mean=steps.mean, std=steps.std, crop_pct=crop
-    )
+    # A partial, unlike a closure, can be sent to a loader's workers.
+    return partial(_scoring_input, steps=steps)
 
 
 def training_transform(steps: Preprocessing, recipe: Recipe, mirrors: bool) -> Transform:
-    return create_transform(
+    augment = create_transform(
         steps.size,
         is_training=True,
         scale=(recipe.smallest_crop, 1.0),
-        hflip=0.5 * mirrors,
+        hflip=0.5 if mirrors else 0.0,
         color_jitter=recipe.color_jitter,
         interpolation=steps.interpolation,
         mean=steps.mean,
         std=steps.std,
     )
+    # Random crops are nearly square, so they would miss the ends of a long image that is scored whole.
+    return Compose([partial(stretched, steps=steps), augment]) if steps.fit == "stretch" else augment
 
 
 def in_order(images: Images, transform: Transform, batch_size: int) -> Batches:
@@ -63,6 +65,10 @@ def batches(images: Images, transform: Transform, plan: Sequence[Sequence[int]])
     except InputError as error:
         # An error from a worker comes with that worker's traceback in front of it.
         raise InputError(str(error).rpartition("InputError: ")[2].strip()) from error
+
+
+def _scoring_input(image: Image, steps: Preprocessing) -> torch.Tensor:
+    return torch.from_numpy(normalised(fitted(image, steps), steps))
 
 
 class _Transformed(Dataset[tuple[torch.Tensor, int]]):

@@ -1,4 +1,7 @@
+import gzip
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -7,7 +10,11 @@ from PIL import Image
 from support import saved, write_images
 
 from archfront import InputError
-from archfront.datasets.sources import DEBIAN_FASHION_MNIST, load_data
+from archfront.common.cache import cache_folder
+from archfront.common.files import write_file
+from archfront.datasets.sources import load_data
+
+DEBIAN_FASHION_MNIST = Path("/usr/share/datasets/fashion-mnist")
 
 
 def test_a_plain_folder_is_split_by_seed_and_class(colours):
@@ -23,12 +30,12 @@ def test_a_plain_folder_is_split_by_seed_and_class(colours):
     )
 
 
-def test_val_is_scored_before_test():
+def test_the_shuffled_rule_scores_val_before_test():
     for part, count in (("train", 5), ("val", 2), ("test", 3)):
         write_images(Path("set", part), "ab", count)
-    assert len(load_data("set").test) == 4
+    assert len(load_data("set", split_rule="shuffled").test) == 4
     shutil.rmtree("set/val")
-    assert len(load_data("set").test) == 6
+    assert len(load_data("set", split_rule="shuffled").test) == 6
 
 
 def test_wordnet_ids_keep_their_imagenet_indexes():
@@ -52,8 +59,8 @@ def test_grey_cmyk_and_stray_files_are_ordinary():
 
 def test_a_broken_image_is_named(cli):
     write_images(Path("set/train"), "ab", 4)
-    broken = next(write_images(Path("set/val"), "ab", 2).rglob("*.png"))
-    broken.write_bytes(broken.read_bytes()[:200])
+    broken = next(write_images(Path("set/val"), "ab", 2, seed=1).rglob("*.png"))
+    broken.write_bytes(broken.read_bytes()[:200] + broken.read_bytes()[-12:])
     arch = saved("a.txt", "(0, 0, 0, 0, 0, 0)")
     assert f"{broken} is broken" in cli("evaluate --data set --epochs 1 --resolution 8", arch, status=2).err
 
@@ -64,7 +71,14 @@ def test_a_flat_val_is_refused_with_the_fix():
         load_data("set")
 
 
+def test_a_folder_loads_without_torch(colours):
+    code = "import sys, archfront.datasets.sources as s; s.load_data(sys.argv[1]); sys.exit('torch' in sys.modules)"
+    subprocess.run([sys.executable, "-c", code, colours], check=True)
+
+
 @pytest.mark.skipif(not DEBIAN_FASHION_MNIST.exists(), reason="Debian's dataset-fashion-mnist is not installed")
 def test_fashion_mnist():
+    for archive in DEBIAN_FASHION_MNIST.glob("*.gz"):
+        write_file(cache_folder() / "datasets/FashionMNIST/raw" / archive.stem, gzip.decompress(archive.read_bytes()))
     data = load_data("fashion-mnist")
     assert (len(data.train), len(data.test), data.classes[9], data.image_size) == (60_000, 10_000, "Ankle boot", 28)

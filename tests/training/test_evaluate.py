@@ -12,8 +12,9 @@ from sklearn.datasets import load_sample_images
 from support import read, saved, uniform_subnet, write_images
 
 from archfront import InputError
+from archfront.datasets.imagenet import imagenet_classes
 from archfront.datasets.images import Images
-from archfront.datasets.sources import imagenet_classes, load_data
+from archfront.datasets.sources import load_data
 from archfront.spaces.ofa import Ofa
 from archfront.weights.ofa_checkpoint import load_supernet
 from archfront.weights.supernet import Supernet, elastic_network

@@ -1,0 +1,40 @@
+"""Files with their classes and splits, and the names that people give to splits."""
+
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from archfront.datasets.notes import Note
+
+SPLIT_WORDS = {
+    "train": ("train", "training", "trn", "trainval"),
+    "validation": ("val", "valid", "validate", "validation", "dev", "eval", "evaluation"),
+    "test": ("test", "tests", "testing", "holdout"),
+    "unlabelled": ("pred", "predict", "prediction", "predictions", "unlabeled", "unlabelled", "inference"),
+}
+_SPLIT_OF_WORD = {
+    word + ending: split
+    for split, words in SPLIT_WORDS.items()
+    for word in words
+    for ending in ("", "set", "data", "dataset", "images")
+}
+
+Labels = dict[str, str]
+"""The class of each file."""
+
+
+@dataclass
+class Listing:
+    root: Path
+    splits: dict[str, Labels] = field(default_factory=dict)
+    """Images with no split of their own are under `train`."""
+    notes: list[Note] = field(default_factory=list)
+
+
+def split_named(name: str) -> str | None:
+    """The key of `SPLIT_WORDS` that a name such as `Train`, `val2017` or `seg_test` stands for."""
+    words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)
+    splits = {_SPLIT_OF_WORD[word] for word in map(str.lower, words) if word in _SPLIT_OF_WORD}
+    if splits == {"train", "validation"}:
+        return "train"
+    return splits.pop() if len(splits) == 1 else None

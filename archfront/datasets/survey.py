@@ -1,0 +1,50 @@
+"""What was understood of a data set, as tables."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from archfront.common.messages import progress
+from archfront.datasets.decoding import BrokenImageError
+from archfront.datasets.images import Data, Images, relative_name
+
+
+def class_counts(data: Data) -> dict[str, list[Any]]:
+    """A row for each class that has images. `train` includes what a search holds out of it."""
+    counts = {split: np.zeros(len(data.classes), dtype=int) for split in ("train", "validation", "test")}
+    for split, images in data.splits.items():
+        counts[split] = np.bincount(images.labels, minlength=len(data.classes))
+    present = np.flatnonzero(sum(counts.values()))
+    names = [data.classes[label] for label in present]
+    return {"class": names} | {split: count[present].tolist() for split, count in counts.items()}
+
+
+def file_splits(data: Data) -> dict[str, list[str]]:
+    """A row for each image. Files are relative to the folder that the user gave."""
+    table: dict[str, list[str]] = {"file": [], "class": [], "split": []}
+    for split, images in data.splits.items():
+        table["file"] += _files(images, Path(data.name))
+        table["class"] += [data.classes[label] for label in images.labels]
+        table["split"] += [split] * len(images)
+    return table
+
+
+def check_pixels(data: Data) -> list[str]:
+    """Decode every image, and return a message for each that is broken."""
+    broken = []
+    with progress("Decoding images", sum(map(len, data.splits.values()))) as advance:
+        for images in data.splits.values():
+            for row in range(len(images)):
+                try:
+                    images.open(row)
+                except BrokenImageError as error:
+                    broken.append(str(error))
+                advance(1)
+    return broken
+
+
+def _files(images: Images, source: Path) -> list[str]:
+    is_wrapped = images.root.startswith(f"{source}{os.sep}")
+    return [relative_name(file, str(source)) for file in images.sources] if is_wrapped else images.names()

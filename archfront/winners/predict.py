@@ -1,0 +1,145 @@
+"""Classify images with an ONNX file and its card, without torch."""
+
+import json
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnxruntime
+from numpy.typing import NDArray
+from PIL import Image
+from pydantic import BaseModel, ValidationError
+
+from archfront.common.errors import InputError, check_version
+from archfront.common.files import read_text
+from archfront.common.messages import progress
+from archfront.datasets.decoding import BrokenImageError, open_image, upright_rgb
+from archfront.datasets.notes import Note, log_notes, skipped
+from archfront.datasets.preprocessing import Preprocessing, fitted, normalised
+from archfront.datasets.tree import read_tree
+from archfront.reports.cards import CARD_VERSION, UNTRAINED
+
+ImageSource = str | Path | Image.Image | NDArray[np.uint8]
+
+
+class _Card(BaseModel):
+    """The part of a card that classifying needs."""
+
+    version: int
+    arch: str | None = None
+    weights: str | None = None
+    preprocessing: Preprocessing | None
+    classes: list[str] | None
+
+
+class Classifier:
+    def __init__(self, model: Path) -> None:
+        file = _network_file(model)
+        card_file = _card_file(file)
+        card = _read_card(card_file)
+        if card.weights == UNTRAINED or not card.preprocessing or not card.classes:
+            raise InputError(f"{file} is untrained, so it cannot classify; train it on --data first")
+        self.steps, self.classes = card.preprocessing, card.classes
+        try:
+            self.session = onnxruntime.InferenceSession(file, providers=["CPUExecutionProvider"])
+        except Exception as error:  # ONNX Runtime's errors share no narrower base.
+            raise InputError(f"{file} is not an ONNX network that can be run: {error}") from error
+        self.input = self.session.get_inputs()[0]
+        shapes = self.input.shape[1:], self.session.get_outputs()[0].shape[1:]
+        arch = self.session.get_modelmeta().custom_metadata_map.get("arch", card.arch)
+        if shapes != ([3, self.steps.size, self.steps.size], [len(self.classes)]) or arch != card.arch:
+            raise InputError(f"{card_file} is the card of another network than {file}")
+
+    def classify(self, image: Image.Image) -> tuple[str, float]:
+        """An RGB image's likeliest class, and its softmax probability."""
+        pixels = normalised(fitted(image, self.steps), self.steps)
+        logits = self.session.run(None, {self.input.name: pixels[None]})[0][0].astype(np.float64)
+        return self.classes[logits.argmax()], float(1 / np.exp(logits - logits.max()).sum())
+
+
+def predict_table(model: Path, images: ImageSource | Iterable[ImageSource]) -> dict[str, list[Any]]:
+    """One image is in memory at a time. A broken file is an error if it was named, and a warning if it was found."""
+    classifier = Classifier(Path(model))
+    table: dict[str, list[Any]] = {"file": [], "class": [], "probability": []}
+    notes: list[Note] = []
+    for name, image in _named_images(images, notes):
+        for column, value in zip(table.values(), (name, *classifier.classify(image)), strict=True):
+            column.append(value)
+    log_notes(notes)
+    if not table["file"]:
+        raise InputError("there are no readable images to classify")
+    return table
+
+
+def _named_images(images: ImageSource | Iterable[ImageSource], notes: list[Note]) -> Iterator[tuple[str, Image.Image]]:
+    is_single = isinstance(images, str | Path | Image.Image) or (isinstance(images, np.ndarray) and images.ndim < 4)
+    sources: Any = [images] if is_single else images
+    for number, source in enumerate(sources):
+        if not isinstance(source, str | Path):
+            yield f"image {number}", _in_memory(source, number)
+        elif Path(source).is_dir():
+            yield from _folder_images(Path(source), notes)
+        elif Path(source).exists():
+            yield str(source), open_image(source)
+        else:
+            raise InputError(f"there is no image or folder {source}")
+
+
+def _folder_images(folder: Path, notes: list[Note]) -> Iterator[tuple[str, Image.Image]]:
+    tree = read_tree(folder)
+    files = tree.all_images()
+    if not files:
+        raise InputError(f"{folder} holds no images")
+    notes += [*tree.all_unreadable(), *tree.all_others()]
+    with progress("Classifying", len(files)) as advance:
+        for file in files:
+            try:
+                yield file, open_image(file)
+            except BrokenImageError as error:
+                notes.append(skipped(file, error.reason))
+            advance(1)
+
+
+def _in_memory(source: object, number: int) -> Image.Image:
+    if isinstance(source, Image.Image):
+        return upright_rgb(source)
+    pixels = np.asarray(source)
+    if pixels.dtype != np.uint8 or pixels.ndim < 2 or pixels.shape[2:] not in ((), (1,), (3,), (4,)) or not pixels.size:
+        raise InputError(
+            f"image {number} is {pixels.dtype} of shape {pixels.shape}; give a path, a PIL image, "
+            "or uint8 of height × width, with 1, 3 or 4 channels last"
+        )
+    return upright_rgb(Image.fromarray(pixels[..., 0] if pixels.shape[2:] == (1,) else pixels))
+
+
+def _network_file(model: Path) -> Path:
+    if model.is_file():
+        return model
+    if not model.is_dir():
+        raise InputError(f"there is no network file {model}")
+    if (model / "model.onnx").is_file():
+        return model / "model.onnx"
+    files = sorted(model.glob("*.onnx"))
+    if len(files) != 1:
+        found = files or sorted(model.glob("winners/*.onnx"))
+        example = f", such as {found[0]}" if found else ""
+        raise InputError(f"{model} holds {len(files)} ONNX files; name the one to use{example}")
+    return files[0]
+
+
+def _card_file(network: Path) -> Path:
+    places = network.with_suffix(".json"), network.with_name("card.json")
+    found = [place for place in places if place.is_file()]
+    if not found:
+        raise InputError(f"{network} has no card: copy {places[0].name} or card.json to its folder")
+    return found[0]
+
+
+def _read_card(file: Path) -> _Card:
+    try:
+        content = json.loads(read_text(file))
+        check_version(str(file), content.get("version") if isinstance(content, dict) else None, CARD_VERSION)
+        return _Card.model_validate(content)
+    except (json.JSONDecodeError, ValidationError) as error:
+        raise InputError(f"{file} is not a network's card: {error}") from error

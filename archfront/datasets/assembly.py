@@ -46,7 +46,7 @@ def assemble(name: str, listing: Listing, seed: int, split_rule: SplitRule) -> D
 def split_notes(data: Data, listing: Listing) -> list[Note]:
     if listing.splits.keys() == {"validation", "test"}:
         return [skipped("the validation split", "there are no training images, so only the test split is scored")]
-    untested = np.setdiff1d(data.training.labels, data.test.labels) if data.training else []
+    untested = np.setdiff1d((data.training or data.test).labels, data.test.labels)
     return [Note("classes with no test images", data.classes[label]) for label in untested]
 
 

@@ -38,8 +38,9 @@ def split_folders(root: Folder) -> dict[str, Folder]:
     named = {split: folders for split, folders in named.items() if folders}
     has_others = sum(map(len, named.values())) < len(root.filled)
     has_classes = any(folder.filled for folders in named.values() for folder in folders)
-    signs = [len(named) > 1, has_classes, not has_others]
-    if sum(signs) < 2:
+    is_paired_or_alone = len(named) > 1 or len(root.filled) == 1
+    # Any one of these signs also occurs among classes.
+    if sum([is_paired_or_alone, has_classes, not has_others]) < 2:
         return {}
     return {split: _plainest(folders, split) for split, folders in named.items() if split != "unlabelled"}
 

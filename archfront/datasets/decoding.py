@@ -96,7 +96,7 @@ def _eight_bits(image: Image.Image) -> NDArray[np.uint8]:
     values = np.nan_to_num(values.astype(np.float64), posinf=0, neginf=0)
     low, high = values.min(), values.max()
     tops = (1, 255, 65535) if image.mode == "F" else (255, 65535)
-    black, white = next(((0, top) for top in tops if low >= -0.25 * top and high <= 1.25 * top), (low, high))
+    black, white = next(((0, top) for top in tops if low >= -0.25 * high and high <= 1.25 * top), (low, high))
     return np.rint(255 * np.clip((values - black) / (white - black or 1), 0, 1)).astype(np.uint8)
 
 

@@ -73,7 +73,8 @@ def predict_table(model: Path, images: ImageSource | Iterable[ImageSource]) -> d
 
 
 def _named_images(images: ImageSource | Iterable[ImageSource], notes: list[Note]) -> Iterator[tuple[str, Image.Image]]:
-    is_single = isinstance(images, str | Path | Image.Image) or (isinstance(images, np.ndarray) and images.ndim < 4)
+    is_one_array = isinstance(images, np.ndarray) and images.ndim in (2, 3)
+    is_single = is_one_array or isinstance(images, str | Path | Image.Image)
     sources: Any = [images] if is_single else images
     for number, source in enumerate(sources):
         if not isinstance(source, str | Path):

@@ -37,6 +37,7 @@ def test_folders_at_any_depth_and_files():
     assert list(table) == ["file", "class", "probability"]
     assert table["class"] == [Path(file).parent.name for file in table["file"]]
     assert len(table["file"]) == 7 and "bad.jpg" in notices[0]
+    assert predict_table(network(), np.array(table["file"])) == table
 
 
 @pytest.mark.parametrize("images", [GREEN, [GREEN], GREEN[None], Image.fromarray(GREEN)])

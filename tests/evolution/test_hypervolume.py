@@ -48,3 +48,13 @@ def test_the_command_warns_and_refuses(cli):
     assert "no point dominates" in finished.err
     assert "needs 2" in cli("hypervolume t.csv --ref 1", status=2).err
     assert "(row 2), column 'b'" in cli("hypervolume --ref 1,1", saved("t.csv", "a,b\n0,1\n1,NaN"), status=2).err
+
+
+@pytest.mark.parametrize("objectives", [16, 31, 32, 64])
+@pytest.mark.parametrize(("count", "exact"), [(14, True), (60, False)])
+def test_many_objectives(objectives, count, exact):
+    # Objectives in which all points agree only multiply the volume.
+    front = np.random.default_rng(0).dirichlet(np.ones(5), count)
+    points = np.hstack([np.full((count, objectives - 5), -0.4), front])
+    volume = moocore.hypervolume(front, ref=np.full(5, 1.1)) * 1.5 ** (objectives - 5)
+    assert hypervolume(points) == (pytest.approx(volume, rel=1e-9 if exact else 0.02), exact)

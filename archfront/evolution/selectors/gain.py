@@ -18,8 +18,10 @@ CACHED_RAYS = 64
 STEPS = 2**30 // MAX_DIRECTIONS
 # Further out than a run's own, since the front that is known so far has room to grow.
 REFERENCE = 1.3
+# With more objectives, a ray's share of the volume underflows in float32.
+FLOAT32_OBJECTIVES = 31
 
-Reach = NDArray[np.float32]
+Reach = NDArray[np.floating]
 """[directions, points]: how far each ray runs within what one point dominates."""
 
 
@@ -49,9 +51,9 @@ def reach(scaled: Costs, rays: NDArray[np.float32]) -> Reach:
 
 
 def volumes_of(lengths: Reach, objectives: int) -> Reach:
-    """Each ray's share of the volume. Dividing by the longest possible ray keeps the power within float32."""
+    """Each ray's share of the volume. Dividing by the longest possible ray keeps the power from overflowing."""
     base = lengths / np.float32(REFERENCE * np.sqrt(objectives))
-    volumes = base.copy()
+    volumes = base.copy() if objectives <= FLOAT32_OBJECTIVES else base.astype(np.float64)
     for _ in range(1, objectives):
         volumes *= base
     return volumes

@@ -18,7 +18,7 @@ from archfront.spaces import network
 from archfront.spaces.layout import Genes
 from archfront.spaces.space import Space
 from archfront.tables.architectures import ArchitectureTable
-from archfront.tables.reader import Table, folded
+from archfront.tables.table import Table, folded
 from archfront.tables.writer import Columns, csv_text
 
 TIMINGS = "timings.csv"
@@ -55,6 +55,7 @@ def read_timings(file: ArchitectureTable, space: Space, column: str | None) -> T
     index = table.column(column) if column else _latency_column(table)
     if _OTHER_UNIT.search(folded(table.header[index])):
         raise InputError(f"{table.path}: the column {table.header[index]!r} is not in milliseconds; convert it")
+    table.require_unit(index, "ms")
     milliseconds = table.numbers(index, allow_missing=True)
     if (milliseconds <= 0).any():
         raise table.error(int((milliseconds <= 0).argmax()), index, "is not a time in milliseconds")

@@ -15,7 +15,7 @@ from archfront.objectives.objective import About, Objective, Values
 from archfront.spaces.layout import Genes
 from archfront.spaces.space import Space
 from archfront.tables.architectures import ArchitectureTable
-from archfront.tables.reader import folded
+from archfront.tables.table import folded
 
 CROWDED_BEST = 0.1
 NEAR_DUPLICATE = 0.98

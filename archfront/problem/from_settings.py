@@ -3,6 +3,8 @@
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+
 from archfront.common.amounts import readable
 from archfront.common.errors import InputError, unknown_name
 from archfront.common.messages import log, notice
@@ -30,6 +32,9 @@ def search_problem(
 ) -> Problem[AnySettings]:
     """`profiles` are those that a run stored, and take the place of the files that the settings name."""
     tables = _tables(settings)
+    if tables and profiles is None:
+        # A stored run keeps the settings that it began with.
+        settings = _with_stated(settings, tables[0])
     settings = settings.changed(space=settings.space or (tables[0].space_name if tables else DEFAULT_SPACE))
     settings, context = _context(settings, profiles, folder)
     settings = within_profiles(settings, context.space, context.profiles.values())
@@ -45,6 +50,9 @@ def search_problem(
 
 def scoring_problem(settings: AnySettings, file: ArchitectureTable) -> tuple[Problem[AnySettings], Genes]:
     """For the architectures of a file, which come with it."""
+    if file.lacks_resolution and settings.resolution:
+        file, settings = file.at_resolution(settings.resolution), settings.changed(resolution=None)
+    settings = _with_stated(settings, file)
     is_sized = bool(settings.width or settings.resolution)
     settings, context = _context(settings.changed(space=settings.space or file.space_name))
     if context.space.searched_axes() and is_sized:
@@ -76,6 +84,17 @@ def _space_for(settings: SpaceSettings, data: Data | None) -> Space:
         if data
         else space_of(settings, settings.classes)
     )
+
+
+def _with_stated(settings: AnySettings, file: ArchitectureTable) -> AnySettings:
+    """What a file says of its networks fills the settings that were left open. Images bring their own classes."""
+    stated = {name: value for name, value in file.stated.items() if getattr(settings, name) is None}
+    if settings.data:
+        stated.pop("classes", None)
+    if stated:
+        flags = " ".join(f"--{name} {np.squeeze(value)}" for name, value in stated.items())
+        notice(f"{file.table.path} implies {flags}")
+    return settings.changed(**stated)
 
 
 def _tables(settings: ProblemSettings) -> list[ArchitectureTable]:

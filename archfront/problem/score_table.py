@@ -20,4 +20,5 @@ def score_table(settings: ProblemSettings, file: ArchitectureTable) -> Columns:
         if about.kind == "predicted" or about.name == "top1_w10":
             log.info("%s is not measured. %s", about.name, about.trust)
     columns = zip(problem.objectives, values.T, strict=True)
-    return {"arch": problem.space.texts(genes)} | {each.name: each.about.written(column) for each, column in columns}
+    labels = {"arch": problem.space.texts(genes)} | file.labels(problem.space)
+    return labels | {each.name: each.about.written(column) for each, column in columns}

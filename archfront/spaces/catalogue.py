@@ -1,5 +1,6 @@
 """Spaces by name."""
 
+import re
 from dataclasses import fields, replace
 from typing import Any
 
@@ -52,10 +53,10 @@ def make_space(kind: type[Space] | Space, **options: Any) -> Space:
 def recognise_space(text: str, *others: str) -> str | None:
     """The built-in space that an architecture's spelling belongs to. `others` tell NDS's spaces apart."""
     text = text.strip()
-    if text.startswith("Genotype"):
+    if re.match(r"(\w+\.)?Genotype", text):
         return nds_space_of([text, *others]) if "depth=" in text else Darts.name
     if text.startswith("64-41414-"):
         return TransNas.name
     if text.startswith("{"):
-        return Ofa.name
+        return Darts.name if "normal_concat" in text else Ofa.name
     return Nb201.name if text.startswith(("|", "(")) and text.endswith(("|", ")")) else None

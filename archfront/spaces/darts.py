@@ -13,6 +13,7 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 
 from archfront.common.errors import InputError, excerpt, unknown_name
+from archfront.spaces.darts_cells import edge_pairs
 from archfront.spaces.darts_ops import cell_operation, preprocessing
 from archfront.spaces.layers import Act, Classifier, Conv, GlobalPool, Norm, Op, op
 from archfront.spaces.layout import Genes, Layout
@@ -86,9 +87,7 @@ class Darts(Space):
         return [gene for kind in CELL_KINDS for gene in self._encode_cell(fields, kind)]
 
     def _encode_cell(self, fields: Any, kind: str) -> list[int]:
-        edges = required(fields, kind)
-        if not isinstance(edges, list) or len(edges) != 2 * self.nodes:
-            raise InputError(f"{kind} must be a list of {2 * self.nodes} (operation, input) pairs")
+        edges = edge_pairs(required(fields, kind), kind, self.nodes)
         genes = []
         for node in range(self.nodes):
             pair = sorted(self._encode_edge(edges[edge], kind, edge) for edge in (2 * node, 2 * node + 1))

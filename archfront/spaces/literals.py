@@ -10,6 +10,10 @@ from archfront.common.errors import InputError, excerpt
 MAX_CHARACTERS = 65_536
 MAX_NESTING = 32
 MAX_RANGE = 1000
+GENOTYPE_FIELDS = ("normal", "normal_concat", "reduce", "reduce_concat")
+
+# What stands around a value in `list(range(2, 6))`, and where numpy and torch print one.
+_WRAPPERS = ("list", "tuple", "array", "tensor", "int32", "int64", "float64", "str_")
 
 
 def read_literal(text: str) -> Any:
@@ -32,6 +36,14 @@ def read_literal(text: str) -> Any:
         raise InputError(f"cannot read {excerpt(text)} as an architecture") from error
 
 
+def called_name(node: ast.expr) -> str:
+    """Of the function that `node` calls, without its module. Empty if it is no call."""
+    match node:
+        case ast.Call(func=ast.Name(id=name) | ast.Attribute(attr=name)):
+            return name
+    return ""
+
+
 def _too_deep() -> InputError:
     return InputError(f"the architecture is nested deeper than the limit of {MAX_NESTING} levels")
 
@@ -44,8 +56,11 @@ def _value(node: ast.expr | None, depth: int) -> Any:
             return [_value(item, depth + 1) for item in items]
         case ast.Dict(keys=keys, values=values):
             return {_value(k, depth + 1): _value(v, depth + 1) for k, v in zip(keys, values, strict=True)}
-        case ast.Call(func=ast.Name(id="Genotype"), args=[], keywords=fields):
-            return {field.arg: _value(field.value, depth + 1) for field in fields}
+        case ast.Call(args=values, keywords=keywords) if called_name(node) == "Genotype" and len(values) <= 4:
+            fields = [*zip(GENOTYPE_FIELDS, values, strict=False), *((each.arg, each.value) for each in keywords)]
+            return {name: _value(value, depth + 1) for name, value in fields}
+        case ast.Call(args=[value], keywords=[]) if called_name(node) in _WRAPPERS:
+            return _value(value, depth + 1)
         case ast.Call(func=ast.Name(id="range"), args=bounds, keywords=[]):
             numbers = range(*(_value(bound, depth + 1) for bound in bounds))
             return list(numbers[:MAX_RANGE])

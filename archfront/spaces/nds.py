@@ -1,4 +1,4 @@
-"""The five cell spaces of NDS (Radosavovic et al., 2019), as CIFAR-10 networks.
+"""The five cell spaces of NDS (Radosavovic et al., 2019), by default as CIFAR-10 networks.
 
 The genes are DARTS's, and then the network's width and depth. A search keeps those two fixed.
 """
@@ -47,7 +47,10 @@ class Nds(Darts):
 
     def canonical(self, genes: Genes) -> Genes:
         genes = super().canonical(genes)
-        for start in (0, self.genes_per_cell) if self.joins_loose_ends else ():
+        if not self.joins_loose_ends:
+            genes[:, [self.genes_per_cell - 1, 2 * self.genes_per_cell - 1]] = 2**self.nodes - 1
+            return genes
+        for start in (0, self.genes_per_cell):
             read = np.hstack([np.array(input_pairs(node))[genes[:, start + 3 * node]] for node in range(self.nodes)])
             genes[:, start + 3 * self.nodes] = ~np.bitwise_or.reduce(1 << read, axis=1) >> 2 & 2**self.nodes - 1
         return genes
@@ -86,6 +89,7 @@ class NdsAmoeba(Nds):
 class NdsPnas(Nds):
     name = "nds-pnas"
     operations = (*_SHARED, "sep_conv_7x7", "conv_7x1_1x7", "dil_conv_3x3")
+    joins_loose_ends = False
 
 
 class NdsNasNet(Nds):
@@ -119,6 +123,12 @@ def nds_rows(path: Path, text: str) -> list[list[str]]:
         return [[_genotype(network["net"]), repr(100 - float(network["test_ep_top1"][-1]))] for network in networks]
     except (ValueError, LookupError, TypeError, RecursionError) as error:
         raise InputError(f"{path} is not one of NDS's files of a cell space: {error!r}") from error
+
+
+def nds_settings(path: Path) -> dict[str, Any]:
+    """Only its name, such as DARTS_in.json, tells that a file's networks were built for ImageNet."""
+    is_imagenet = re.search(r"_in(?![a-z])", path.stem, re.IGNORECASE)
+    return {"stem": "imagenet", "resolution": (224,), "classes": 1000} if is_imagenet else {}
 
 
 def _genotype(net: dict[str, Any]) -> str:

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from itertools import product
+from types import NoneType
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -23,8 +24,8 @@ RESOLUTION, WIDTH, FIRST_LAYER = 0, 1, 2
 KERNELS, EXPANSIONS, DEPTHS = (3, 5, 7), (3, 4, 6), (2, 3, 4)
 WIDTHS = (1.0, 1.2)
 LAYERS = list(product(EXPANSIONS, KERNELS))
-IMAGENET_RESOLUTIONS = range(128, 257, 4)
-ALL_RESOLUTIONS = range(32, 257)
+IMAGENET_RESOLUTIONS = range(128, 261, 4)
+ALL_RESOLUTIONS = range(32, 261)
 
 _CODES = {layer: code for code, layer in enumerate(LAYERS, start=1)}
 _EXPANSION_OF, _KERNEL_OF = zip((3, 3), *LAYERS, strict=True)
@@ -138,15 +139,13 @@ class Ofa(Space):
 
     def parse(self, text: str) -> list[int]:
         fields = read_literal(text)
-        kernels = whole_numbers(required(fields, "ks"), "ks", 20)
-        expansions = whole_numbers(required(fields, "e"), "e", 20)
-        depths = whole_numbers(required(fields, "d"), "d", len(STAGES))
+        kernels = _for_each_layer(fields, "ks")
+        expansions = _for_each_layer(fields, "e")
+        depths = _depths(fields)
         resolution = self._checked_resolution(_single(required(fields, "r")), "r")
         genes = [resolution, round(10 * _checked_width(_single(fields.get("w", 1.0)), "w"))]
         codes = list(map(_CODES.get, zip(expansions, kernels, strict=True)))
         for stage, depth in enumerate(depths):
-            if depth not in DEPTHS:
-                raise InputError(f"d[{stage}] is {depth}, not one of {DEPTHS}")
             for layer in range(4 * stage, 4 * stage + depth):
                 if (code := codes[layer]) is not None:
                     genes.append(code)
@@ -188,7 +187,7 @@ class Ofa(Space):
     def _checked_resolution(self, value: Any, field: str) -> int:
         if type(value) is int and value in (ALL_RESOLUTIONS if self.small_images else IMAGENET_RESOLUTIONS):
             return value
-        legal = "from 32 to 256" if self.small_images else "a multiple of 4 from 128 to 256"
+        legal = "from 32 to 260" if self.small_images else "a multiple of 4 from 128 to 260"
         if not self.small_images and value in range(32, 128):
             legal += "; smaller ones need --data with small images"
         raise InputError(f"{field} is {excerpt(value)}, not {legal}")
@@ -219,6 +218,27 @@ def _inverted_bottleneck(inputs: int, plan: StagePlan, expansion: int, kernel: i
         depthwise += (SqueezeExcite(divisible(middle // 4)),)
     stages = ((Conv(middle), Norm(), plan.act), depthwise, (Conv(plan.channels), Norm()))
     return Op(f"mbconv{expansion}_{kernel}x{kernel}", stages)
+
+
+def _depths(fields: Any) -> list[int]:
+    depths = whole_numbers(required(fields, "d"), "d", len(STAGES))
+    for stage, depth in enumerate(depths):
+        if depth not in DEPTHS:
+            raise InputError(f"d[{stage}] is {depth}, not one of {DEPTHS}")
+    return depths
+
+
+def _for_each_layer(fields: Any, name: str) -> list[Any]:
+    """20 entries, of which unused ones may be None. NAT lists only the layers in use."""
+    values = required(fields, name)
+    if not isinstance(values, list) or not set(map(type, values)) <= {int, NoneType}:
+        raise InputError(f"{name} must be a list of whole numbers, not {excerpt(values)}")
+    if len(values) == 20:
+        return values
+    if "d" not in fields or len(values) != sum(depths := _depths(fields)):
+        raise InputError(f"{name} must have 20 entries, or one for each layer that d counts, not {len(values)}")
+    used = iter(values)
+    return [next(used) if layer < depth else None for depth in depths for layer in range(4)]
 
 
 def _checked_width(value: Any, field: str) -> float:

@@ -1,39 +1,46 @@
-"""Read the `net.config` files in which Once-for-All's authors release networks."""
+"""Read the `net.config` files in which the authors of Once-for-All and of NAT release networks."""
 
 import json
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from archfront.common.errors import InputError
+from archfront.common.errors import InputError, excerpt
 from archfront.common.files import read_text
-from archfront.common.messages import log
-from archfront.spaces.ofa import STAGES, WIDTHS, divisible
+from archfront.spaces.ofa import STAGES, WIDTHS, Ofa, divisible
+
+USUAL_RESOLUTION = 224
+_RESOLUTION_KEYS = ("image_size", "img_size", "resolution")
 
 
-def net_config_text(path: Path) -> str:
-    """The file's architecture in the usual spelling. Its resolution is in the `run.config` beside it."""
+class NetConfig(NamedTuple):
+    fields: dict[str, Any]
+    """Those of the usual spelling. `r` is absent unless the file, or the `run.config` beside it, gives it."""
+    settings: dict[str, Any]
+
+
+def read_net_config(path: Path, text: str) -> NetConfig:
     try:
-        config = json.loads(read_text(path))
+        config = json.loads(text)
         stem = config["first_conv"]["out_channels"]
         layers = [block.get("conv") or block["mobile_inverted_conv"] for block in config["blocks"][1:]]
-        fields: dict[str, Any] = {"r": _resolution(path.with_name("run.config"))}
+        layers = [layer for layer in layers if layer.get("name") != "ZeroLayer"]
+        fields = _resolution(config, path.with_name("run.config"))
         fields["w"] = {divisible(16 * width): width for width in WIDTHS}[stem]
         widths = list(dict.fromkeys(layer["out_channels"] for layer in layers))
-        stages = [[layer for layer in layers if layer["out_channels"] == width] for width in widths]
-        for name, key in (("ks", "kernel_size"), ("e", "expand_ratio")):
-            fields[name] = [value for stage in stages for value in [*(layer[key] for layer in stage), 3, 3][:4]]
-        fields["d"] = [len(stage) for stage in stages]
+        fields |= {"ks": [layer["kernel_size"] for layer in layers], "e": [layer["expand_ratio"] for layer in layers]}
+        fields["d"] = [sum(layer["out_channels"] == width for layer in layers) for width in widths]
+        classes = config.get("classifier", {}).get("out_features", Ofa.classes)
     except InputError:
         raise
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
         raise InputError(f"{path} is not a net.config of OFA's MobileNetV3: {error!r}") from error
     if widths != [divisible(stage.channels * fields["w"]) for stage in STAGES]:
         raise InputError(f"{path} has stages of {widths} channels, which are not those of OFA's MobileNetV3")
-    return json.dumps(fields)
+    if type(classes) is not int or classes < 1:
+        raise InputError(f"{path}: the classifier's out_features is {excerpt(classes)}, not a number of classes")
+    return NetConfig(fields, {} if classes == Ofa.classes else {"classes": classes})
 
 
-def _resolution(run_config: Path) -> int:
-    if run_config.exists():
-        return json.loads(read_text(run_config))["image_size"]
-    log.warning("there is no %s to give the resolution, so it is taken to be 224", run_config)
-    return 224
+def _resolution(config: dict[str, Any], run_config: Path) -> dict[str, Any]:
+    fields = config | json.loads(read_text(run_config)) if run_config.exists() else config
+    return next(({"r": fields[key]} for key in _RESOLUTION_KEYS if fields.get(key) is not None), {})

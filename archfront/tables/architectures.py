@@ -1,22 +1,34 @@
-"""Read architectures: a table with a column of them, one a line, OFA's `net.config`, or NDS's JSON."""
+"""Read architectures: a table with a column of them, one a line, or the files in which papers publish them."""
 
+import json
 import re
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from archfront.common.errors import InputError
-from archfront.common.files import read_text
+from archfront.common.messages import log
 from archfront.spaces.catalogue import recognise_space
 from archfront.spaces.layout import Genes
-from archfront.spaces.nds import nds_rows
-from archfront.spaces.ofa_config import net_config_text
+from archfront.spaces.nds import nds_rows, nds_settings
+from archfront.spaces.ofa_config import USUAL_RESOLUTION, read_net_config
 from archfront.spaces.space import Space
-from archfront.tables.reader import TITLE_ROWS, Table, folded, parse_table
+from archfront.tables.frames import frame_table, is_frame
+from archfront.tables.genotypes import genotypes_in, is_python
+from archfront.tables.header import TITLE_ROWS
+from archfront.tables.reader import parse_table, table_text
+from archfront.tables.rows import numbered_lines
+from archfront.tables.table import Table, folded
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 # In order of preference: the titles of the published tables, and what people would write.
 TITLES = ("arch", "architecture", "arch_str", "net_str", "genotype", "sub-network", "subnet", "net", "network")
+NETWORK_FILES = ("net.config", "net.subnet")
 
 _WHOLE_LINE = re.compile(r"(Genotype)?[{(\[|].*[})\]|]")
 
@@ -25,6 +37,12 @@ _WHOLE_LINE = re.compile(r"(Genotype)?[{(\[|].*[})\]|]")
 class ArchitectureTable:
     table: Table
     column: int
+    names: Sequence[str] = ()
+    """For each row of a `genotypes.py`. Such a file mixes spaces, so its rows outside one are left out."""
+    stated: Mapping[str, Any] = field(default_factory=dict)
+    """The settings, such as `classes`, that the file gives for its networks."""
+    lacks_resolution: bool = False
+    """Whether this is a `net.config` that waits for `at_resolution`."""
 
     @property
     def space_name(self) -> str:
@@ -42,8 +60,19 @@ class ArchitectureTable:
         columns = ", ".join(self.table.header[column] for column in titles) or "it has no column of numbers"
         raise InputError(f"say with --column which column of {self.table.path} is the accuracy ({columns})")
 
+    def at_resolution(self, resolutions: Sequence[int]) -> "ArchitectureTable":
+        if len(resolutions) != 1:
+            raise InputError(f"{self.table.path} takes one resolution, not several")
+        rows = [[json.dumps(json.loads(text) | {"r": resolutions[0]})] for (text,) in self.table.rows]
+        return replace(self, table=replace(self.table, rows=rows), lacks_resolution=False)
+
     def genes(self, space: Space) -> Genes:
-        """One row for each of the table's, repeats included."""
+        """One row for each of the table's, repeats included, but for named genotypes outside the space."""
+        if self.lacks_resolution:
+            log.warning("%s gives no resolution, so it is taken to be %d", self.table.path, USUAL_RESOLUTION)
+            return self.at_resolution([USUAL_RESOLUTION]).genes(space)
+        if self.names:
+            return self._named_genes(space)
         genes = []
         for index, row in enumerate(self.table.rows):
             try:
@@ -54,45 +83,108 @@ class ArchitectureTable:
                 raise InputError(f"{self.table.place(index, self.column)}: {error}{hint}") from error
         return np.array(genes)
 
+    def labels(self, space: Space) -> dict[str, list[str]]:
+        """The column `name`, with an entry for each row of `genes`, if the file names its networks."""
+        if not self.names:
+            return {}
+        misfits = self._misfits(space)
+        return {"name": [name for row, name in enumerate(self.names) if row not in misfits]}
 
-def read_architectures(path: Path) -> ArchitectureTable:
-    if path.is_dir() and (path / "net.config").exists():
-        path = path / "net.config"
-    text = read_text(path)
-    if text.lstrip().startswith("{") and '"first_conv"' in text:
-        return _one_column(path, [(1, net_config_text(path))])
-    if text.lstrip().startswith(("{", "[")) and '"test_ep_top1"' in text:
+    def _named_genes(self, space: Space) -> Genes:
+        misfits = self._misfits(space)
+        for row, reason in misfits.items():
+            log.warning("%s: %s is left out: %s", self.table.line(row), self.names[row] or "the genotype", reason)
+        texts = [cells[self.column] for row, cells in enumerate(self.table.rows) if row not in misfits]
+        if not texts:
+            raise InputError(f"none of the genotypes of {self.table.path} is in the {space.name} space")
+        return np.array([space.parse(text) for text in texts])
+
+    def _misfits(self, space: Space) -> dict[int, str]:
+        """Why each row that is outside the space is so."""
+        reasons = {}
+        for row, cells in enumerate(self.table.rows):
+            try:
+                space.parse(cells[self.column])
+            except InputError as error:
+                reasons[row] = str(error)
+        return reasons
+
+
+def read_architectures(source: "str | Path | DataFrame | Iterable[str]") -> ArchitectureTable:
+    """Text is a path. For one architecture, give a list of one."""
+    if isinstance(source, str | Path):
+        return _read_file(Path(source))
+    if not is_frame(source):
+        return listed_architectures(source)
+    table = frame_table(source)
+    return _titled(table) or _recognised(table)
+
+
+def listed_architectures(texts: Iterable[object]) -> ArchitectureTable:
+    given = list(texts) if isinstance(texts, Iterable) else []
+    if not given or not all(isinstance(text, str) for text in given):
+        raise InputError("give one or more architectures, each as text")
+    return _one_column(Path("the list"), list(enumerate(map(str, given), start=1)))
+
+
+def _read_file(path: Path) -> ArchitectureTable:
+    if path.is_dir():
+        path = next((path / name for name in NETWORK_FILES if (path / name).exists()), path)
+    text = table_text(path)
+    lines = numbered_lines(text)
+    first_line = lines[0][1] if lines else ""
+    if first_line.startswith("{") and '"first_conv"' in text:
+        return _net_config(path, text)
+    if first_line.startswith(("{", "[")) and '"test_ep_top1"' in text:
         rows = nds_rows(path, text)
-        return ArchitectureTable(Table(path, ["arch", "test accuracy"], rows, [1] * len(rows)), 0)
-    lines = [(number, line.strip()) for number, line in enumerate(re.split(r"\r\n|\r|\n", text), start=1)]
-    lines = [(number, line) for number, line in lines if line and not line.startswith("#")]
+        table = Table(path, ["arch", "test accuracy"], rows, [1] * len(rows))
+        return ArchitectureTable(table, 0, stated=nds_settings(path))
+    if is_python(text, first_line):
+        return _genotypes(path, text)
+    if first_line == "{" or (first_line.startswith("{") and "}" not in first_line and text.count("{") == 1):
+        return _one_column(path, [(lines[0][0], text)])
     header = next((place for place, (_, line) in enumerate(lines[:TITLE_ROWS]) if folded(line) in TITLES), -1)
     listed = lines[header + 1 :]
     if listed and _WHOLE_LINE.fullmatch(listed[0][1]):
         return _one_column(path, listed)
-    if lines and lines[0][1] == "{":
-        return _one_column(path, [(lines[0][0], text)])
+    return _read_columns(path, text, lines)
 
+
+def _read_columns(path: Path, text: str, lines: list[tuple[int, str]]) -> ArchitectureTable:
     first_cell = lines[0][1].lstrip('"') if lines else ""
-    headless = first_cell.startswith(("Genotype", "{", "(", "[", "|")) or recognise_space(first_cell) is not None
-    table = parse_table(path, text, TITLES, has_header=not headless)
-    if not headless and any(map(recognise_space, table.header)):
+    if first_cell.startswith(("Genotype", "{", "(", "[", "|")) or recognise_space(first_cell):
+        return ArchitectureTable(parse_table(path, text, has_header=False), 0)
+    table = parse_table(path, text, TITLES)
+    if any(map(recognise_space, table.header)):
         table = parse_table(path, text, has_header=False)
-    for title in TITLES:
-        if (column := table.find(title)) is not None:
-            return ArchitectureTable(table, column)
-    if not headless and len(lines) > 1 and _WHOLE_LINE.fullmatch(lines[1][1]):
+    if titled := _titled(table):
+        return titled
+    if len(lines) > 1 and _WHOLE_LINE.fullmatch(lines[1][1]):
         return _one_column(path, lines)
+    return _recognised(table)
+
+
+def _titled(table: Table) -> ArchitectureTable | None:
+    columns = (table.find(title) for title in TITLES)
+    return next((ArchitectureTable(table, column) for column in columns if column is not None), None)
+
+
+def _recognised(table: Table) -> ArchitectureTable:
     for column in range(len(table.header)):
-        if headless or any(recognise_space(row[column]) for row in table.rows[:TITLE_ROWS]):
+        if any(recognise_space(row[column]) for row in table.rows[:TITLE_ROWS]):
             return ArchitectureTable(table, column)
-    raise InputError(f"{path} has no architectures: give one a line, or a column named arch")
+    raise InputError(f"{table.path} has no architectures: give one a line, or a column named arch")
 
 
-def listed_architectures(texts: list[str]) -> ArchitectureTable:
-    if not texts or not all(isinstance(text, str) for text in texts):
-        raise InputError("give one or more architectures, each as text")
-    return _one_column(Path("the list"), list(enumerate(texts, start=1)))
+def _net_config(path: Path, text: str) -> ArchitectureTable:
+    fields, stated = read_net_config(path, text)
+    return replace(_one_column(path, [(1, json.dumps(fields))]), stated=stated, lacks_resolution="r" not in fields)
+
+
+def _genotypes(path: Path, text: str) -> ArchitectureTable:
+    genotypes = genotypes_in(path, text)
+    names = [each.name for each in genotypes]
+    return replace(_one_column(path, [(each.line, each.text) for each in genotypes]), names=names if any(names) else ())
 
 
 def _one_column(path: Path, lines: list[tuple[int, str]]) -> ArchitectureTable:

@@ -1,38 +1,20 @@
-"""Read a CSV as people save it: any common separator, decimal commas, blank rows, a title, an index."""
+"""Read a table as people save it: any common separator, blank rows, comments, a title, or no header at all."""
 
 import csv
-import io
-import re
-from collections import Counter
-from collections.abc import Collection, Iterator
-from dataclasses import dataclass
-from functools import cached_property
-from itertools import islice
+from collections.abc import Collection
+from itertools import pairwise, takewhile
 from pathlib import Path
 
-import numpy as np
-from numpy.typing import NDArray
-
-from archfront.common.errors import InputError, excerpt, unknown_name
+from archfront.common.errors import InputError
 from archfront.common.files import read_text
+from archfront.common.messages import log, notice
+from archfront.tables.figures import MISSING, is_number
+from archfront.tables.header import TITLE_ROWS, are_units, header_place, is_comment, usual_width
+from archfront.tables.rows import Row, find_separator, separated_rows, spaced_rows, split_lines
+from archfront.tables.table import Table, folded, numbered_titles
 
-SEPARATORS = "\t;,"
-TITLE_ROWS = 20
 MAX_OBJECTIVES = 64
-MISSING = {"", "nan", "na", "n/a", "#n/a", "null", "none", "-"}
-
-_NUMBER = re.compile(r"[+-]?(\d++[.,]?\d*|[.,]\d+)(e[+-]?\d+)?", re.IGNORECASE | re.ASCII)
-# A number or an attempt at one, such as `1 234` or `12 ms`, which must be refused and not passed over.
-_FIGURE = re.compile(r"[^\w({\[|]{0,2}\d[\d.,'\s]*+(e[+-]?\d+)?[a-z%)]{0,3}|[+-]?inf(inity)?", re.IGNORECASE)
-_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
-_INDEX_NAME = re.compile(r"|#|index|idx|id|trial|number|file_id|no\.?|nr\.?|row|unnamed:_\d+")
-
-Row = tuple[int, list[str]]
-
-
-def folded(name: str) -> str:
-    """A column's name without the differences that people do not mean."""
-    return "_".join(name.casefold().split())
+WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", ".numbers")
 
 
 def split_names(text: str) -> list[str]:
@@ -41,124 +23,108 @@ def split_names(text: str) -> list[str]:
     return [name.strip() for name in names if name.strip()]
 
 
-@dataclass(frozen=True)
-class Table:
-    path: Path
-    header: list[str]
-    rows: list[list[str]]
-    lines: list[int]
-    """The line of the file on which each row ends."""
-    separator: str = ","
-
-    def find(self, name: str) -> int | None:
-        exact = [index for index, title in enumerate(self.header) if title == name]
-        matches = exact or [index for index, title in enumerate(self.header) if folded(title) == folded(name)]
-        if len(matches) > 1:
-            raise InputError(f"{self.path} has {len(matches)} columns named {excerpt(name)}")
-        return matches[0] if matches else None
-
-    def column(self, name: str) -> int:
-        if (index := self.find(name)) is None:
-            raise InputError(f"{self.path}: {unknown_name('column', name, filter(None, self.header))}")
-        return index
-
-    def numeric_columns(self) -> list[int]:
-        """The columns in which half or more of the filled cells are numbers, without a row index."""
-        columns = []
-        for index, title in enumerate(self.header):
-            cells = [row[index] for row in self.rows if row[index].casefold() not in MISSING]
-            numbers = sum(_FIGURE.fullmatch(cell) is not None for cell in cells)
-            is_all_nan = all(row[index].casefold() == "nan" for row in self.rows)
-            if (is_all_nan or (cells and 2 * numbers >= len(cells))) and not _INDEX_NAME.fullmatch(folded(title)):
-                columns.append(index)
-        return columns
-
-    def numbers(self, column: int, allow_missing: bool = False) -> NDArray[np.float64]:
-        """A column as finite numbers. A missing value is NaN if that is allowed, and otherwise an error."""
-        values = np.full(len(self.rows), np.nan)
-        for index, row in enumerate(self.rows):
-            cell = row[column].replace("−", "-")
-            if cell.casefold() in MISSING:
-                if not allow_missing:
-                    raise self.error(index, column, "is missing (NaN)")
-            elif not _NUMBER.fullmatch(cell):
-                raise self.error(index, column, "is not a number")
-            elif ("," in cell and not self.decimal_comma) or ("." in cell and self.decimal_comma):
-                raise self.error(index, column, "is ambiguous: use one decimal mark and no thousands separator")
-            else:
-                values[index] = float(cell.replace(",", "."))
-                if np.isinf(values[index]):
-                    raise self.error(index, column, "is too large")
-        return values
-
-    def plain_number(self, cell: str) -> str:
-        return cell.replace(",", ".") if self.decimal_comma and _NUMBER.fullmatch(cell) else cell
-
-    @cached_property
-    def decimal_comma(self) -> bool:
-        commas = [cell for row in self.rows for cell in row if "," in cell and _NUMBER.fullmatch(cell)]
-        if not all(map(_THOUSANDS.fullmatch, commas)):
-            return True
-        # Semicolons suggest decimal commas, but not in a column such as 950 and 1,200.
-        with_commas = (cells for cells in zip(*self.rows, strict=True) if any(map(_THOUSANDS.fullmatch, cells)))
-        hundreds = any(re.fullmatch(r"[+-]?\d{3}", cell) for cells in with_commas for cell in cells)
-        return bool(commas) and self.separator == ";" and not hundreds
-
-    def place(self, row: int, column: int) -> str:
-        return f"{self.path}, line {self.lines[row]} (row {row + 1}), column {self.header[column]!r}"
-
-    def error(self, row: int, column: int, problem: str) -> InputError:
-        return InputError(f"{self.place(row, column)}: {excerpt(self.rows[row][column])} {problem}")
+def table_text(path: Path) -> str:
+    if path.suffix.lower() in WORKBOOKS:
+        raise InputError(f"{path} is a workbook, as Excel and the like write; save its sheet as CSV (UTF-8)")
+    return read_text(path)
 
 
 def read_table(path: Path) -> Table:
-    """A table whose first full row names its columns."""
-    table = parse_table(path, read_text(path))
+    """A table of numbers. Only a front, as optimisers write it, may lack a header."""
+    text = table_text(path)
+    spaced = spaced_rows(text)
+    if _is_front(spaced) and not _has_numbered_header(text, spaced):
+        return _front(path, text, spaced, " ")
+    separator = ";" if _is_one_column_with_commas(text) else find_separator(path, text)
+    if separator is None and _is_spaced(spaced):
+        return _under_header(path, spaced, header_place(spaced), " ")
+    separator = separator or "\t"
+    rows = separated_rows(path, text, separator)
+    values = [row for row in rows if not is_comment(row.cells)]
+    # Whole numbers could be the names of columns, or the two halves of a number with a decimal comma.
+    if _is_front(values) and any("." in cell for cell in values[0].cells):
+        return _front(path, text, values, separator)
+    table = _under_header(path, rows, header_place(rows), separator)
+    if len(table.rows) > 1 and are_units(table.rows[0]):
+        table = table.only(range(1, len(table.rows)))
     titles = [table.header[column] for column in table.numeric_columns()]
-    if titles and all(map(_NUMBER.fullmatch, titles)):
+    if titles and all(is_number(title) and not title[-1].isalpha() for title in titles):
         raise InputError(f"{path} has no header: its first row must name the columns")
     return table
 
 
-def parse_table(path: Path, text: str, known_titles: Collection[str] = (), has_header: bool = True) -> Table:
-    """The header is the first row that holds one of `known_titles`, or else the first that is no title."""
-    separator, width = _separator_and_width(path, text)
-    rows = list(_rows(path, text, separator))
+def parse_table(path: Path, text: str, known_titles: Collection[str] = (), *, has_header: bool = True) -> Table:
+    """The header is the first row that holds one of `known_titles`, or else the one above the values."""
+    separator = find_separator(path, text) or "\t"
+    rows = separated_rows(path, text, separator)
     if not has_header:
-        rows.insert(0, (0, [f"column_{number + 1}" for number in range(width)]))
-    top = [cells for _, cells in rows[:TITLE_ROWS]]
-    known = [index for index, cells in enumerate(top) if any(folded(cell) in known_titles for cell in cells)]
-    full = [index for index, cells in enumerate(top) if len(cells) >= width and (width == 1 or any(cells[1:]))]
-    start = (known or full or [0])[0]
-    header, body = rows[start][1], rows[start + 1 :]
+        width = max(len(row.cells) for row in rows)
+        return _under_header(path, [Row(0, numbered_titles(width)), *rows], 0, separator)
+    top = enumerate(rows[:TITLE_ROWS])
+    known = [place for place, row in top if any(folded(cell) in known_titles for cell in row.cells)]
+    return _under_header(path, rows, known[0] if known else header_place(rows), separator)
+
+
+def _is_front(rows: list[Row]) -> bool:
+    """Whether these are numbers alone."""
+    if not rows or len(first := rows[0].cells) < 2 or not all(map(is_number, first)):
+        return False
+    return all(is_number(cell) or cell.casefold() in MISSING for row in rows for cell in row.cells)
+
+
+def _has_numbered_header(text: str, rows: list[Row]) -> bool:
+    """pandas writes the columns of an array as 0, 1, 2…, which is no point of a front."""
+    names = [str(number) for number in range(len(rows[0].cells))]
+    return text.lstrip().startswith("\t".join(names)) and rows[0].cells == names
+
+
+def _front(path: Path, text: str, rows: list[Row], separator: str) -> Table:
+    width = len(rows[0].cells)
+    if ragged := next((row for row in rows if len(row.cells) != width), None):
+        raise InputError(f"{path}, line {ragged.line}: {len(ragged.cells)} numbers, where the first row has {width}")
+    names = _commented_names(text, rows[0], separator)
+    if not names:
+        notice(f"{path} has no header, so its columns are column_1 to column_{width}")
+    gaps = sum(below.line > above.line + 1 for above, below in pairwise(rows))
+    if gaps:
+        log.warning("%s has %d sets, parted by blank lines or comments; they are joined into one", path, gaps + 1)
+    header = names or numbered_titles(width)
+    return Table(path, header, [row.cells for row in rows], [row.line for row in rows], separator)
+
+
+def _commented_names(text: str, first: Row, separator: str) -> list[str]:
+    """numpy writes a header as a comment, just above the numbers."""
+    above = ["", *split_lines(text)][first.line - 1].strip().lstrip("#")
+    names = [name.strip() for name in above.split("\t" if "\t" in above else separator) if name.strip()]
+    return names if len(names) == len(first.cells) and not any(map(is_number, names)) else []
+
+
+def _is_one_column_with_commas(text: str) -> bool:
+    """Whether each line below a single name is one number, whose comma is then no separator."""
+    lines = text.strip().splitlines()
+    values = list(takewhile(lambda line: is_number(line.strip()) or line.strip().casefold() in MISSING, lines[::-1]))
+    above = lines[: len(lines) - len(values)]
+    return bool(above) and "," not in above[-1] and not any(map(is_number, above)) and "," in "".join(values)
+
+
+def _is_spaced(rows: list[Row]) -> bool:
+    """Whether spaces part the columns, and not a number from its unit or its thousands."""
+    if len(rows) < 2 or (width := usual_width(rows)) < 2:
+        return False
+    header = rows[header_place(rows)].cells
+    return len(header) == width and sum(map(is_number, rows[-1].cells)) > 1 and "±" not in rows[-1].cells
+
+
+def _under_header(path: Path, rows: list[Row], place: int, separator: str) -> Table:
+    header, body = rows[place].cells, [row for row in rows[place + 1 :] if not is_comment(row.cells)]
     if not body:
         raise InputError(f"{path} has a header and no rows")
     while not header[-1] and not any(any(cells[len(header) - 1 :]) for _, cells in body):
         header.pop()
+    if any(sum(map(bool, row.cells)) == len(header) > 1 for row in rows[:place]):
+        notice(f"{path}: line {rows[place].line} is taken as the header, and what stands above it as a title")
     for line, cells in body:
         if any(cells[len(header) :]):
             raise InputError(f"{path}, line {line}: {len(cells)} cells under a header of {len(header)}")
         cells[:] = cells[: len(header)] + [""] * (len(header) - len(cells))
-    return Table(path, header, [cells for _, cells in body], [line for line, _ in body], separator)
-
-
-def _separator_and_width(path: Path, text: str) -> tuple[str, int]:
-    """The separator that gives the most rows one width. Commas come last, since they are decimal marks too."""
-    candidates = []
-    for separator in SEPARATORS:
-        widths = Counter(len(cells) for _, cells in islice(_rows(path, text, separator), 200))
-        if not widths:
-            raise InputError(f"{path} is empty")
-        width, rows = max(widths.items(), key=lambda entry: entry[::-1])
-        candidates.append((rows if width > 1 else 0, separator, width))
-    return max(candidates, key=lambda candidate: candidate[0])[1:]
-
-
-def _rows(path: Path, text: str, separator: str) -> Iterator[Row]:
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
-    try:
-        for cells in reader:
-            if any(cells := [cell.strip() for cell in cells]):
-                yield reader.line_num, cells
-    except csv.Error as error:
-        raise InputError(f"{path}, line {reader.line_num}: {error}") from error
+    return Table(path, header, [row.cells for row in body], [row.line for row in body], separator)

@@ -38,7 +38,8 @@ def genotypes_in(path: Path, text: str) -> list[Genotype]:
         with warnings.catch_warnings(action="ignore"):
             genotypes = list(_genotypes(ast.parse(text.lstrip(" \t"))))
     except SyntaxError as error:
-        raise InputError(f"{path}, line {error.lineno}: this is not Python: {error.msg}") from error
+        place = f"{path}, line {error.lineno}" if error.lineno else path
+        raise InputError(f"{place}: this is not Python: {error.msg}") from error
     except (ValueError, RecursionError, MemoryError) as error:
         raise InputError(f"{path} cannot be read as Python: {error}") from error
     if not genotypes:

@@ -1,5 +1,6 @@
 """Tell a table's header from the titles above it and the values below."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 
@@ -7,7 +8,8 @@ from archfront.tables.figures import MISSING, UNITS, is_meant_as_number
 from archfront.tables.rows import SAMPLED_ROWS, Row
 
 TITLE_ROWS = 20
-_NO_NAMES = (MISSING | {"oom", "fail", "failed", "timeout", "crashed"}) - {""}
+# What stands in place of a value, and so is neither a name nor a comment.
+_FAILURE = re.compile(r"oom|fail(ed)?|timeout|crashed|#n/a|#[a-z/0]+[!?]", re.IGNORECASE)
 
 
 def usual_width(rows: Sequence[Row]) -> int:
@@ -31,7 +33,8 @@ def header_place(rows: Sequence[Row]) -> int:
 
 
 def is_comment(cells: Sequence[str]) -> bool:
-    return cells[0].startswith("#") and not any(map(is_meant_as_number, cells[1:]))
+    is_marked = cells[0].startswith("#") and not _FAILURE.fullmatch(cells[0])
+    return is_marked and not any(map(is_meant_as_number, cells[1:]))
 
 
 def are_units(cells: Sequence[str]) -> bool:
@@ -40,7 +43,9 @@ def are_units(cells: Sequence[str]) -> bool:
 
 
 def _are_names(cells: Sequence[str]) -> bool:
-    return not are_units(cells) and not any(cell.casefold() in _NO_NAMES for cell in cells)
+    return not are_units(cells) and not any(
+        cell.casefold() in MISSING or _FAILURE.fullmatch(cell) for cell in filter(None, cells)
+    )
 
 
 def _numeric_places(rows: Sequence[Row], width: int) -> list[int]:

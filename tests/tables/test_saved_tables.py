@@ -108,10 +108,11 @@ def test_numpys_commented_header_names_the_columns():
         ('a,b,c\n1,2,"x\n3,4,y\n5,6,z"\n7,8,w', "line 2: a quote"),
         ('c,a,b\n"x,1,2\n"y",3,4\nz,5,6', "line 2: a quote"),
         ('a,b\n1,"2\n' + "3,4\n" * 40_000, "line 2.*quote"),
+        ("a,b\n#DIV/0!,#REF!\n1,2\n3,4", "line 2.*is not a number"),
         ("1 2\n3 4 5", "line 2: 3 numbers"),
         ("0\t1\n820\t61", "no header"),
     ],
-    ids=range(15),
+    ids=range(16),
 )
 def test_what_could_be_misread_is_refused(text, cause):
     with pytest.raises(InputError, match=cause):

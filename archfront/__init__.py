@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from archfront import layers
     from archfront.api.devices import profile, verify
     from archfront.api.graphs import graph
+    from archfront.api.images import data, predict
     from archfront.api.networks import evaluate, export, train
     from archfront.api.points import hypervolume, select
     from archfront.api.result import Result
@@ -24,12 +25,14 @@ __all__ = [
     "Result",
     "Space",
     "compare",
+    "data",
     "evaluate",
     "export",
     "fit",
     "graph",
     "hypervolume",
     "layers",
+    "predict",
     "profile",
     "report",
     "resume",
@@ -44,6 +47,7 @@ __all__ = [
 _HOMES = {
     "api.devices": ("profile", "verify"),
     "api.graphs": ("graph",),
+    "api.images": ("data", "predict"),
     "api.networks": ("evaluate", "export", "train"),
     "api.points": ("hypervolume", "select"),
     "api.result": ("Result",),

@@ -10,6 +10,7 @@ from typing import Annotated
 import typer
 
 from archfront.cli import deploy_commands as deploy
+from archfront.cli import image_commands as images
 from archfront.cli import search_commands as search
 from archfront.cli import study_commands as study
 from archfront.common.errors import InputError
@@ -17,6 +18,7 @@ from archfront.common.messages import console, printable
 
 COMMANDS: dict[str, list[Callable[..., None]]] = {
     "Search": [search.search, search.resume, search.report, search.score],
+    "Images": [images.data, images.predict],
     "Deploy": [deploy.evaluate, deploy.train, deploy.export, deploy.profile, deploy.verify],
     "Study": [study.compare, study.select, study.hypervolume, study.validate, study.graph, study.fit],
 }

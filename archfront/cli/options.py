@@ -68,7 +68,8 @@ Greedy = Annotated[bool | None, _option(HOW, "A*: update the distances after eac
 Seed = Annotated[int | None, _option(HOW, "0 by default.", "N")]
 
 Data = Annotated[
-    str | None, _option(DATA, "A folder of class folders, or cifar10, cifar100, fashion-mnist, digits.", "DIR")
+    str | None,
+    _option(DATA, "A folder of class folders, a CSV of labels, or cifar10, cifar100, fashion-mnist, digits.", "DIR"),
 ]
 Weights = Annotated[
     str | None,

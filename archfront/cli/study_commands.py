@@ -75,7 +75,7 @@ def compare(
 
 
 def select(
-    file: Annotated[Path, Argument(help="Any table of numbers, with a header.")],
+    file: Annotated[Path, Argument(help="Any table of numbers.")],
     keep: Annotated[int, Option(help="How many rows to keep.", metavar="N", min=1, max=5000)],
     objectives: ColumnNames = None,
     maximize: o.Maximize = None,
@@ -95,7 +95,7 @@ def select(
 
 
 def hypervolume(
-    file: Annotated[Path, Argument(help="Any table of numbers, with a header.")],
+    file: Annotated[Path, Argument(help="Any table of numbers.")],
     ref: Annotated[str, Option(help="The reference point, in the table's own units and signs.", metavar="A,B,…")],
     objectives: ColumnNames = None,
     maximize: o.Maximize = None,

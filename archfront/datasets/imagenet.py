@@ -2,12 +2,15 @@
 
 import re
 from collections.abc import Set
-from importlib import import_module
+
+from archfront.common.deferred import deferred
+
+timm_data = deferred("timm.data")
 
 
 def imagenet_classes() -> list[str]:
     """WordNet ids in the order of ImageNet's class indexes."""
-    return list(import_module("timm.data").ImageNetInfo().label_names())
+    return list(timm_data.ImageNetInfo().label_names())
 
 
 def are_imagenet_classes(names: Set[str]) -> bool:

@@ -1,10 +1,9 @@
 """Public data sets, by name."""
 
-from importlib import import_module
-
 import numpy as np
 
 from archfront.common.cache import cache_folder
+from archfront.common.deferred import deferred
 from archfront.common.errors import InputError
 from archfront.datasets.images import Data, Images
 from archfront.datasets.splitting import TEST_SHARE
@@ -12,19 +11,21 @@ from archfront.datasets.splitting import TEST_SHARE
 TORCHVISION = {"cifar10": "CIFAR10", "cifar100": "CIFAR100", "fashion-mnist": "FashionMNIST"}
 NAMED = (*TORCHVISION, "digits")
 
+bundled, downloadable = deferred("sklearn.datasets"), deferred("torchvision.datasets")
+
 
 def load_named(name: str, seed: int) -> Data:
     return _digits(seed) if name == "digits" else _torchvision(name, seed)
 
 
 def _digits(seed: int) -> Data:
-    digits = import_module("sklearn.datasets").load_digits()
+    digits = bundled.load_digits()
     images = Images((digits.images * 255 / 16).astype(np.uint8), digits.target)
     return Data("digits", list("0123456789"), *images.split(TEST_SHARE, seed), seed, mirrors=False)
 
 
 def _torchvision(name: str, seed: int) -> Data:
-    kind, root = getattr(import_module("torchvision.datasets"), TORCHVISION[name]), cache_folder() / "datasets"
+    kind, root = getattr(downloadable, TORCHVISION[name]), cache_folder() / "datasets"
     try:
         parts = [kind(root, train=train, download=True) for train in (True, False)]
     except (OSError, RuntimeError) as error:

@@ -14,8 +14,6 @@ _DESCRIPTIONS = {
 
 
 class Preprocessing(BaseModel):
-    """Convert to RGB, resize the shorter side, crop the centre, scale to [0, 1] and normalise."""
-
     model_config = ConfigDict(frozen=True)
 
     size: int

@@ -5,14 +5,14 @@ from pathlib import Path
 from typing import get_args
 
 from archfront.common.errors import InputError, unknown_name
-from archfront.datasets.assembly import assemble, split_notes, without_faulty
-from archfront.datasets.contents import copies_across_splits, fingerprint, sample_files
 from archfront.datasets.images import Data, SplitRule
-from archfront.datasets.label_tables import TABLE_SUFFIXES
-from archfront.datasets.layouts import list_images
+from archfront.datasets.listings.assembly import assemble, split_notes, without_faulty
+from archfront.datasets.listings.contents import copies_across_splits, fingerprint, sample_files
+from archfront.datasets.listings.label_tables import TABLE_SUFFIXES
+from archfront.datasets.listings.layouts import list_images
+from archfront.datasets.listings.shuffled_layout import list_for_shuffling
 from archfront.datasets.named import NAMED, load_named
 from archfront.datasets.notes import log_notes
-from archfront.datasets.shuffled_layout import list_for_shuffling
 
 
 def load_data(source: str | Path, seed: int = 0, split_rule: SplitRule = "by-name", *, quiet: bool = False) -> Data:

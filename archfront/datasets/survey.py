@@ -2,16 +2,16 @@
 
 import os
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from archfront.common.messages import progress
 from archfront.datasets.decoding import BrokenImageError
 from archfront.datasets.images import Data, Images, relative_name
+from archfront.tables.writer import Columns
 
 
-def class_counts(data: Data) -> dict[str, list[Any]]:
+def class_counts(data: Data) -> Columns:
     """A row for each class that has images. `train` includes what a search holds out of it."""
     counts = {split: np.zeros(len(data.classes), dtype=int) for split in ("train", "validation", "test")}
     for split, images in data.splits.items():
@@ -21,9 +21,9 @@ def class_counts(data: Data) -> dict[str, list[Any]]:
     return {"class": names} | {split: count[present].tolist() for split, count in counts.items()}
 
 
-def file_splits(data: Data) -> dict[str, list[str]]:
+def file_splits(data: Data) -> Columns:
     """A row for each image. Files are relative to the folder that the user gave."""
-    table: dict[str, list[str]] = {"file": [], "class": [], "split": []}
+    table: Columns = {"file": [], "class": [], "split": []}
     for split, images in data.splits.items():
         table["file"] += _files(images, Path(data.name))
         table["class"] += [data.classes[label] for label in images.labels]

@@ -48,7 +48,7 @@ def _why_not(name: str, context: Context, predictor: Predictor) -> str | None:
     if name not in space.known_qualities:
         return f"this is the {space.name} space"
     if space.classes != 1000 and not context.predictor:
-        return f"the data has {space.classes} classes that are not ImageNet's; use top1"
+        return f"these networks have {space.classes} classes, not ImageNet's; use top1"
     axes = space.searched_axes() if genes is None else space.axes_of(genes)
     resolutions, widths = np.unique(axes["resolution"]), np.unique(axes["width"])
     for resolution in resolutions:

@@ -8,7 +8,7 @@ import numpy as np
 from archfront.common.amounts import readable
 from archfront.common.errors import InputError, unknown_name
 from archfront.common.messages import log, notice
-from archfront.datasets.images import Data
+from archfront.datasets.images import Data, SplitRule
 from archfront.datasets.sources import load_data
 from archfront.objectives.catalogue import BUILT_IN, COSTS, QUALITIES, default_objectives
 from archfront.objectives.columns import Source, TableColumns
@@ -28,7 +28,10 @@ SMALLEST_INPUT = 32
 
 
 def search_problem(
-    settings: AnySettings, folder: Path | None = None, profiles: Profiles | None = None
+    settings: AnySettings,
+    folder: Path | None = None,
+    profiles: Profiles | None = None,
+    split_rule: SplitRule = "by-name",
 ) -> Problem[AnySettings]:
     """`profiles` are those that a run stored, and take the place of the files that the settings name."""
     tables = _tables(settings)
@@ -36,7 +39,7 @@ def search_problem(
         # A stored run keeps the settings that it began with.
         settings = _with_stated(settings, tables[0])
     settings = settings.changed(space=settings.space or (tables[0].space_name if tables else DEFAULT_SPACE))
-    settings, context = _context(settings, profiles, folder)
+    settings, context = _context(settings, profiles, folder, split_rule)
     settings = within_profiles(settings, context.space, context.profiles.values())
     problem = _problem(settings, replace(context, space=_space_for(settings, context.data)), tables)
     settings = _with_default_maxima(problem.settings, problem.space)
@@ -102,13 +105,16 @@ def _tables(settings: ProblemSettings) -> list[ArchitectureTable]:
 
 
 def _context(
-    settings: AnySettings, profiles: Profiles | None = None, folder: Path | None = None
+    settings: AnySettings,
+    profiles: Profiles | None = None,
+    folder: Path | None = None,
+    split_rule: SplitRule = "by-name",
 ) -> tuple[AnySettings, Context]:
     kind = find_space(settings.space)
     profiles = read_profiles(settings.device_profile) if profiles is None else profiles
     data = None
     if settings.data:
-        data = load_data(settings.data, settings.seed)
+        data = load_data(settings.data, settings.seed, split_rule)
         if data.is_small and not settings.resolution and kind.keeps_small_images():
             settings = settings.changed(resolution=(max(SMALLEST_INPUT, data.image_size),))
     elif settings.weights or settings.epochs is not None:

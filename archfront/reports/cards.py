@@ -72,7 +72,7 @@ def card(run: StoredRun, arch: str) -> dict[str, Any]:
         "weights": weights_origin(run, arch),
         "input": {"name": "images", "type": "float32", "shape": [1, 3, built.input_size, built.input_size]},
         "output": {"name": "logits", "shape": [1, built.classes]},
-        "preprocessing": trained and {"steps": trained.preprocessing.__doc__, **trained.preprocessing.model_dump()},
+        "preprocessing": trained and {"steps": trained.preprocessing.description, **trained.preprocessing.model_dump()},
         "classes": trained and trained.classes,
         "figures": {name: figure._asdict() for name, figure in network_figures(run, arch).items()},
         "versions": run.plan.versions,

@@ -36,7 +36,9 @@ def plan_run(run: StoredRun, executor: Executor) -> Prepared:
     """Store the run's plan, unless it has one."""
     plan = run.stored_plan
     with collected_notices() as notices:
-        problem = search_problem(run.settings, run.folder, plan.profiles if plan else None)
+        problem = search_problem(run.settings, run.folder, *((plan.profiles, plan.split_rule) if plan else ()))
+        if plan and plan.images and (data := problem.context.data) and data.fingerprint != plan.images:
+            raise InputError(f"the images in {data.name} have changed since the run began, so it cannot go on")
         evaluator = Evaluator(executor, partial(reference_sample, problem))
         if problem.settings.by and problem.settings.by not in problem.names:
             raise InputError(f"--by: {unknown_name('objective', problem.settings.by, problem.names)}")
@@ -62,6 +64,8 @@ def plan_run(run: StoredRun, executor: Executor) -> Prepared:
                 small_images=bool(data and data.is_small),
                 notices=list(dict.fromkeys(notices)),
                 versions=library_versions(),
+                split_rule="by-name",
+                images=data.fingerprint if data else "",
             )
             run.store.write({"settings": settings.toml(), "plan": plan.model_dump_json()})
             run.settings, run.stored_plan = settings, plan

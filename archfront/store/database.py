@@ -15,7 +15,8 @@ from archfront.common.files import replacing
 from archfront.evolution.arrays import Indexes, Values
 
 FILE = "run.sqlite"
-VERSION = 1
+VERSION = 2
+"""Version 2 only adds fields to the records, so one of version 1 is read as it is, and becomes 2 when written."""
 
 _SCHEMA = f"""
 CREATE TABLE documents (name TEXT PRIMARY KEY, content TEXT NOT NULL);
@@ -63,6 +64,7 @@ class Store:
         """All of it or none."""
         with _transaction(self.path) as database:
             database.executemany("INSERT OR REPLACE INTO documents VALUES (?, ?)", documents.items())
+            database.execute(f"PRAGMA user_version = {VERSION}")
             if trials:
                 figures = [row.tobytes() for row in trials.values.astype("<f8")]
                 rows = zip(trials.generations.tolist(), trials.archs, figures, trials.errors, strict=True)

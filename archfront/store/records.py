@@ -2,7 +2,7 @@
 
 from pydantic import BaseModel, ConfigDict
 
-from archfront.datasets.images import Preprocessing
+from archfront.datasets.images import Preprocessing, SplitRule
 from archfront.devices.profile import DeviceProfile
 from archfront.objectives.objective import About
 
@@ -23,6 +23,10 @@ class Plan(_Stored):
     small_images: bool
     notices: list[str]
     versions: dict[str, str]
+    split_rule: SplitRule = "shuffled"
+    """The default is that of version 1, whose runs keep the split that they had."""
+    images: str = ""
+    """The fingerprint of the images that were searched on."""
 
 
 class Iteration(_Stored):
@@ -35,6 +39,24 @@ class Iteration(_Stored):
     """Between each predictor and the measurements of the networks that it had not seen."""
 
 
+class Mistake(_Stored):
+    image: str
+    label: int
+    predicted: int
+    probability: float
+    thumbnail: str
+    """A JPEG, in base64."""
+
+
+class Answers(_Stored):
+    """The true and the predicted class of each test image, as places in `Trained.classes`."""
+
+    labels: list[int]
+    predicted: list[int]
+    mistakes: list[Mistake]
+    """The most confident ones."""
+
+
 class Trained(_Stored):
     origin: str
     data: str
@@ -44,6 +66,7 @@ class Trained(_Stored):
     top5: float
     images: int
     """How many test images gave the accuracy."""
+    answers: Answers | None = None
 
 
 class Built(_Stored):
@@ -65,6 +88,18 @@ class Baseline(_Stored):
     timed: dict[str, float]
 
 
+class UncutModel(_Stored):
+    """A whole pretrained model at one resolution, given the winners' head, images, tuning and timing."""
+
+    model: str
+    arch: str
+    resolution: int
+    tuned: bool
+    top1: float
+    predicted: list[int]
+    """The class that it gives each test image."""
+
+
 class Results(_Stored):
     """What is known beyond the trials. The dictionaries are by architecture."""
 
@@ -77,3 +112,4 @@ class Results(_Stored):
     timed: dict[str, dict[str, float]] = {}
     """Milliseconds of the whole network, for each latency column on whose own device it was timed."""
     baselines: list[Baseline] = []
+    uncut: list[UncutModel] = []

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import nn
 
 from archfront.common.errors import InputError
@@ -19,25 +20,39 @@ BATCH_SIZE = 100
 
 
 class Accuracy(NamedTuple):
-    """In percent."""
-
     top1: float
+    """In percent."""
     top5: float
+    predicted: NDArray[np.int64]
+    """The likeliest class of each image."""
+    probability: NDArray[np.float32]
 
 
 @torch.no_grad()
 def accuracies(networks: Sequence[nn.Module], images: Images, transform: Transform) -> list[Accuracy]:
     """Each image is decoded once, and under `torchrun` is scored by exactly one process."""
-    share = images.take(np.arange(rank(), len(images), world_size()))
-    hits = torch.zeros(len(networks), 2, device=device())
-    with _on_device(networks), progress("Scoring", len(share)) as advance:
-        for pixels, labels in in_order(share, transform, BATCH_SIZE):
+    own = np.arange(rank(), len(images), world_size())
+    answers, done = torch.zeros(len(networks), len(images), 3, device=device()), 0
+    with _on_device(networks), progress("Scoring", len(own)) as advance:
+        for pixels, labels in in_order(images.take(own), transform, BATCH_SIZE):
             for index, network in enumerate(networks):
-                # int8 logits often tie. As with argmax, the earlier class then wins.
-                found = network(pixels).argsort(dim=1, descending=True, stable=True)[:, :5] == labels[:, None]
-                hits[index] += torch.stack([found[:, 0].sum(), found.sum()])
+                answers[index, own[done : done + len(labels)]] = answers_of(network(pixels), labels)
+            done += len(labels)
             advance(len(labels))
-    return [Accuracy(*(100 * count / len(images) for count in counts)) for counts in total(hits).tolist()]
+    return [accuracy_of(each, images.labels) for each in total(answers).cpu()]
+
+
+def answers_of(logits: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
+    """[images, 3]: the likeliest class, its probability, and whether the label is among the first five."""
+    # int8 logits often tie. As with argmax, the earlier class then wins.
+    ranked = logits.argsort(dim=1, descending=True, stable=True)[:, :5]
+    return torch.stack([ranked[:, 0], logits.softmax(dim=1).amax(dim=1), (ranked == labels[:, None]).any(dim=1)], dim=1)
+
+
+def accuracy_of(answers: torch.Tensor, labels: NDArray[np.int64]) -> Accuracy:
+    predicted, probability, in_five = answers.numpy().T
+    top1, top5 = (100 * int(np.count_nonzero(hits)) / len(labels) for hits in (predicted == labels, in_five))
+    return Accuracy(top1, top5, predicted.astype(np.int64), probability)
 
 
 @torch.no_grad()

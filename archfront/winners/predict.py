@@ -15,9 +15,9 @@ from archfront.common.errors import InputError, check_version
 from archfront.common.files import read_text
 from archfront.common.messages import progress
 from archfront.datasets.decoding import BrokenImageError, open_image, upright_rgb
+from archfront.datasets.listings.tree import read_tree
 from archfront.datasets.notes import Note, log_notes, skipped
 from archfront.datasets.preprocessing import Preprocessing, fitted, normalised
-from archfront.datasets.tree import read_tree
 from archfront.reports.cards import CARD_VERSION, UNTRAINED
 
 ImageSource = str | Path | Image.Image | NDArray[np.uint8]

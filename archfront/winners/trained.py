@@ -7,7 +7,7 @@ import numpy as np
 
 from archfront.common.errors import InputError
 from archfront.common.executors import Executor
-from archfront.datasets.images import Data
+from archfront.datasets.images import Data, SplitRule
 from archfront.datasets.sources import load_data
 from archfront.spaces.layout import Genes
 from archfront.spaces.network import Network
@@ -21,18 +21,19 @@ from archfront.training.finishing import Finished
 from archfront.training.ranks import rank
 from archfront.weights.catalogue import source_of
 from archfront.weights.source import WeightSource
+from archfront.winners.answers import scored_fields
 
 
 def run_data(run: StoredRun, source: str | None) -> Data:
     """Split by the run's seed, so that its test images are never ones that it trained on."""
     earlier = [trained.data for trained in run.results.trained.values()]
-    return required_data(source or next(reversed(earlier), run.settings.data), run.settings.seed)
+    return required_data(source or next(reversed(earlier), run.settings.data), run.settings.seed, run.plan.split_rule)
 
 
-def required_data(source: str | None, seed: int) -> Data:
+def required_data(source: str | None, seed: int, split_rule: SplitRule = "by-name") -> Data:
     if not source:
         raise InputError("accuracy is measured on images: give --data")
-    return load_data(source, seed)
+    return load_data(source, seed, split_rule)
 
 
 def source_in_run(run: StoredRun, space: Space, genes: Genes, data: Data, weights: str | None) -> WeightSource:
@@ -69,8 +70,7 @@ def store_trained(run: StoredRun, arch: str, finished: Finished, data: Data) -> 
         data=data.name,
         classes=data.classes,
         preprocessing=data.preprocessing(finished.network.input_shape.height),
-        images=len(data.test),
-        **finished.accuracy._asdict(),
+        **scored_fields(finished.accuracy, data.test),
     )
     run.save()
     if finished.checkpoint:
@@ -86,9 +86,7 @@ def score_again(run: StoredRun, networks: dict[str, Network], data: Data) -> Non
         archs = [arch for arch in networks if trained[arch].preprocessing == steps]
         scores = accuracies([networks[arch] for arch in archs], data.test, scoring_transform(steps))
         for arch, score in zip(archs, scores, strict=True):
-            trained[arch] = trained[arch].model_copy(
-                update={"data": data.name, "images": len(data.test), **score._asdict()}
-            )
+            trained[arch] = trained[arch].model_copy(update={"data": data.name, **scored_fields(score, data.test)})
     run.save()
 
 

@@ -25,4 +25,4 @@ def test_tied_logits_go_to_the_earlier_class():
         return torch.zeros(10, 1, 1)
 
     images = Images(np.zeros((4, 2, 2), dtype=np.uint8), np.array([0, 0, 4, 5]))
-    assert accuracies([torch.nn.Flatten()], images, tied_logits) == [(50, 75)]
+    assert accuracies([torch.nn.Flatten()], images, tied_logits)[0][:2] == (50, 75)

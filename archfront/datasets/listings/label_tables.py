@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 from archfront.common.errors import InputError
 from archfront.datasets.images import relative_name
-from archfront.datasets.label_columns import row_classes, row_splits
-from archfront.datasets.listing import Listing, split_named
+from archfront.datasets.listings.label_columns import row_classes, row_splits
+from archfront.datasets.listings.listing import Listing, split_named
+from archfront.datasets.listings.tree import Folder
 from archfront.datasets.notes import Note, skipped
-from archfront.datasets.tree import Folder
 from archfront.tables.reader import Table, read_table
 
 TABLE_SUFFIXES = (".csv", ".tsv")

@@ -3,8 +3,8 @@
 import os
 from pathlib import Path
 
-from archfront.datasets.class_folders import no_classes
-from archfront.datasets.listing import Labels, Listing
+from archfront.datasets.listings.class_folders import no_classes
+from archfront.datasets.listings.listing import Labels, Listing
 
 SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".gif", ".ppm", ".pgm", ".tif", ".tiff", ".webp")
 

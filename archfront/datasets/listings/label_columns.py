@@ -3,7 +3,7 @@
 import re
 
 from archfront.common.errors import InputError
-from archfront.datasets.listing import split_named
+from archfront.datasets.listings.listing import split_named
 from archfront.tables.reader import Table
 
 LABEL_TITLES = (

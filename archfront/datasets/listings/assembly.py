@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from archfront.common.errors import InputError
-from archfront.datasets.contents import Samples
 from archfront.datasets.imagenet import are_imagenet_classes, imagenet_classes
 from archfront.datasets.images import Data, Images, SplitRule
-from archfront.datasets.listing import Labels, Listing
+from archfront.datasets.listings.contents import Samples
+from archfront.datasets.listings.listing import Labels, Listing
 from archfront.datasets.notes import Note, skipped
 from archfront.datasets.splitting import TEST_SHARE, drawn_for_test
 

@@ -3,11 +3,11 @@
 from pathlib import Path
 
 from archfront.common.errors import InputError
-from archfront.datasets.class_folders import list_class_folders, passed_over, split_folders
-from archfront.datasets.label_tables import TABLE_SUFFIXES, list_tables
-from archfront.datasets.listing import Listing, split_named
+from archfront.datasets.listings.class_folders import list_class_folders, passed_over, split_folders
+from archfront.datasets.listings.label_tables import TABLE_SUFFIXES, list_tables
+from archfront.datasets.listings.listing import Listing, split_named
+from archfront.datasets.listings.tree import Folder, read_tree
 from archfront.datasets.notes import Note
-from archfront.datasets.tree import Folder, read_tree
 
 
 def list_images(source: Path) -> Listing:

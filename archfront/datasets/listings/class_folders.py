@@ -4,9 +4,9 @@ from collections.abc import Collection
 from pathlib import Path
 
 from archfront.common.errors import InputError
-from archfront.datasets.listing import SPLIT_WORDS, Labels, Listing, split_named
+from archfront.datasets.listings.listing import SPLIT_WORDS, Labels, Listing, split_named
+from archfront.datasets.listings.tree import Folder
 from archfront.datasets.notes import Note, skipped
-from archfront.datasets.tree import Folder
 
 
 def list_class_folders(root: Folder) -> Listing:

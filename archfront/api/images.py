@@ -1,0 +1,26 @@
+"""`data` and `predict`. Neither imports torch."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+import pandas
+
+from archfront.common.files import validated
+from archfront.common.messages import log
+from archfront.datasets.sources import load_data
+from archfront.datasets.survey import check_pixels, class_counts, file_splits
+from archfront.problem.settings import TrainingSettings
+from archfront.winners.predict import ImageSource, predict_table
+
+
+def data(folder: str | Path, *, seed: int = 0, files: bool = False) -> pandas.DataFrame:
+    """What is understood of a folder of images: each class's counts, or with `files` each image's class and split."""
+    found = load_data(Path(folder).expanduser(), validated(TrainingSettings, {"seed": seed}).seed, quiet=True)
+    for warning in [*found.warnings, *check_pixels(found)]:
+        log.warning("%s", warning)
+    return pandas.DataFrame(file_splits(found) if files else class_counts(found))
+
+
+def predict(model: str | Path, images: ImageSource | Iterable[ImageSource]) -> pandas.DataFrame:
+    """Classify files, folders, PIL images or arrays with a winner's or an export's ONNX file and its card."""
+    return pandas.DataFrame(predict_table(Path(model).expanduser(), images))

@@ -1,0 +1,26 @@
+"""The commands that read a user's images."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+import archfront
+from archfront.cli.printing import print_frame
+
+
+def data(
+    folder: Annotated[str, Argument(help="A folder of images, or a CSV of files and labels.")],
+    seed: Annotated[int, Option(help="The seed of the split.", metavar="N")] = 0,
+    files: Annotated[bool, Option("--files", help="List every image with its class and split.")] = False,
+) -> None:
+    """Show what is understood of a folder: classes, splits, skipped files and duplicates."""
+    print_frame(archfront.data(folder, seed=seed, files=files))
+
+
+def predict(
+    model: Annotated[Path, Argument(help="A winner's or an export's ONNX file, with its card beside it.")],
+    images: Annotated[list[Path], Argument(help="Images, or folders of them.")],
+) -> None:
+    """Classify images with a trained network."""
+    print_frame(archfront.predict(model, images))

@@ -20,7 +20,7 @@ SLOW_MODULES = {
     "studies": ("points",),
     "training": ("accuracy", "batches"),
     "weights": ("supernet", "timm_models"),
-    "winners": ("builder", "networks", "trained"),
+    "winners": ("builder", "files", "networks", "trained"),
 }
 
 

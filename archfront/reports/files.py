@@ -12,10 +12,12 @@ from archfront.problem.feasibility import nearest_miss
 from archfront.reports.run_page import report_html
 from archfront.reports.summary import summary
 from archfront.reports.tables import front_table, trials_table, winners_table
+from archfront.reports.verdict import baselines_table
 from archfront.store.run import StoredRun
 from archfront.tables.writer import csv_text
 
 OUTPUTS = ("trials.csv", "front.csv", "winners.csv", "summary.json", "report.html")
+BASELINES = "baselines.csv"
 
 
 def write_outputs(run: StoredRun) -> None:
@@ -24,6 +26,8 @@ def write_outputs(run: StoredRun) -> None:
     contents = [*map(csv_text, tables), json.dumps(facts, indent=1) + "\n", report_html(run, facts)]
     for name, content in zip(OUTPUTS, contents, strict=True):
         write_file(run.folder / name, content)
+    if run.results.uncut:
+        write_file(run.folder / BASELINES, csv_text(baselines_table(run)))
 
 
 def publish(run: StoredRun) -> None:

@@ -36,6 +36,8 @@ def closing_lines(run: StoredRun) -> list[str]:
     if "measured_hypervolume" in facts:
         names = ", ".join(facts["measured_hypervolume_scale"])
         lines.append(f"Hypervolume of the measured winners {facts['measured_hypervolume']:.4f}, in {names}.")
+    if "verdict" in facts:
+        lines.append(facts["verdict"])
     lines.append(f"Report: {run.folder / 'report.html'} (tables beside it)")
     if winners:
         origins = "; ".join(dict.fromkeys(weights_origin(run, arch) for arch in winners))

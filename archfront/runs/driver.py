@@ -14,12 +14,12 @@ from archfront.common.messages import log
 from archfront.common.plugins import trusting_only
 from archfront.problem.problem import Problem
 from archfront.problem.settings import Execution, Settings
-from archfront.reports.files import OUTPUTS, publish, require_front
+from archfront.reports.files import BASELINES, OUTPUTS, publish, require_front
 from archfront.runs.generations import evolve
 from archfront.runs.plan import plan_run
 from archfront.store.database import FILE, Store, sole_writer
 from archfront.store.run import StoredRun, writing
-from archfront.winners import builder, trained
+from archfront.winners import builder, files, trained
 from archfront.winners.selection import select_winners
 
 
@@ -63,7 +63,7 @@ def resume_run(folder: Path, budget: int | None, trusted: Collection[Any], execu
 def _refuse_taken(folder: Path) -> None:
     if (folder / FILE).exists():
         raise InputError(f"{folder} already holds a run; continue it with `archfront resume`, or choose another --out")
-    refuse_overwriting(folder, [*OUTPUTS, "winners"])
+    refuse_overwriting(folder, [*OUTPUTS, BASELINES, "winners"])
 
 
 def _continue(run: StoredRun, execution: Execution) -> StoredRun:
@@ -87,7 +87,7 @@ def _finish_winners(run: StoredRun, problem: Problem[Settings], executor: Execut
     if data := problem.context.data:
         untrained = [arch for arch in run.results.winners if arch not in run.results.trained]
         trained.finish_in_run(run, problem.space, untrained, data, settings.weights, settings.epochs, executor)
-    making.write_winners()
+    files.write_winners(run, making)
 
 
 @contextmanager

@@ -3,7 +3,14 @@
 from dataclasses import dataclass
 from functools import cached_property
 from math import prod
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, get_args
+
+import numpy as np
+
+from archfront.common.errors import InputError, unknown_name
+
+Activation = Literal["relu", "relu6", "h_swish", "silu", "gelu"]
+Gate = Literal["h_sigmoid", "sigmoid"]
 
 
 class Shape(NamedTuple):
@@ -21,12 +28,20 @@ class Shape(NamedTuple):
 
 
 def pair(value: int | tuple[int, int]) -> tuple[int, int]:
-    return (value, value) if isinstance(value, int) else value
+    return value if isinstance(value, tuple) else (value, value)
 
 
 @dataclass(frozen=True)
 class Layer:
     """A layer that keeps its input's shape and costs nothing, unless a subclass says otherwise."""
+
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            sizes = value if isinstance(value, tuple) and len(value) == 2 else (value,)
+            if not isinstance(value, str | None) and not all(
+                isinstance(size, int | np.integer) and size >= 1 for size in sizes
+            ):
+                raise InputError(f"{type(self).__name__}: {name} is {value!r}, not a whole number from 1")
 
     def output(self, shape: Shape) -> Shape:
         return shape
@@ -49,7 +64,7 @@ class Layer:
 
 @dataclass(frozen=True)
 class Conv(Layer):
-    """A convolution with an odd kernel and no bias, padded so that only its stride changes the size."""
+    """A convolution with no bias, padded by half its kernel: with an odd one, only its stride changes the size."""
 
     channels: int
     kernel: int | tuple[int, int] = 1
@@ -61,14 +76,39 @@ class Conv(Layer):
     def key(self) -> str:
         return f"Conv({self.channels},{self.kernel},{self.stride},{self.dilation},{self.groups})"
 
+    def padding(self, shape: Shape) -> tuple[int, ...]:
+        """Above, below, left and right."""
+        return tuple(self.dilation * (size // 2) for size in pair(self.kernel) for _ in range(2))
+
     def output(self, shape: Shape) -> Shape:
-        return shape.strided(self.stride, self.channels)
+        if shape.channels % self.groups or self.channels % self.groups:
+            raise InputError(
+                f"{self}: {self.groups} groups do not divide {shape.channels} and {self.channels} channels"
+            )
+        above, below, left, right = self.padding(shape)
+        down, across = (self.dilation * (size - 1) for size in pair(self.kernel))
+        places = Shape(self.channels, shape.height + above + below - down, shape.width + left + right - across)
+        return places.strided(self.stride)
 
     def macs(self, shape: Shape) -> int:
         return self.params(shape) * prod(self.output(shape)[1:])
 
     def params(self, shape: Shape) -> int:
         return self.channels * (shape.channels // self.groups) * prod(pair(self.kernel))
+
+
+@dataclass(frozen=True)
+class SameConv(Conv):
+    """Padded as TensorFlow does: no more than its output needs, with an odd pixel below and to the right."""
+
+    @property
+    def key(self) -> str:
+        return f"Same{super().key}"
+
+    def padding(self, shape: Shape) -> tuple[int, ...]:
+        sides = zip(shape[1:], pair(self.kernel), pair(self.stride), strict=True)
+        totals = (max(0, self.dilation * (kernel - 1) - (size - 1) % stride) for size, kernel, stride in sides)
+        return tuple(part for total in totals for part in (total // 2, total - total // 2))
 
 
 @dataclass(frozen=True)
@@ -85,7 +125,11 @@ class Norm(Layer):
 
 @dataclass(frozen=True)
 class Act(Layer):
-    kind: Literal["relu", "h_swish"] = "relu"
+    kind: Activation = "relu"
+
+    def __post_init__(self) -> None:
+        if self.kind not in get_args(Activation):
+            raise unknown_name("activation", self.kind, get_args(Activation))
 
     @property
     def key(self) -> str:
@@ -98,12 +142,24 @@ class Pool(Layer):
     kernel: int = 3
     stride: int = 1
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.kind not in ("avg", "max"):
+            raise unknown_name("kind of pooling", self.kind, ["avg", "max"])
+
     @property
     def key(self) -> str:
         return f"Pool({self.kind},{self.kernel},{self.stride})"
 
     def output(self, shape: Shape) -> Shape:
-        return shape.strided(self.stride)
+        if self.kernel % 2:
+            return shape.strided(self.stride)
+        # An even window may hang over the far edge, but never begins beyond it.
+        reach = (self.kernel - 1) // 2
+        sizes = [min(-(-(size - 2) // self.stride), (size + reach - 1) // self.stride) + 1 for size in shape[1:]]
+        if min(sizes) < 1:
+            raise InputError(f"{self} does not fit an input of {shape.height}×{shape.width}")
+        return Shape(shape.channels, *sizes)
 
 
 @dataclass(frozen=True)
@@ -144,10 +200,19 @@ class FactorizedReduce(Layer):
 @dataclass(frozen=True)
 class SqueezeExcite(Layer):
     squeezed: int
+    act: Activation = "relu"
+    gate: Gate = "h_sigmoid"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        Act(self.act)
+        if self.gate not in get_args(Gate):
+            raise unknown_name("gate", self.gate, get_args(Gate))
 
     @property
     def key(self) -> str:
-        return f"SqueezeExcite({self.squeezed})"
+        kinds = "" if self == SqueezeExcite(self.squeezed) else f",{self.act},{self.gate}"
+        return f"SqueezeExcite({self.squeezed}{kinds})"
 
     def macs(self, shape: Shape) -> int:
         return 2 * shape.channels * self.squeezed

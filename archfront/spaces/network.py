@@ -7,6 +7,16 @@ from archfront.spaces import layers
 from archfront.spaces.layers import Block, Shape, Stage, pair, shapes_through
 from archfront.spaces.layout import Genes, Layout
 
+ACTIVATIONS: dict[str, type[nn.Module]] = {
+    "relu": nn.ReLU,
+    "relu6": nn.ReLU6,
+    "h_swish": nn.Hardswish,
+    "silu": nn.SiLU,
+    "gelu": nn.GELU,
+    "h_sigmoid": nn.Hardsigmoid,
+    "sigmoid": nn.Sigmoid,
+}
+
 
 class Network(nn.Module):
     """One architecture of a layout. It takes NCHW images and returns logits.
@@ -73,12 +83,15 @@ def build_layers(stage: Stage, shape: Shape) -> nn.Sequential:
 def build_layer(layer: layers.Layer, shape: Shape) -> nn.Module:
     match layer:
         case layers.Conv(channels, kernel, stride, dilation, groups):
-            down, across = (dilation * (size // 2) for size in pair(kernel))
-            return nn.Conv2d(shape.channels, channels, kernel, stride, (down, across), dilation, groups, False)
+            above, below, left, right = layer.padding(shape)
+            is_even = (above, left) == (below, right)
+            padding = (above, left) if is_even else 0
+            convolution = nn.Conv2d(shape.channels, channels, kernel, stride, padding, dilation, groups, bias=False)
+            return convolution if is_even else nn.Sequential(nn.ZeroPad2d((left, right, above, below)), convolution)
         case layers.Norm():
             return nn.BatchNorm2d(shape.channels)
         case layers.Act(kind):
-            return nn.ReLU() if kind == "relu" else nn.Hardswish()
+            return ACTIVATIONS[kind]()
         case layers.Pool("avg", kernel, stride):
             padding = (kernel - 1) // 2
             return nn.AvgPool2d(kernel, stride, padding, ceil_mode=kernel % 2 == 0, count_include_pad=False)
@@ -88,8 +101,8 @@ def build_layer(layer: layers.Layer, shape: Shape) -> nn.Module:
             return Zero(stride, layer.output(shape).channels - shape.channels)
         case layers.FactorizedReduce(channels):
             return FactorizedReduce(shape, channels)
-        case layers.SqueezeExcite(squeezed):
-            return SqueezeExcite(shape.channels, squeezed)
+        case layers.SqueezeExcite():
+            return SqueezeExcite(shape.channels, layer)
         case layers.GlobalPool():
             return nn.AdaptiveAvgPool2d(1)
         case layers.Classifier(classes):
@@ -100,10 +113,10 @@ def build_layer(layer: layers.Layer, shape: Shape) -> nn.Module:
 class Zero(nn.Module):
     def __init__(self, stride: int, added_channels: int) -> None:
         super().__init__()
-        self.stride, self.added_channels = stride, added_channels
+        self.stride, self.added_channels = pair(stride), added_channels
 
     def forward(self, x: Tensor) -> Tensor:
-        zeros = (x if self.stride == 1 else x[:, :, :: self.stride, :: self.stride]) * 0.0
+        zeros = (x if self.stride == (1, 1) else x[:, :, :: self.stride[0], :: self.stride[1]]) * 0.0
         return nn.functional.pad(zeros, (0, 0, 0, 0, 0, self.added_channels)) if self.added_channels else zeros
 
 
@@ -113,7 +126,8 @@ class FactorizedReduce(nn.Module):
         self.even = nn.Conv2d(shape.channels, channels - channels // 2, 1, 2, bias=False)
         self.odd = nn.Conv2d(shape.channels, channels // 2, 1, 2, bias=False) if channels > 1 else None
         # On an odd size the shifted half would come out one pixel short.
-        self.pad = nn.ZeroPad2d((0, 1, 0, 1)) if shape.height % 2 else nn.Identity()
+        odd = shape.width % 2, shape.height % 2
+        self.pad = nn.ZeroPad2d((0, odd[0], 0, odd[1])) if any(odd) else nn.Identity()
 
     def forward(self, x: Tensor) -> Tensor:
         if self.odd is None:
@@ -122,14 +136,14 @@ class FactorizedReduce(nn.Module):
 
 
 class SqueezeExcite(nn.Module):
-    def __init__(self, channels: int, squeezed: int) -> None:
+    def __init__(self, channels: int, layer: layers.SqueezeExcite) -> None:
         super().__init__()
         self.gate = nn.Sequential(
             nn.AdaptiveAvgPool2d(1),
-            nn.Conv2d(channels, squeezed, 1),
-            nn.ReLU(),
-            nn.Conv2d(squeezed, channels, 1),
-            nn.Hardsigmoid(),
+            nn.Conv2d(channels, layer.squeezed, 1),
+            ACTIVATIONS[layer.act](),
+            nn.Conv2d(layer.squeezed, channels, 1),
+            ACTIVATIONS[layer.gate](),
         )
 
     def forward(self, x: Tensor) -> Tensor:

@@ -111,5 +111,7 @@ class Results(_Stored):
     trained: dict[str, Trained] = {}
     timed: dict[str, dict[str, float]] = {}
     """Milliseconds of the whole network, for each latency column on whose own device it was timed."""
+    spreads: dict[str, dict[str, float]] = {}
+    """Of repeated timings, as a share of the time: for the columns of `timed`, and for `this_machine_ms`."""
     baselines: list[Baseline] = []
     uncut: list[UncutModel] = []

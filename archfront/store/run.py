@@ -24,7 +24,7 @@ from archfront.problem.scale import on_scale
 from archfront.problem.settings import Settings
 from archfront.spaces.space import Space
 from archfront.store.database import Store, Trials, sole_writer
-from archfront.store.records import Plan, Results
+from archfront.store.records import Plan, Results, Trained
 
 SETTINGS_HEAD = "# archfront search --settings settings.toml\n"
 
@@ -124,6 +124,10 @@ class StoredRun:
     @property
     def latencies(self) -> list[str]:
         return [name for name in self.names if name in self.plan.profiles]
+
+    def was_searched_on(self, trained: Trained) -> bool:
+        """Whether its accuracy is on the test images of the search's own data, and so compares with the baselines'."""
+        return trained.data == self.settings.data
 
     def weights_file(self, arch: str) -> Path:
         return self.folder / "weights" / f"{digest(arch)}.safetensors"

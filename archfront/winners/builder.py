@@ -1,6 +1,5 @@
-"""Build networks of a run, count them again, time them whole and write them out."""
+"""Build networks of a run, count them again and time them whole."""
 
-import json
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,13 +8,11 @@ from archfront.backends.catalogue import find_backend
 from archfront.backends.onnx_runtime import OnnxRuntime
 from archfront.backends.runtime import Runtime
 from archfront.backends.time_networks import Stopwatch, onnx_run
-from archfront.common.files import write_file
 from archfront.common.messages import progress
 from archfront.devices.counting import count_module
 from archfront.devices.measure import stopwatch_for
 from archfront.devices.memory import peak_resident_bytes
 from archfront.devices.this_machine import timing_lock
-from archfront.reports.cards import card, weights_origin, winner_file
 from archfront.spaces.network import Network
 from archfront.spaces.space import Space
 from archfront.store.records import Built
@@ -44,22 +41,10 @@ class Builder:
                 self._build_together(archs[start : start + TIMED_TOGETHER])
                 advance(len(archs[start : start + TIMED_TOGETHER]))
 
-    def write_winners(self) -> None:
-        run, files = self._run, []
-        self.build(run.results.winners)
-        for number, arch in enumerate(run.results.winners, start=1):
-            files.append(path := run.folder / winner_file(number))
-            write_file(path, OnnxRuntime().labelled(self._onnx(arch), arch=arch, weights=weights_origin(run, arch)))
-            write_file(path.with_suffix(".json"), json.dumps(card(run, arch), indent=1) + "\n")
-        for path in (run.folder / "winners").glob("winner-*.onnx"):
-            if path not in files and path.stem.removeprefix("winner-").isdigit():
-                path.unlink()
-                path.with_suffix(".json").unlink(missing_ok=True)
-
     def _classes(self, arch: str) -> int:
         return space_for(self._run, self._space, arch).classes
 
-    def _onnx(self, arch: str, network: Network | None = None) -> bytes:
+    def onnx(self, arch: str, network: Network | None = None) -> bytes:
         is_untrained = arch not in self._run.results.trained
         if is_untrained and arch in self._untrained:
             return self._untrained[arch]
@@ -80,7 +65,7 @@ class Builder:
     def _build_together(self, archs: Sequence[str]) -> None:
         results, profiles = self._run.results, self._run.plan.profiles
         networks = [stored_network(self._run, self._space, arch) for arch in archs]
-        models = list(map(self._onnx, archs, networks))
+        models = list(map(self.onnx, archs, networks))
         counts = [count_module(network, network.input_shape.height) for network in networks]
         is_imagenet = self._space.classes == 1000 and max(network.input_shape.height for network in networks) > SIZE / 2
         baselines = baseline_models() if is_imagenet and not results.baselines else []

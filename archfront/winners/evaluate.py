@@ -16,6 +16,7 @@ from archfront.tables.writer import Columns
 from archfront.weights import timm_models
 from archfront.weights.catalogue import source_of
 from archfront.winners.builder import Builder
+from archfront.winners.files import write_winners
 from archfront.winners.networks import stored_network
 from archfront.winners.selection import select_winners
 from archfront.winners.trained import finish_in_run, required_data, run_data, score_again
@@ -60,7 +61,7 @@ def evaluate_run(folder: Path, settings: ProblemSettings, trusted: Collection[An
         weights = settings.weights or run.settings.weights
         epochs = run.settings.epochs if settings.epochs is None else settings.epochs
         finish_in_run(run, space, [arch for arch in winners if arch not in kept], data, weights, epochs, executor)
-        builder.write_winners()
+        write_winners(run, builder)
         write_outputs(run)
         return accuracy_table(run, winners)
 

@@ -18,6 +18,7 @@ from archfront.training.ranks import process_group, rank
 from archfront.training.recipes import default_recipe_name, load_recipe
 from archfront.winners.builder import Builder
 from archfront.winners.evaluate import accuracy_table
+from archfront.winners.files import write_winners
 from archfront.winners.lookup import named_network
 from archfront.winners.networks import stored_network
 from archfront.winners.trained import require_same_classes, run_data, source_in_run, store_trained
@@ -55,6 +56,6 @@ def train_in_run(
             store_trained(run, arch, finishing([module], genes, executor)[0], data)
         if rank():
             return {}
-        Builder(run, space).write_winners()
+        write_winners(run, Builder(run, space))
         write_outputs(run)
         return accuracy_table(run, [arch])

@@ -12,6 +12,7 @@ from archfront.spaces.space import Space
 from archfront.store.run import StoredRun
 from archfront.tables.architectures import ArchitectureTable
 from archfront.winners.builder import Builder
+from archfront.winners.files import write_winners
 from archfront.winners.selection import replace_failing_winners
 
 
@@ -42,6 +43,6 @@ def record_timings(run: StoredRun, space: Space, file: ArchitectureTable, object
         replace_failing_winners(run, builder.build)
         log.info("%d of the winners broke a constraint on the device, and gave way to the next.", broken)
     run.save()
-    builder.write_winners()
+    write_winners(run, builder)
     write_outputs(run)
     require_front(run)

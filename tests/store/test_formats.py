@@ -41,6 +41,7 @@ def test_a_trained_run_of_version_1_keeps_its_weights_and_cards(cli):
     assert cli("evaluate run").table.top1[0] == read(stored / "winners.csv").top1[0]
     assert Path("run/winners.csv").read_bytes() == (stored / "winners.csv").read_bytes()
     old, new = (json.loads((folder / "winners/winner-1.json").read_text()) for folder in (stored, Path("run")))
+    old["preprocessing"]["fit"] = "crop"
     assert {name: new[name] for name in old} == old
 
 
@@ -65,13 +66,22 @@ def test_a_comparison_of_version_1_is_not_run_again(cli, name, flags):
     assert Path("kept/summary.csv").read_bytes() == (SAMPLES / name / "summary.csv").read_bytes()
 
 
-@pytest.mark.parametrize("space", [path.stem.removesuffix("-front") for path in SAMPLES.glob("seeded/*-front.csv")])
+@pytest.mark.parametrize(
+    "space", sorted(path.stem.removesuffix("-front") for path in SAMPLES.glob("seeded/*-front.csv"))
+)
 def test_a_seeded_search_gives_the_tables_of_version_1(cli, space):
     """Counts and NSGA-II, whose results do not depend on how a processor rounds."""
     flags = "--objectives params,macs,memory --min params=100k --selector nsga2 --budget 24 --population 8 --seed 3"
     cli("search --winners 0 --out run --space", space, flags)
     for table in ("trials.csv", "front.csv"):
         assert Path("run", table).read_bytes() == (SAMPLES / "seeded" / f"{space}-{table}").read_bytes()
+
+
+def test_pnas_cells_of_version_1_score_as_they_did(cli):
+    """Its searches joined only the loose ends of a cell, which NDS does not, so they are not repeated."""
+    stored = SAMPLES / "seeded/nds-pnas-trials.csv"
+    scored = cli("score --space nds-pnas --objectives params,macs,memory", stored).table
+    assert scored.equals(read(stored).drop(columns="feasible"))
 
 
 def test_a_run_with_a_later_releases_setting_is_read_but_not_continued(cli):

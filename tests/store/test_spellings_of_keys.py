@@ -20,7 +20,6 @@ NAMES_AND_KEYS = {
     "transnas": ("f5aeebb38de27eef", "fd2ab0b65954ff97"),
     "nds-enas": ("fc5287740ec77724", "d3e7fa9cd90a6f71"),
     "nds-amoeba": ("524bf90f5ffbc28e", "76f10306afce716f"),
-    "nds-pnas": ("f0cc5e904ca03aa4", "9e737513166c3abe"),
     "nds-nasnet": ("b8744eab37a579e6", "c056119374bb5cea"),
     "nds-darts": ("59aba5c8f89d83e2", "6164bd40dcf5c067"),
 }

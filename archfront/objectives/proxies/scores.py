@@ -66,7 +66,7 @@ def naswot(network: nn.Module, images: Tensor, labels: Tensor) -> Scores:
         agreement.add_((signs @ signs.T + signs.shape[1]) / 2)
 
     for layer in network.modules():
-        if isinstance(layer, nn.ReLU | nn.Hardswish):
+        if isinstance(layer, nn.ReLU | nn.ReLU6 | nn.Hardswish | nn.SiLU | nn.GELU):
             layer.register_forward_pre_hook(count)
     network(images)
     # The identity keeps the logarithm finite where a network cannot tell two images apart.

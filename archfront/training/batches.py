@@ -1,6 +1,5 @@
 """Batches of transformed images."""
 
-import os
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
@@ -10,10 +9,11 @@ from timm.data import create_transform
 from torch.utils.data import DataLoader, Dataset
 from torchvision.transforms import Compose
 
+from archfront.common.cores import usable_cores
 from archfront.common.errors import InputError
 from archfront.datasets.images import Images
 from archfront.datasets.preprocessing import Preprocessing, fitted, normalised, stretched
-from archfront.training.ranks import device, world_size
+from archfront.training.ranks import device, processes_on_this_machine
 from archfront.training.recipes import Recipe
 
 Transform = Callable[[Image], torch.Tensor]
@@ -52,7 +52,7 @@ def batches(images: Images, transform: Transform, plan: Sequence[Sequence[int]])
     target = device()
     on_gpu = target.type == "cuda"
     # On a CPU the network itself uses every core.
-    workers = min(MAX_WORKERS, (os.cpu_count() or 1) // world_size(), len(plan)) if on_gpu else 0
+    workers = min(MAX_WORKERS, usable_cores() // processes_on_this_machine(), len(plan)) if on_gpu else 0
     loader = DataLoader(
         _Transformed(images, transform),
         batch_sampler=[list(rows) for rows in plan],

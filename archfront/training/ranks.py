@@ -22,6 +22,10 @@ def world_size() -> int:
     return distributed.get_world_size() if _is_joined() else 1
 
 
+def processes_on_this_machine() -> int:
+    return int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+
+
 def total(counts: torch.Tensor) -> torch.Tensor:
     """The sum over all processes."""
     if _is_joined():

@@ -3,15 +3,20 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
-from torch import nn
 
+from archfront.backends.blueprint import Blueprint
 from archfront.backends.runtime import Precision, Runtime
 from archfront.backends.time_networks import Call
+from archfront.common.deferred import deferred
+
+if TYPE_CHECKING:
+    import torch
+else:
+    torch = deferred("torch")
 
 TOLERANCE = 1e-3
 
@@ -31,7 +36,11 @@ class Backend(ABC):
 
     @abstractmethod
     def write(
-        self, module: nn.Module, shape: Sequence[int], precision: Precision = "float32", images: Iterable[Pixels] = ()
+        self,
+        module: "torch.nn.Module",
+        shape: Sequence[int],
+        precision: Precision = "float32",
+        images: Iterable[Pixels] = (),
     ) -> bytes:
         """The file for one image at a time. int8 takes the ranges of its activations from `images`."""
 
@@ -39,8 +48,8 @@ class Backend(ABC):
     def load(self, content: bytes) -> Forward: ...
 
     @abstractmethod
-    def timed_call(self, module: nn.Module, shape: Sequence[int], runtime: Runtime) -> Call:
-        """A function that runs the module once, and returns when it has finished."""
+    def timed_call(self, blueprint: Blueprint, runtime: Runtime) -> Call:
+        """A function that runs the network once, and returns when it has finished."""
 
     def timing(self, runtime: Runtime) -> AbstractContextManager[None]:
         """Holds whatever the whole process must be set to while calls are timed."""
@@ -50,29 +59,17 @@ class Backend(ABC):
         """With metadata inside the file, where its format has room for any."""
         return content
 
-    def checked(self, module: nn.Module, shape: Sequence[int]) -> tuple[bytes, float]:
+    def checked(self, module: "torch.nn.Module", shape: Sequence[int]) -> tuple[bytes, float]:
         """The float32 file, and its `difference_from_torch`."""
         content = self.write(module, shape)
         return content, difference_from_torch(self.format, self.load(content), module, shape)
 
 
-class LoadedFile(nn.Module):
-    """A network's file, to be scored as a torch module is."""
-
-    def __init__(self, forward: Forward) -> None:
-        super().__init__()
-        self.run = forward
-
-    def forward(self, images: torch.Tensor) -> torch.Tensor:
-        logits = [self.run(image[None]) for image in images.cpu().contiguous().numpy()]
-        return torch.from_numpy(np.concatenate(logits)).to(images.device)
-
-
-def as_forward(module: Callable[[torch.Tensor], torch.Tensor]) -> Forward:
+def as_forward(module: "Callable[[torch.Tensor], torch.Tensor]") -> Forward:
     return torch.no_grad()(lambda images: module(torch.from_numpy(images)).numpy())
 
 
-def difference_from_torch(what: str, forward: Forward, module: nn.Module, shape: Sequence[int]) -> float:
+def difference_from_torch(what: str, forward: Forward, module: "torch.nn.Module", shape: Sequence[int]) -> float:
     """The largest difference between logits, as a share of their size. Raises where that is beyond rounding."""
     images = torch.randn(1, *shape, generator=torch.Generator().manual_seed(0)).numpy()
     expected = as_forward(module)(images)

@@ -7,20 +7,23 @@ import warnings
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from types import SimpleNamespace
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 import onnx
 import onnxruntime
-import torch
-from torch import nn
 
 from archfront.backends.backend import Backend, Forward, Pixels
+from archfront.backends.blueprint import Blueprint
+from archfront.backends.onnx_graph import OPSET, onnx_file
 from archfront.backends.runtime import Precision, Runtime
 from archfront.backends.time_networks import CPU, Call, onnx_run, open_session
 from archfront.common.deferred import deferred
 from archfront.common.errors import InputError, unknown_name
 
-OPSET = 17
+if TYPE_CHECKING:
+    import torch
+else:
+    torch = deferred("torch")
 
 quantization = deferred("onnxruntime.quantization")
 
@@ -31,7 +34,11 @@ class OnnxRuntime(Backend):
     default_provider = CPU
 
     def write(
-        self, module: nn.Module, shape: Sequence[int], precision: Precision = "float32", images: Iterable[Pixels] = ()
+        self,
+        module: "torch.nn.Module",
+        shape: Sequence[int],
+        precision: Precision = "float32",
+        images: Iterable[Pixels] = (),
     ) -> bytes:
         model = _exported(module, shape)
         return quantised(model, images) if precision == "int8" else model
@@ -40,12 +47,12 @@ class OnnxRuntime(Backend):
         session = open_session(content, threads=torch.get_num_threads())
         return lambda images: session.run(None, {"images": images})[0]
 
-    def timed_call(self, module: nn.Module, shape: Sequence[int], runtime: Runtime) -> Call:
+    def timed_call(self, blueprint: Blueprint, runtime: Runtime) -> Call:
         if runtime.provider not in (available := onnxruntime.get_available_providers()):
             raise unknown_name("execution provider", runtime.provider, available)
         if runtime.precision != "float32":
             raise InputError(f"ONNX Runtime is timed in float32; for {runtime.precision}, time a kit's files yourself")
-        return onnx_run(_exported(module, shape, runtime.batch or 1), runtime.provider, runtime.threads or 1)
+        return onnx_run(onnx_file(blueprint, runtime.batch or 1), runtime.provider, runtime.threads or 1)
 
     def labelled(self, content: bytes, **entries: str) -> bytes:
         addition = onnx.ModelProto()
@@ -54,13 +61,13 @@ class OnnxRuntime(Backend):
         return content + addition.SerializeToString()
 
 
-def _exported(module: nn.Module, shape: Sequence[int], batch: int = 1) -> bytes:
+def _exported(module: "torch.nn.Module", shape: Sequence[int]) -> bytes:
     file = io.BytesIO()
     # The TorchScript exporter warns that it is deprecated, but it is ten times quicker than its successor.
     with warnings.catch_warnings(action="ignore"):
         torch.onnx.export(
             module.eval(),
-            (torch.zeros(batch, *shape),),
+            (torch.zeros(1, *shape),),
             file,  # type: ignore[arg-type]
             dynamo=False,
             opset_version=OPSET,

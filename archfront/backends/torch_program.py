@@ -9,6 +9,7 @@ import torch
 from torch import nn
 
 from archfront.backends.backend import Backend, Forward, Pixels, as_forward
+from archfront.backends.blueprint import Blueprint
 from archfront.backends.runtime import Precision, Runtime
 from archfront.backends.time_networks import Call
 from archfront.common.errors import InputError, unknown_name
@@ -29,14 +30,14 @@ class TorchProgram(Backend):
     def load(self, content: bytes) -> Forward:
         return as_forward(torch.export.load(io.BytesIO(content)).module())
 
-    def timed_call(self, module: nn.Module, shape: Sequence[int], runtime: Runtime) -> Call:
+    def timed_call(self, blueprint: Blueprint, runtime: Runtime) -> Call:
         if runtime.provider not in (available := ["cpu", "cuda"] if torch.cuda.is_available() else ["cpu"]):
             raise unknown_name("torch device", runtime.provider, available)
         if runtime.precision == "int8":
             raise InputError("torch is timed in float32 or float16, not int8")
         dtype = getattr(torch, runtime.precision)
-        module = module.eval().to(runtime.provider, dtype)
-        images = torch.randn(runtime.batch or 1, *shape, device=runtime.provider, dtype=dtype)
+        module = blueprint.module().to(runtime.provider, dtype)
+        images = torch.randn(runtime.batch or 1, *blueprint.input_shape, device=runtime.provider, dtype=dtype)
 
         @torch.inference_mode()
         def call() -> None:

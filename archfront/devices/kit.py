@@ -7,14 +7,14 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from archfront.backends.catalogue import find_backend
+from archfront.backends.blueprint import untrained
+from archfront.backends.onnx_graph import onnx_file
 from archfront.backends.runtime import Runtime
 from archfront.common.errors import InputError
 from archfront.common.files import write_file
 from archfront.common.messages import log, progress
 from archfront.devices import fitting, measure
 from archfront.devices.profile import DeviceProfile, network_terms
-from archfront.spaces import network
 from archfront.spaces.layout import Genes
 from archfront.spaces.space import Space
 from archfront.tables.architectures import ArchitectureTable
@@ -36,12 +36,10 @@ class Timings(NamedTuple):
 def write_kit(folder: Path, space: Space, genes: Genes) -> Columns:
     if (folder / TIMINGS).exists():
         raise InputError(f"{folder} already holds a kit, whose timings would be lost; choose another folder")
-    backend = find_backend(Runtime().name)
     files = [f"network-{number + 1}.onnx" for number in range(len(genes))]
     with progress("Writing the kit", len(genes)) as advance:
         for file, row in zip(files, genes, strict=True):
-            size = space.input_size(row)
-            write_file(folder / file, backend.write(network.settle_norms(space.module(row), size), (3, size, size)))
+            write_file(folder / file, onnx_file(untrained(space.layout(row), row)))
             advance(1)
     write_file(folder / SCRIPT.name, SCRIPT.read_bytes())
     table: Columns = {"file": files, "arch": space.texts(genes), "latency": [None] * len(files)}

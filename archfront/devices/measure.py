@@ -5,14 +5,14 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from archfront.backends.blueprint import lone_block, untrained
 from archfront.backends.catalogue import find_backend
 from archfront.backends.runtime import Runtime
 from archfront.backends.time_networks import Call, Stopwatch, Timing
 from archfront.common.messages import log, progress
 from archfront.devices import fitting
 from archfront.devices.profile import DeviceProfile, network_terms
-from archfront.spaces import network
-from archfront.spaces.layers import Act, Block, Conv, Shape, Stage
+from archfront.spaces.layers import Act, Block, Conv, Shape, Stage, op
 from archfront.spaces.layout import Genes
 from archfront.spaces.space import Space
 
@@ -81,7 +81,7 @@ def stopwatch_for(runtime: Runtime, calm_ms: float | None = None) -> Stopwatch:
 
 
 def _layers_call(layers: Stage, shape: Shape, runtime: Runtime) -> Call:
-    return find_backend(runtime.name).timed_call(network.build_layers(layers, shape), shape, runtime)
+    return find_backend(runtime.name).timed_call(lone_block(Block(op("timed", *layers), shape)), runtime)
 
 
 def add_blocks(profile: DeviceProfile, blocks: Iterable[Block]) -> bool:
@@ -115,7 +115,7 @@ def time_networks(space: Space, genes: Genes, runtime: Runtime, watch: Stopwatch
 
         def prepare(row: Genes) -> Call:
             advance(1)
-            return backend.timed_call(space.module(row), space.layout(row).steps[0].shape, runtime)
+            return backend.timed_call(untrained(space.layout(row), row), runtime)
 
         return watch.time_each(list(genes), prepare, together=12, seconds=0.02, rounds=NETWORK_ROUNDS)
 

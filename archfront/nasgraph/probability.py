@@ -1,8 +1,11 @@
 """The chance that a stage joins an input channel to an output channel, estimated once and cached."""
 
+import json
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import cache
 from math import ceil, gcd, prod
+from pathlib import Path
 from typing import NamedTuple
 
 from archfront.common.cache import cached_numbers
@@ -23,6 +26,7 @@ from archfront.spaces.layers import (
 
 PAIRS = 100_000
 WIDE = 2000
+SHIPPED = Path(__file__).with_name("edge_odds.json")
 
 
 def channel_groups(stage: Stage, shape: Shape) -> int:
@@ -43,13 +47,22 @@ class EdgeOdds(NamedTuple):
 
 
 def edge_odds(stages: Iterable[tuple[Stage, Shape]], threshold: float) -> dict[tuple[Stage, Shape], EdgeOdds]:
-    smallest = {entry: _smallest_equivalent(*entry, threshold) for entry in stages}
+    smallest = {entry: smallest_equivalent(*entry, threshold) for entry in stages}
     probes = {signature(*entry): entry for entry in smallest.values()}
-    known = cached_numbers(f"edge-odds-1-above-{threshold:g}", probes, lambda key: _estimate(*probes[key], threshold))
+    known = {} if threshold else _shipped()
+    if missing := [key for key in probes if key not in known]:
+        name = f"edge-odds-1-above-{threshold:g}"
+        known = known | cached_numbers(name, missing, lambda key: estimate(*probes[key], threshold))
     return {entry: EdgeOdds(*known[signature(*equivalent)]) for entry, equivalent in smallest.items()}
 
 
-def _estimate(stage: Stage, shape: Shape, threshold: float) -> EdgeOdds:
+@cache
+def _shipped() -> dict[str, list[float]]:
+    """What `estimate` gives for the stages of the built-in spaces, so that searching them needs no torch."""
+    return json.loads(SHIPPED.read_bytes())
+
+
+def estimate(stage: Stage, shape: Shape, threshold: float) -> EdgeOdds:
     groups, outputs = channel_groups(stage, shape), shapes_through(stage, shape)[-1].channels
     pairs = shape.channels * outputs // groups
     draws = ceil(PAIRS / pairs) if holds_convolution(stage) else 1
@@ -65,7 +78,7 @@ def _weighted(stage: Stage) -> list[Conv | FactorizedReduce]:
     return [layer for layer in stage if isinstance(layer, Conv | FactorizedReduce)]
 
 
-def _smallest_equivalent(stage: Stage, shape: Shape, threshold: float) -> tuple[Stage, Shape]:
+def smallest_equivalent(stage: Stage, shape: Shape, threshold: float) -> tuple[Stage, Shape]:
     """A stage with the same odds that is quicker to probe, and that more stages share."""
     stage = probed_layers(stage)
     if len(weighted := _weighted(stage)) == 1:

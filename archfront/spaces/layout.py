@@ -6,7 +6,7 @@ The wiring is the same for every architecture of a layout, so a whole batch is l
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -31,6 +31,15 @@ class Step:
     gene: int | None = None
     condition_gene: int = 0
     condition_bits: int = ALWAYS
+
+
+class Link(NamedTuple):
+    """A step that one architecture has, with those of its inputs that it has too."""
+
+    number: int
+    kind: str
+    inputs: list[int]
+    block: Block | None
 
 
 class Layout:
@@ -104,6 +113,19 @@ class Layout:
         """The block at each step of one architecture."""
         blocks = [*self.blocks, None]
         return [blocks[index] for index in self.block_ids(genes[None])[0]]
+
+    def wiring(self, genes: Genes) -> list[Link]:
+        """What one architecture computes, in order."""
+        links, present = [], {self.image}
+        for number, (step, block) in enumerate(zip(self.steps, self.resolve(genes), strict=True)):
+            inputs = [source for source in step.inputs if source in present]
+            if not block and (step.kind == "block" or not inputs):
+                continue
+            if step.kind != "sum" and len(inputs) < len(step.inputs):
+                raise ValueError(f"step {number} needs a step that is left out; only a sum can do without one")
+            present.add(number)
+            links.append(Link(number, step.kind, inputs, block))
+        return links
 
     def parents(self, step: int) -> list[tuple[int, int]]:
         """The block steps (or the image) whose outputs make up `step`, each with its channel offset."""

@@ -31,17 +31,10 @@ class Network(nn.Module):
         self.input_shape = layout.steps[0].shape
         self.auxiliary_step = layout.auxiliary
         self.plan: list[tuple[int, str, list[int]]] = []
-        present = {layout.image}
-        for number, (step, block) in enumerate(zip(layout.steps, layout.resolve(genes), strict=True)):
-            inputs = [source for source in step.inputs if source in present]
+        for number, kind, inputs, block in layout.wiring(genes):
             if block:
                 self.blocks[str(number)] = build_block(block)
-            elif step.kind == "block" or not inputs:
-                continue
-            if step.kind != "sum" and len(inputs) < len(step.inputs):
-                raise ValueError(f"step {number} needs a step that is left out; only a sum can do without one")
-            present.add(number)
-            self.plan.append((number, step.kind, inputs))
+            self.plan.append((number, kind, inputs))
         self.last_reader = {source: number for number, _, inputs in self.plan for source in inputs}
 
     def forward(self, images: Tensor) -> Tensor:
@@ -148,14 +141,3 @@ class SqueezeExcite(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         return x * self.gate(x)
-
-
-@torch.no_grad()
-def settle_norms(module: nn.Module, size: int) -> nn.Module:
-    """Fit an untrained network's batch norm to noise, so that its signal does not fade away with depth.
-
-    Without this the logits hardly depend on the image, and comparing two exports would prove nothing.
-    """
-    noise = torch.randn(2 if size > 64 else 16, 3, size, size, generator=torch.Generator().manual_seed(0))
-    torch.optim.swa_utils.update_bn([noise], module)
-    return module.eval()

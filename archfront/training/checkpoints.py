@@ -11,6 +11,7 @@ from torch import nn
 
 from archfront.common.errors import InputError, check_version
 from archfront.common.files import write_file
+from archfront.training.weight_files import WEIGHTS_VERSION, read_tensors
 
 VERSION = 1
 
@@ -36,13 +37,9 @@ def read_torch_file(path: Path, remedy: str) -> dict[str, Any]:
 
 def save_weights(path: Path, module: nn.Module, **about: str) -> None:
     tensors = {name: tensor.cpu().contiguous() for name, tensor in module.state_dict().items()}
-    write_file(path, safetensors.torch.save(tensors, metadata={"version": str(VERSION), **about}))
+    write_file(path, safetensors.torch.save(tensors, metadata={"version": str(WEIGHTS_VERSION), **about}))
 
 
 def load_weights(path: Path, module: nn.Module) -> None:
-    try:
-        with safetensors.safe_open(path, "pt") as file:
-            check_version(f"the weights {path}", int((file.metadata() or {}).get("version", 0)), VERSION)
-        module.load_state_dict(safetensors.torch.load_file(path))
-    except (OSError, RuntimeError, safetensors.SafetensorError) as error:
-        raise InputError(f"the weights {path} are missing or damaged ({error}); train the network again") from error
+    tensors = read_tensors(path, like=module.state_dict())
+    module.load_state_dict({name: torch.from_numpy(tensor) for name, tensor in tensors.items()})

@@ -4,21 +4,20 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
+from archfront.backends.blueprint import untrained
 from archfront.backends.catalogue import find_backend
-from archfront.backends.onnx_runtime import OnnxRuntime
+from archfront.backends.onnx_graph import count_file, onnx_file
 from archfront.backends.runtime import Runtime
 from archfront.backends.time_networks import Stopwatch, onnx_run
 from archfront.common.messages import progress
-from archfront.devices.counting import count_module
 from archfront.devices.measure import stopwatch_for
 from archfront.devices.memory import peak_resident_bytes
 from archfront.devices.this_machine import timing_lock
-from archfront.spaces.network import Network
 from archfront.spaces.space import Space
-from archfront.store.records import Built
+from archfront.store.records import Baseline, Built
 from archfront.store.run import StoredRun
-from archfront.winners.networks import space_for, stored_network
-from archfront.winners.reference_models import SIZE, baseline_models
+from archfront.winners.networks import space_for, stored_blueprint
+from archfront.winners.reference_models import CLASSES, REFERENCE_MODELS, SIZE
 
 TIMED_TOGETHER = 10
 SECONDS_A_ROUND, PATIENCE = 0.04, 10
@@ -29,7 +28,6 @@ class Builder:
 
     def __init__(self, run: StoredRun, space: Space) -> None:
         self._run, self._space = run, space
-        self._untrained: dict[str, bytes] = {}
         self._stopwatches: dict[Runtime, Stopwatch] = {}
 
     def build(self, archs: Sequence[str]) -> None:
@@ -44,15 +42,8 @@ class Builder:
     def _classes(self, arch: str) -> int:
         return space_for(self._run, self._space, arch).classes
 
-    def onnx(self, arch: str, network: Network | None = None) -> bytes:
-        is_untrained = arch not in self._run.results.trained
-        if is_untrained and arch in self._untrained:
-            return self._untrained[arch]
-        network = network or stored_network(self._run, self._space, arch)
-        model = OnnxRuntime().checked(network, network.input_shape)[0]
-        if is_untrained and len(self._untrained) < TIMED_TOGETHER:
-            self._untrained[arch] = model
-        return model
+    def onnx(self, arch: str) -> bytes:
+        return onnx_file(stored_blueprint(self._run, self._space, arch))
 
     def _stopwatch(self, runtime: Runtime) -> Stopwatch:
         if runtime not in self._stopwatches:
@@ -64,11 +55,11 @@ class Builder:
 
     def _build_together(self, archs: Sequence[str]) -> None:
         results, profiles = self._run.results, self._run.plan.profiles
-        networks = [stored_network(self._run, self._space, arch) for arch in archs]
-        models = list(map(self.onnx, archs, networks))
-        counts = [count_module(network, network.input_shape.height) for network in networks]
-        is_imagenet = self._space.classes == 1000 and max(network.input_shape.height for network in networks) > SIZE / 2
-        baselines = baseline_models() if is_imagenet and not results.baselines else []
+        models = list(map(self.onnx, archs))
+        counts = list(map(count_file, models))
+        sizes = [self._space.input_size(self._space.parse(arch)) for arch in archs]
+        is_imagenet = self._space.classes == CLASSES and max(sizes) > SIZE / 2
+        baselines = _baseline_models() if is_imagenet and not results.baselines else []
         own = {name: profiles[name].runtime for name in self._run.latencies if profiles[name].is_this_machine()}
         with timing_lock():
             runs = [onnx_run(model) for model in (*models, *(model for _, model in baselines))]
@@ -76,16 +67,22 @@ class Builder:
             for runtime in set(own.values()) - {Runtime()}:
                 backend = find_backend(runtime.name)
                 with backend.timing(runtime):
-                    runs = [backend.timed_call(network, network.input_shape, runtime) for network in networks]
+                    runs = [
+                        backend.timed_call(stored_blueprint(self._run, self._space, arch), runtime) for arch in archs
+                    ]
                     timings[runtime] = self._stopwatch(runtime).time(runs, SECONDS_A_ROUND)
-        for index, (arch, network) in enumerate(zip(archs, networks, strict=True)):
+        for index, arch in enumerate(archs):
             results.built[arch] = Built(
                 macs=counts[index][0],
                 params=counts[index][1],
                 classes=self._classes(arch),
-                input_size=network.input_shape.height,
+                input_size=sizes[index],
                 this_machine_ms=timings[Runtime()][index][0],
                 resident_bytes=_resident_bytes(models[index]),
+            )
+            spreads = {"this_machine_ms": Runtime(), **own}
+            results.spreads.setdefault(arch, {}).update(
+                {name: timings[each][index].spread for name, each in spreads.items()}
             )
             if own:
                 results.timed.setdefault(arch, {}).update({name: timings[own[name]][index][0] for name in own})
@@ -95,6 +92,17 @@ class Builder:
             )
             results.baselines.append(baseline)
         self._run.save()
+
+
+def _baseline_models() -> list[tuple[Baseline, bytes]]:
+    models = []
+    for name, model in REFERENCE_MODELS.items():
+        macs, params = count_file(content := onnx_file(untrained(model.layout())))
+        params += model.unbuilt_params
+        models.append(
+            (Baseline(name=name, macs=macs, params=params, published_top1=model.published_top1, timed={}), content)
+        )
+    return models
 
 
 def _resident_bytes(model: bytes) -> int | None:

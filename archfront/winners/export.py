@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from archfront.backends.backend import LoadedFile
+from archfront.backends.loaded_file import LoadedFile
 from archfront.backends.onnx_runtime import OnnxRuntime
 from archfront.common.errors import InputError, unknown_name
 from archfront.common.files import read_text, write_file

@@ -1,11 +1,14 @@
-"""A run's networks as torch modules."""
+"""A run's networks, with their trained weights where it has them."""
 
 from dataclasses import replace
 
-from archfront.spaces.network import Network, settle_norms
+import numpy as np
+
+from archfront.backends.blueprint import Blueprint, untrained
+from archfront.spaces import network
 from archfront.spaces.space import Space
 from archfront.store.run import StoredRun
-from archfront.training.checkpoints import load_weights
+from archfront.training.weight_files import read_tensors
 
 
 def space_for(run: StoredRun, space: Space, arch: str) -> Space:
@@ -14,11 +17,13 @@ def space_for(run: StoredRun, space: Space, arch: str) -> Space:
     return replace(space, classes=len(trained.classes)) if trained else space
 
 
-def stored_network(run: StoredRun, space: Space, arch: str) -> Network:
-    """With the run's trained weights, if it has them."""
-    network = space_for(run, space, arch).module(space.parse(arch), run.settings.seed)
-    if arch in run.results.trained:
-        load_weights(run.weights_file(arch), network)
-    else:
-        settle_norms(network, network.input_shape.height)
-    return network
+def stored_blueprint(run: StoredRun, space: Space, arch: str) -> Blueprint:
+    genes = np.array(space.parse(arch))
+    blueprint = untrained(space_for(run, space, arch).layout(genes), genes, run.settings.seed)
+    if arch not in run.results.trained:
+        return blueprint
+    return blueprint._replace(tensors=read_tensors(run.weights_file(arch), like=blueprint.tensors))
+
+
+def stored_network(run: StoredRun, space: Space, arch: str) -> "network.Network":
+    return stored_blueprint(run, space, arch).module()

@@ -1,42 +1,106 @@
-"""Well-known mobile networks from timm, to stand beside a front."""
+"""Well-known mobile networks, layer for layer as timm builds them, to stand beside a front."""
 
-from importlib.metadata import version
-from pathlib import Path
+from collections.abc import Callable
+from typing import NamedTuple
 
-from archfront.backends.onnx_runtime import OnnxRuntime
-from archfront.common.cache import cache_folder, cached_numbers
-from archfront.common.deferred import deferred
-from archfront.common.files import write_file
-from archfront.devices.counting import count_module
-from archfront.spaces.network import settle_norms
-from archfront.store.records import Baseline
+from archfront.spaces.layers import Act, Classifier, Conv, GlobalPool, Layer, Norm, SqueezeExcite, Stage, op
+from archfront.spaces.layout import Layout
+from archfront.spaces.ofa import divisible
 
-timm = deferred("timm")
+SIZE, CLASSES = 224, 1000
 
-SIZE = 224
-
-# ImageNet top-1 at 224 px, from timm's table of results.
-PUBLISHED_TOP1 = {"mobilenetv2_100": 72.978, "mobilenetv3_large_100": 75.766, "efficientnet_b0": 77.698}
+RELU, RELU6, SWISH, SILU = Act(), Act("relu6"), Act("h_swish"), Act("silu")
 
 
-def baseline_models() -> list[tuple[Baseline, bytes]]:
-    """Each with its ONNX file. Those are cached, since importing timm takes longer than timing them."""
-    folder = cache_folder() / f"timm-{version('timm')}-torch-{version('torch')}"
-    counts = cached_numbers(folder.name, PUBLISHED_TOP1, lambda name: _export(name, folder))
-    models = []
-    for name, (macs, params, length) in counts.items():
-        path = folder / f"{name}.onnx"
-        if not path.exists() or path.stat().st_size != length:
-            _export(name, folder)
-        baseline = Baseline(
-            name=name, macs=int(macs), params=int(params), published_top1=PUBLISHED_TOP1[name], timed={}
-        )
-        models.append((baseline, path.read_bytes()))
-    return models
+def _hard_gate(inputs: int, middle: int) -> SqueezeExcite:
+    return SqueezeExcite(divisible(middle / 4))
 
 
-def _export(name: str, folder: Path) -> tuple[int, int, int]:
-    module = settle_norms(timm.create_model(name), SIZE)
-    model = OnnxRuntime().write(module, (3, SIZE, SIZE))
-    write_file(folder / f"{name}.onnx", model)
-    return *count_module(module, SIZE), len(model)
+def _soft_gate(inputs: int, middle: int) -> SqueezeExcite:
+    return SqueezeExcite(inputs // 4, "silu", "sigmoid")
+
+
+class Bottlenecks(NamedTuple):
+    repeats: int
+    expansion: float
+    kernel: int
+    stride: int
+    channels: int
+    act: Act
+    gate: Callable[[int, int], SqueezeExcite] | None = None
+
+    def layers(self, inputs: int, stride: int) -> Stage:
+        middle = divisible(inputs * self.expansion)
+        expand = (Conv(middle), Norm(), self.act) if middle != inputs else ()
+        depthwise = Conv(middle, self.kernel, stride, groups=middle), Norm(), self.act
+        excite = (self.gate(inputs, middle),) if self.gate else ()
+        return *expand, *depthwise, *excite, Conv(self.channels), Norm()
+
+
+class ReferenceModel(NamedTuple):
+    published_top1: float
+    """On ImageNet at 224 px, from timm's table of results."""
+    stem: tuple[int, Act]
+    body: list[Bottlenecks]
+    head: tuple[Layer, ...]
+    unbuilt_params: int = 0
+    """The biases of a convolution that has no norm, which `Conv` leaves out."""
+
+    def layout(self) -> Layout:
+        net, (channels, act) = Layout(SIZE), self.stem
+        x = net.add(op("stem", Conv(channels, 3, 2), Norm(), act), net.image)
+        for blocks in self.body:
+            for stride in [blocks.stride, *[1] * (blocks.repeats - 1)]:
+                y = net.add(op("bottleneck", *blocks.layers(net.channels(x), stride)), x)
+                x = net.sum(x, y) if net.steps[x].shape == net.steps[y].shape else y
+        net.add(op("head", *self.head, Classifier(CLASSES)), x)
+        return net
+
+
+REFERENCE_MODELS = {
+    "mobilenetv2_100": ReferenceModel(
+        published_top1=72.978,
+        stem=(32, RELU6),
+        body=[
+            Bottlenecks(1, 1, 3, 1, 16, RELU6),
+            Bottlenecks(2, 6, 3, 2, 24, RELU6),
+            Bottlenecks(3, 6, 3, 2, 32, RELU6),
+            Bottlenecks(4, 6, 3, 2, 64, RELU6),
+            Bottlenecks(3, 6, 3, 1, 96, RELU6),
+            Bottlenecks(3, 6, 3, 2, 160, RELU6),
+            Bottlenecks(1, 6, 3, 1, 320, RELU6),
+        ],
+        head=(Conv(1280), Norm(), RELU6, GlobalPool()),
+    ),
+    "mobilenetv3_large_100": ReferenceModel(
+        published_top1=75.766,
+        stem=(16, SWISH),
+        body=[
+            Bottlenecks(1, 1, 3, 1, 16, RELU),
+            Bottlenecks(1, 4, 3, 2, 24, RELU),
+            Bottlenecks(1, 3, 3, 1, 24, RELU),
+            Bottlenecks(3, 3, 5, 2, 40, RELU, _hard_gate),
+            Bottlenecks(1, 6, 3, 2, 80, SWISH),
+            Bottlenecks(1, 2.5, 3, 1, 80, SWISH),
+            Bottlenecks(2, 2.3, 3, 1, 80, SWISH),
+            Bottlenecks(2, 6, 3, 1, 112, SWISH, _hard_gate),
+            Bottlenecks(3, 6, 5, 2, 160, SWISH, _hard_gate),
+        ],
+        head=(Conv(960), Norm(), SWISH, GlobalPool(), Conv(1280), SWISH),
+        unbuilt_params=1280,
+    ),
+    "efficientnet_b0": ReferenceModel(
+        published_top1=77.698,
+        stem=(32, SILU),
+        body=[
+            Bottlenecks(1, 1, 3, 1, 16, SILU, _soft_gate),
+            Bottlenecks(2, 6, 3, 2, 24, SILU, _soft_gate),
+            Bottlenecks(2, 6, 5, 2, 40, SILU, _soft_gate),
+            Bottlenecks(3, 6, 3, 2, 80, SILU, _soft_gate),
+            Bottlenecks(3, 6, 5, 1, 112, SILU, _soft_gate),
+            Bottlenecks(4, 6, 5, 2, 192, SILU, _soft_gate),
+            Bottlenecks(1, 6, 3, 1, 320, SILU, _soft_gate),
+        ],
+        head=(Conv(1280), Norm(), SILU, GlobalPool()),
+    ),
+}

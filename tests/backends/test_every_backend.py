@@ -6,13 +6,15 @@ import torch
 
 from archfront import InputError
 from archfront.backends.backend import as_forward, difference_from_torch
+from archfront.backends.blueprint import lone_block
 from archfront.backends.catalogue import BACKENDS, find_backend
 from archfront.backends.runtime import Runtime
 from archfront.layers import Act, Classifier, Conv, GlobalPool, Norm, SqueezeExcite
-from archfront.spaces.layers import Shape
+from archfront.spaces.layers import Block, Shape, op
 from archfront.spaces.network import build_layers
 
 SHAPE = Shape(3, 8, 8)
+BLOCK = lone_block(Block(op("any", Conv(4), Norm()), SHAPE))
 
 pytestmark = pytest.mark.parametrize("name", BACKENDS)
 
@@ -43,11 +45,11 @@ def test_timing_leaves_torchs_threads_as_they_were(name):
     backend, threads = find_backend(name), torch.get_num_threads()
     runtime = Runtime(name=name, provider=backend.default_provider, threads=threads + 1, batch=2)
     with backend.timing(runtime):
-        backend.timed_call(small_network(), SHAPE, runtime)()
+        backend.timed_call(BLOCK, runtime)()
     assert torch.get_num_threads() == threads
     assert runtime.fingerprint()
 
 
 def test_an_unknown_provider_is_named(name):
     with pytest.raises(InputError, match="abacus"):
-        find_backend(name).timed_call(small_network(), SHAPE, Runtime(name=name, provider="abacus"))
+        find_backend(name).timed_call(BLOCK, Runtime(name=name, provider="abacus"))

@@ -2,7 +2,7 @@ import numpy as np
 import torch
 from onnx import TensorProto, helper, numpy_helper
 
-from archfront.backends.backend import LoadedFile
+from archfront.backends.loaded_file import LoadedFile
 from archfront.backends.onnx_runtime import OnnxRuntime, quantised
 from archfront.datasets.images import Images
 from archfront.training.accuracy import accuracies

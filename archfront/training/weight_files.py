@@ -1,0 +1,25 @@
+"""Read finished weights without torch."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import safetensors
+from numpy.typing import NDArray
+
+from archfront.common.errors import InputError, check_version
+
+WEIGHTS_VERSION = 1
+
+
+def read_tensors(path: Path, like: Mapping[str, Any]) -> dict[str, NDArray]:
+    """They must have the names and the shapes of those in `like`."""
+    try:
+        with safetensors.safe_open(path, "np") as file:
+            check_version(f"the weights {path}", int((file.metadata() or {}).get("version", 0)), WEIGHTS_VERSION)
+            tensors = {name: file.get_tensor(name) for name in list(file.keys())}
+    except (OSError, safetensors.SafetensorError) as error:
+        raise InputError(f"the weights {path} are missing or damaged ({error}); train the network again") from error
+    if {name: each.shape for name, each in tensors.items()} != {name: each.shape for name, each in like.items()}:
+        raise InputError(f"the weights {path} are damaged, or are another network's; train the network again")
+    return tensors

@@ -1,5 +1,6 @@
 """Public files, downloaded once into the cache."""
 
+import hashlib
 from pathlib import Path
 
 from archfront.common.cache import cache_folder
@@ -11,6 +12,26 @@ pooch = deferred("pooch")
 
 def download(url: str, name: str, sha256: str | None, remedy: str) -> Path:
     try:
-        return Path(pooch.retrieve(url, sha256, fname=name, path=cache_folder() / "downloads"))
+        return Path(pooch.retrieve(url, sha256, fname=name, path=_folder()))
     except (OSError, ValueError) as error:
         raise InputError(f"cannot download {url} ({str(error)[:200]}). Fetch that file by hand and {remedy}") from error
+
+
+def download_git_blob(url: str, name: str, blob: str, remedy: str) -> Path:
+    """For a file of which only git's hash is known."""
+    if (path := _folder() / name).exists() and git_blob_hash(path) == blob:
+        return path
+    path.unlink(missing_ok=True)
+    if (found := git_blob_hash(download(url, name, None, remedy))) != blob:
+        path.unlink()
+        raise InputError(f"{url} came with the git hash {found}, not {blob}. Fetch that file by hand and {remedy}")
+    return path
+
+
+def git_blob_hash(path: Path) -> str:
+    content = path.read_bytes()
+    return hashlib.sha1(b"blob %d\0" % len(content) + content).hexdigest()
+
+
+def _folder() -> Path:
+    return cache_folder() / "downloads"

@@ -7,6 +7,10 @@ class InputError(ValueError):
     """Something that the user gave cannot be used. The message names the cause."""
 
 
+class DivergedError(InputError):
+    """One network's training left the finite numbers. Other networks may still train."""
+
+
 def unknown_name(kind: str, name: object, known: Iterable[object]) -> InputError:
     return InputError(f"unknown {kind} {excerpt(name)}; choose from {', '.join(map(str, known))}")
 

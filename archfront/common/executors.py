@@ -1,7 +1,10 @@
 """Map a function over jobs: in this process, or on Ray."""
 
 import logging
+import math
 import os
+import re
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import lru_cache
@@ -16,6 +19,8 @@ Executor = Callable[[Callable[[Any], Any], Iterable[Any]], Iterator[Any]]
 """Like `map`: it yields results in the jobs' order."""
 
 RETRIES = 3
+APPLE_GPU = re.compile(r"accelerator_type:M\d(?!\d)")
+"""Ray counts Apple's GPU, and jobs compute only on CUDA or a CPU."""
 
 ray = deferred("ray")
 
@@ -46,10 +51,10 @@ class _Ray:
         if not (jobs := list(jobs)):
             return
         self._connect()
-        gpus = int(ray.cluster_resources().get("GPU", 0) > 0)
-        task = ray.remote(num_cpus=1, num_gpus=gpus, max_retries=RETRIES)(_call)
+        cores, gpus = job_share([node["Resources"] for node in ray.nodes() if node["Alive"]], len(jobs))
+        task = ray.remote(num_cpus=cores, num_gpus=gpus, max_retries=RETRIES)(_call)
         shared = ray.put(function)
-        for pending in [task.remote([shared], job) for job in jobs]:
+        for pending in [task.remote([shared], job, cores) for job in jobs]:
             try:
                 yield ray.get(pending)
             except ray.exceptions.RayTaskError as error:
@@ -73,9 +78,27 @@ class _Ray:
             self.started = True
 
 
-def _call(wrapped: list[Any], job: Any) -> Any:
+def job_share(nodes: list[dict[str, float]], jobs: int) -> tuple[int, float]:
+    """The cores, and the part of a GPU, that each job asks for, so that as many as possible run at once."""
+    nodes = [node for node in nodes if node.get("CPU", 0) >= 1]
+    with_gpus = [node for node in nodes if node.get("GPU") and not any(map(APPLE_GPU.match, node))]
+    if not (nodes := with_gpus or nodes):
+        return 1, 0
+    cores = [int(node["CPU"]) for node in nodes]
+    own_cores = max(1, min(cores) // math.ceil(jobs / len(nodes)))
+    if not with_gpus:
+        return own_cores, 0
+    at_once = min(jobs, sum(cores))
+    return own_cores, 1 / math.ceil(at_once / sum(node["GPU"] for node in nodes))
+
+
+def _call(wrapped: list[Any], job: Any, cores: int) -> Any:
     """The reference comes in a list, or Ray would unpickle the function again for every job."""
-    return _fetched(wrapped[0])(job)
+    function = _fetched(wrapped[0])
+    # torch keeps the thread count of the job that loaded it, and a worker serves jobs of any size.
+    if torch := sys.modules.get("torch"):
+        torch.set_num_threads(cores)
+    return function(job)
 
 
 @lru_cache(maxsize=1)

@@ -1,5 +1,6 @@
 """Labelled images, in the parts that keep a search honest. Only paths are held for images on disk."""
 
+import math
 import os
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -130,7 +131,9 @@ class Data:
 
     def preprocessing(self, size: int) -> Preprocessing:
         """Photographs lose their rim, as in ImageNet's protocol. Small images are kept whole."""
-        if not self.is_small:
-            return Preprocessing(size=size, resize=int(size / 0.875))
-        # Runs that were stored with shuffled splits cropped to a square, and must go on as they began.
-        return Preprocessing(size=size, resize=size, fit="crop" if self.split_rule == "shuffled" else "stretch")
+        # Runs that were stored with shuffled splits rounded down and always cropped, and must go on as they began.
+        is_earlier = self.split_rule == "shuffled"
+        if self.is_small:
+            return Preprocessing(size=size, resize=size, fit="crop" if is_earlier else "stretch")
+        # OFA's own evaluation rounds up.
+        return Preprocessing(size=size, resize=int(size / 0.875) if is_earlier else math.ceil(size / 0.875))

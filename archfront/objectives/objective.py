@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict
 
 from archfront.backends.runtime import Precision
+from archfront.common.executors import Executor
 from archfront.datasets.images import Data
 from archfront.devices.profile import DeviceProfile
 from archfront.spaces.layout import Genes
@@ -52,7 +53,7 @@ class Objective:
     """Set on an expensive objective: how many architectures make one job for a worker."""
     range: tuple[float, float] | None = None
     """The lowest and highest value, where they are known without sampling."""
-    adapt: Callable[[Genes, int], None] | None = None
+    adapt: Callable[[Genes, int, Executor], None] | None = None
     """Set where values depend on shared weights: trains those on an archive, for a numbered iteration."""
     parts: tuple["Objective", ...] = ()
     """Set on a rank sum, whose `values` takes its parts' ranks in place of genes."""

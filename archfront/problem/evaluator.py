@@ -1,18 +1,25 @@
 """Values of objectives for a batch. An objective that fails on a network fails only that trial."""
 
+import errno
+import re
+import time
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from archfront.common.errors import InputError
+from archfront.common.errors import DivergedError, InputError
 from archfront.common.executors import Executor
 from archfront.common.messages import progress
 from archfront.objectives.objective import Objective, Values
 from archfront.spaces.layout import Genes
 
 MAX_REASON = 300
+MEMORY_PAUSES = (0, 2, 10)
+"""Seconds before each further try of the networks that ran out of memory."""
+# torch raises a plain RuntimeError on a CPU, and so do cuDNN and cuBLAS.
+OUT_OF_MEMORY = re.compile(r"MemoryError|out of memory|allocate memory|ALLOC_FAILED|bad_alloc")
 
 Attempt = tuple[float, str]
 """A value, and why it is NaN if an error made it so."""
@@ -29,6 +36,7 @@ class Evaluator:
         """`reference` gives the architectures among which a rank sum ranks."""
         self.executor, self.reference = executor, reference
         self.attempts: dict[tuple[str, bytes], Attempt] = {}
+        self.last_sound: dict[str, Genes] = {}
         self.ranked: dict[tuple[str, str], Values] = {}
 
     def __call__(self, objectives: Sequence[Objective], genes: Genes) -> Evaluation:
@@ -55,8 +63,30 @@ class Evaluator:
             for done in self.executor(partial(_attempt, objective.values), jobs):
                 attempts += done
                 advance(len(done))
+        self._outlast_memory_shortage(objective, rows, attempts)
         self.attempts.update(zip(wanted, attempts, strict=True))
         return np.array([self.attempts[key][0] for key in keys])
+
+    def _outlast_memory_shortage(self, objective: Objective, rows: list[Genes], attempts: list[Attempt]) -> None:
+        """Mend `attempts`. A network fails for lack of memory only if it does so alone, and where another fits."""
+
+        def alone(row: Genes) -> Attempt:
+            ((attempt,),) = self.executor(partial(_attempt, objective.values), [row[None]])
+            return attempt
+
+        def short_of_memory() -> list[int]:
+            return [index for index, (_, reason) in enumerate(attempts) if OUT_OF_MEMORY.search(reason)]
+
+        for pause in MEMORY_PAUSES:
+            if waiting := short_of_memory():
+                time.sleep(pause)
+                for index in waiting:
+                    attempts[index] = alone(rows[index])
+        if sound := [row for row, (value, _) in zip(rows, attempts, strict=True) if np.isfinite(value)]:
+            self.last_sound[objective.name] = sound[-1]
+        witness = self.last_sound.get(objective.name)
+        if short_of_memory() and witness is not None and OUT_OF_MEMORY.search(alone(witness)[1]):
+            raise OSError(errno.ENOMEM, f"{objective.name} runs out of memory even on a network that fitted before")
 
     def _ranks(self, whole: Objective, part: Objective, genes: Genes) -> Values:
         """From 1 for the worst of the reference. Ties share the mean of their ranks."""
@@ -70,8 +100,14 @@ class Evaluator:
 def _attempt(values: Callable[[Genes], Values], genes: Genes) -> list[Attempt]:
     try:
         return [(value, "") for value in values(genes).tolist()]
+    except DivergedError as error:
+        reason = f"failed: {error}"
     except InputError:
         # A broken image, say, is no fault of the network's, and would fail every trial.
         raise
     except (Exception, SystemExit) as error:
-        return [(np.nan, " ".join(f"raised {type(error).__name__}: {error}".split())[:MAX_REASON])] * len(genes)
+        reason = f"raised {type(error).__name__}: {error}"
+    # Outside the handlers, where the traceback no longer holds the failed job's tensors.
+    if len(genes) > 1:
+        return [attempt for row in genes for attempt in _attempt(values, row[None])]
+    return [(np.nan, " ".join(reason.split())[:MAX_REASON])]

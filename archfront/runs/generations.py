@@ -43,7 +43,7 @@ def evolve(run: StoredRun, prepared: Prepared, began: float) -> None:
             if kept := [*archive, *history[generation:]]:
                 genes = np.concatenate([joined(kept).latest().genes, fresh])
             for adapt in adapters:
-                adapt(genes, generation)
+                adapt(genes, generation, evaluator.executor)
         values, errors = evaluator(problem.objectives, genes)
         batch = problem.goal.batch(genes, values)
         if isinstance(screen, PredictorScreen):

@@ -13,10 +13,11 @@ from archfront.common.errors import InputError
 from archfront.common.messages import progress
 from archfront.datasets.images import Data, Images
 from archfront.training.batches import Transform, batches, in_order, scoring_transform
-from archfront.training.ranks import device, rank, total, world_size
+from archfront.training.ranks import device, rank, total, within_usable_cores, world_size
 
 RECALIBRATION_IMAGES = 2000
 BATCH_SIZE = 100
+FEATURE_BATCH_SIZE = 32
 
 
 class Accuracy(NamedTuple):
@@ -26,6 +27,11 @@ class Accuracy(NamedTuple):
     predicted: NDArray[np.int64]
     """The likeliest class of each image."""
     probability: NDArray[np.float32]
+
+    @property
+    def is_finite(self) -> bool:
+        """Whether the logits were numbers. If not, the figures mean nothing."""
+        return bool(np.isfinite(self.probability).all())
 
 
 @torch.no_grad()
@@ -40,6 +46,16 @@ def accuracies(networks: Sequence[nn.Module], images: Images, transform: Transfo
             done += len(labels)
             advance(len(labels))
     return [accuracy_of(each, images.labels) for each in total(answers).cpu()]
+
+
+@torch.no_grad()
+def outputs(network: nn.Module, images: Images, transform: Transform) -> torch.Tensor:
+    parts = []
+    with _on_device([network]), progress("Reading features", len(images)) as advance:
+        for pixels, _ in in_order(images, transform, FEATURE_BATCH_SIZE):
+            parts.append(network(pixels).cpu())
+            advance(len(pixels))
+    return torch.cat(parts)
 
 
 def answers_of(logits: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
@@ -92,10 +108,11 @@ def score_by_size(
 
 @contextmanager
 def _on_device(networks: Sequence[nn.Module]) -> Iterator[None]:
-    for network in networks:
-        network.to(device(), memory_format=torch.channels_last).eval()  # type: ignore[call-overload]
     try:
-        yield
+        for network in networks:
+            network.to(device(), memory_format=torch.channels_last).eval()  # type: ignore[call-overload]
+        with within_usable_cores():
+            yield
     finally:
         for network in networks:
             network.to("cpu", memory_format=torch.contiguous_format)  # type: ignore[call-overload]

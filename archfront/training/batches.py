@@ -1,7 +1,9 @@
 """Batches of transformed images."""
 
+import random
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from typing import Any
 
 import torch
 from PIL.Image import Image
@@ -11,13 +13,14 @@ from torchvision.transforms import Compose
 
 from archfront.common.cores import usable_cores
 from archfront.common.errors import InputError
-from archfront.datasets.images import Images
+from archfront.datasets.images import Data, Images
 from archfront.datasets.preprocessing import Preprocessing, fitted, normalised, stretched
 from archfront.training.ranks import device, processes_on_this_machine
 from archfront.training.recipes import Recipe
 
 Transform = Callable[[Image], torch.Tensor]
-Batches = Iterator[tuple[torch.Tensor, torch.Tensor]]
+PairedTransform = Callable[[Image], list[torch.Tensor]]
+Batches = Iterator[tuple[Any, torch.Tensor]]
 
 MAX_WORKERS = 12
 
@@ -28,18 +31,17 @@ def scoring_transform(steps: Preprocessing) -> Transform:
 
 
 def training_transform(steps: Preprocessing, recipe: Recipe, mirrors: bool) -> Transform:
-    augment = create_transform(
-        steps.size,
-        is_training=True,
-        scale=(recipe.smallest_crop, 1.0),
-        hflip=0.5 if mirrors else 0.0,
-        color_jitter=recipe.color_jitter,
-        interpolation=steps.interpolation,
-        mean=steps.mean,
-        std=steps.std,
-    )
+    augment = _augmentation(steps, recipe, mirrors)
     # Random crops are nearly square, so they would miss the ends of a long image that is scored whole.
     return Compose([partial(stretched, steps=steps), augment]) if steps.fit == "stretch" else augment
+
+
+def paired_transform(steps: Preprocessing, teacher: Preprocessing, recipe: Recipe, data: Data) -> PairedTransform:
+    """One random crop, as a network and its teacher each take it."""
+    own, other = (_augmentation(each, recipe, data.mirrors) for each in (steps, teacher))
+    both = partial(_same_draws, first=own, second=other)
+    square = steps.model_copy(update={"size": max(steps.size, data.image_size)})
+    return Compose([partial(stretched, steps=square), both]) if steps.fit == "stretch" else both
 
 
 def in_order(images: Images, transform: Transform, batch_size: int) -> Batches:
@@ -47,8 +49,8 @@ def in_order(images: Images, transform: Transform, batch_size: int) -> Batches:
     return batches(images, transform, [rows[start : start + batch_size] for start in rows[::batch_size]])
 
 
-def batches(images: Images, transform: Transform, plan: Sequence[Sequence[int]]) -> Batches:
-    """Images and labels on the device, for each list of rows in `plan`."""
+def batches(images: Images, transform: Transform | PairedTransform, plan: Sequence[Sequence[int]]) -> Batches:
+    """Images, or a list of both views of them, and labels on the device, for each list of rows in `plan`."""
     target = device()
     on_gpu = target.type == "cuda"
     # On a CPU the network itself uses every core.
@@ -59,21 +61,47 @@ def batches(images: Images, transform: Transform, plan: Sequence[Sequence[int]])
         num_workers=workers,
         pin_memory=on_gpu,
     )
+
+    def moved(pixels: torch.Tensor) -> torch.Tensor:
+        return pixels.to(target, memory_format=torch.channels_last, non_blocking=True)
+
     try:
         for pixels, labels in loader:
-            yield pixels.to(target, memory_format=torch.channels_last, non_blocking=True), labels.to(target)
+            yield list(map(moved, pixels)) if isinstance(pixels, list) else moved(pixels), labels.to(target)
     except InputError as error:
         # An error from a worker comes with that worker's traceback in front of it.
         raise InputError(str(error).rpartition("InputError: ")[2].strip()) from error
+
+
+def _augmentation(steps: Preprocessing, recipe: Recipe, mirrors: bool) -> Transform:
+    return create_transform(
+        steps.size,
+        is_training=True,
+        scale=(recipe.smallest_crop, 1.0),
+        hflip=0.5 if mirrors else 0.0,
+        color_jitter=recipe.color_jitter,
+        interpolation=steps.interpolation,
+        mean=steps.mean,
+        std=steps.std,
+    )
+
+
+def _same_draws(image: Image, first: Transform, second: Transform) -> list[torch.Tensor]:
+    """timm crops with Python's generator, and flips and jitters with torch's."""
+    python_state, torch_state = random.getstate(), torch.get_rng_state()
+    view = first(image)
+    random.setstate(python_state)
+    torch.set_rng_state(torch_state)
+    return [view, second(image)]
 
 
 def _scoring_input(image: Image, steps: Preprocessing) -> torch.Tensor:
     return torch.from_numpy(normalised(fitted(image, steps), steps))
 
 
-class _Transformed(Dataset[tuple[torch.Tensor, int]]):
-    def __init__(self, images: Images, transform: Transform) -> None:
+class _Transformed(Dataset[tuple[Any, int]]):
+    def __init__(self, images: Images, transform: Transform | PairedTransform) -> None:
         self.images, self.transform = images, transform
 
-    def __getitem__(self, index: int) -> tuple[torch.Tensor, int]:
+    def __getitem__(self, index: int) -> tuple[Any, int]:
         return self.transform(self.images.open(index)), int(self.images.labels[index])

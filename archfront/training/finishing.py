@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+from archfront.common.errors import DivergedError
 from archfront.common.executors import Executor
 from archfront.common.files import digest
 from archfront.datasets.images import Data
@@ -12,6 +13,7 @@ from archfront.spaces.network import Network
 from archfront.spaces.space import Space
 from archfront.training.accuracy import Accuracy, score_by_size
 from archfront.training.auxiliary import for_training
+from archfront.training.distillation import Teacher
 from archfront.training.recipes import Recipe
 from archfront.training.trainer import Training
 
@@ -33,16 +35,27 @@ class Finishing:
     recipe: Recipe
     origin: str
     checkpoints: Path | None = None
+    teacher: Teacher | None = None
 
     def __call__(self, networks: list[Network], genes: Genes, executor: Executor = map) -> list[Finished]:
-        training_images = self.data.train
-        if self.recipe.epochs:
-            networks = list(executor(self._train, list(zip(networks, genes, strict=True))))
-        sizes = [self.space.input_size(row) for row in genes]
-        scores = score_by_size(networks, sizes, self.data, self.data.test, training_images)
+        """All of them, or the error of the first that diverged."""
+        finished = []
+        for attempt in self.attempts(networks, genes, executor):
+            if isinstance(attempt, DivergedError):
+                raise attempt
+            finished.append(attempt)
+        return finished
+
+    def attempts(self, networks: list[Network], genes: Genes, executor: Executor) -> list[Finished | DivergedError]:
+        """A network that diverges has its error in its place, and costs the others nothing."""
+        training_images, jobs = self.data.train, list(zip(networks, genes, strict=True))
+        trained = list(executor(self._train, jobs) if self.recipe.epochs else networks)
+        sound = {row: each for row, each in enumerate(trained) if isinstance(each, Network)}
+        sizes = [self.space.input_size(genes[row]) for row in sound]
+        scores = iter(score_by_size(list(sound.values()), sizes, self.data, self.data.test, training_images))
         return [
-            Finished(network, score, self.description, self.checkpoint(row))
-            for network, score, row in zip(networks, scores, genes, strict=True)
+            each if isinstance(each, DivergedError) else self._finished(each, next(scores), row)
+            for each, row in zip(trained, genes, strict=True)
         ]
 
     @property
@@ -50,18 +63,31 @@ class Finishing:
         if not self.recipe.epochs:
             return f"inherited from {self.origin}, with batch norm recalibrated"
         epochs = f"{self.recipe.epochs} epochs" if self.recipe.epochs > 1 else "1 epoch"
-        return f"trained for {epochs} on {Path(self.data.name).name}, from {self.origin}"
+        taught = f" with {self.teacher.name} as teacher" if self.teacher else ""
+        return f"trained for {epochs} on {Path(self.data.name).name}{taught}, from {self.origin}"
 
     def checkpoint(self, genes: Genes) -> Path | None:
         """Named for all that decides the training, so that no other resumes from it. The spelling must not change."""
         images = f"{self.data.name!r}, {self.data.classes}, {len(self.data.train)}"
-        identity = f"({genes.tolist()}, {self.recipe.key}, {self.origin!r}, {images})"
+        teacher = f", {self.teacher.name!r}" if self.teacher else ""
+        identity = f"({genes.tolist()}, {self.recipe.key}, {self.origin!r}, {images}{teacher})"
         return self.checkpoints and self.checkpoints / f"{digest(identity)}.pt"
 
-    def _train(self, job: tuple[Network, Genes]) -> Network:
+    def _label(self, genes: Genes) -> str:
+        return f"Network {digest(self.space.spell(genes.tolist()))[:8]}"
+
+    def _train(self, job: tuple[Network, Genes]) -> Network | DivergedError:
         network, genes = job
-        label = f"Network {digest(self.space.spell(genes.tolist()))[:8]}"
-        size, seed = self.space.input_size(genes), self.data.seed
-        training = Training(self.data, self.data.train, size, self.recipe, seed, self.checkpoint(genes), label)
-        training.run(for_training(network, self.space.layout(genes), seed))
+        size, seed, checkpoint = self.space.input_size(genes), self.data.seed, self.checkpoint(genes)
+        label = self._label(genes)
+        training = Training(self.data, self.data.train, size, self.recipe, seed, checkpoint, label, self.teacher)
+        try:
+            training.run(for_training(network, self.space.layout(genes), seed))
+        except DivergedError as error:
+            return error.with_traceback(None)
         return network
+
+    def _finished(self, network: Network, score: Accuracy, genes: Genes) -> Finished | DivergedError:
+        if not score.is_finite:
+            return DivergedError(f"{self._label(genes)} diverged: its logits are not finite; lower the learning rate")
+        return Finished(network, score, self.description, self.checkpoint(genes))

@@ -7,11 +7,25 @@ from contextlib import contextmanager
 import torch
 from torch import distributed
 
+from archfront.common.cores import usable_cores
+from archfront.common.repeatable import torch_threads
+
 
 def device() -> torch.device:
     if torch.cuda.is_available():
         return torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0)))
     return torch.device("cpu")
+
+
+def uses_mixed_precision() -> bool:
+    return device().type == "cuda"
+
+
+@contextmanager
+def within_usable_cores() -> Iterator[None]:
+    """torch counts the machine's cores, whatever share of them a container or Slurm grants."""
+    with torch_threads(min(torch.get_num_threads(), usable_cores())):
+        yield
 
 
 def rank() -> int:

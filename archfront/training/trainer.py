@@ -12,13 +12,15 @@ from timm.scheduler import CosineLRScheduler, StepLRScheduler
 from torch import nn
 from torch.nn.functional import cross_entropy
 
-from archfront.common.errors import InputError
+from archfront.common.errors import DivergedError, InputError
 from archfront.common.messages import log, progress
 from archfront.common.repeatable import own_randomness
 from archfront.datasets.images import Data, Images
-from archfront.training.batches import batches, training_transform
+from archfront.training.batches import PairedTransform, Transform, batches, paired_transform, training_transform
 from archfront.training.checkpoints import load_checkpoint, save_checkpoint
-from archfront.training.ranks import device, rank, world_size
+from archfront.training.distillation import Teacher, distilled
+from archfront.training.divergence import LossWatch
+from archfront.training.ranks import device, rank, uses_mixed_precision, within_usable_cores, world_size
 from archfront.training.recipes import Recipe
 
 WARMUP_SHARE = 0.05
@@ -34,6 +36,7 @@ class Training:
     checkpoint: Path | None = None
     """Written after each epoch, and resumed from if it exists."""
     label: str = "Training"
+    teacher: Teacher | None = None
 
     @property
     def batch_size(self) -> int:
@@ -52,24 +55,26 @@ class Training:
         model.to(target, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
         optimizer = self._optimizer(model)
         schedule = self._schedule(optimizer)
-        scaler = torch.GradScaler(target.type, enabled=target.type == "cuda")
+        scaler = torch.GradScaler(target.type, enabled=uses_mixed_precision())
         parts = {"model": model, "optimizer": optimizer, "scaler": scaler}
         done = self._resume(parts)
         shared = nn.parallel.DistributedDataParallel(model, find_unused_parameters=True) if world_size() > 1 else model
-        transform = training_transform(self.data.preprocessing(self.size), recipe, self.data.mirrors)
+        transform, steps = self._transform(), recipe.epochs * self.steps
+        watch = LossWatch(model, steps)
+        if self.teacher:
+            self.teacher.network.to(target, memory_format=torch.channels_last).eval()  # type: ignore[call-overload]
 
-        with own_randomness(), progress(self.label, recipe.epochs * self.steps, done * self.steps) as advance:
+        with own_randomness(), within_usable_cores(), progress(self.label, steps, done * self.steps) as advance:
             for epoch in range(done, recipe.epochs):
                 rng = self._seeded(epoch)
                 order = rng.permutation(len(self.images))[: self.steps * self.batch_size].reshape(self.steps, -1)
-                losses = torch.zeros((), device=target)
                 plan = order[:, rank() :: world_size()].tolist()
                 for step, (pixels, labels) in enumerate(batches(self.images, transform, plan)):
                     schedule.step_update(epoch * self.steps + step)
                     if before_step:
                         before_step(rng)
-                    with torch.autocast(target.type, enabled=scaler.is_enabled()):
-                        loss = self._loss(shared(pixels), labels)
+                    with torch.autocast(target.type, torch.float16, enabled=scaler.is_enabled()):
+                        loss = self._loss(shared, pixels, labels)
                     optimizer.zero_grad()
                     scaler.scale(loss).backward()
                     if recipe.clip_norm:
@@ -77,14 +82,25 @@ class Training:
                         nn.utils.clip_grad_norm_(model.parameters(), recipe.clip_norm)
                     scaler.step(optimizer)
                     scaler.update()
-                    losses += loss.detach()
+                    watch.record(loss.item())
                     advance(1)
-                self._end_epoch(epoch + 1, float(losses) / self.steps, parts)
+                self._end_epoch(epoch + 1, watch, parts)
         model.to("cpu", memory_format=torch.contiguous_format).eval()  # type: ignore[call-overload]
 
-    def _loss(self, output: torch.Tensor | tuple[torch.Tensor, ...], labels: torch.Tensor) -> torch.Tensor:
+    def _transform(self) -> Transform | PairedTransform:
+        steps = self.data.preprocessing(self.size)
+        if self.teacher:
+            return paired_transform(steps, self.teacher.preprocessing, self.recipe, self.data)
+        return training_transform(steps, self.recipe, self.data.mirrors)
+
+    def _loss(self, model: nn.Module, pixels: torch.Tensor | list[torch.Tensor], labels: torch.Tensor) -> torch.Tensor:
+        output = model(pixels[0] if self.teacher else pixels)
         heads = output if isinstance(output, tuple) else (output,)
         main, *auxiliary = (cross_entropy(head, labels, label_smoothing=self.recipe.label_smoothing) for head in heads)
+        if self.teacher:
+            with torch.no_grad():
+                teacher_logits = self.teacher.network(pixels[1])
+            main = distilled(main, heads[0], teacher_logits)
         return main + self.recipe.auxiliary_weight * sum(auxiliary)
 
     def _optimizer(self, model: nn.Module) -> torch.optim.Optimizer:
@@ -95,7 +111,8 @@ class Training:
             weight_decay=self.recipe.weight_decay,
             momentum=self.recipe.momentum,
             filter_bias_and_bn=not self.recipe.decays_norms,
-            fused=True,
+            # Fused SGD leaves its momentum uninitialised when the scaler skips the first step.
+            fused=self.recipe.optimizer == "adamw",
         )
 
     def _schedule(self, optimizer: torch.optim.Optimizer) -> CosineLRScheduler | StepLRScheduler:
@@ -124,9 +141,10 @@ class Training:
             log.info("%s: resuming after epoch %d", self.label, state["epoch"])
         return state["epoch"]
 
-    def _end_epoch(self, done: int, loss: float, parts: dict) -> None:
-        if not np.isfinite(loss):
-            raise InputError(f"{self.label}: the loss is {loss} in epoch {done}; lower the learning rate")
+    def _end_epoch(self, done: int, watch: LossWatch, parts: dict) -> None:
+        loss = watch.end_epoch()
+        if watch.has_diverged():
+            raise DivergedError(f"{self.label} diverged in epoch {done}; lower the learning rate")
         if rank() == 0:
             if self.checkpoint:
                 save_checkpoint(

@@ -6,23 +6,32 @@ from pathlib import Path
 
 import torch
 
-from archfront.common.downloads import download
+from archfront.common.downloads import download, download_git_blob, git_blob_hash
 from archfront.common.errors import InputError
+from archfront.common.messages import log
 from archfront.datasets.images import Data
 from archfront.training.checkpoints import read_torch_file
+from archfront.weights.mobilenet_start import mobilenet, start_from
 from archfront.weights.source import NO_WEIGHTS
 from archfront.weights.supernet import Supernet, elastic_network
+from archfront.weights.timm_models import PREFIX
 
-URL = "https://raw.githubusercontent.com/han-cai/files/master/ofa/ofa_nets"
+URL = "https://raw.githubusercontent.com/han-cai/files/a7c9bcd/ofa/ofa_nets"
+GIT_BLOBS = {1.0: "55d835981d8acd1053657a951b18887a724ddcbf", 1.2: "d75a3613bae216091f61fc4b7df77d49cc82ed32"}
 IMAGENET_CLASSES = 1000
 
 
 def load_supernet(weights: str | None, widths: Collection[float], data: Data) -> Supernet:
-    """`weights` is a file, a folder of them, `none` for random weights, or None to download them.
+    """`weights` is a file, a folder of them, `timm:NAME`, `none` for random weights, or None to download them.
 
     Where the classes are not ImageNet's, the classifier stays new.
     """
     supernet = Supernet(widths, len(data.classes), data.seed)
+    if weights and is_timm(weights):
+        model = mobilenet(weights.removeprefix(PREFIX))
+        for width in widths:
+            start_from(model, supernet.elastic(width), with_classifier=data.is_imagenet)
+        return supernet
     for width in widths if weights != NO_WEIGHTS else ():
         state = _published_state(_find(weights, width), width)
         if not data.is_imagenet:
@@ -32,20 +41,39 @@ def load_supernet(weights: str | None, widths: Collection[float], data: Data) ->
     return supernet
 
 
+def is_timm(weights: str | None) -> bool:
+    return weights is not None and weights.startswith(PREFIX)
+
+
 def supernet_origin(weights: str | None) -> str:
     if weights == NO_WEIGHTS:
         return "a supernet that began with random weights"
+    if is_timm(weights):
+        return f"a supernet that began as {weights}"
     return f"the supernet in {Path(weights).name}" if weights else "OFA's published supernet"
 
 
 def _find(weights: str | None, width: float) -> Path:
     name = f"ofa_mbv3_d234_e346_k357_w{width}"
     if weights is None:
-        remedy = "pass it as --weights FILE, or train from scratch with --weights none"
-        return download(f"{os.environ.get('ARCHFRONT_OFA_URL', URL)}/{name}", name, None, remedy)
+        return _downloaded(name, GIT_BLOBS[width])
     path = Path(weights, name) if Path(weights).is_dir() else Path(weights)
     if not path.is_file():
         raise InputError(f"--weights: there is no file {path}")
+    return path
+
+
+def _downloaded(name: str, blob: str) -> Path:
+    remedy = (
+        "pass it as --weights FILE. Or start from --weights timm:mobilenetv3_large_100, "
+        "or from scratch with --weights none"
+    )
+    if not (mirror := os.environ.get("ARCHFRONT_OFA_URL")):
+        return download_git_blob(f"{URL}/{name}", name, blob, remedy)
+    # A mirror is the user's own choice, and may hold a supernet of theirs.
+    path = download(f"{mirror}/{name}", name, None, remedy)
+    if git_blob_hash(path) != blob:
+        log.warning("%s, from ARCHFRONT_OFA_URL, is not the file that OFA published", path)
     return path
 
 

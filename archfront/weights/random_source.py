@@ -14,7 +14,7 @@ from archfront.training.accuracy import score_by_size
 from archfront.training.auxiliary import for_training
 from archfront.training.recipes import Recipe
 from archfront.training.trainer import Training
-from archfront.weights.source import NO_WEIGHTS, SearchAccuracy, WeightSource
+from archfront.weights.source import NO_WEIGHTS, SearchAccuracy, WeightSource, searched_top1
 
 
 @dataclass(eq=False)
@@ -22,7 +22,8 @@ class RandomWeights(WeightSource):
     def __post_init__(self) -> None:
         if self.weights not in (None, NO_WEIGHTS):
             raise InputError(
-                f"--weights takes OFA's supernet, and networks of {self.space.name} are trained from scratch"
+                f"--weights starts OFA's supernet, and networks of {self.space.name} are trained from scratch; "
+                "they can learn from a pretrained model with `archfront train --teacher timm:NAME`"
             )
 
     def network(self, genes: Genes) -> Network:
@@ -33,11 +34,11 @@ class RandomWeights(WeightSource):
         return SearchAccuracy(partial(self._trained_top1, self.recipe(epochs)), 1, method)
 
     def _trained_top1(self, recipe: Recipe, genes: Genes) -> NDArray[np.float64]:
-        data, top1 = self.data, []
+        data, scores = self.data, []
         learned, held_out = data.search_split
         for row in genes:
             network, size = self.network(row), self.space.input_size(row)
             training = Training(data, learned, size, recipe, data.seed)
             training.run(for_training(network, self.space.layout(row), data.seed))
-            top1.append(score_by_size([network], [size], data, held_out)[0].top1)
-        return np.array(top1)
+            scores += score_by_size([network], [size], data, held_out)
+        return searched_top1(scores)

@@ -1,7 +1,7 @@
 """What every source of weights is."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -9,12 +9,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from archfront.common.errors import InputError
+from archfront.common.errors import DivergedError, InputError
 from archfront.common.executors import Executor
 from archfront.datasets.images import Data
 from archfront.spaces.layout import Genes
 from archfront.spaces.network import Network
 from archfront.spaces.space import Space
+from archfront.training.accuracy import Accuracy
 from archfront.training.finishing import Finished, Finishing
 from archfront.training.recipes import Recipe, default_recipe
 
@@ -30,7 +31,12 @@ class SearchAccuracy(NamedTuple):
     values: Callable[[Genes], NDArray[np.float64]]
     job_size: int
     method: str
-    adapt: Callable[[Genes, int], None] | None = None
+    adapt: Callable[[Genes, int, Executor], None] | None = None
+
+
+def searched_top1(scores: Iterable[Accuracy]) -> NDArray[np.float64]:
+    """NaN, which fails a trial, for a network whose logits are not finite."""
+    return np.array([score.top1 if score.is_finite else np.nan for score in scores])
 
 
 @dataclass(eq=False)
@@ -72,11 +78,11 @@ class WeightSource(ABC):
 
     def finished(
         self, genes: Genes, epochs: int | None, executor: Executor = map, checkpoints: Path | None = None
-    ) -> Iterator[Finished]:
+    ) -> Iterator[Finished | DivergedError]:
         """Each architecture, in order, trained as far as it needs and scored on the test images."""
         finishing = Finishing(self.space, self.data, self.recipe(epochs), self.origin, checkpoints)
         for part in np.split(genes, range(TOGETHER, len(genes), TOGETHER)):
-            yield from finishing([self.network(row) for row in part], part, executor)
+            yield from finishing.attempts([self.network(row) for row in part], part, executor)
 
     @property
     def held_out(self) -> str:

@@ -1,6 +1,7 @@
 """The `ofa` package's supernet: its weights, its subnets, and its training on a distribution of them."""
 
 from collections.abc import Iterable
+from typing import Self
 
 import numpy as np
 import torch
@@ -51,8 +52,11 @@ class Supernet(nn.Module):
         copy_weights(self.extract(genes), network)
         return network
 
-    def adapt(self, space: Space, archive: Genes, training: Training) -> None:
-        """Train on one subnet a step, each gene drawn as often as the archive has it, as NAT does."""
+    def adapted(self, space: Space, archive: Genes, training: Training) -> Self:
+        """Train on one subnet a step, each gene drawn as often as the archive has it, as NAT does.
+
+        It trains in place, and returns itself for when that place is a worker.
+        """
 
         def draw(rng: np.random.Generator) -> None:
             count = archive.shape[1]
@@ -61,6 +65,8 @@ class Supernet(nn.Module):
             self.activate(space.canonical(genes[None])[0])
 
         training.run(self, before_step=draw)
+        self.zero_grad()
+        return self
 
 
 def elastic_network(width: float, classes: int, seed: int = 0) -> OFAMobileNetV3:

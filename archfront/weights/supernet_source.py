@@ -8,14 +8,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from archfront.common.errors import InputError
+from archfront.common.executors import Executor
 from archfront.spaces.layout import Genes
 from archfront.spaces.network import Network
 from archfront.training.accuracy import score_by_size
 from archfront.training.checkpoints import load_weights, save_weights
 from archfront.training.recipes import Recipe
 from archfront.training.trainer import Training
-from archfront.weights.ofa_checkpoint import load_supernet, supernet_origin
-from archfront.weights.source import NO_WEIGHTS, TOGETHER, SearchAccuracy, WeightSource
+from archfront.weights.ofa_checkpoint import is_timm, load_supernet, supernet_origin
+from archfront.weights.source import NO_WEIGHTS, TOGETHER, SearchAccuracy, WeightSource, searched_top1
 
 
 @dataclass(eq=False)
@@ -26,6 +27,8 @@ class SupernetWeights(WeightSource):
         if self.wanted is not None and not adapted:
             widths = tuple(self.space.axes_of(self.wanted)["width"].tolist())
         self.supernet = load_supernet(NO_WEIGHTS if adapted else self.weights, set(widths), self.data)
+        # From timm's model only one subnet has been trained, even on ImageNet.
+        self.needs_training = is_timm(self.weights) and not adapted
         if adapted:
             load_weights(adapted, self.supernet)
             self.origin = f"{supernet_origin(self.weights)} and was trained during the search"
@@ -34,12 +37,16 @@ class SupernetWeights(WeightSource):
             self.origin = supernet_origin(self.weights)
             self.has_learned, self.knows_classes = True, self.data.is_imagenet
 
+    @property
+    def is_ready(self) -> bool:
+        return super().is_ready and not self.needs_training
+
     def network(self, genes: Genes) -> Network:
         return self.supernet.inherit(genes)
 
     def search_accuracy(self, epochs: int | None, folder: Path | None) -> SearchAccuracy:
         method = f"{self.held_out}, with weights inherited from {supernet_origin(self.weights)}"
-        if self.knows_classes:
+        if self.knows_classes and not (self.needs_training and epochs != 0):
             return SearchAccuracy(self._inherited_top1, TOGETHER, f"{method}.")
         recipe = self.recipe(epochs)
         if folder is None:
@@ -50,13 +57,13 @@ class SupernetWeights(WeightSource):
     def _inherited_top1(self, genes: Genes) -> NDArray[np.float64]:
         learned, held_out = self.data.search_split
         networks, sizes = [self.network(row) for row in genes], [self.space.input_size(row) for row in genes]
-        return np.array([score.top1 for score in score_by_size(networks, sizes, self.data, held_out, learned)])
+        return searched_top1(score_by_size(networks, sizes, self.data, held_out, learned))
 
-    def _adapt(self, recipe: Recipe, folder: Path, archive: Genes, iteration: int) -> None:
+    def _adapt(self, recipe: Recipe, folder: Path, archive: Genes, iteration: int, executor: Executor) -> None:
         """Continue from the stored weights of the iteration before, so that a resumed run can do the same."""
         if iteration:
             load_weights(_file(folder, iteration - 1), self.supernet)
-        checkpoint = folder / "checkpoints" / f"supernet-{iteration}.pt"
+        checkpoint = folder.absolute() / "checkpoints" / f"supernet-{iteration}.pt"
         training = Training(
             self.data,
             self.data.search_split[0],
@@ -66,7 +73,7 @@ class SupernetWeights(WeightSource):
             checkpoint=checkpoint,
             label=f"Supernet, iteration {iteration + 1}",
         )
-        self.supernet.adapt(self.space, archive, training)
+        (self.supernet,) = executor(partial(self.supernet.adapted, self.space, archive), [training])
         save_weights(_file(folder, iteration), self.supernet)
         checkpoint.unlink()
         _file(folder, iteration - 2).unlink(missing_ok=True)

@@ -9,6 +9,8 @@ from archfront.common.errors import InputError
 from archfront.datasets.images import Data
 from archfront.training.accuracy import Accuracy, accuracies
 
+PREFIX = "timm:"
+
 
 def create_timm(name: str, pretrained: bool) -> nn.Module:
     if not timm.is_model(name):

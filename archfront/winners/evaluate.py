@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from archfront.common.errors import InputError
+from archfront.common.errors import DivergedError, InputError
 from archfront.problem.from_settings import scoring_problem
 from archfront.problem.settings import ProblemSettings, Settings
 from archfront.reports.files import write_outputs
@@ -38,7 +38,9 @@ def evaluate_table(table: ArchitectureTable, settings: ProblemSettings) -> Colum
     source = source_of(problem.space)(problem.space, data, settings.weights, distinct)
     with settings.executor() as executor:
         rows = [
-            (each.accuracy.top1, each.accuracy.top5, each.origin)
+            (np.nan, np.nan, f"none: {each}")
+            if isinstance(each, DivergedError)
+            else (each.accuracy.top1, each.accuracy.top5, each.origin)
             for each in source.finished(distinct, settings.epochs, executor)
         ]
     top1, top5, origins = map(list, zip(*(rows[place] for place in places), strict=True))
@@ -63,7 +65,7 @@ def evaluate_run(folder: Path, settings: ProblemSettings, trusted: Collection[An
         finish_in_run(run, space, [arch for arch in winners if arch not in kept], data, weights, epochs, executor)
         write_winners(run, builder)
         write_outputs(run)
-        return accuracy_table(run, winners)
+        return accuracy_table(run, [arch for arch in winners if arch in run.results.trained])
 
 
 def accuracy_table(run: StoredRun, archs: Sequence[str]) -> Columns:

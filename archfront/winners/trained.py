@@ -5,8 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from archfront.common.errors import InputError
+from archfront.common.errors import DivergedError, InputError
 from archfront.common.executors import Executor
+from archfront.common.messages import log
 from archfront.datasets.images import Data, SplitRule
 from archfront.datasets.sources import load_data
 from archfront.spaces.layout import Genes
@@ -58,7 +59,10 @@ def finish_in_run(
     source = source_in_run(run, space, genes, data, weights)
     networks = source.finished(genes, None if source.is_ready else epochs, executor, run.folder / "checkpoints")
     for arch, finished in zip(archs, networks, strict=True):
-        store_trained(run, arch, finished, data)
+        if isinstance(finished, DivergedError):
+            log.warning("%s. The run keeps what it had for %s", finished, arch)
+        else:
+            store_trained(run, arch, finished, data)
 
 
 def store_trained(run: StoredRun, arch: str, finished: Finished, data: Data) -> None:

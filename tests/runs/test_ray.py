@@ -1,4 +1,4 @@
-"""Each test starts a Ray of its own on loopback, without its dashboard or usage statistics."""
+"""Each slow test starts a Ray of its own on loopback, without its dashboard or usage statistics."""
 
 import os
 import sys
@@ -7,9 +7,7 @@ from pathlib import Path
 import pytest
 from support import CELL, process, read, saved
 
-from archfront.common.executors import open_executor
-
-pytestmark = pytest.mark.slow
+from archfront.common.executors import job_share, open_executor
 
 DYING = """
 import os, pathlib
@@ -22,6 +20,7 @@ def size(network):
 """
 
 
+@pytest.mark.slow
 def test_workers_give_the_same_trials_even_when_one_is_killed(tmp_path):
     saved("dying.py", DYING.format(mark=str(tmp_path / "died")))
     arguments = (
@@ -34,6 +33,7 @@ def test_workers_give_the_same_trials_even_when_one_is_killed(tmp_path):
     assert Path("ray/trials.csv").read_bytes() == Path("alone/trials.csv").read_bytes()
 
 
+@pytest.mark.slow
 def test_joining_a_cluster(cli):
     with open_executor(2, None) as executor:
         assert os.getpid() not in list(executor(lambda _: os.getpid(), [1]))
@@ -47,6 +47,7 @@ def test_joining_a_cluster(cli):
     assert read("joined/runs.csv").hypervolume.tolist() == read("alone/runs.csv").hypervolume.tolist()
 
 
+@pytest.mark.slow
 def test_training_and_evaluation_on_workers(colours, monkeypatch):
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
     arguments = f"evaluate {saved('a.txt', CELL)} --data {colours} --resolution 8 --epochs 1"
@@ -55,7 +56,8 @@ def test_training_and_evaluation_on_workers(colours, monkeypatch):
     assert on_ray.stdout == process(arguments).stdout
 
 
-def test_jobs_ask_for_a_gpu_where_the_cluster_has_one(monkeypatch):
+@pytest.mark.slow
+def test_jobs_share_a_gpu_where_the_cluster_has_one(monkeypatch):
     monkeypatch.setenv("RAY_OVERRIDE_RESOURCES", '{"GPU": 1}')
 
     def gpus(_):
@@ -63,5 +65,34 @@ def test_jobs_ask_for_a_gpu_where_the_cluster_has_one(monkeypatch):
 
         return ray.get_runtime_context().get_assigned_resources().get("GPU")
 
-    with open_executor(1, None) as executor:
+    with open_executor(2, None) as executor:
+        assert list(executor(gpus, [1, 2])) == [0.5, 0.5]
         assert list(executor(gpus, [1])) == [1]
+
+
+@pytest.mark.parametrize(
+    ("nodes", "jobs", "share"),
+    [
+        ([{"CPU": 4}], 9, (1, 0)),
+        ([{"CPU": 4}], 1, (4, 0)),
+        ([{"CPU": 4, "GPU": 1}], 9, (1, 0.25)),
+        ([{"CPU": 4, "GPU": 1, "accelerator_type:M60": 1}], 2, (2, 0.5)),
+        ([{"CPU": 4, "GPU": 1, "accelerator_type:M2-Pro": 1}], 9, (1, 0)),
+        ([{"CPU": 2}, {"CPU": 16, "GPU": 4}, {"CPU": 16, "GPU": 4}], 8, (4, 1)),
+        ([{"memory": 1}], 3, (1, 0)),
+    ],
+)
+def test_what_a_job_asks_for(nodes, jobs, share):
+    assert job_share(nodes, jobs) == share
+
+
+@pytest.mark.slow
+def test_the_supernet_trains_on_a_worker(colours, monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    arguments = f"search --data {colours} --weights none --objectives top1,macs --population 2 --iterations 2"
+    arguments += " --epochs 1 --winners 0"
+    on_ray, alone = process(f"{arguments} --workers 1 --out ray"), process(f"{arguments} --out alone")
+    assert on_ray.returncode == 0, on_ray.stderr
+    assert "Supernet, iteration" in alone.stderr
+    assert "Supernet, iteration" not in on_ray.stderr
+    assert Path("ray/trials.csv").read_bytes() == Path("alone/trials.csv").read_bytes()

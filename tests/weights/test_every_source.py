@@ -47,7 +47,7 @@ def test_a_search_never_opens_a_test_image(source):
     blind = replace(source, data=replace(source.data, test=missing))
     accuracy = blind.search_accuracy(1, Path())
     if accuracy.adapt:
-        accuracy.adapt(smallest(source), 0)
+        accuracy.adapt(smallest(source), 0, map)
     assert 0 <= accuracy.values(smallest(source))[0] <= 100
 
 

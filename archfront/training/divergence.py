@@ -1,0 +1,45 @@
+"""Tell a passing overflow, which mixed precision skips, from a training that has diverged."""
+
+import math
+
+import torch
+from torch import nn
+
+from archfront.training.ranks import device, total
+
+PATIENCE = 10
+
+
+class LossWatch:
+    def __init__(self, model: nn.Module, steps: int) -> None:
+        """`steps` are those of the whole training."""
+        self._model, self._patience = model, min(PATIENCE, steps)
+        self._statistics = [buffer for buffer in model.buffers() if buffer.is_floating_point()]
+        self._last_good = self._copy()
+        self._losses: list[float] = []
+        self._overflows_in_a_row = 0
+
+    def record(self, loss: float) -> None:
+        if math.isfinite(loss):
+            self._losses.append(loss)
+            self._last_good, self._overflows_in_a_row = self._copy(), 0
+            return
+        self._overflows_in_a_row += 1
+        # The scaler keeps the overflow out of the weights, but batch norm has already averaged it in.
+        saved = self._last_good.split([buffer.numel() for buffer in self._statistics] or [0])
+        for buffer, values in zip(self._statistics, saved, strict=False):
+            buffer.copy_(values.view_as(buffer))
+
+    def end_epoch(self) -> float:
+        """The mean of the epoch's finite losses."""
+        losses, self._losses = self._losses, []
+        return sum(losses) / len(losses) if losses else math.nan
+
+    def has_diverged(self) -> bool:
+        """Every process gets the same answer, so that none waits for one that has stopped."""
+        is_finite = all(parameter.isfinite().all() for parameter in self._model.parameters())
+        is_lost = not is_finite or self._overflows_in_a_row >= self._patience
+        return bool(total(torch.tensor(float(is_lost), device=device())))
+
+    def _copy(self) -> torch.Tensor:
+        return torch.cat([buffer.flatten() for buffer in self._statistics] or [torch.empty(0)])

@@ -82,7 +82,7 @@ def profile(
         made = measure.full_profile(chosen, validated(Runtime, usual | stated), networks)
         made.device = device or made.device
     write_document(path, made)
-    log.info("Wrote %s, for %s; pass it as --device-profile.", path, made.coverage)
+    log.info("Wrote the profile, for %s. Use it with --device-profile %s", made.coverage, shell_path(path))
     figures = made.model_dump(include={"networks", "spread", "error"})
     return pandas.DataFrame([{"device": made.device, "runtime": made.runtime.description, **figures}])
 
@@ -93,18 +93,21 @@ def verify(
     kit: AnyPath | None = None,
     timings: "AnyTable | None" = None,
     objective: str | None = None,
+    column: str | None = None,
     trust: Trust | None = None,
 ) -> Result:
     """Write a run's winners as a `kit`, or record their `timings`. One that breaks a limit gives way to the next."""
     if bool(kit) == (timings is not None):
         raise InputError("give --kit to write the winners for the device, or --timings with what it measured")
+    if column and timings is None:
+        raise InputError("--column belongs to --timings")
     folder, trusted = located(run, trust)
     with writing(folder) as stored:
         if kit:
             write_winners_kit(stored, stored.space(trusted), Path(kit))
             _say_how_to_time(Path(kit), stored.command("verify"))
         elif timings is not None:
-            record_timings(stored, stored.space(trusted), read_architectures(timings), objective)
+            record_timings(stored, stored.space(trusted), read_architectures(timings), objective, column)
     refresh(run)
     return result_of(stored, trusted)
 

@@ -23,6 +23,7 @@ from archfront.common.files import write_file
 from archfront.common.folders import new_folder, refuse_overwriting
 from archfront.common.messages import log
 from archfront.common.plugins import using
+from archfront.common.staging import together
 from archfront.nasgraph.channel_graph import ChannelGraph
 from archfront.nasgraph.graphml import as_networkx, write_graphml
 from archfront.nasgraph.picture import graphs_svg
@@ -72,11 +73,12 @@ def graph(
     )
     folder, properties = optional_path(out) or new_folder("graph"), [each.properties() for each in graphs]
     table: Columns = {"arch": list(names)} | {name: [known[name] for known in properties] for name in properties[0]}
-    if graphml:
-        table["file"] = [f"graph-{place + 1}.graphml" for place in range(len(graphs))]
-        for file, each in zip(table["file"], graphs, strict=True):
-            write_graphml(folder / file, each)
-    write_file(folder / "graph.svg", graphs_svg(dict(zip(titles, graphs, strict=True))))
-    write_file(folder / "properties.csv", csv_text(table))
+    with together(folder) as staged:
+        if graphml:
+            table["file"] = [f"graph-{place + 1}.graphml" for place in range(len(graphs))]
+            for file, each in zip(table["file"], graphs, strict=True):
+                write_graphml(staged / file, each)
+        write_file(staged / "graph.svg", graphs_svg(dict(zip(titles, graphs, strict=True))))
+        write_file(staged / "properties.csv", csv_text(table))
     log.info("Picture: %s", folder / "graph.svg")
     return GraphResult(folder, pandas.DataFrame(table), graphs)

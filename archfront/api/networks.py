@@ -138,7 +138,7 @@ def export(
                 "or export it as it is with --untrained"
             )
         target = optional_path(out) or folder / "exports" / f"network-{digest(chosen)[:8]}"
-        quantising = Int8(run_data(stored, None if data is None else str(data)), max_loss) if int8 else None
+        quantising = Int8(run_data(stored, None if data is None else str(data), chosen), max_loss) if int8 else None
         formats = split_names(",".join(several(format)))
         card = export_network(stored, space, chosen, target, formats, quantising, build)
     refresh(run)

@@ -25,6 +25,7 @@ from archfront.common.files import write_document, write_file
 from archfront.common.folders import chosen_file, new_folder, refuse_overwriting
 from archfront.common.messages import collected_notices, log
 from archfront.common.plugins import using
+from archfront.common.staging import together
 from archfront.objectives import predictor_fit
 from archfront.problem.settings import ProblemSettings, make_settings
 from archfront.studies.comparison import OUTPUTS, CompareSettings, prepare_comparison, run_comparison
@@ -152,6 +153,7 @@ def fit(
 
 
 def _write(folder: Path, names: Sequence[str], contents: Sequence[str]) -> None:
-    for name, content in zip(names, contents, strict=True):
-        write_file(folder / name, content)
+    with together(folder) as staged:
+        for name, content in zip(names, contents, strict=True):
+            write_file(staged / name, content)
     log.info("Report: %s (tables beside it)", folder / "report.html")

@@ -45,7 +45,7 @@ def train(
 ) -> None:
     """Train a network of a run, and store its weights there. The same command resumes it.
 
-    It starts from the weights that the run has for it, or else from OFA's supernet.
+    It starts from the weights that the run has for it, or else from the run's supernet or `--weights`.
     With `--weights none` it starts from scratch.
     """
     if len(table := archfront.train(folder, **o.given(locals(), "folder"))):
@@ -118,6 +118,7 @@ def verify(
     objective: Annotated[
         str | None, Option(help="The latency_NAME that was timed, where there are several.", metavar="NAME")
     ] = None,
+    column: Annotated[str | None, Option(help="The column of --timings.", metavar="NAME")] = None,
     trust: o.Trust = None,
 ) -> None:
     """Time a run's winners on their own device. One that breaks a constraint gives way to the next."""

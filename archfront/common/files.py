@@ -4,7 +4,6 @@ import hashlib
 import json
 import os
 import tomllib
-import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,6 +12,7 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError
 
 from archfront.common.errors import InputError, check_version, unknown_name
+from archfront.common.staging import clear_leftovers, scratch_for
 
 MAX_TEXT_BYTES = 256 * 2**20
 
@@ -23,7 +23,8 @@ Document = TypeVar("Document", bound=BaseModel)
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a scratch path that takes the place of `path` once the block has ended well."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    scratch = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.partial")
+    clear_leftovers(path.parent)
+    scratch = scratch_for(path)
     try:
         yield scratch
         with scratch.open("r+b") as written:

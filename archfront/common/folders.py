@@ -7,6 +7,7 @@ from itertools import count
 from pathlib import Path
 
 from archfront.common.errors import InputError
+from archfront.common.staging import clear_leftovers
 
 RESULTS = Path("results")
 
@@ -19,11 +20,13 @@ def new_folder(stem: str) -> Path:
         with suppress(FileExistsError):
             (folder := RESULTS / f"{name}-{number:03}").mkdir()
             break
+        clear_leftovers(folder)
     return folder
 
 
 def chosen_file(given: Path | None, default: str, inputs: Iterable[Path]) -> Path:
     """A file is replaced only if the user named it, and never if it is an input."""
+    clear_leftovers((given or Path(default)).parent)
     if given and given.resolve() in [path.resolve() for path in inputs]:
         raise InputError(f"--out {given} is the file that is being read")
     if not given and Path(default).exists():
@@ -37,8 +40,12 @@ def shell_path(path: Path) -> str:
 
 
 def refuse_overwriting(folder: Path | None, names: Iterable[str]) -> None:
-    if folder and folder.is_file():
+    """What a killed command had begun to put there does not count."""
+    if not folder:
+        return
+    if folder.is_file():
         raise InputError(f"--out {folder} is a file, not a folder")
-    for name in names:
-        if folder and (folder / name).exists():
-            raise InputError(f"{folder} already holds {name}, which would be overwritten; choose another --out")
+    clear_leftovers(folder.parent)
+    clear_leftovers(folder)
+    if taken := [name for name in names if (folder / name).exists()]:
+        raise InputError(f"{folder} already holds {taken[0]}, which would be overwritten; choose another --out")

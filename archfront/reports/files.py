@@ -25,9 +25,9 @@ def write_outputs(run: StoredRun) -> None:
     tables = (trials_table(run), front_table(run), winners_table(run))
     contents = [*map(csv_text, tables), json.dumps(facts, indent=1) + "\n", report_html(run, facts)]
     for name, content in zip(OUTPUTS, contents, strict=True):
-        write_file(run.folder / name, content)
+        write_file(run.output(name), content)
     if run.results.uncut:
-        write_file(run.folder / BASELINES, csv_text(baselines_table(run)))
+        write_file(run.output(BASELINES), csv_text(baselines_table(run)))
 
 
 def publish(run: StoredRun) -> None:

@@ -9,7 +9,7 @@ from typing import Any
 from archfront.common.errors import InputError
 from archfront.common.executors import Executor
 from archfront.common.files import validated
-from archfront.common.folders import new_folder, refuse_overwriting
+from archfront.common.folders import new_folder, refuse_overwriting, shell_path
 from archfront.common.messages import log
 from archfront.common.plugins import trusting_only
 from archfront.problem.problem import Problem
@@ -45,11 +45,10 @@ def start_run(settings: Settings) -> StoredRun:
 
 
 def resume_run(folder: Path, budget: int | None, trusted: Collection[Any], execution: Execution) -> StoredRun:
-    run = StoredRun(folder)
-    if run.results.finished and budget in (None, run.settings.budget):
-        log.info("The run in %s is already finished.", folder)
-        return run
     with writing(folder) as run, trusting_only(trusted):
+        if run.results.finished and budget in (None, run.settings.budget):
+            log.info("The run in %s is already finished.", folder)
+            return run
         if run.later_settings:
             raise InputError(f"the run has the setting {run.later_settings[0]} of a later release: upgrade archfront")
         if budget is not None:
@@ -62,7 +61,8 @@ def resume_run(folder: Path, budget: int | None, trusted: Collection[Any], execu
 
 def _refuse_taken(folder: Path) -> None:
     if (folder / FILE).exists():
-        raise InputError(f"{folder} already holds a run; continue it with `archfront resume`, or choose another --out")
+        resume = f"archfront resume {shell_path(folder)}"
+        raise InputError(f"{folder} already holds a run; continue it with `{resume}`, or choose another --out")
     refuse_overwriting(folder, [*OUTPUTS, BASELINES, "winners"])
 
 
@@ -72,11 +72,12 @@ def _continue(run: StoredRun, execution: Execution) -> StoredRun:
         prepared = plan_run(run, executor)
         evolve(run, prepared, began)
         began, run = time.monotonic(), StoredRun(run.folder)
-        if len(run.feasible) and run.settings.winners:
-            _finish_winners(run, prepared.problem, executor)
-        run.results.seconds += time.monotonic() - began
-        run.results.finished = len(run.trials.archs) >= (run.settings.budget or 0) or not all(run.trials.errors)
-        publish(run)
+        with run.changing():
+            if len(run.feasible) and run.settings.winners:
+                _finish_winners(run, prepared.problem, executor)
+            run.results.seconds += time.monotonic() - began
+            run.results.finished = len(run.trials.archs) >= (run.settings.budget or 0) or not all(run.trials.errors)
+            publish(run)
     require_front(run)
     return run
 

@@ -12,11 +12,15 @@ from numpy.typing import NDArray
 
 from archfront.common.errors import InputError, check_version
 from archfront.common.files import replacing
+from archfront.common.folders import shell_path
+from archfront.common.staging import clear_leftovers
 from archfront.evolution.arrays import Indexes, Values
 
 FILE = "run.sqlite"
 VERSION = 2
 """Version 2 only adds fields to the records, so one of version 1 is read as it is, and becomes 2 when written."""
+
+LOCK_PATIENCE_SECONDS = 0.2
 
 _SCHEMA = f"""
 CREATE TABLE documents (name TEXT PRIMARY KEY, content TEXT NOT NULL);
@@ -70,6 +74,10 @@ class Store:
                 rows = zip(trials.generations.tolist(), trials.archs, figures, trials.errors, strict=True)
                 database.executemany("INSERT INTO trials VALUES (?, ?, ?, ?)", rows)
 
+    def clear_journal(self) -> None:
+        """For the sole writer. Opening rolled back a journal that held anything; SQLite leaves one that did not."""
+        self.path.with_name(f"{FILE}-journal").unlink(missing_ok=True)
+
     def trials(self, columns: int) -> Trials:
         """Every evaluation, in order. An architecture that was measured again has several rows."""
         with _transaction(self.path) as database:
@@ -84,13 +92,22 @@ class Store:
 
 @contextmanager
 def sole_writer(folder: Path) -> Iterator[None]:
-    """The operating system lets go of the lock when a process dies, so it never goes stale."""
-    lock = FileLock(folder / ".lock")
+    """The lock ends with its process.
+
+    Without `flock` the file itself is the lock. filelock breaks that of a dead process and takes it on its next try,
+    but cannot tell whether one on another machine is dead.
+    """
+    lock = FileLock(path := folder / ".lock")
     try:
-        lock.acquire(blocking=False)
+        lock.acquire(timeout=LOCK_PATIENCE_SECONDS)
     except Timeout as error:
-        raise InputError(f"another archfront is writing to {folder}; wait for it, or use another folder") from error
+        raise InputError(
+            f"another archfront is writing to {folder}; wait for it, or use another folder. "
+            f"If it was killed on another machine, free the folder with: rm {shell_path(path)}"
+        ) from error
     try:
+        for place in (folder, *folder.glob("*/")):
+            clear_leftovers(place, is_locked=place == folder or place.name in ("weights", "checkpoints", "runs"))
         yield
     finally:
         lock.release()

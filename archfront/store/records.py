@@ -1,5 +1,7 @@
 """The documents in a run's store, beside its settings. Their fields are part of the store's format."""
 
+import re
+
 from pydantic import BaseModel, ConfigDict
 
 from archfront.datasets.images import Preprocessing, SplitRule
@@ -67,6 +69,15 @@ class Trained(_Stored):
     images: int
     """How many test images gave the accuracy."""
     answers: Answers | None = None
+    training_data: str = ""
+    """Where it is not `data`, on which the accuracy was last measured."""
+    started_from: str | None = None
+    """As given in `--weights`."""
+
+    @property
+    def epochs(self) -> int:
+        """Of all the trainings that led to these weights. Version 1 records them nowhere else."""
+        return sum(map(int, re.findall(r"\bfor (\d+) epochs? on ", self.origin)))
 
 
 class Built(_Stored):
@@ -100,6 +111,12 @@ class UncutModel(_Stored):
     """The class that it gives each test image."""
 
 
+class Changes(_Stored):
+    """How often the results and their files have changed together."""
+
+    count: int = 0
+
+
 class Results(_Stored):
     """What is known beyond the trials. The dictionaries are by architecture."""
 
@@ -115,3 +132,5 @@ class Results(_Stored):
     """Of repeated timings, as a share of the time: for the columns of `timed`, and for `this_machine_ms`."""
     baselines: list[Baseline] = []
     uncut: list[UncutModel] = []
+    unreported_training: str = ""
+    """Names the `train` command whose weights are stored, until it has ended."""

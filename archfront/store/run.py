@@ -14,6 +14,7 @@ from archfront.common.errors import InputError
 from archfront.common.files import Document, digest, validated, write_file
 from archfront.common.folders import shell_path
 from archfront.common.plugins import trusting_only
+from archfront.common.staging import Staging
 from archfront.evolution.arrays import Indexes, Values
 from archfront.evolution.goal import Goal
 from archfront.evolution.hypervolume import Hypervolume, hypervolume
@@ -24,7 +25,7 @@ from archfront.problem.scale import on_scale
 from archfront.problem.settings import Settings
 from archfront.spaces.space import Space
 from archfront.store.database import Store, Trials, sole_writer
-from archfront.store.records import Plan, Results, Trained
+from archfront.store.records import Changes, Plan, Results, Trained
 
 SETTINGS_HEAD = "# archfront search --settings settings.toml\n"
 
@@ -43,6 +44,9 @@ class StoredRun:
         self.settings = validated(Settings, known, self._damaged)
         self.results = self._read("results", Results) or Results()
         self.stored_plan = self._read("plan", Plan)
+        self._changes = (self._read("changes", Changes) or Changes()).count
+        self._change: Staging | None = None
+        self._outdated: list[Path] = []
 
     def _read(self, name: str, model: type[Document]) -> Document | None:
         try:
@@ -52,7 +56,52 @@ class StoredRun:
             raise InputError(f"{self._damaged}{error}") from error
 
     def save(self, trials: Trials | None = None) -> None:
-        self.store.write({"results": self.results.model_dump_json()}, trials)
+        """Within `changing`, the results wait for its end."""
+        if trials or not self._change:
+            self.store.write({"results": self.results.model_dump_json()}, trials)
+
+    @contextmanager
+    def changing(self) -> Iterator[None]:
+        """The results, and the files written to `output`, change together when the block ends, or not at all.
+
+        The old files leave, the store commits, and the new files come. `mend` completes or undoes what a kill cut off.
+        """
+        if self._change:
+            yield
+            return
+        self._change, self._outdated = self._staging(self._changes + 1), []
+        try:
+            with self._change.naming_final_places():
+                yield
+            self._change.withdraw(self._outdated)
+            changes = Changes(count=self._changes + 1)
+            self.store.write({"results": self.results.model_dump_json(), "changes": changes.model_dump_json()})
+        finally:
+            self._change = None
+            self.mend()
+
+    def mend(self) -> None:
+        """For the sole writer: bring the files to the last change that the store committed."""
+        self._changes = (self._read("changes", Changes) or Changes()).count
+        committed, cut_off = self._staging(self._changes), self._staging(self._changes + 1)
+        committed.install()
+        committed.discard()
+        cut_off.undo()
+        cut_off.discard()
+
+    def _staging(self, change: int) -> Staging:
+        return Staging(self.folder, self.folder / f".change-{change}")
+
+    def output(self, name: str | Path) -> Path:
+        """Where to write a file that follows from the results."""
+        return (self._change.new if self._change else self.folder) / name
+
+    def remove(self, path: Path) -> None:
+        """Within `changing`, it goes with the change."""
+        if self._change:
+            self._outdated.append(path.relative_to(self.folder))
+        else:
+            path.unlink(missing_ok=True)
 
     def begin(self, settings: Settings) -> None:
         """Only now, with nothing left to refuse, does a larger budget make a finished run unfinished."""
@@ -130,15 +179,25 @@ class StoredRun:
         return trained.data == self.settings.data
 
     def weights_file(self, arch: str) -> Path:
-        return self.folder / "weights" / f"{digest(arch)}.safetensors"
+        """To read. It is that of the results, even in the middle of a change."""
+        places = self.output(""), self._staging(self._changes).new, self._staging(self._changes + 1).old
+        files = (place / weights_name(arch) for place in places if place != self.folder)
+        return next(filter(Path.exists, files), self.folder / weights_name(arch))
 
     def space(self, trusted: Collection[Any] = ()) -> Space:
         with trusting_only(trusted):
             return space_of(self.settings, self.plan.classes, small_images=self.plan.small_images)
 
 
+def weights_name(arch: str) -> str:
+    return f"weights/{digest(arch)}.safetensors"
+
+
 @contextmanager
 def writing(folder: Path) -> Iterator[StoredRun]:
     Store(folder)
     with sole_writer(folder):
-        yield StoredRun(folder)
+        run = StoredRun(folder)
+        run.store.clear_journal()
+        run.mend()
+        yield run

@@ -11,7 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from archfront.common.errors import InputError, unknown_name
 from archfront.common.files import digest, read_document, write_document
-from archfront.common.folders import refuse_overwriting
+from archfront.common.folders import refuse_overwriting, shell_path
 from archfront.common.messages import log, progress
 from archfront.evolution.hypervolume import hypervolume
 from archfront.evolution.selectors.astar import Diversity
@@ -107,7 +107,8 @@ def run_comparison(comparison: Comparison, folder: Path) -> None:
                     outcomes[entry] = outcome
                     advance(1)
         except KeyboardInterrupt:
-            log.info("Stopped. Finished runs are kept; the same command with --out %s goes on from them.", folder)
+            out = shell_path(folder)
+            log.info("Stopped. Finished runs are kept; the same command with --out %s goes on from them.", out)
             raise
     comparison.outcomes = {entry: outcomes[entry] for entry in entries}
     for count, arena in comparison.arenas.items():

@@ -7,19 +7,24 @@ from typing import Any
 import numpy as np
 
 from archfront.common.errors import DivergedError, InputError
+from archfront.common.folders import shell_path
+from archfront.common.messages import log
+from archfront.datasets.images import Data
 from archfront.problem.from_settings import scoring_problem
 from archfront.problem.settings import ProblemSettings, Settings
 from archfront.reports.files import write_outputs
 from archfront.store.run import StoredRun, writing
 from archfront.tables.architectures import ArchitectureTable
 from archfront.tables.writer import Columns
+from archfront.training.recipes import Recipe
 from archfront.weights import timm_models
 from archfront.weights.catalogue import source_of
+from archfront.weights.source import NO_WEIGHTS
 from archfront.winners.builder import Builder
 from archfront.winners.files import write_winners
 from archfront.winners.networks import stored_network
 from archfront.winners.selection import select_winners
-from archfront.winners.trained import finish_in_run, required_data, run_data, score_again
+from archfront.winners.trained import finish_in_run, required_data, run_data, run_weights, score_again
 
 
 def evaluate_timm(target: str, settings: ProblemSettings) -> Columns:
@@ -50,22 +55,40 @@ def evaluate_table(table: ArchitectureTable, settings: ProblemSettings) -> Colum
 def evaluate_run(folder: Path, settings: ProblemSettings, trusted: Collection[Any]) -> Columns:
     """Winners that have weights are scored as they are, unless --weights or --epochs asks for new ones."""
     _refuse(settings.model_fields_set, ("space", "resolution", "stem", "seed"), "a run has its own")
-    with writing(folder) as run, settings.executor() as executor:
-        space, data = run.space(trusted), run_data(run, settings.data)
+    with writing(folder) as run, settings.executor() as executor, run.changing():
+        space, data = run.space(trusted), run_data(run, settings.data, next(iter(run.results.winners), None))
         builder = Builder(run, space)
         if not run.results.winners:
             select_winners(run, run.settings.winners or Settings().winners, builder.build)
         if not (winners := run.results.winners):
             raise InputError(f"the run {folder} has no network that meets its constraints")
-        afresh = settings.weights is not None or settings.epochs is not None
-        kept = [] if afresh else [arch for arch in winners if arch in run.results.trained]
-        score_again(run, {arch: stored_network(run, space, arch) for arch in kept}, data)
-        weights = settings.weights or run.settings.weights
         epochs = run.settings.epochs if settings.epochs is None else settings.epochs
+        kept = [arch for arch in winners if _keeps_weights(run, arch, settings, data, epochs)]
+        score_again(run, {arch: stored_network(run, space, arch) for arch in kept}, data)
+        weights = run_weights(run, settings.weights)
         finish_in_run(run, space, [arch for arch in winners if arch not in kept], data, weights, epochs, executor)
         write_winners(run, builder)
         write_outputs(run)
         return accuracy_table(run, [arch for arch in winners if arch in run.results.trained])
+
+
+def _keeps_weights(run: StoredRun, arch: str, settings: ProblemSettings, data: Data, epochs: int | None) -> bool:
+    """A shorter training never takes the place of a longer one, unless --weights starts on other classes."""
+    if not (trained := run.results.trained.get(arch)):
+        return False
+    if settings.weights is None and settings.epochs is None:
+        return True
+    if epochs is None:
+        epochs = 0 if data.is_imagenet else Recipe().epochs
+    if trained.epochs <= epochs or (settings.weights and trained.classes != data.classes):
+        return False
+    number = run.results.winners.index(arch) + 1
+    log.warning(
+        "winner %d keeps its weights, which were trained for more epochs: %d, not %d. To start it again: %s",
+        *(number, trained.epochs, epochs),
+        f"{run.command('train')} --winner {number} --weights {shell_path(Path(settings.weights or NO_WEIGHTS))}",
+    )
+    return True
 
 
 def accuracy_table(run: StoredRun, archs: Sequence[str]) -> Columns:

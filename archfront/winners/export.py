@@ -10,6 +10,7 @@ from archfront.backends.onnx_runtime import OnnxRuntime
 from archfront.common.errors import InputError, unknown_name
 from archfront.common.files import read_text, write_file
 from archfront.common.folders import refuse_overwriting
+from archfront.common.staging import clear_leftovers, together
 from archfront.datasets.images import Data
 from archfront.reports.cards import card, weights_origin
 from archfront.spaces.space import Space
@@ -37,6 +38,7 @@ def export_network(
     writers = formats_of(space)
     if unknown := set(formats) - writers.keys():
         raise unknown_name(f"format for {space.name}", min(unknown), writers)
+    clear_leftovers(folder)
     if not (folder / "card.json").exists():
         refuse_overwriting(folder, every_file_name())
     elif json.dumps(arch) not in read_text(folder / "card.json"):
@@ -53,10 +55,9 @@ def export_network(
     about["files"] = list(files)
     files["card.json"] = json.dumps(about, indent=1).encode() + b"\n"
     # What an earlier export left may have other weights, and the new card would vouch for it.
-    for name in set(every_file_name()) - files.keys():
-        (folder / name).unlink(missing_ok=True)
-    for name, content in files.items():
-        write_file(folder / name, content)
+    with together(folder, outdated=every_file_name()) as staged:
+        for name, content in files.items():
+            write_file(staged / name, content)
     return about
 
 

@@ -13,10 +13,11 @@ def write_winners(run: StoredRun, builder: Builder) -> None:
     builder.build(run.results.winners)
     files = []
     for number, arch in enumerate(run.results.winners, start=1):
-        files.append(path := run.folder / winner_file(number))
+        files.append(run.folder / winner_file(number))
+        path = run.output(winner_file(number))
         write_file(path, OnnxRuntime().labelled(builder.onnx(arch), arch=arch, weights=weights_origin(run, arch)))
         write_file(path.with_suffix(".json"), json.dumps(card(run, arch), indent=1) + "\n")
     for path in (run.folder / "winners").glob("winner-*.onnx"):
         if path not in files and path.stem.removeprefix("winner-").isdigit():
-            path.unlink()
-            path.with_suffix(".json").unlink(missing_ok=True)
+            run.remove(path.with_suffix(".json"))
+            run.remove(path)

@@ -1,5 +1,6 @@
 """Train one network of a run, and store its weights there."""
 
+import json
 from collections.abc import Collection
 from contextlib import nullcontext
 from dataclasses import replace
@@ -7,21 +8,24 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 
 from archfront.common.errors import InputError
+from archfront.common.files import digest
+from archfront.common.messages import log
 from archfront.problem.settings import Execution, TrainingSettings
 from archfront.reports.files import write_outputs
 from archfront.store.run import StoredRun, writing
 from archfront.tables.writer import Columns
 from archfront.training.finishing import Finishing
-from archfront.training.ranks import process_group, rank
+from archfront.training.ranks import device, process_group, rank, total
 from archfront.training.recipes import default_recipe_name, load_recipe
 from archfront.winners.builder import Builder
 from archfront.winners.evaluate import accuracy_table
 from archfront.winners.files import write_winners
 from archfront.winners.lookup import named_network
 from archfront.winners.networks import stored_network
-from archfront.winners.trained import require_same_classes, run_data, source_in_run, store_trained
+from archfront.winners.trained import require_same_classes, run_data, run_weights, source_in_run, store_trained
 
 
 def train_in_run(
@@ -35,16 +39,24 @@ def train_in_run(
     execution: Execution,
     trusted: Collection[Any],
 ) -> Columns:
-    """`changes` are to the recipe. Under torchrun the table is empty in all processes but the first."""
+    """`changes` are to the recipe. Under torchrun the table is empty in all processes but the first.
+
+    Repeated after it was stopped, it finishes that training. Repeated after it ended, it trains further.
+    """
     with process_group(), nullcontext(StoredRun(folder)) if rank() else writing(folder) as run:
-        space, data = run.space(trusted), run_data(run, settings.data)
+        space = run.space(trusted)
         arch = named_network(space, run.results.winners, winner, arch)
+        data, weights = run_data(run, settings.data, arch), run_weights(run, settings.weights)
+        request = digest(json.dumps([arch, data.name, settings.weights and weights, settings.epochs, recipe, changes]))
+        if _as_first_process_finds(run.results.unreported_training == request):
+            return {} if rank() else _report(run, arch, was_stopped=True)
         genes, trained = np.array([space.parse(arch)]), run.results.trained.get(arch)
         if trained and settings.weights is None:
             require_same_classes(trained, data)
             module, origin, has_learned = stored_network(run, space, arch), f"weights {trained.origin}", True
+            weights = trained.started_from
         else:
-            source = source_in_run(run, space, genes, data, settings.weights)
+            source = source_in_run(run, space, genes, data, weights)
             module, origin, has_learned = source.network(genes[0]), source.origin, source.has_learned
         chosen = load_recipe(recipe or default_recipe_name(pretrained=has_learned), epochs=settings.epochs, **changes)
         if not chosen.epochs:
@@ -53,9 +65,25 @@ def train_in_run(
             )
         finishing = Finishing(replace(space, classes=len(data.classes)), data, chosen, origin, folder / "checkpoints")
         with execution.executor() as executor:
-            store_trained(run, arch, finishing([module], genes, executor)[0], data)
+            finished = finishing([module], genes, executor)[0]
         if rank():
             return {}
-        write_winners(run, Builder(run, space))
-        write_outputs(run)
-        return accuracy_table(run, [arch])
+        with run.changing():
+            store_trained(run, arch, finished, data, weights)
+            run.results.unreported_training = request
+            write_winners(run, Builder(run, space))
+            write_outputs(run)
+        return _report(run, arch, was_stopped=False)
+
+
+def _as_first_process_finds(fact: bool) -> bool:
+    """The others read the store without its lock, perhaps while the first was mending or changing it."""
+    return bool(total(torch.tensor(int(fact and not rank()), device=device())))
+
+
+def _report(run: StoredRun, arch: str, *, was_stopped: bool) -> Columns:
+    if was_stopped:
+        log.info("This training was stopped after it had stored its weights. Repeat the command to train further.")
+    run.results.unreported_training = ""
+    run.save()
+    return accuracy_table(run, [arch])

@@ -10,11 +10,12 @@ from archfront.common.executors import Executor
 from archfront.common.messages import log
 from archfront.datasets.images import Data, SplitRule
 from archfront.datasets.sources import load_data
+from archfront.problem.settings import ProblemSettings
 from archfront.spaces.layout import Genes
 from archfront.spaces.network import Network
 from archfront.spaces.space import Space
 from archfront.store.records import Trained
-from archfront.store.run import StoredRun
+from archfront.store.run import StoredRun, weights_name
 from archfront.training.accuracy import accuracies
 from archfront.training.batches import scoring_transform
 from archfront.training.checkpoints import save_weights
@@ -25,10 +26,20 @@ from archfront.weights.source import WeightSource
 from archfront.winners.answers import scored_fields
 
 
-def run_data(run: StoredRun, source: str | None) -> Data:
-    """Split by the run's seed, so that its test images are never ones that it trained on."""
-    earlier = [trained.data for trained in run.results.trained.values()]
-    return required_data(source or next(reversed(earlier), run.settings.data), run.settings.seed, run.plan.split_rule)
+def run_data(run: StoredRun, source: str | None, arch: str | None = None) -> Data:
+    """By default the images that `arch`, or else the run, was trained on, and never those that only scored it.
+
+    They are split by the run's seed, so that its test images are never ones that it trained on.
+    """
+    trained = run.results.trained.get(arch or "") or next(reversed(run.results.trained.values()), None)
+    usual = (trained.training_data or trained.data) if trained else run.settings.data
+    return required_data(source or usual, run.settings.seed, run.plan.split_rule)
+
+
+def run_weights(run: StoredRun, given: str | None) -> str | None:
+    """What a network starts from: `--weights` as given now, to the search, or to a later training."""
+    later = (trained.started_from for trained in reversed(run.results.trained.values()))
+    return ProblemSettings(weights=given).anchored().weights or run.settings.weights or next(filter(None, later), None)
 
 
 def required_data(source: str | None, seed: int, split_rule: SplitRule = "by-name") -> Data:
@@ -62,23 +73,25 @@ def finish_in_run(
         if isinstance(finished, DivergedError):
             log.warning("%s. The run keeps what it had for %s", finished, arch)
         else:
-            store_trained(run, arch, finished, data)
+            store_trained(run, arch, finished, data, weights)
 
 
-def store_trained(run: StoredRun, arch: str, finished: Finished, data: Data) -> None:
+def store_trained(run: StoredRun, arch: str, finished: Finished, data: Data, weights: str | None = None) -> None:
+    """A winner's files must be written within the same `run.changing()`."""
     if rank():
         return
-    save_weights(run.weights_file(arch), finished.network, arch=arch)
-    run.results.trained[arch] = Trained(
-        origin=finished.origin,
-        data=data.name,
-        classes=data.classes,
-        preprocessing=data.preprocessing(finished.network.input_shape.height),
-        **scored_fields(finished.accuracy, data.test),
-    )
-    run.save()
-    if finished.checkpoint:
-        finished.checkpoint.unlink(missing_ok=True)
+    with run.changing():
+        save_weights(run.output(weights_name(arch)), finished.network, arch=arch)
+        run.results.trained[arch] = Trained(
+            origin=finished.origin,
+            data=data.name,
+            classes=data.classes,
+            preprocessing=data.preprocessing(finished.network.input_shape.height),
+            started_from=weights,
+            **scored_fields(finished.accuracy, data.test),
+        )
+        if finished.checkpoint:
+            run.remove(finished.checkpoint)
 
 
 def score_again(run: StoredRun, networks: dict[str, Network], data: Data) -> None:
@@ -90,7 +103,8 @@ def score_again(run: StoredRun, networks: dict[str, Network], data: Data) -> Non
         archs = [arch for arch in networks if trained[arch].preprocessing == steps]
         scores = accuracies([networks[arch] for arch in archs], data.test, scoring_transform(steps))
         for arch, score in zip(archs, scores, strict=True):
-            trained[arch] = trained[arch].model_copy(update={"data": data.name, **scored_fields(score, data.test)})
+            sources = {"data": data.name, "training_data": trained[arch].training_data or trained[arch].data}
+            trained[arch] = trained[arch].model_copy(update=sources | scored_fields(score, data.test))
     run.save()
 
 

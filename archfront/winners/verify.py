@@ -1,5 +1,6 @@
 """The winners' own timings on a device that archfront does not run on."""
 
+import shlex
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,9 @@ from archfront.winners.builder import Builder
 from archfront.winners.files import write_winners
 from archfront.winners.selection import replace_failing_winners
 
+FARTHEST_FROM_PREDICTION = 30
+"""As a factor: between what a wrong profile does, and the thousand that a wrong unit does."""
+
 
 def write_winners_kit(run: StoredRun, space: Space, folder: Path) -> None:
     if not run.results.winners:
@@ -22,15 +26,21 @@ def write_winners_kit(run: StoredRun, space: Space, folder: Path) -> None:
     write_kit(folder, space, np.array([space.parse(arch) for arch in run.results.winners]))
 
 
-def record_timings(run: StoredRun, space: Space, file: ArchitectureTable, objective: str | None) -> None:
+def record_timings(
+    run: StoredRun, space: Space, file: ArchitectureTable, objective: str | None, column: str | None
+) -> None:
     if not run.latencies:
         raise InputError(f"the run {run.folder} has no latency to verify")
     if objective is None and len(run.latencies) > 1:
-        raise InputError(f"say which latency was timed: --objective {' or '.join(run.latencies)}")
+        raise InputError(f"say which latency was timed: --objective {' or '.join(map(shlex.quote, run.latencies))}")
     if (name := objective or run.latencies[0]) not in run.latencies:
         raise unknown_name("latency", name, run.latencies)
-    genes, milliseconds = read_timings(file, space, None)
-    timed = dict(zip(space.texts(genes), milliseconds.tolist(), strict=True))
+    genes, milliseconds = read_timings(file, space, column)
+    archs = np.array(space.texts(genes))
+    _require_plausible(run, name, archs.tolist(), milliseconds.tolist(), file.table.path)
+    timed = {arch: float(np.median(milliseconds[archs == arch])) for arch in archs.tolist()}
+    if len(timed) < len(archs):
+        log.info("A network that was timed in several rows takes their median.")
     if not timed.keys() & run.row_of.keys():
         raise InputError(
             f"{file.table.path} times no network of this run; write its kit with `{run.command('verify')} --kit FOLDER`"
@@ -39,10 +49,24 @@ def record_timings(run: StoredRun, space: Space, file: ArchitectureTable, object
         run.results.timed.setdefault(arch, {})[name] = value
     before, builder = run.results.winners, Builder(run, space)
     rows = [run.row_of[arch] for arch in before]
-    if broken := int((run.goal.violation(run.best_known()[rows]) > 0).sum()):
-        replace_failing_winners(run, builder.build)
-        log.info("%d of the winners broke a constraint on the device, and gave way to the next.", broken)
-    run.save()
-    write_winners(run, builder)
-    write_outputs(run)
+    with run.changing():
+        if broken := int((run.goal.violation(run.best_known()[rows]) > 0).sum()):
+            replace_failing_winners(run, builder.build)
+            log.info("%d of the winners broke a constraint on the device, and gave way to the next.", broken)
+        write_winners(run, builder)
+        write_outputs(run)
     require_front(run)
+
+
+def _require_plausible(run: StoredRun, name: str, archs: list[str], milliseconds: list[float], path: Path) -> None:
+    pairs = [
+        (run.figures(arch).get(name, np.nan), measured) for arch, measured in zip(archs, milliseconds, strict=True)
+    ]
+    if odd := [pair for pair in pairs if max(pair) > FARTHEST_FROM_PREDICTION * min(pair) > 0]:
+        predicted, measured = odd[0]
+        unit = "seconds" if measured < predicted else "microseconds"
+        raise InputError(
+            f"{path} has {measured:g} for a network that should take about {predicted:.3g} ms on "
+            f"{run.plan.profiles[name].device}. If that is in {unit}, convert it to milliseconds; "
+            "if it is of another device, make a profile of that one"
+        )

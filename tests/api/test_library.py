@@ -13,7 +13,7 @@ from support import CELL, QUICK, read
 from torch import nn
 
 import archfront
-from archfront.cli.main import COMMANDS
+from archfront.cli.application import COMMANDS
 from archfront.layers import Classifier, Conv, GlobalPool, op
 from archfront.spaces.nb201 import Nb201
 from archfront.spaces.ofa import Ofa

@@ -44,7 +44,7 @@ def options_of(arguments: Mapping[str, Any], *others: str) -> Options:
     """From a function's arguments, but for `others`."""
     named = {name: value for name, value in arguments.items() if name not in others and value is not None}
     functions: dict[str, Any] = {}
-    for option in ("objectives", "maximize"):
+    for option in ("objectives", "maximize", "minimize"):
         if not isinstance(named.get(option, ""), str):
             given = several(named[option])
             for function in filter(callable, given):

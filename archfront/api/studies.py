@@ -33,6 +33,7 @@ from archfront.studies.comparison_report import comparison_html
 from archfront.studies.comparison_tables import as_columns, run_rows, summary_rows
 from archfront.studies.validation import validate_scores
 from archfront.studies.validation_report import validation_html
+from archfront.tables.reader import split_names
 from archfront.tables.writer import csv_text
 
 VALIDATION_TABLES = ("correlations.csv", "between_scores.csv", "operation_bias.csv", "random_search.csv")
@@ -98,6 +99,8 @@ def validate(
     out: AnyPath | None = None,
     column: str | None = None,
     objectives: Objectives | None = None,
+    maximize: Objectives | None = None,
+    minimize: Objectives | None = None,
     sample: int | None = None,
     watts: float | None = None,
     space: AnySpace | None = None,
@@ -114,15 +117,20 @@ def validate(
     workers: int | None = None,
     ray_address: str | None = None,
 ) -> ValidationResult:
-    """Measure how well training-free scores rank a table of trained networks."""
+    """Measure how well training-free scores rank a table of trained networks.
+
+    `maximize` and `minimize` say which way your own scores point, and the accuracy's `column`.
+    """
     options = options_of(locals(), "measured", "out", "column", "sample", "watts")
+    minimized = options.named.pop("minimize", ())
+    minimized = split_names(minimized) if isinstance(minimized, str) else minimized
     names = (*VALIDATION_TABLES, "report.html")
     refuse_overwriting(optional_path(out), names)
     settings, known = make_settings(ProblemSettings, **options.named), measured_table(measured)
     title = known.table.header[index := known.accuracy_column(column)]
     log.info("Accuracy is the column %r.", title)
     with using(options.objects), collected_notices() as notices:
-        found = validate_scores(settings, known, index, sample)
+        found = validate_scores(settings, known, index, sample, minimized)
     tables = [
         found.correlations(),
         found.between_scores(),

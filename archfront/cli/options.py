@@ -84,7 +84,7 @@ Trust = Annotated[list[str] | None, _option(WHERE, "Code that the run names, and
 Winner = Annotated[int | None, Option(help="A winner's number; 1 by default.", metavar="N")]
 Arch = Annotated[str | None, Option(help="An architecture, or a file that holds one.", metavar="TEXT")]
 
-_COMMA_LISTS = ("objectives", "resolution", "width", "maximize", "selectors", "counts")
+_COMMA_LISTS = ("objectives", "resolution", "width", "maximize", "minimize", "selectors", "counts")
 
 
 def given(arguments: dict[str, Any], *others: str) -> dict[str, Any]:

@@ -116,6 +116,12 @@ def validate(
         list[str] | None,
         Option(help="The scores; by default the five graph scores. params and macs are always added.", metavar="A,B,…"),
     ] = None,
+    maximize: Annotated[
+        list[str] | None, Option(help="Your own scores, or --column, of which more is better.", metavar="A,B,…")
+    ] = None,
+    minimize: Annotated[
+        list[str] | None, Option(help="Your own scores, or --column, of which less is better.", metavar="A,B,…")
+    ] = None,
     sample: Annotated[
         int | None, Option(help="Use this many architectures, drawn by --seed.", metavar="N", min=1)
     ] = None,

@@ -2,14 +2,18 @@
 
 import json
 import os
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
-from filelock import FileLock
+from filelock import FileLock, Timeout
 from platformdirs import user_cache_path
 
 from archfront.common.files import write_file
+from archfront.common.folders import shell_path
 from archfront.common.messages import log
+
+SILENT_WAIT_SECONDS = 10
 
 
 def cache_folder() -> Path:
@@ -18,12 +22,27 @@ def cache_folder() -> Path:
     return folder
 
 
+@contextmanager
+def cache_lock(name: str) -> Iterator[None]:
+    """Wait for it. Without `flock`, one that was left by a process on another machine would be waited for forever."""
+    lock = FileLock(path := cache_folder() / f"{name}.lock", is_singleton=True)
+    try:
+        lock.acquire(timeout=SILENT_WAIT_SECONDS)
+    except Timeout:
+        log.info("Waiting for another archfront. If it was killed on another machine: rm %s", shell_path(path))
+        lock.acquire()
+    try:
+        yield
+    finally:
+        lock.release()
+
+
 def cached_numbers(
     name: str, keys: Collection[str], compute: Callable[[str], Sequence[float]]
 ) -> dict[str, list[float]]:
     """Some numbers for each key, from the cache file `name`. `compute` makes those that it lacks."""
     path = cache_folder() / f"{name}.json"
-    with FileLock(path.with_suffix(".lock")):
+    with cache_lock(name):
         known = _read_numbers(path)
         if missing := [key for key in keys if key not in known]:
             known |= {key: list(compute(key)) for key in missing}

@@ -24,6 +24,7 @@ from archfront.tables.writer import Columns, csv_text
 TIMINGS = "timings.csv"
 SCRIPT = Path(__file__).parent.with_name("backends") / "time_networks.py"
 FEWEST = 10
+MOST_MACS_A_MILLISECOND = 3e9
 
 _OTHER_UNIT = re.compile(r"(^|[_(\[/])(s|secs?|seconds|[uμn]s|(micro|nano)seconds|fps)[)\]]?$")
 
@@ -61,7 +62,11 @@ def read_timings(file: ArchitectureTable, space: Space, column: str | None) -> T
         raise InputError(f"{table.path} has no timings in its column {table.header[index]!r} yet")
     if not timed.all():
         log.warning("%d rows of %s have no timing, and are left out", (~timed).sum(), table.path)
-    return Timings(file.genes(space)[timed], milliseconds[timed])
+    genes = file.genes(space)[timed]
+    macs = space.summed(lambda block: (block.macs,))(genes)[:, 0]
+    if np.median(macs / milliseconds[timed]) > MOST_MACS_A_MILLISECOND:
+        log.warning("the timings of %s are quicker than devices are; if they are seconds, convert them", table.path)
+    return Timings(genes, milliseconds[timed])
 
 
 def profile_from_timings(

@@ -1,11 +1,10 @@
 """The profile of this machine's CPU, kept in the cache and extended as new blocks are met."""
 
 from collections.abc import Iterable
-
-from filelock import FileLock
+from contextlib import AbstractContextManager
 
 from archfront.backends.runtime import Runtime
-from archfront.common.cache import cache_folder
+from archfront.common.cache import cache_folder, cache_lock
 from archfront.common.errors import InputError
 from archfront.common.files import digest, read_document, write_document
 from archfront.common.messages import log
@@ -15,9 +14,9 @@ from archfront.spaces.layers import Block
 from archfront.spaces.space import Space
 
 
-def timing_lock() -> FileLock:
+def timing_lock() -> AbstractContextManager[None]:
     """Held while timing, so that two archfront processes do not time the machine at once."""
-    return FileLock(cache_folder() / "timing.lock", is_singleton=True)
+    return cache_lock("timing")
 
 
 def local_profile(space: Space, blocks: Iterable[Block]) -> DeviceProfile:

@@ -31,8 +31,9 @@ QUALITIES: dict[str, Builder] = {
 }
 BUILT_IN = QUALITIES | COSTS
 
-JUDGES = ("top1", "top1_pred", "top1_w10", "graph_score", "avg_deg")
-"""The first of these that a run has picks its winners."""
+JUDGES = ("top1", "top1_pred", "top1_w10")
+GRAPH_JUDGES = ("graph_score", "avg_deg")
+"""The first of these that a run has picks its winners. A table's maximised column comes before the graph's."""
 
 
 def make_objective(name: str, context: Context, columns: TableColumns) -> Objective:

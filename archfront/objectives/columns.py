@@ -1,6 +1,7 @@
 """Objectives that are looked up in users' tables."""
 
 import re
+import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -15,6 +16,7 @@ from archfront.objectives.objective import About, Objective, Values
 from archfront.spaces.layout import Genes
 from archfront.spaces.space import Space
 from archfront.tables.architectures import ArchitectureTable
+from archfront.tables.directions import declared_maxima, says_accuracy, says_error
 from archfront.tables.table import folded
 
 CROWDED_BEST = 0.1
@@ -70,24 +72,37 @@ class TableColumns:
             raise InputError(f"several tables have a column {title!r}; write {spellings}")
         return found[0] if found else None
 
+    def maximize_as_declared(self, names: Sequence[str]) -> list[str]:
+        """Turn round those of `names` that the run which wrote their table maximised, and return them."""
+        turned = []
+        for name in names:
+            column = self.find(name)
+            if column and column not in self.maximized and column.index in declared_maxima(column.source.content.table):
+                notice(f"the column {name} is maximised, as in the run that wrote it")
+                self.maximized.add(column)
+                turned.append(name)
+        return turned
+
     def objective(self, name: str) -> Objective:
         column = self._required(name)
         known = self._known(column)
         values = np.array(list(known.values()))
         about = About(
             name=name,
-            kind="measured",
+            kind="table",
             maximize=column in self.maximized,
             whole=bool((values == values.round()).all() and np.abs(values).max() < 2**53),
             trust=f"Looked up in {Path(column.source.label).name}, and as good as that table.",
         )
-        if not about.maximize and re.search("accuracy|top.?[15]", name, re.IGNORECASE) and "err" not in name.lower():
-            log.warning("the column %s is being minimised; if more is better, name it in --maximize", name)
+        if not about.maximize and not says_error(name) and (says_accuracy(name) or re.search("(?i)top.?[15]", name)):
+            log.warning(
+                "the column %s is being minimised; if more is better, add --maximize %s", name, shlex.quote(name)
+            )
         if len(values) >= 20 and (share := np.mean(values == about.sign * min(about.sign * values))) >= CROWDED_BEST:
             best = about.sign * min(about.sign * values)
             log.warning(
-                "%.0f%% of the rows share the best value of %s, %g. If that is a placeholder, pass --missing '%s=%g'",
-                *(100 * share, name, best, name, best),
+                "%.0f%% of the rows share the best value of %s, %g. If that is a placeholder, pass --missing %s",
+                *(100 * share, name, best, shlex.quote(f"{name}={best:g}")),
             )
         return Objective(
             about,

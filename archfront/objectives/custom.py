@@ -17,7 +17,7 @@ def custom_objective(name: str, context: Context, built_in: Iterable[str]) -> Ob
         raise InputError(f"the objective {name} is not a function")
     space, seed = context.space, context.seed
     trust = "The user's own function, called on the network with random weights."
-    about = About(name=name, kind="measured", maximize=name in context.maximized, trust=trust)
+    about = About(name=name, kind="custom", maximize=name in context.maximized, trust=trust)
 
     def values(genes: Genes) -> Values:
         with repeatable.repeatable(seed):

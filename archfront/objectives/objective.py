@@ -17,6 +17,8 @@ from archfront.spaces.layout import Genes
 from archfront.spaces.space import Space, Surrogate
 
 Values = NDArray[np.float64]
+Kind = Literal["exact", "measured", "predicted", "proxy", "table", "custom"]
+"""The last two are the user's own column and function, which may be any of the others."""
 
 
 class About(BaseModel):
@@ -25,7 +27,7 @@ class About(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     name: str
-    kind: Literal["exact", "measured", "predicted", "proxy"]
+    kind: Kind
     trust: str
     """Where the numbers come from, and how far they can be trusted."""
     unit: str = ""

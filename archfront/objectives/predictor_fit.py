@@ -14,21 +14,41 @@ from archfront.objectives.predictor import TERMS, Check, Predictor, predictor_te
 from archfront.spaces.layout import Genes
 from archfront.spaces.ofa import RESOLUTION, WIDTH, Ofa
 from archfront.tables.architectures import ArchitectureTable
+from archfront.tables.directions import says_error
+from archfront.tables.table import Table
 
 FEWEST = 20
+FALLING = -0.5
 # A term is penalised less the more it is stretched. The smooth trends are to carry what they can.
 STRETCH = np.array([1 if term.startswith("layer") or "stage" in term else 20 for term in TERMS[1:]])
 
 
 def measurements(tables: Sequence[ArchitectureTable], column: str | None) -> tuple[Genes, Values]:
-    """The subnets of several tables, with their top-1."""
+    """The subnets of several tables, with their top-1. Failed runs, which are recorded as 0, are left out."""
     genes = np.concatenate([table.genes(Ofa(small_images=True)) for table in tables])
     columns = [(each.table, each.accuracy_column(column)) for each in tables]
     for title in dict.fromkeys(table.header[index] for table, index in columns):
-        if "err" in title.lower():
-            raise InputError(f"the column {title!r} is an error; give the accuracy, which is 100 minus it")
+        if says_error(title):
+            raise InputError(
+                f"the column {title!r} is an error or a loss; give the accuracy in percent, under a name that says so"
+            )
         log.info("Accuracy is the column %r.", title)
-    return genes, np.concatenate([table.numbers(index) for table, index in columns])
+    top1 = np.concatenate([_percentages(table, index) for table, index in columns])
+    return genes[top1 > 0], top1[top1 > 0]
+
+
+def _percentages(table: Table, column: int) -> Values:
+    values = table.numbers(column)
+    if (odd := (values < 0) | (values > 100)).any():
+        raise table.error(int(odd.argmax()), column, "is not a top-1 in percent")
+    if (fractions := (values > 0) & (values <= 1)).any():
+        problem = "is a fraction, or a run that failed; top-1 must be in percent, so convert it or remove the row"
+        raise table.error(int(fractions.argmax()), column, problem)
+    if len(failed := np.flatnonzero(values == 0)):
+        log.warning(
+            "%s: rows of 0 are taken as failed runs, and left out (%d)", table.place(failed[0], column), len(failed)
+        )
+    return values
 
 
 def fit_predictor(genes: Genes, top1: Values, credit: str) -> Predictor:
@@ -39,9 +59,13 @@ def fit_predictor(genes: Genes, top1: Values, credit: str) -> Predictor:
         raise InputError(f"a fit needs {FEWEST} or more different architectures, and there are {len(genes)}")
     if np.ptp(genes[:, WIDTH]):
         raise InputError("the architectures are of two widths; fit a predictor for each")
-    if not 1 < top1.max() <= 100 or top1.min() < 0:
-        raise InputError(f"top-1 must be in percent, and runs from {top1.min():g} to {top1.max():g}")
     terms, resolutions = predictor_terms(genes), genes[:, RESOLUTION]
+    macs = terms[:, TERMS.index("log_macs")] + 2 * terms[:, TERMS.index("log_resolution")]
+    if (trend := kendalltau(macs, top1).statistic) < FALLING:
+        raise InputError(
+            f"the values fall as the networks grow (Kendall τ {trend:.2f} with MACs), as an error or a loss does; "
+            "name the accuracy with --column"
+        )
 
     left_out = left_out_predictions(
         lambda fitted, out: terms[out] @ _coefficients(terms[fitted], top1[fitted], resolutions[fitted]),

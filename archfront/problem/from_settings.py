@@ -42,6 +42,8 @@ def search_problem(
     settings, context = _context(settings, profiles, folder, split_rule)
     settings = within_profiles(settings, context.space, context.profiles.values())
     problem = _problem(settings, replace(context, space=_space_for(settings, context.data)), tables)
+    if profiles is None:
+        problem = _with_declared_directions(problem)
     settings = _with_default_maxima(problem.settings, problem.space)
     quality = {part for part in problem.parts if part not in COSTS and part not in context.profiles}
     if quality <= set(GRAPH_SCORES) and not any(map(problem.columns.find, problem.parts)):
@@ -61,7 +63,9 @@ def scoring_problem(settings: AnySettings, file: ArchitectureTable) -> tuple[Pro
     if context.space.searched_axes() and is_sized:
         raise InputError(f"an architecture of {context.space.name} has a size of its own, so none can be set here")
     genes = file.genes(context.space)
-    return _problem(settings, replace(context, architectures=genes), _tables(settings)), genes
+    return _with_declared_directions(
+        _problem(settings, replace(context, architectures=genes), _tables(settings))
+    ), genes
 
 
 def chosen_space(settings: ProblemSettings) -> Space:
@@ -164,6 +168,12 @@ def _problem(settings: AnySettings, context: Context, tables: list[ArchitectureT
     if context.profiles and not context.profiles.keys() & problem.parts:
         log.warning("--device-profile has no effect, since no objective or constraint is a latency")
     return problem
+
+
+def _with_declared_directions(problem: Problem[AnySettings]) -> Problem[AnySettings]:
+    """They join the settings, so that a run keeps its directions whatever becomes of the table's folder."""
+    maximize = (*problem.settings.maximize, *problem.columns.maximize_as_declared(problem.parts))
+    return replace(problem, settings=problem.settings.changed(maximize=maximize))
 
 
 def _with_default_maxima(settings: AnySettings, space: Space) -> AnySettings:

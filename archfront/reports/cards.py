@@ -1,8 +1,9 @@
 """What is known of one network of a run, and where each figure came from."""
 
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 from archfront.backends.runtime import Runtime
+from archfront.objectives.objective import Kind
 from archfront.store.run import StoredRun
 
 CARD_VERSION = 1
@@ -12,7 +13,7 @@ UNTRAINED = "untrained"
 class Figure(NamedTuple):
     value: float | None
     unit: str
-    kind: Literal["exact", "measured", "predicted", "proxy"]
+    kind: Kind
     source: str
 
 

@@ -1,6 +1,6 @@
 """Which of a run's columns judges its winners, and which are costs."""
 
-from archfront.objectives.catalogue import COSTS, JUDGES
+from archfront.objectives.catalogue import BUILT_IN, COSTS, GRAPH_JUDGES, JUDGES
 from archfront.store.run import StoredRun
 
 
@@ -8,9 +8,10 @@ def judge_of(run: StoredRun) -> int:
     """The column by which winners are picked."""
     searched = run.names[: len(run.goal.signs)]
     qualities = [name for name in searched if not is_cost(run, name)]
-    maximized = [about.name for about in run.plan.columns if about.maximize and about.name in searched]
-    preferred = [run.settings.by, *(name for name in JUDGES if name in searched), *maximized, *qualities, *searched]
-    return run.names.index(next(name for name in preferred if name))
+    maximized = [about for about in run.plan.columns if about.maximize]
+    from_tables = [about.name for about in maximized if about.kind == "table" and about.name not in BUILT_IN]
+    preferred = [*JUDGES, *from_tables, *GRAPH_JUDGES, *(about.name for about in maximized), *qualities, *searched]
+    return run.names.index(run.settings.by or next(name for name in preferred if name in searched))
 
 
 def cost_of(run: StoredRun) -> int | None:

@@ -1,15 +1,16 @@
 """How well training-free scores rank a table of trained networks."""
 
-import re
+import shlex
 import time
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from archfront.common.errors import InputError
+from archfront.common.errors import InputError, unknown_name
 from archfront.common.messages import log, notice
 from archfront.objectives.graph import GRAPH_SCORES
 from archfront.objectives.objective import Objective, Values
@@ -20,9 +21,12 @@ from archfront.spaces.layout import Genes
 from archfront.spaces.space import Space
 from archfront.studies.statistics import kendall, spearman
 from archfront.tables.architectures import ArchitectureTable
+from archfront.tables.directions import says_accuracy, says_error
+from archfront.tables.table import folded
 from archfront.tables.writer import Columns
 
 YARDSTICKS = ("params", "macs")
+OWN_KINDS = ("table", "custom")
 TOP_SHARE, FEWEST = 0.1, 10
 FEWEST_BANDS, BANDS, BAND_SIZE = 5, 50, 30
 DRAWS, REPEATS = (100, 200), 100
@@ -96,13 +100,21 @@ class Validation:
         )
 
 
-def validate_scores(settings: ProblemSettings, file: ArchitectureTable, column: int, sample: int | None) -> Validation:
+def validate_scores(
+    settings: ProblemSettings, file: ArchitectureTable, column: int, sample: int | None, minimized: Sequence[str] = ()
+) -> Validation:
+    """`settings.maximize` and `minimized` may name the user's own scores, and the accuracy's column."""
     names = tuple(dict.fromkeys([*(settings.objectives or GRAPH_SCORES), *YARDSTICKS]))
-    problem, genes = scoring_problem(settings.changed(objectives=names), file)
-    accuracy = file.table.numbers(column, allow_missing=True)
-    if re.search("err|loss", file.table.header[column], re.IGNORECASE):
-        notice(f"{file.table.header[column]} is taken as an error, of which less is better, and is negated")
-        accuracy = -accuracy
+    title, maximized = file.table.header[column], settings.maximize
+    if both := set(map(folded, maximized)) & set(map(folded, minimized)):
+        raise InputError(f"{min(both)} is named in both --maximize and --minimize")
+    of_scores = tuple(name for name in maximized if folded(name) != folded(title) or name in names)
+    problem, genes = scoring_problem(settings.changed(objectives=names, maximize=of_scores), file)
+    own = [name for name in problem.parts if problem.objective(name).about.kind in OWN_KINDS]
+    if unknown := [name for name in minimized if name not in own and folded(name) != folded(title)]:
+        raise InputError(f"--minimize: {unknown_name('column or function', unknown[0], [title, *own])}")
+    _say_undeclared([name for name in own if name not in (*problem.settings.maximize, *minimized)], names)
+    accuracy = file.table.numbers(column, allow_missing=True) * _accuracy_sign(title, maximized, minimized)
     if missing := int(np.isnan(accuracy).sum()):
         notice(f"{missing} rows have no accuracy, and are left out")
     genes, repeats = np.unique(genes[~np.isnan(accuracy)], axis=0, return_inverse=True)
@@ -129,8 +141,10 @@ def validate_scores(settings: ProblemSettings, file: ArchitectureTable, column: 
             values, errors = evaluator([objective], genes)
             own = (time.perf_counter() - began) / len(genes)
             seconds[objective.name] = own + sum(seconds[part.name] for part in objective.parts)
-            is_looked_up = problem.columns.find(objective.name) or objective.about.kind in ("exact", "measured")
-            scores[objective.name] = values[:, 0] * (1 if is_looked_up else -objective.about.sign)
+            is_as_it_stands = (
+                objective.about.kind in ("exact", "measured", *OWN_KINDS) and objective.name not in minimized
+            )
+            scores[objective.name] = values[:, 0] * (1 if is_as_it_stands else -objective.about.sign)
             for reason, count in Counter(filter(None, errors)).most_common(1):
                 log.warning("%d networks are left out of every figure: %s", count, reason)
 
@@ -142,6 +156,30 @@ def validate_scores(settings: ProblemSettings, file: ArchitectureTable, column: 
     return Validation(
         problem.space, genes[scored], accuracy[scored], {name: scores[name][scored] for name in problem.names}, seconds
     )
+
+
+def _accuracy_sign(title: str, maximized: Sequence[str], minimized: Sequence[str]) -> int:
+    """Without a flag, only a title that plainly says `error` or `loss` is turned round."""
+    if folded(title) in map(folded, maximized):
+        return 1
+    if folded(title) in map(folded, minimized):
+        return -1
+    quoted = shlex.quote(title)
+    if not says_error(title):
+        return 1
+    if says_accuracy(title):
+        raise InputError(f"say which way the column {title!r} points: --maximize {quoted} or --minimize {quoted}")
+    notice(f"{title} is taken as an error, of which less is better, and is negated; if not, add --maximize {quoted}")
+    return -1
+
+
+def _say_undeclared(undeclared: Sequence[str], scores: Sequence[str]) -> None:
+    summed = {part.strip() for score in scores if score not in undeclared for part in score.split("+")}
+    for name in undeclared:
+        if name in scores and name not in YARDSTICKS:
+            notice(f"more {name} is taken to be better; if less is, add --minimize {shlex.quote(name)}")
+        if name in summed:
+            notice(f"in a rank sum less {name} is taken to be better; if more is, add --maximize {shlex.quote(name)}")
 
 
 def _top(values: Values) -> Values:

@@ -10,7 +10,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from archfront.common.errors import InputError, excerpt
-from archfront.common.messages import log
+from archfront.common.messages import log, notice
+from archfront.tables.directions import declared_maxima
 from archfront.tables.figures import INFINITE, MISSING, opens_with_number
 from archfront.tables.footers import rows_without_footers
 from archfront.tables.frames import array_table, frame_table, is_frame
@@ -62,6 +63,9 @@ def read_points(
     if unused := [column for column in larger if column not in columns]:
         table.numbers(unused[0], allow_missing=True)
         raise InputError(f"--maximize names {table.header[unused[0]]!r}, which is not among the objectives")
+    for column in sorted(declared_maxima(table).intersection(columns).difference(larger)):
+        notice(f"the column {table.header[column]} is maximised, as in the run that wrote it")
+        larger.append(column)
     finished = _rows_without_failures(table, columns)
     table = table.only(finished)
     signs = np.array([-1 if column in larger else 1 for column in columns])

@@ -48,7 +48,7 @@ class Prober:
         if size not in self.batches:
             count = 64 if size <= 64 else 16
             if self.data:
-                images = (self.data.training or self.data.test).sample(count, self.seed)
+                images = self.data.train.sample(count, self.seed)
                 transform = batches.scoring_transform(self.data.preprocessing(size))
                 self.batches[size] = next(batches.in_order(images, transform, count))
             else:

@@ -8,11 +8,14 @@ PROXIES = ("zico", "naswot", "relu_logdet", "jacob_cov", "grad_norm", "snip", "g
 
 
 def proxy(name: str, context: Context) -> Objective:
+    # Test images must play no part in choosing a network.
+    data = context.data if context.data and context.data.training else None
     source = "It needs no images."
     if name != "synflow":
-        source = f"Computed on images of {context.data.name}." if context.data else "Computed on Gaussian noise."
-        if not context.data:
-            log.warning("%s is meant for images and is being given noise; pass --data", name)
+        source = f"Computed on training images of {data.name}." if data else "Computed on Gaussian noise."
+        if not data:
+            remedy = f"{context.data.name} has only test images" if context.data else "pass --data"
+            log.warning("%s is meant for images and is being given noise; %s", name, remedy)
     trust = f"A training-free score of the network with random weights, not an accuracy. {source}"
     about = About(name=name, kind="proxy", maximize=True, trust=trust)
-    return Objective(about, inputs.proxy_values(name, context.space, context.data, context.seed), job_size=1)
+    return Objective(about, inputs.proxy_values(name, context.space, data, context.seed), job_size=1)

@@ -83,6 +83,7 @@ def train(
     recipe: AnyPath | None = None,
     batch_size: int | None = None,
     learning_rate: float | None = None,
+    teacher: str | None = None,
     data: AnyPath | None = None,
     weights: AnyPath | None = None,
     epochs: int | None = None,
@@ -99,6 +100,7 @@ def train(
         settings=make_settings(TrainingSettings, data=data, weights=weights, epochs=epochs),
         recipe=None if recipe is None else str(recipe),
         changes={"batch_size": batch_size, "learning_rate": learning_rate},
+        teacher=None if teacher is None else str(teacher),
         execution=make_settings(Execution, workers=workers, ray_address=ray_address),
         trusted=trusted,
     )

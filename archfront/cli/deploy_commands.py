@@ -36,6 +36,7 @@ def train(
     ] = None,
     batch_size: Annotated[int | None, Option(help="Over all processes together.", metavar="N")] = None,
     learning_rate: Annotated[float | None, Option(metavar="X", help="In place of the recipe's.")] = None,
+    teacher: Annotated[str | None, Option(metavar="timm:NAME", help="A pretrained model to distil.")] = None,
     data: o.Data = None,
     weights: o.Weights = None,
     epochs: o.Epochs = None,

@@ -73,7 +73,7 @@ Data = Annotated[
 ]
 Weights = Annotated[
     str | None,
-    _option(DATA, "OFA's published supernet, or `none` to train from scratch. It is downloaded by default.", "FILE"),
+    _option(DATA, "OFA's supernet (downloaded by default), timm:mobilenetv3_large_100, or `none` for random.", "FILE"),
 ]
 Epochs = Annotated[int | None, _option(DATA, "Epochs of each training; 10 by default.", "N")]
 

@@ -20,6 +20,7 @@ from archfront.tables.writer import Columns
 from archfront.training.finishing import Finishing
 from archfront.training.ranks import device, process_group, rank, total
 from archfront.training.recipes import default_recipe_name, load_recipe
+from archfront.weights.timm_teacher import load_teacher
 from archfront.winners.builder import Builder
 from archfront.winners.evaluate import accuracy_table
 from archfront.winners.files import write_winners
@@ -36,6 +37,7 @@ def train_in_run(
     settings: TrainingSettings,
     recipe: str | None,
     changes: dict[str, Any],
+    teacher: str | None,
     execution: Execution,
     trusted: Collection[Any],
 ) -> Columns:
@@ -47,7 +49,8 @@ def train_in_run(
         space = run.space(trusted)
         arch = named_network(space, run.results.winners, winner, arch)
         data, weights = run_data(run, settings.data, arch), run_weights(run, settings.weights)
-        request = digest(json.dumps([arch, data.name, settings.weights and weights, settings.epochs, recipe, changes]))
+        asked = [arch, data.name, settings.weights and weights, settings.epochs, recipe, changes, teacher]
+        request = digest(json.dumps(asked))
         if _as_first_process_finds(run.results.unreported_training == request):
             return {} if rank() else _report(run, arch, was_stopped=True)
         genes, trained = np.array([space.parse(arch)]), run.results.trained.get(arch)
@@ -64,6 +67,8 @@ def train_in_run(
                 "--epochs is 0, so there is nothing to train; `archfront evaluate` scores a network as it is"
             )
         finishing = Finishing(replace(space, classes=len(data.classes)), data, chosen, origin, folder / "checkpoints")
+        if teacher is not None:
+            finishing = replace(finishing, teacher=load_teacher(teacher, data))
         with execution.executor() as executor:
             finished = finishing([module], genes, executor)[0]
         if rank():

@@ -7,6 +7,7 @@ import timm
 import torch
 from sklearn.linear_model import Ridge
 from sklearn.model_selection import LeaveOneOut, cross_val_predict
+from support import write_images
 from torch import nn
 
 from archfront import InputError
@@ -85,3 +86,12 @@ def test_each_teacher_has_checkpoints_of_its_own():
 def test_unknown_teachers_are_refused(name, cause):
     with pytest.raises(InputError, match=cause):
         load_teacher(name, DATA)
+
+
+@pytest.mark.slow
+def test_a_darts_winner_is_taught_by_a_published_model(cli):
+    write_images(Path("few"), "rgb", 10)
+    cli("search --space darts --resolution 32 --classes 3 --objectives avg_deg,macs --budget 20 --winners 1 --out run")
+    finished = cli("train run --data few --epochs 1 --teacher timm:mobilenetv3_small_100")
+    assert "right on 100.0% of the training images" in finished.err
+    assert "with timm:mobilenetv3_small_100 as teacher" in finished.table.weights[0]

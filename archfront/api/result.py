@@ -4,11 +4,17 @@ from html import escape
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from archfront.api.arguments import AnyPath, Trust, pandas, several
 from archfront.common.amounts import readable
+from archfront.common.errors import InputError
+from archfront.reports.answers import confusion_counts, worst_mistakes
+from archfront.reports.baselines import baselines_table
 from archfront.reports.summary import summary
 from archfront.reports.tables import front_table, trials_table, winners_table
 from archfront.reports.terminal import brief_winners, closing_lines
+from archfront.store.records import Answers
 from archfront.store.run import StoredRun
 from archfront.winners import networks
 from archfront.winners.lookup import named_network
@@ -40,6 +46,11 @@ class Result:
         return pandas.DataFrame(winners_table(self._run))
 
     @property
+    def baselines(self) -> "pandas.DataFrame":
+        """The whole timm models of a pretrained run; no rows in any other."""
+        return pandas.DataFrame(baselines_table(self._run))
+
+    @property
     def hypervolume(self) -> float:
         return self._run.hypervolume.value
 
@@ -51,6 +62,29 @@ class Result:
         """An architecture, by default the first winner, with the run's trained weights or else random ones."""
         space = self._run.space(self._trusted)
         return networks.stored_network(self._run, space, named_network(space, self._run.results.winners, None, arch))
+
+    def confusion(self, *, winner: int | None = None, arch: str | None = None) -> "pandas.DataFrame":
+        """Counts of test images, with a row for each true class and a column for each predicted one."""
+        classes, answers = self._answers(winner, arch)
+        counts = np.zeros((len(classes), len(classes)), dtype=int)
+        for label, predicted, count in confusion_counts(answers):
+            counts[label, predicted] = count
+        return pandas.DataFrame(counts, pandas.Index(classes, name="class"), pandas.Index(classes, name="predicted"))
+
+    def mistakes(self, *, winner: int | None = None, arch: str | None = None) -> "pandas.DataFrame":
+        """The most confident wrong answers on the test images. A thumbnail is a data URL."""
+        columns = ["file", "class", "predicted", "probability", "thumbnail"]
+        return pandas.DataFrame(worst_mistakes(*self._answers(winner, arch)), columns=columns)
+
+    def _answers(self, winner: int | None, arch: str | None) -> tuple[list[str], Answers]:
+        chosen = named_network(self._run.space(self._trusted), self._run.results.winners, winner, arch)
+        trained = self._run.results.trained.get(chosen)
+        if not trained or not trained.answers:
+            raise InputError(
+                "the run holds no answers of that network on test images; "
+                f"`{self._run.command('evaluate')}` records them for the winners"
+            )
+        return trained.classes, trained.answers
 
     def __repr__(self) -> str:
         return f"archfront.Result({str(self.folder)!r})"

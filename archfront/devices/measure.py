@@ -11,14 +11,13 @@ from archfront.backends.runtime import Runtime
 from archfront.backends.time_networks import Call, Stopwatch, Timing
 from archfront.common.messages import log, progress
 from archfront.devices import fitting
-from archfront.devices.profile import DeviceProfile, network_terms
+from archfront.devices.profile import NOISY_SPREAD, DeviceProfile, network_terms
 from archfront.spaces.layers import Act, Block, Conv, Shape, Stage, op
 from archfront.spaces.layout import Genes
 from archfront.spaces.space import Space
 
 CALIBRATION_NETWORKS = 24
 NETWORK_ROUNDS = 17
-NOISY_SPREAD = 0.10
 NOISY_ERROR = 0.08
 YARDSTICK = (Conv(240), Act(), Conv(240, 5, groups=240), Act(), Conv(40)) * 3
 YARDSTICK_INPUT = Shape(40, 28, 28)

@@ -16,6 +16,7 @@ from archfront.spaces.space import Space
 
 FIXED = "fixed_ms"
 TERMS = (FIXED, TIMED, *FEATURES)
+NOISY_SPREAD = 0.10
 
 Milliseconds = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 

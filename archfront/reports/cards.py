@@ -4,6 +4,8 @@ from typing import Any, NamedTuple
 
 from archfront.backends.runtime import Runtime
 from archfront.objectives.objective import Kind
+from archfront.reports.answers import answer_facts
+from archfront.reports.timings import THIS_MACHINE
 from archfront.store.run import StoredRun
 
 CARD_VERSION = 1
@@ -54,13 +56,20 @@ def network_figures(run: StoredRun, arch: str) -> dict[str, Figure]:
         here = (run.plan.profiles[name] for name in run.latencies if name in run.results.timed.get(arch, {}))
         if not any(profile.fingerprint and profile.runtime == Runtime() for profile in here):
             source = f"The whole network on the machine that built it: {Runtime().description}."
-            figures["this_machine_ms"] = Figure(built.this_machine_ms, "ms", "measured", source)
+            figures[THIS_MACHINE] = Figure(built.this_machine_ms, "ms", "measured", source)
         source = f"Counted on the torch module, with {built.classes} classes."
         figures["macs_counted"] = Figure(built.macs, "", "exact", source)
         figures["params_counted"] = Figure(built.params, "", "exact", source)
         source = "What loading and running the file once adds to a process's peak, on the machine that built it."
         figures["resident_bytes"] = Figure(built.resident_bytes, "bytes", "measured", source)
     return figures
+
+
+def figure_spreads(run: StoredRun, arch: str) -> dict[str, float]:
+    """How far repeats of each measured time differed, as a share of it, by the name of its figure."""
+    names = {clock: f"{clock}_measured" for clock in run.latencies} | {THIS_MACHINE: THIS_MACHINE}
+    figures, spreads = network_figures(run, arch), run.results.spreads.get(arch, {})
+    return {name: spreads[clock] for clock, name in names.items() if clock in spreads and name in figures}
 
 
 def card(run: StoredRun, arch: str) -> dict[str, Any]:
@@ -77,4 +86,6 @@ def card(run: StoredRun, arch: str) -> dict[str, Any]:
         "classes": trained and trained.classes,
         "figures": {name: figure._asdict() for name, figure in network_figures(run, arch).items()},
         "versions": run.plan.versions,
+        "spreads": figure_spreads(run, arch),
+        "answers": trained and trained.answers and answer_facts(trained.classes, trained.answers),
     }

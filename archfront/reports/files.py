@@ -9,10 +9,10 @@ import numpy as np
 from archfront.common.errors import InputError
 from archfront.common.files import write_file
 from archfront.problem.feasibility import nearest_miss
+from archfront.reports.baselines import baselines_table
 from archfront.reports.run_page import report_html
 from archfront.reports.summary import summary
 from archfront.reports.tables import front_table, trials_table, winners_table
-from archfront.reports.verdict import baselines_table
 from archfront.store.run import StoredRun
 from archfront.tables.writer import csv_text
 

@@ -9,7 +9,7 @@ from archfront.evolution.goal import Goal
 from archfront.evolution.hypervolume import REFERENCE, hypervolume
 from archfront.problem.scale import on_scale
 from archfront.reports.cards import network_figures
-from archfront.reports.verdict import verdict
+from archfront.reports.verdict import first_verdict
 from archfront.store.judging import is_cost, judge_of
 from archfront.store.run import StoredRun
 
@@ -40,7 +40,7 @@ def summary(run: StoredRun) -> dict[str, Any]:
         "objectives": [about.model_dump() for about in run.plan.columns[: len(run.plan.scale)]],
         "winners_by": run.names[judge_of(run)],
         "baselines": [baseline.model_dump() for baseline in run.results.baselines],
-        **({"verdict": sentence} if (sentence := verdict(run)) else {}),
+        **({"verdict": sentence} if (sentence := first_verdict(run)) else {}),
         "notices": run.plan.notices,
         "settings": run.settings.model_dump(mode="json", exclude_none=True),
         "versions": run.plan.versions,

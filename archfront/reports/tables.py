@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from archfront.evolution.arrays import Indexes
-from archfront.reports.cards import latency_status, network_figures, weights_origin, winner_file
+from archfront.reports.cards import figure_spreads, latency_status, network_figures, weights_origin, winner_file
 from archfront.store.run import StoredRun
 from archfront.tables.writer import Columns
 
@@ -36,6 +36,9 @@ def winners_table(run: StoredRun) -> Columns:
     if archs:
         _add(table, "weights", [weights_origin(run, arch) for arch in archs])
         _add(table, "file", [winner_file(number + 1) for number in range(len(archs))])
+    spreads = [figure_spreads(run, arch) for arch in archs]
+    for name in dict.fromkeys(name for known in spreads for name in known):
+        _add(table, f"{name.removesuffix('_measured')}_spread", [known.get(name) for known in spreads])
     return table
 
 

@@ -1,8 +1,8 @@
 """A run in a few lines, for a terminal or a notebook."""
 
-from archfront.reports.cards import latency_status, network_figures, weights_origin
-from archfront.reports.run_page import shown_figures
+from archfront.reports.cards import Figure, latency_status, network_figures, weights_origin
 from archfront.reports.summary import summary
+from archfront.reports.timings import noise_warning
 from archfront.store.run import StoredRun
 from archfront.tables.writer import Columns
 
@@ -11,7 +11,8 @@ def brief_winners(run: StoredRun) -> Columns:
     """Each title has a second line, which says what kind of figure it is."""
     figures = [network_figures(run, arch) for arch in run.results.winners]
     columns: Columns = {"#": list(range(1, len(figures) + 1))}
-    for name, about in shown_figures(figures).items():
+    shown: dict[str, Figure] = {name: figure for known in reversed(figures) for name, figure in known.items()}
+    for name, about in shown.items():
         values = [known[name].value if name in known else None for known in figures]
         if not name.endswith(("_counted", "resident_bytes")) and any(value is not None for value in values):
             unit = "" if name.endswith("_ms") else about.unit
@@ -25,6 +26,8 @@ def closing_lines(run: StoredRun) -> list[str]:
     for name in run.latencies:
         if unverified := [arch for arch in winners if name not in run.results.timed.get(arch, {})]:
             lines.append(f"{name} is {latency_status(run, unverified[0], name)}.")
+    if noise := noise_warning(run):
+        lines.append(f"warning: {noise}")
     if "top1_w10" in run.names:
         lines.append("top1_w10 is an unvalidated ranking, not these networks' accuracy.")
     for reason, count in list(facts["failures"].items())[:3]:

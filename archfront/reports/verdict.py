@@ -1,4 +1,4 @@
-"""Whether a run's first winner is better than a whole pretrained model would have been."""
+"""One sentence on whether a network is better than one of timm's models would have been."""
 
 from math import sqrt
 from statistics import NormalDist
@@ -6,63 +6,116 @@ from statistics import NormalDist
 import numpy as np
 
 from archfront.common.amounts import readable
-from archfront.store.records import UncutModel
+from archfront.reports.baselines import (
+    estimates_imagenet,
+    is_imagenet_test,
+    shares_test,
+    uncut_name,
+    uncut_within_limits,
+)
+from archfront.reports.timings import measured_times, shared_clock, spread
+from archfront.store.records import Answers, Trained
 from archfront.store.run import StoredRun
-from archfront.tables.writer import Columns
 
 Z = NormalDist().inv_cdf(0.975)
+SAME_SPEED = 0.05
+"""Times that differ by less than this share, or than their spread, are called equal."""
+SAME_ACCURACY, SAME_ESTIMATE = 0.5, 1.0
+"""Points within which a top-1 on ImageNet, and an estimate of one, count as equal to a published figure."""
 
 
-def measured_ms(run: StoredRun, arch: str) -> float:
-    """On the run's own device where that is this machine, and otherwise on the machine that built it."""
-    timed = run.results.timed.get(arch, {})
-    here = (name for name in run.latencies if name in timed and run.plan.profiles[name].fingerprint)
-    return next((timed[name] for name in here), run.results.built[arch].this_machine_ms)
-
-
-def baselines_table(run: StoredRun) -> Columns:
-    models = run.results.uncut
-    table: Columns = {
-        name: [getattr(each, name) for each in models] for name in ("model", "resolution", "tuned", "top1")
-    }
-    return table | {
-        "latency_measured": [measured_ms(run, each.arch) for each in models],
-        "arch": [each.arch for each in models],
-    }
-
-
-def verdict(run: StoredRun) -> str | None:
-    """Beside the most accurate whole model that meets the limits, or the most accurate of all where none does."""
-    first = next(iter(run.results.winners), "")
-    trained = run.results.trained.get(first)
-    if not trained or not trained.answers or not run.results.uncut or not run.was_searched_on(trained):
+def verdict(run: StoredRun, arch: str) -> str | None:
+    """None where the network and timm's models have nothing measured in common."""
+    if arch not in run.results.built:
         return None
-    within = [each for each in run.results.uncut if _meets_limits(run, each)]
-    rival = max(within or run.results.uncut, key=lambda each: (each.top1, -measured_ms(run, each.arch)))
-    own_ms, rival_ms = measured_ms(run, first), measured_ms(run, rival.arch)
-    scope = "" if len(within) == len(run.results.uncut) else " within the limits" if within else ", over the limits"
-    opening = f"Winner 1 has a top-1 of {trained.top1:.1f}% on {trained.images} test images, in {readable(own_ms)} ms"
-    name = f"{rival.model} at {rival.resolution} px, {'fine-tuned' if rival.tuned else 'frozen'}"
-    if rival.arch == first and rival.predicted == trained.answers.predicted:
-        return f"{opening}: it is the whole of {name}, since no cut of a model was better."
-    labels = np.array(trained.answers.labels)
-    lead, margin = paired_difference(labels == trained.answers.predicted, labels == rival.predicted)
-    accuracy = "no clear difference" if abs(lead) <= margin else "more accurate" if lead > 0 else "less accurate"
-    speed = f"{rival_ms / own_ms:.1f} times as fast" if own_ms <= rival_ms else f"{own_ms / rival_ms:.1f} times as slow"
-    return (
-        f"{opening}: {speed} as the best whole model{scope} ({name}: {rival.top1:.1f}% in {readable(rival_ms)} ms), "
-        f"and {lead:+.1f} ± {margin:.1f} points at 95% confidence, which is {accuracy}."
-    )
+    winners, trained = run.results.winners, run.results.trained.get(arch)
+    subject = f"Winner {winners.index(arch) + 1}" if arch in winners else "This network"
+    if trained and trained.answers and any(shares_test(run, trained, model) for model in run.results.uncut):
+        return f"{subject} {_beside_whole_models(run, arch, trained, trained.answers)}."
+    return f"{subject} {_beside_references(run, arch, trained)}." if run.results.baselines else None
+
+
+def first_verdict(run: StoredRun) -> str | None:
+    return verdict(run, run.results.winners[0]) if run.results.winners else None
 
 
 def paired_difference(own_hits: np.ndarray, other_hits: np.ndarray) -> tuple[float, float]:
-    """In points, with the margin of Bonett and Price (2012), which stays honest where few answers differ."""
+    """In points, with a margin that covers the 95% interval of Bonett and Price (2012), which suits few images."""
     gained, lost = int((own_hits & ~other_hits).sum()), int((other_hits & ~own_hits).sum())
     count = len(own_hits) + 2
-    variance = ((gained + lost + 2) / count - ((gained - lost) / count) ** 2) / count
-    return 100 * (gained - lost) / len(own_hits), 100 * Z * sqrt(variance)
+    lead, centre = (gained - lost) / len(own_hits), (gained - lost) / count
+    variance = ((gained + lost + 2) / count - centre**2) / count
+    return 100 * lead, 100 * (Z * sqrt(variance) + abs(lead - centre))
 
 
-def _meets_limits(run: StoredRun, model: UncutModel) -> bool:
-    row = run.row_of.get(model.arch)
-    return row is not None and not run.goal.violation(run.best_known()[[row]])[0]
+def _beside_whole_models(run: StoredRun, arch: str, trained: Trained, answers: Answers) -> str:
+    """The first winner meets the best model within the limits, and a cheaper one the best that is as fast."""
+    models = run.results.uncut
+    times = {each: measured_times(run, each) for each in (arch, *(model.arch for model in models))}
+    clock = shared_clock(run, times.values())
+    ms = {each: known[clock] for each, known in times.items()}
+    if run.results.winners[:1] == [arch]:
+        rivals = uncut_within_limits(run)
+        role = "the most accurate whole model" + (" within the limits" if len(rivals) < len(models) else "")
+    else:
+        rivals = [model for model in models if ms[model.arch] <= ms[arch]]
+        role = "the most accurate whole model that is no slower"
+    if not rivals:
+        rivals = [model for model in models if ms[model.arch] == min(ms[each.arch] for each in models)]
+        role = "the fastest whole model"
+    rival = max(rivals, key=lambda model: (model.top1, -ms[model.arch]))
+    test = f"on {trained.images:,} test images"
+    if rival.arch == arch and rival.predicted == answers.predicted:
+        return f"is itself {role} ({uncut_name(rival)}): {trained.top1:.1f}% {test}, in {readable(ms[arch])} ms"
+    labels = np.array(answers.labels)
+    lead, margin = paired_difference(labels == answers.predicted, labels == rival.predicted)
+    accuracy = "with no clear difference in accuracy" if abs(lead) <= margin else f"and is {_standing(lead)}"
+    noise = max(spread(run, each, clock) or 0 for each in (arch, rival.arch))
+    return (
+        f"{_speed(ms[arch], ms[rival.arch], noise)} {role} ({uncut_name(rival)}), {accuracy}: "
+        f"{_times(ms[arch], ms[rival.arch])}, and {trained.top1:.1f}% against {rival.top1:.1f}% {test} "
+        f"({lead:+.1f} ± {margin:.1f} points at 95% confidence)"
+    )
+
+
+def _beside_references(run: StoredRun, arch: str, trained: Trained | None) -> str:
+    """Their accuracy is the published one, so only a figure for ImageNet is set against it."""
+    models, own = run.results.baselines, measured_times(run, arch)
+    clock = shared_clock(run, [own, *(model.timed for model in models)])
+    as_fast = [model for model in models if model.timed[clock] <= own[clock]]
+    fastest = min(models, key=lambda model: model.timed[clock])
+    rival = max(as_fast, key=lambda model: model.published_top1, default=fastest)
+    speed = f"{_speed(own[clock], rival.timed[clock], spread(run, arch, clock) or 0)} timm's {rival.name}"
+    times, published = _times(own[clock], rival.timed[clock]), f"against a published {rival.published_top1:.1f}%"
+    if trained and is_imagenet_test(trained):
+        standing = _standing(trained.top1 - rival.published_top1, SAME_ACCURACY)
+        return f"{speed}, and is {standing}: {times}, and an ImageNet top-1 of {trained.top1:.1f}% {published}"
+    if trained:
+        return (
+            f"{speed} ({times}) and has a top-1 of {trained.top1:.1f}% on {trained.images:,} test images, "
+            "but that model was not tested on them, so this run cannot say which is more accurate"
+        )
+    if estimates_imagenet(run) and (estimate := run.figures(arch).get("top1_pred")):
+        standing = _standing(estimate - rival.published_top1, SAME_ESTIMATE)
+        return (
+            f"{speed}, and is estimated to be {standing} once it has trained weights: {times}, "
+            f"and an estimated ImageNet top-1 of {estimate:.1f}% {published}"
+        )
+    return f"{speed} ({times}), but has no accuracy on ImageNet, so this run cannot say which is more accurate"
+
+
+def _standing(lead: float, tolerance: float = 0) -> str:
+    if abs(lead) <= tolerance:
+        return "about as accurate"
+    return "more accurate" if lead > 0 else "less accurate"
+
+
+def _times(own_ms: float, rival_ms: float) -> str:
+    return f"{readable(own_ms)} against {readable(rival_ms)} ms"
+
+
+def _speed(own_ms: float, rival_ms: float, noise: float) -> str:
+    ratio = max(own_ms, rival_ms) / min(own_ms, rival_ms)
+    if ratio - 1 <= max(noise, SAME_SPEED):
+        return "is about as fast as"
+    return f"is {ratio:.1f} times as fast as" if own_ms < rival_ms else f"takes {ratio:.1f} times as long as"

@@ -1,37 +1,15 @@
 import shlex
-import shutil
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 from support import read
 
 from archfront.spaces.nb201 import Nb201
 
-pytestmark = [pytest.mark.slow, pytest.mark.skipif(not shutil.which("chromium"), reason="chromium is not on PATH")]
-
-
-@pytest.fixture
-def opened():
-    """Opens a page at a phone's width. It may neither fail nor ask for anything but its own file."""
-    problems = []
-
-    def open_page(path):
-        page = browser.new_page(viewport={"width": 390, "height": 800})
-        page.on("pageerror", problems.append)
-        page.on("dialog", problems.append)
-        page.route("http*://**/*", lambda route: problems.append(route.request.url) or route.abort())
-        page.goto(Path(path).absolute().as_uri())
-        page.wait_for_selector(".main-svg .trace")
-        assert page.evaluate("document.documentElement.scrollWidth") <= 390
-        return page
-
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        yield open_page
-    assert not problems
+pytestmark = pytest.mark.slow
 
 
 def test_exploring_a_front_of_5000(cli, opened):
@@ -40,15 +18,15 @@ def test_exploring_a_front_of_5000(cli, opened):
     page = opened("run/report.html")
     expect(page.locator("#scatter .trace").first.locator(".point")).to_have_count(5000)
     assert page.locator("#trust").bounding_box()["width"] <= 390
-    page.locator("#sliders input").nth(1).fill("200")
+    page.locator("#budgets [type=range]").nth(1).fill("200")
     within = int(page.inner_text("#count").split()[0].replace(",", ""))
     assert 0 < within < 5000
     expect(page.locator("#scatter .trace").first.locator(".point")).to_have_count(within)
     page.locator("#front th button").nth(1).click()
-    assert page.locator("#front tbody td").nth(1).inner_text() == "41.48M"
-    assert page.locator("#front tbody td").first.get_attribute("class") == "predicted"
+    assert page.locator("#front tbody td").nth(2).inner_text() == "41.48M"
+    assert page.locator("#front tbody td").nth(1).get_attribute("class") == "predicted"
     page.select_option("#y", label="memory")
-    expect(page.locator("#scatter .ytitle")).to_contain_text("memory (bytes, exact)")
+    expect(page.locator("#scatter .ytitle")).to_contain_text("memory (bytes)")
     page.locator("#front tbody tr").first.click()
     assert page.locator("#picture rect").count() == 10
     assert cli(shlex.split(page.inner_text("#command"))[1:], "--format onnx").table.macs[0] == 41_476_224

@@ -59,6 +59,31 @@ function drawFourNodes(svg, operations) {
   return drawCell(svg, 0, "cell", ["in", "1", "2", "out"], edges);
 }
 
+// A cut of a pretrained model: a bar for each block, as tall as its inner width.
+const CUT = /^(.+)@(\d+):((?:\d+s?,?)*):(\d+)$/;
+
+function drawCut(svg, [, model, resolution, entries, pooled]) {
+  const blocks = entries.match(/\d+s?/g) ?? [];
+  const step = Math.min(28, 340 / Math.max(blocks.length, 1)), floor = 86;
+  label(svg, 0, 12, `${model} at ${resolution} px`, { "text-anchor": "start", "font-weight": 600 });
+  blocks.forEach((entry, index) => {
+    const quarters = parseInt(entry), excites = entry.endsWith("s"), x = step * index;
+    const height = quarters ? 12 * quarters : 48;
+    const look = quarters ? { fill: "#8db6e6" } : { fill: "none", stroke: "#b9c1cc", "stroke-dasharray": "2 2" };
+    const bar = shape(svg, "rect", { x: x + 0.1 * step, y: floor - height, width: 0.8 * step, height, rx: 2, ...look });
+    shape(bar, "title", {}, `block ${index + 1}: ${quarters ? `${quarters}/4 of its width` : "dropped"}${excites ? ", with squeeze-excite" : ""}`);
+    if (excites) shape(svg, "circle", { cx: x + step / 2, cy: floor - height - 6, r: Math.min(3, 0.4 * step), fill: "#d9622b" });
+  });
+  const [left, right] = [step * Math.max(blocks.length - pooled, 0), step * blocks.length];
+  shape(svg, "path", { d: `M ${left + 1} ${floor + 3} v 5 H ${right - 1} v -5`, fill: "none", stroke: "#1c2430" });
+  const key = [
+    `Cut after block ${blocks.length}; the head pools the last ${+pooled === 1 ? "one" : pooled}.`,
+    "Height is inner width; dashed is dropped; a dot is squeeze-excite.",
+  ];
+  key.forEach((line, row) => label(svg, 0, floor + 24 + 14 * row, line, { "text-anchor": "start", "font-size": 10 }));
+  return floor + 44;
+}
+
 function drawGenes(svg, text) {
   const genes = text.match(/[\w.]+/g) ?? [];
   genes.slice(0, 100).forEach((gene, index) => {
@@ -78,6 +103,7 @@ function drawArchitecture(parent, text) {
   else if (text.startsWith("Genotype")) height = drawGenotype(svg, text);
   else if (text.startsWith("|")) height = drawFourNodes(svg, text.split("+").map((node) => node.match(/\w+(?=~)/g)));
   else if (text.startsWith("64-41414-")) height = drawFourNodes(svg, text.slice(9).split("_").map((node) => [...node].map((op) => micro[op])));
+  else if (CUT.test(text)) height = drawCut(svg, text.match(CUT));
   else height = drawGenes(svg, text);
   svg.setAttribute("viewBox", `0 0 340 ${height}`);
 }

@@ -20,9 +20,11 @@ function draw(element, traces, layout) {
   const shared = {
     font: { family: "system-ui, sans-serif", size: 12, color: "#1c2430" },
     margin: { l: 50, r: 16, t: 30, b: 44 },
-    legend: { orientation: "h", x: 0, y: 1, yanchor: "bottom" },
+    legend: { orientation: "h", x: 0, y: 0, yref: "container", yanchor: "bottom" },
     colorway: COLOURS,
     hovermode: "closest",
+    // A finger must scroll the page. The bar's buttons still turn zooming on.
+    dragmode: matchMedia("(any-pointer: coarse)").matches ? false : "zoom",
   };
   const config = {
     responsive: true,

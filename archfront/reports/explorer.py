@@ -1,0 +1,190 @@
+"""The data of a report's interactive part: measures, and the networks and models that have values for them."""
+
+from functools import cached_property
+from math import inf, isfinite
+from typing import Any
+
+import numpy as np
+
+from archfront.common.amounts import FACTORS
+from archfront.common.folders import shell_path
+from archfront.objectives.objective import About
+from archfront.reports.answers import answer_facts
+from archfront.reports.baselines import (
+    best_known_figures,
+    breaks_limits,
+    estimates_imagenet,
+    is_imagenet_test,
+    uncut_clock,
+    uncut_name,
+)
+from archfront.reports.cards import network_figures, weights_origin, winner_file
+from archfront.reports.timings import THIS_MACHINE, measured_times, spread
+from archfront.reports.verdict import verdict
+from archfront.store.judging import cost_of, is_cost, judge_of
+from archfront.store.records import Baseline, UncutModel
+from archfront.store.run import StoredRun
+
+MAX_POINTS = 5000
+
+Test = tuple[str, int]
+"""A set of test images: its name and its size."""
+Key = str | Test
+"""What a measure is found by: the name of a column, or the test that gave an accuracy."""
+
+
+def page_name(run: StoredRun, name: str) -> str:
+    """The files call two accuracies `top1`, so the page calls neither that."""
+    has_images = run.settings.data or run.results.trained
+    return "search top-1" if name == "top1" and has_images else name
+
+
+class Explorer:
+    def __init__(self, run: StoredRun) -> None:
+        self._run, self._results = run, run.results
+
+    @cached_property
+    def measures(self) -> dict[Key, About]:
+        """Accuracy and time come first, so that a narrow table shows them."""
+        run = self._run
+        searched: dict[Key, About] = {
+            about.name: about.model_copy(update={"name": page_name(run, about.name)}) for about in run.plan.columns
+        }
+        known = searched | self._test_measures() | self._machine_measure()
+        judge, tests = run.names[judge_of(run)], list(self._test_measures())
+        order = [*(tests[:1] or [judge]), *run.latencies, THIS_MACHINE, *tests, judge, *known]
+        return {key: known[key] for key in order if key in known}
+
+    def data(self) -> dict[str, Any]:
+        run, (x, y) = self._run, self._axes()
+        folder = run.folder.resolve()
+        return {
+            "measures": [
+                about.model_dump(exclude={"trust"}) | {"budget": isinstance(key, str), "searched": key in run.names}
+                for key, about in self.measures.items()
+            ],
+            "networks": [self._network(arch) for arch in self._preferred(self._archs())],
+            "models": [*map(self._uncut, self._results.uncut), *map(self._reference, self._results.baselines)],
+            "x": x,
+            "y": y,
+            "judge": list(self.measures).index(run.names[judge_of(run)]),
+            "logTime": bool(self._results.uncut),
+            "folder": shell_path(folder),
+            "canTrain": bool(run.settings.data or self._results.trained),
+            "factors": FACTORS,
+        }
+
+    def _test_measures(self) -> dict[Key, About]:
+        """One for each set of test images, since only figures from the same test share an axis."""
+        tests = [*map(self._uncut_test, self._results.uncut)]
+        tests = list(dict.fromkeys(tests + [(each.data, each.images) for each in self._results.trained.values()]))
+        return {
+            (data, images): About(
+                name="test top-1" if len(tests) == 1 else f"test top-1, set {number}",
+                kind="measured",
+                unit="%",
+                maximize=True,
+                trust=f"On {images:,} test images of {data}, which steered neither the search nor the winners.",
+            )
+            for number, (data, images) in enumerate(tests, start=1)
+        }
+
+    def _machine_measure(self) -> dict[Key, About]:
+        """Unless a latency column already holds those times."""
+        for arch in self._results.built:
+            if figure := network_figures(self._run, arch).get(THIS_MACHINE):
+                return {THIS_MACHINE: About(name="time here", kind="measured", unit="ms", trust=figure.source)}
+        return {}
+
+    def _axes(self) -> tuple[int | None, int]:
+        """There is nothing to put across where the run has a single measure."""
+        run, keys = self._run, list(self.measures)
+        if self._results.uncut and uncut_clock(run) in keys:
+            return keys.index(uncut_clock(run)), keys.index(self._uncut_test(self._results.uncut[0]))
+        judge, cost = run.names[judge_of(run)], cost_of(run)
+        choices = [*run.latencies, *([] if cost is None else [run.names[cost]]), *run.names, THIS_MACHINE]
+        return next((keys.index(key) for key in choices if key in keys and key != judge), None), keys.index(judge)
+
+    def _archs(self) -> list[str]:
+        front = self._run.front
+        sample = front[np.linspace(0, len(front) - 1, min(len(front), MAX_POINTS)).astype(int)]
+        searched = [self._run.trials.archs[row] for row in sample]
+        return list(dict.fromkeys([*self._results.winners, *self._results.trained, *searched]))
+
+    def _preferred(self, archs: list[str]) -> list[str]:
+        """The first that fits a budget is the one to take. Test accuracy has no say, as in the choice of winners."""
+        run, trained, first = self._run, self._results.trained, self._results.winners[:1]
+        judge = run.plan.columns[judge_of(run)]
+        needs_weights = any(arch in trained for arch in first)
+
+        def rank(arch: str) -> tuple[bool, bool, float]:
+            shortfall = judge.sign * run.figures(arch).get(judge.name, np.nan)
+            return arch not in first, needs_weights and arch not in trained, shortfall if isfinite(shortfall) else inf
+
+        return sorted(archs, key=rank)
+
+    def _network(self, arch: str) -> dict[str, Any]:
+        run, results, trained = self._run, self._results, self._results.trained.get(arch)
+        tested: dict[Key, float] = {(trained.data, trained.images): trained.top1} if trained else {}
+        network: dict[str, Any] = {"arch": arch, "values": self._values({**best_known_figures(run, arch)} | tested)}
+        if breaks_limits(run, arch):
+            network["breaksLimits"] = True
+        if times := measured_times(run, arch):
+            searched = run.figures(arch)
+            network["timings"] = {
+                place: {"spread": spread(run, arch, key), "predicted": searched.get(key)}
+                for place, key in enumerate(self.measures)
+                if isinstance(key, str) and key in times
+            }
+            network["verdict"] = verdict(run, arch)
+        if arch in results.winners:
+            number = results.winners.index(arch) + 1
+            network |= {"winner": number, "file": winner_file(number)}
+        if trained:
+            network["weights"] = weights_origin(run, arch)
+            network["answers"] = trained.answers and answer_facts(trained.classes, trained.answers)
+        if trained or arch in results.built:
+            network["extras"] = self.extras(arch)
+        return network
+
+    def extras(self, arch: str) -> list[dict[str, Any]]:
+        """Figures of the real network that are no measures. A recount is left out where it agrees with the search."""
+        figures, searched = network_figures(self._run, arch), self._run.figures(arch)
+        names = {"top5": "test top-5", "resident_bytes": "resident memory"}
+        for name in ("macs", "params"):
+            if (counted := figures.get(f"{name}_counted")) and counted.value != searched.get(name):
+                names[f"{name}_counted"] = f"{name}, counted"
+        shown = {name: figures[key] for key, name in names.items() if key in figures}
+        return [{"name": name, **figure._asdict()} for name, figure in shown.items() if figure.value is not None]
+
+    def _uncut_test(self, model: UncutModel) -> Test:
+        return self._run.settings.data or "", len(model.predicted)
+
+    def _uncut(self, model: UncutModel) -> dict[str, Any]:
+        run = self._run
+        known = best_known_figures(run, model.arch)
+        # The search scored only the frozen model.
+        values: dict[Key, float] = {name: known[name] for name in known if not model.tuned or _is_size(run, name)}
+        return {
+            "name": uncut_name(model),
+            "group": "tuned" if model.tuned else "frozen",
+            "values": self._values(values | {self._uncut_test(model): model.top1}),
+        }
+
+    def _reference(self, model: Baseline) -> dict[str, Any]:
+        accuracies: list[Key] = [
+            (each.data, each.images) for each in self._results.trained.values() if is_imagenet_test(each)
+        ]
+        if estimates_imagenet(self._run):
+            accuracies.append("top1_pred")
+        known: dict[Key, float] = {"macs": model.macs, "flops": model.macs, "params": model.params}
+        known.update([*model.timed.items(), *((key, model.published_top1) for key in accuracies)])
+        return {"name": model.name, "group": "reference", "values": self._values(known)}
+
+    def _values(self, known: dict[Key, float]) -> list[float | None]:
+        values = (known.get(key, np.nan) for key in self.measures)
+        return [float(f"{value:.10g}") if isfinite(value) else None for value in values]
+
+
+def _is_size(run: StoredRun, name: str) -> bool:
+    return name == THIS_MACHINE or is_cost(run, name)

@@ -1,0 +1,86 @@
+import numpy as np
+import pytest
+from stored_runs import CELLS, REFERENCES, add_uncut, estimated_run, measure, pretrained_run, train, trained_run
+
+from archfront.reports.baselines import baselines_table
+from archfront.reports.verdict import first_verdict, paired_difference, verdict
+
+
+def test_the_first_winner_meets_the_most_accurate_whole_model(tmp_path):
+    assert first_verdict(pretrained_run(tmp_path)) == (
+        "Winner 1 is 3.0 times as fast as the most accurate whole model (fine-tuned big at 224 px), with no clear "
+        "difference in accuracy: 9 against 27 ms, and 90.0% against 90.5% on 200 test images "
+        "(-0.5 ± 1.7 points at 95% confidence)."
+    )
+
+
+@pytest.mark.parametrize(
+    ("limits", "words"),
+    [
+        ({"latency": 10}, "takes 3.0 times as long as the most accurate whole model within the limits (frozen small"),
+        ({"latency": 2}, "as long as the fastest whole model (frozen small at 96 px), and is more accurate"),
+        ({"latency": 30}, "as fast as the most accurate whole model (fine-tuned big"),
+    ],
+)
+def test_limits_decide_the_rival(tmp_path, limits, words):
+    assert words in first_verdict(pretrained_run(tmp_path, max=limits))
+
+
+def test_a_cheaper_winner_meets_the_best_model_that_is_no_slower(tmp_path):
+    run = pretrained_run(tmp_path)
+    second, third = (verdict(run, arch) for arch in run.results.winners[1:])
+    assert "that is no slower (frozen small at 96 px), and is more accurate: 3.5 against 3 ms" in second
+    assert "2.5 times as fast as the fastest whole model (frozen small at 96 px), and is less accurate" in third
+
+
+def test_a_whole_model_that_wins_is_called_that(tmp_path):
+    run = pretrained_run(tmp_path)
+    add_uncut(run, run.results.winners[0], 9, 2, model="best")
+    train(run, run.results.winners[0], 2)
+    assert first_verdict(run).startswith("Winner 1 is itself the most accurate whole model (frozen best at 224 px)")
+
+
+def test_a_difference_within_the_spread_is_none(tmp_path):
+    run = pretrained_run(tmp_path)
+    measure(run, run.results.winners[0], 23, spread=0.2)
+    assert "is about as fast as" in first_verdict(run)
+
+
+def test_times_from_two_devices_are_not_compared(tmp_path):
+    run = pretrained_run(tmp_path)
+    run.results.timed = {run.results.winners[0]: {"latency": 500}}
+    assert "9 against 27 ms" in first_verdict(run)
+    assert baselines_table(run)["latency_measured"] == [27, 27, 3]
+
+
+@pytest.mark.parametrize("other", [{"data": "/other"}, {"images": 100}])
+def test_accuracies_from_two_tests_are_not_compared(tmp_path, other):
+    run = pretrained_run(tmp_path)
+    train(run, run.results.winners[0], 0, **other)
+    assert first_verdict(run) is None
+
+
+def test_an_estimate_is_called_one(tmp_path):
+    run = estimated_run(tmp_path)
+    assert first_verdict(run) == (
+        "Winner 1 takes 2.2 times as long as timm's mobilenetv2_100, and is estimated to be more accurate once it has "
+        "trained weights: 9 against 4 ms, and an estimated ImageNet top-1 of 80.0% against a published 73.0%."
+    )
+    assert "as fast as timm's mobilenetv2_100, and is estimated to be less accurate" in verdict(run, CELLS[399])
+
+
+def test_only_imagenet_is_set_against_published_figures(tmp_path):
+    assert "cannot say which is more accurate" in first_verdict(estimated_run(tmp_path / "a", predictor="/own.json"))
+    run = trained_run(tmp_path / "b")
+    run.results.baselines = REFERENCES
+    assert "cannot say which is more accurate" in first_verdict(run)
+    train(run, CELLS[0], 12_500, 50_000, [f"n{number:08}" for number in range(1000)])
+    assert first_verdict(run).endswith("an ImageNet top-1 of 75.0% against a published 73.0%.")
+
+
+@pytest.mark.parametrize(("images", "gained", "lost"), [(12, 0.3, 0.02), (40, 0.02, 0.02), (300, 0.1, 0.05)])
+def test_the_margin_covers_the_true_difference(images, gained, lost):
+    draws = np.random.default_rng(0).choice(3, (1000, images), p=[gained, lost, 1 - gained - lost])
+    leads, margins = np.array([paired_difference(draw != 1, draw != 0) for draw in draws]).T
+    assert np.mean(abs(leads - 100 * (gained - lost)) <= margins) >= 0.94
+    assert margins.mean() < 4 * leads.std()

@@ -41,6 +41,8 @@ class Validation:
     """Signed so that more is better; for `params` and `macs`, larger."""
     seconds: dict[str, float]
     """To score one network."""
+    accuracy_sign: int = 1
+    """-1 where `accuracy` is the table's column negated."""
 
     def correlations(self) -> Columns:
         top = _top(self.accuracy) > 0
@@ -114,7 +116,8 @@ def validate_scores(
     if unknown := [name for name in minimized if name not in own and folded(name) != folded(title)]:
         raise InputError(f"--minimize: {unknown_name('column or function', unknown[0], [title, *own])}")
     _say_undeclared([name for name in own if name not in (*problem.settings.maximize, *minimized)], names)
-    accuracy = file.table.numbers(column, allow_missing=True) * _accuracy_sign(title, maximized, minimized)
+    sign = _accuracy_sign(title, maximized, minimized)
+    accuracy = file.table.numbers(column, allow_missing=True) * sign
     if missing := int(np.isnan(accuracy).sum()):
         notice(f"{missing} rows have no accuracy, and are left out")
     genes, repeats = np.unique(genes[~np.isnan(accuracy)], axis=0, return_inverse=True)
@@ -153,9 +156,8 @@ def validate_scores(
     scored = np.isfinite([scores[name] for name in problem.names]).all(axis=0)
     if scored.sum() < FEWEST:
         raise InputError(f"only {scored.sum()} of the architectures have every score, and a correlation needs {FEWEST}")
-    return Validation(
-        problem.space, genes[scored], accuracy[scored], {name: scores[name][scored] for name in problem.names}, seconds
-    )
+    kept = {name: scores[name][scored] for name in problem.names}
+    return Validation(problem.space, genes[scored], accuracy[scored], kept, seconds, sign)
 
 
 def _accuracy_sign(title: str, maximized: Sequence[str], minimized: Sequence[str]) -> int:

@@ -62,7 +62,7 @@ def validation_html(
                 Plot("Spearman ρ between the scores", [heat], xaxis=labelled(names), yaxis=labelled(names) | downward),
             ],
         ),
-        Section("Accuracy against each score's rank", figures=[_scatter(validation, name, column) for name in names]),
+        Section(f"{column} against each score's rank", figures=[_scatter(validation, name, column) for name in names]),
         Section(
             "Operation bias",
             [
@@ -83,15 +83,21 @@ def validation_html(
             "Random search",
             [
                 "Draw networks at random and take the one with the highest score; the mean and standard "
-                f"deviation of its accuracy over {REPEATS} repeats. "
+                f"deviation of its {column} over {REPEATS} repeats. "
                 "The row “accuracy” is the best of each draw. "
                 "Seconds are for scoring the draw on this machine, and joules are seconds × --watts."
             ],
-            [search],
+            [_in_own_sign(search, validation.accuracy_sign, column)],
             [_costs(search, names, unit) for unit in ("seconds", "joules") if np.isfinite(search[unit]).any()],
         ),
     ]
     return study_html(title, sections)
+
+
+def _in_own_sign(search: Columns, sign: int, column: str) -> Columns:
+    """The table of random searches, with an error as the user's table has it."""
+    means = [sign * mean for mean in search["accuracy"]]
+    return dict((f"mean {column}", means) if name == "accuracy" else (name, cells) for name, cells in search.items())
 
 
 def _interval(estimate: Estimate) -> str:
@@ -107,9 +113,9 @@ def _scatter(validation: Validation, name: str, column: str) -> Plot:
     dots = {
         "mode": "markers",
         "x": numbers(rankdata(validation.scores[name])[rows]),
-        "y": numbers(validation.accuracy[rows]),
+        "y": numbers(validation.accuracy_sign * validation.accuracy[rows]),
     }
-    caption = name + f", {MAX_DOTS:,} of the networks" * (len(validation.genes) > MAX_DOTS)
+    caption = f"{name}, {MAX_DOTS:,} of the networks" if len(validation.genes) > MAX_DOTS else name
     return Plot(caption, [dots | {"marker": {"size": 4, "opacity": 0.45}}], f"rank by {name}", column)
 
 

@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from playwright.sync_api import expect
+from stored_runs import CELLS
 from support import read
 
 from archfront.spaces.nb201 import Nb201
@@ -62,3 +63,14 @@ def test_a_comparisons_figures_save_as_svg(cli, opened):
     with page.expect_download() as download:
         page.locator("figure button.plain").nth(2).click()
     assert Path(download.value.path()).read_text().startswith("<svg")
+
+
+def test_a_validation_shows_an_error_with_its_own_sign(cli, opened):
+    errors = np.linspace(5, 9, 20)
+    pd.DataFrame({"arch": CELLS[:20], "error": errors}).to_csv("t.csv", index=False)
+    cli("validate t.csv --objectives params --resolution 8 --out v")
+    page = opened("v/report.html")
+    plotted = page.evaluate("FIGURES.find(({ y }) => y === 'error').traces[0].y")
+    assert sorted(plotted) == pytest.approx(errors, abs=1e-4)
+    best = page.locator("table", has_text="mean error").locator("tbody td").nth(2).inner_text()
+    assert float(best) == pytest.approx(5, abs=0.05)

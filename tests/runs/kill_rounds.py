@@ -54,7 +54,7 @@ COMMANDS = [
 ]
 FAULTS = ("kill", "kill", "kill by the clock", "full disk", "one failed call", "Ctrl-C")
 CRASHED = 70
-CLOCKED = re.compile("seconds|joules|this_machine|spread|measured_hypervolume")
+CLOCKED = re.compile("seconds|joules|peak_mb|this_machine|spread|measured_hypervolume")
 
 
 def launch(command, fault=None, moment=-1):
@@ -202,7 +202,7 @@ def play(start, command, known, rng):
     assert status in (0, 1, 130, -signal.SIGKILL)
 
     left = state()
-    assert any(left.items() <= whole.items() for whole in (before, after)), "old and new are mixed"
+    assert any(left.items() <= whole.items() for whole in (before, after)), differences(left, after)
     assert "store" in left or "store" not in before
     if "--out shipped" in command and start != "exported":
         assert left in (before, after), "half a folder"

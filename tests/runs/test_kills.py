@@ -11,7 +11,6 @@ from pathlib import Path
 from threading import Timer
 
 import pytest
-from filelock import FileLock
 from support import QUICK, ROOT, contents, saved
 
 from archfront import InputError
@@ -104,8 +103,9 @@ def test_without_flock_a_dead_writers_lock_is_broken_and_a_living_ones_is_not(mo
 
 def test_a_long_wait_for_the_cache_names_the_lock(monkeypatch, capsys):
     monkeypatch.setattr(cache, "SILENT_WAIT_SECONDS", 0)
-    (other := FileLock(cache.cache_folder() / "busy.lock", thread_local=False)).acquire()
-    Timer(0.1, other.release).start()
+    other = (cache.cache_folder() / "busy.lock").open("w")
+    fcntl.flock(other, fcntl.LOCK_EX)
+    Timer(0.1, other.close).start()
     with cache.cache_lock("busy"):
         assert "busy.lock" in capsys.readouterr().err
 

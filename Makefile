@@ -1,5 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
+RUNNABLE := .venv/.runnable
 READY := .venv/.installed
 export ARCHFRONT_DATA ?= $(abspath ../shared/data)
 
@@ -8,12 +9,22 @@ export ARCHFRONT_DATA ?= $(abspath ../shared/data)
 install: $(READY)
 
 # The lock is a list of constraints, so CUDA's packages are installed only where torch asks for them.
-$(READY): pyproject.toml requirements.lock
+# pip would compile on one core. Like pip, this passes over libraries' files that are meant for a later Python.
+define install-package
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --constraint requirements.lock --editable '.[dev,ray,benchmarks]'
+	$(BIN)/python -m pip install --quiet --no-compile --constraint requirements.lock --editable '$(1)'
+	$(BIN)/python -m compileall -qq -j 0 .venv/lib || true
+endef
+
+$(RUNNABLE): pyproject.toml requirements.lock
+	$(call install-package,.)
 	touch $@
 
-search: $(READY)
+$(READY): pyproject.toml requirements.lock
+	$(call install-package,.[dev,ray,benchmarks])
+	touch $@ $(RUNNABLE)
+
+search: $(RUNNABLE)
 	$(BIN)/archfront search $(ARGS)
 
 test: $(READY)

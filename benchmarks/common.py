@@ -1,12 +1,14 @@
 """What the benchmarks share. Each prints its figures beside its targets, and exits 1 if it misses one."""
 
+import argparse
+import io
 import os
 import subprocess
 import sys
 import tarfile
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
@@ -16,6 +18,7 @@ import pandas as pd
 from archfront.spaces.ofa import Ofa
 
 DATA = Path(os.environ.get("ARCHFRONT_DATA", "../shared/data")).absolute()
+CHECKOUT = Path(__file__).absolute().parent.parent
 
 # A process inherits its parent's peak memory, so a small one stands between the benchmark and the command.
 LAUNCHER = """import resource, subprocess, sys
@@ -31,10 +34,15 @@ class Finished(NamedTuple):
     output: str
 
 
-def archfront(*arguments: object, **environment: str) -> Finished:
-    """Run a command as a process of its own, and measure all of it."""
+def archfront(*arguments: object, tree: Path = CHECKOUT, **environment: str) -> Finished:
+    """Run a command of the source in `tree`."""
+    return measured(sys.executable, "-P", "-m", "archfront", *arguments, PYTHONPATH=str(tree), **environment)
+
+
+def measured(*arguments: object, **environment: str) -> Finished:
+    """Run a process of its own, and measure all of it."""
     began = time.perf_counter()
-    command = [sys.executable, "-c", LAUNCHER, sys.executable, "-m", "archfront", *map(str, arguments)]
+    command = [sys.executable, "-c", LAUNCHER, *map(str, arguments)]
     process = subprocess.run(command, capture_output=True, text=True, env=os.environ | environment)
     if process.returncode:
         sys.exit(process.stderr)
@@ -66,6 +74,28 @@ def cifar_subset() -> Iterator[Path]:
     with tempfile.TemporaryDirectory() as folder, tarfile.open(data_file("cifar10_subset.tar.xz")) as archive:
         archive.extractall(folder, filter="data")
         yield Path(folder, "cifar10_subset")
+
+
+@contextmanager
+def source_of(commit: str) -> Iterator[Path]:
+    with tempfile.TemporaryDirectory() as folder:
+        content = subprocess.check_output(["git", "-C", CHECKOUT, "archive", commit])
+        with tarfile.open(fileobj=io.BytesIO(content)) as archive:
+            archive.extractall(folder, filter="data")
+        yield Path(folder)
+
+
+def run_parts(parts: Mapping[str, Callable[[Path], None]], about: str | None) -> None:
+    """Run those named on the command line, or else all, each with an empty folder."""
+    parser = argparse.ArgumentParser(description=about)
+    parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(parts))
+    names = parser.parse_args().parts or list(parts)
+    if unknown := set(names) - parts.keys():
+        parser.error(f"there is no part {min(unknown)}; choose from {', '.join(parts)}")
+    for name in names:
+        with tempfile.TemporaryDirectory() as folder:
+            parts[name](Path(folder))
+    finish()
 
 
 def check(label: str, value: float, at_least: float | None = None, at_most: float | None = None) -> None:

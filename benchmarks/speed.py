@@ -1,21 +1,103 @@
-"""The speed of scoring and of the default search, each beside its peer. Run it on an idle machine."""
+"""The speed of searching and scoring, beside the first release and beside peers. Run it on an idle machine."""
 
-import tempfile
-import time
+import compileall
+import json
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import numpy as np
-from common import archfront, check, finish, seconds_of
+from common import CHECKOUT, archfront, check, measured, run_parts, seconds_of, source_of
+from ofa.imagenet_classification.elastic_nn.networks import OFAMobileNetV3
+from ofa.nas.efficiency_predictor import Mbv3FLOPsModel
 
-from archfront.devices.counting import count_module
 from archfront.evolution.variation import Categorical
 from archfront.nasgraph.literal import convert
 from archfront.objectives.graph import GRAPH_SCORES, graph_objective
 from archfront.objectives.objective import Context
 from archfront.spaces.catalogue import SPACES
-from archfront.spaces.ofa import Ofa, subnet
+from archfront.spaces.ofa import Ofa
 from archfront.spaces.space import Surrogate
-from archfront.weights.supernet import Supernet
+
+RELEASE = "4613b67"
+REPEATS = 3
+SUBNETS, SUBNETS_IN_OFA = 50_000, 1000
+
+LOOP = """import peers
+print([[run(10_000, 100, seed)[1] for run in (peers.ours, peers.stock_pymoo)] for seed in range(5)])"""
+
+
+@contextmanager
+def both_trees() -> Iterator[tuple[Path, Path]]:
+    """This checkout and the release, both compiled as an installation would be."""
+    with source_of(RELEASE) as release:
+        for tree in (CHECKOUT, release):
+            compileall.compile_dir(tree / "archfront", quiet=1)
+        yield CHECKOUT, release
+
+
+def check_speedup(label: str, seconds: float, before: float, at_least: float) -> None:
+    check(f"{label}: {before:.1f} s in {RELEASE} over {seconds:.1f} s", before / seconds, at_least=at_least)
+
+
+def search(space: str, first_speedup: float, folder: Path) -> None:
+    """The two take turns, so that a slow spell of the machine falls on both alike."""
+    with both_trees() as trees:
+        first, *later = (
+            [
+                archfront(
+                    "search",
+                    "--space",
+                    space,
+                    "--out",
+                    folder / f"{side}-{repeat}",
+                    tree=tree,
+                    ARCHFRONT_CACHE=str(folder / f"cache-{side}"),
+                )
+                for side, tree in enumerate(trees)
+            ]
+            for repeat in range(1 + REPEATS)
+        )
+    check_speedup(f"the first search of {space}", *(each.seconds for each in first), at_least=first_speedup)
+    seconds = np.median([[each.seconds for each in pair] for pair in later], axis=0)
+    check_speedup(f"later searches of {space}", *seconds, at_least=3)
+    ours, before = 1000 * np.max([[each.gigabytes for each in pair] for pair in (first, *later)], axis=0)
+    check(f"searches of {space}: MB, from {before:.0f} in {RELEASE}", ours, at_most=600)
+
+
+def loop_against_pymoo(folder: Path) -> None:
+    with both_trees() as trees:
+        outputs = [
+            measured(
+                sys.executable,
+                "-P",
+                "-c",
+                LOOP,
+                PYTHONPATH=f"{tree}:{tree / 'benchmarks'}",
+                ARCHFRONT_CACHE=str(folder),
+            ).output
+            for tree in trees
+        ]
+    (ours, pymoo), (before, pymoo_then) = (np.median(json.loads(output), axis=0) for output in outputs)
+    label = f"10,000 evaluations: {ours:.2f} s over stock pymoo's {pymoo:.2f} s, from {before / pymoo_then:.2f}"
+    check(f"{label} in {RELEASE}", ours / pymoo, at_most=1)
+
+
+def fresh_clone(folder: Path) -> None:
+    """Of the last commit. Each installs about 6 GB, and neither may use what pip kept from the other."""
+    seconds = []
+    for commit in ("HEAD", RELEASE):
+        with source_of(commit) as tree:
+            settings = {"ARCHFRONT_CACHE": str(folder / commit), "PIP_NO_CACHE_DIR": "1", "PYTHONPATH": ""}
+            seconds.append(measured("make", "-C", tree, "search", **settings).seconds)
+    check_speedup("make search in a fresh clone", *seconds, at_least=2)
+
+
+def fast_paths(_: Path) -> None:
+    for name in ("nb201", "darts", "ofa"):
+        fast_path_against_literal(name)
 
 
 def fast_path_against_literal(name: str) -> None:
@@ -30,14 +112,17 @@ def fast_path_against_literal(name: str) -> None:
 
 
 def score_against_ofa(folder: Path) -> None:
-    genes = Ofa().sample(50_000, np.random.default_rng(0))
-    (folder / "subnets.txt").write_text("\n".join(Ofa().texts(genes)))
-    ours = archfront("score", folder / "subnets.txt", "--objectives", "avg_deg,macs,params").seconds
-    supernet, began = Supernet([1.0], 1000), time.perf_counter()
-    for row in genes[:100]:
-        count_module(supernet.extract(row), subnet(row).r)
-    theirs = (time.perf_counter() - began) / 100 * len(genes)
-    check(f"50,000 subnets: {theirs:.0f} s in ofa (from 100 of them) over {ours:.2f} s", theirs / ours, at_least=500)
+    """The peer counts only MACs, and is spared its imports and the reading of a file."""
+    texts = Ofa().texts(Ofa().sample(SUBNETS, np.random.default_rng(0)))
+    (file := folder / "subnets.txt").write_text("\n".join(texts))
+    with both_trees() as trees:
+        score = partial(archfront, "score", file, "--objectives", "macs")
+        ours, before = np.median([[score(tree=tree).seconds for tree in trees] for _ in range(REPEATS)], axis=0)
+    peer = Mbv3FLOPsModel(OFAMobileNetV3(ks_list=[3, 5, 7], expand_ratio_list=[3, 4, 6], depth_list=[2, 3, 4]))
+    subnets = [fields | {"image_size": fields["r"]} for fields in map(json.loads, texts[:SUBNETS_IN_OFA])]
+    theirs = seconds_of(list, map(peer.get_efficiency, subnets)) * SUBNETS / SUBNETS_IN_OFA
+    label = f"50,000 subnets: {theirs:.0f} s in ofa (from {SUBNETS_IN_OFA} of them) over {ours:.2f} s"
+    check(f"{label}, from {before:.2f} s in {RELEASE}", theirs / ours, at_least=100)
 
 
 def all_of_nb201(folder: Path) -> None:
@@ -48,12 +133,9 @@ def all_of_nb201(folder: Path) -> None:
     check("15,625 cells, five graph scores, empty cache: seconds", seconds, at_most=10)
 
 
-def default_search(folder: Path) -> None:
+def large_budget(folder: Path) -> None:
     cache = {"ARCHFRONT_CACHE": str(folder / "cache")}
-    first, again = (archfront("search", "--out", folder / name, **cache) for name in ("first", "again"))
-    check("default search, first time: seconds", first.seconds, at_most=180)
-    check("default search: seconds", again.seconds, at_most=45)
-    check("default search: GB", max(first.gigabytes, again.gigabytes), at_most=2)
+    archfront("search", "--winners", 0, "--out", folder / "calibrating", **cache)
     small, large = (
         archfront("search", "--winners", 0, "--budget", budget, "--out", folder / str(budget), **cache)
         for budget in (10_000, 100_000)
@@ -73,10 +155,17 @@ def resnet50(folder: Path) -> None:
     check("graph of timm:resnet50: GB", finished.gigabytes, at_most=4)
 
 
+PARTS = {
+    "ofa": partial(search, "ofa", 3.5),
+    "darts": partial(search, "darts", 3),
+    "loop": loop_against_pymoo,
+    "score": score_against_ofa,
+    "clone": fresh_clone,
+    "fast-paths": fast_paths,
+    "nb201": all_of_nb201,
+    "budget": large_budget,
+    "resnet50": resnet50,
+}
+
 if __name__ == "__main__":
-    for space_name in ("nb201", "darts", "ofa"):
-        fast_path_against_literal(space_name)
-    with tempfile.TemporaryDirectory() as scratch:
-        for benchmark in (score_against_ofa, all_of_nb201, default_search, resnet50):
-            benchmark(Path(scratch))
-    finish()
+    run_parts(PARTS, __doc__)

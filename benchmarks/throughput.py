@@ -1,17 +1,19 @@
 """Training beside a bare torch loop, memory as the data grows, and two workers beside none. Run it when idle."""
 
 import shutil
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import torch
-from common import archfront, check, cifar_subset, finish, seconds_of
-from torchvision.datasets import ImageFolder
+from common import archfront, check, cifar_subset, run_parts, seconds_of
 
 from archfront.datasets.sources import load_data
 from archfront.spaces.nb201 import Nb201
 from archfront.spaces.ofa import Ofa
-from archfront.training.batches import training_transform
+from archfront.training.batches import batches, training_transform
+from archfront.training.ranks import device, within_usable_cores
 from archfront.training.recipes import Recipe
 from archfront.training.trainer import Training
 
@@ -20,17 +22,21 @@ IMAGES = 3200
 
 def training(folder: Path) -> None:
     data, recipe, space = load_data(str(folder)), Recipe(epochs=1), Ofa(10, (32,), small_images=True)
-    transform = training_transform(data.preprocessing(32), recipe, mirrors=True)
-    subset = torch.utils.data.Subset(ImageFolder(folder / "train", transform), range(IMAGES))
+    transform = training_transform(data.preprocessing(32), recipe, data.mirrors)
+    images = data.train.sample(IMAGES, 0)
 
     def bare(network: torch.nn.Module) -> None:
-        optimizer = torch.optim.AdamW(network.train().parameters())
-        for pixels, labels in torch.utils.data.DataLoader(subset, recipe.batch_size, shuffle=True):
-            optimizer.zero_grad()
-            torch.nn.functional.cross_entropy(network(pixels), labels).backward()
-            optimizer.step()
+        """With the same loader, threads, memory format and optimizer, so that only the loops differ."""
+        network.to(device(), memory_format=torch.channels_last).train()
+        optimizer = torch.optim.AdamW(network.parameters(), fused=True)
+        plan = np.random.default_rng(0).permutation(IMAGES).reshape(-1, recipe.batch_size).tolist()
+        with within_usable_cores():
+            for pixels, labels in batches(images, transform, plan):
+                optimizer.zero_grad()
+                torch.nn.functional.cross_entropy(network(pixels), labels).backward()
+                optimizer.step()
 
-    ours = Training(data, data.train.sample(IMAGES, 0), 32, recipe).run
+    ours = Training(data, images, 32, recipe).run
     own, theirs = np.min(
         [[seconds_of(train, space.module(space.extremes()[0])) for train in (ours, bare)] for _ in range(3)], axis=0
     )
@@ -65,9 +71,12 @@ def workers(folder: Path) -> None:
     )
 
 
-if __name__ == "__main__":
+def on_cifar(part: Callable[[Path], None], _: Path) -> None:
     with cifar_subset() as cifar:
-        training(cifar)
-        memory(cifar)
-        workers(cifar.parent)
-    finish()
+        part(cifar)
+
+
+if __name__ == "__main__":
+    run_parts(
+        {"training": partial(on_cifar, training), "memory": partial(on_cifar, memory), "workers": workers}, __doc__
+    )

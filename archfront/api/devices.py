@@ -58,6 +58,11 @@ def profile(
     """
     if kit and timings is not None:
         raise InputError("--kit writes a kit and --timings reads what came back: give one of them")
+    if kit and precision not in (None, "float32"):
+        raise InputError(
+            f"a kit's files are float32, not {precision}: write it without --precision, convert its files "
+            f"with the device's own tools, and give --precision {precision} with --timings"
+        )
     if column and timings is None:
         raise InputError("--column belongs to --timings")
     if networks not in NETWORKS:

@@ -16,7 +16,7 @@ from archfront.backends.backend import Backend, Forward, Pixels
 from archfront.backends.blueprint import Blueprint
 from archfront.backends.onnx_graph import OPSET, onnx_file
 from archfront.backends.runtime import Precision, Runtime
-from archfront.backends.time_networks import CPU, Call, onnx_run, open_session
+from archfront.backends.time_networks import CPU, Call, FellBack, onnx_run, open_session
 from archfront.common.deferred import deferred
 from archfront.common.errors import InputError, unknown_name
 
@@ -52,7 +52,12 @@ class OnnxRuntime(Backend):
             raise unknown_name("execution provider", runtime.provider, available)
         if runtime.precision != "float32":
             raise InputError(f"ONNX Runtime is timed in float32; for {runtime.precision}, time a kit's files yourself")
-        return onnx_run(onnx_file(blueprint, runtime.batch or 1), runtime.provider, runtime.threads or 1)
+        with tempfile.TemporaryDirectory() as folder:
+            (path := Path(folder, "model.onnx")).write_bytes(onnx_file(blueprint, runtime.batch or 1))
+            try:
+                return onnx_run(str(path), runtime.provider, runtime.threads or 1)
+            except FellBack as error:
+                raise InputError(str(error)) from error
 
     def labelled(self, content: bytes, **entries: str) -> bytes:
         addition = onnx.ModelProto()

@@ -5,7 +5,6 @@ import platform
 import subprocess
 import sys
 from functools import cache
-from importlib.metadata import version
 from pathlib import Path
 from typing import Literal
 
@@ -14,11 +13,14 @@ from pydantic import BaseModel, ConfigDict, Field
 from archfront.backends.catalogue import BACKENDS
 from archfront.common.deferred import deferred
 from archfront.common.files import digest
+from archfront.common.versions import installed_version
 
 torch = deferred("torch")
 
 Precision = Literal["float32", "float16", "int8"]
 BYTES: dict[Precision, int] = {"float32": 4, "float16": 2, "int8": 1}
+GPU_PROVIDERS = ("cuda", "tensorrt", "rocm", "migraphx", "dml", "webgpu")
+UNNAMED_GPU = "a GPU that torch cannot name"
 
 
 class Runtime(BaseModel):
@@ -38,18 +40,24 @@ class Runtime(BaseModel):
         parts = [f"{self.name} {self.provider}".strip(), self.precision, threads, self.batch and f"batch {self.batch}"]
         return ", ".join(str(part) for part in parts if part)
 
+    @property
+    def uses_gpu(self) -> bool:
+        return any(name in self.provider.lower() for name in GPU_PROVIDERS)
+
     def device(self) -> str:
         """The name of the processor that this runtime uses here."""
-        if "cuda" in self.provider.lower() or "tensorrt" in self.provider.lower():
-            return torch.cuda.get_device_name()
-        return processor_name()
+        if not self.uses_gpu:
+            return processor_name()
+        return torch.cuda.get_device_name() if torch.cuda.is_available() else UNNAMED_GPU
 
     def fingerprint(self) -> str:
         """Equal for two timings only if they come from the same kind of machine and the same runtime."""
-        if self.name not in BACKENDS:
+        if self.name not in BACKENDS or self.device() == UNNAMED_GPU:
             return ""
         machine = f"{processor_name()!r}, {os.cpu_count()}, '{platform.system()}'"
-        return digest(f"[{machine}, '{version(self.name)}', '{self.description}']")
+        if self.uses_gpu:
+            machine += f", {self.device()!r}"
+        return digest(f"[{machine}, '{installed_version(self.name)}', '{self.description}']")
 
 
 @cache

@@ -1,47 +1,88 @@
-"""Time ONNX files, and write the timings as a CSV. It needs only numpy and onnxruntime.
+"""Time ONNX files, and write the timings as a CSV. It needs only Python 3.8, numpy and onnxruntime.
 
     python time_networks.py [--provider CPUExecutionProvider] [--threads 1]
 
 fills in the timings.csv that lies beside it.
 """
 
+from __future__ import annotations
+
 import argparse
 import csv
+import json
 import sys
+import tempfile
 import time
-from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import Callable, NamedTuple, Sequence, TypeVar
 
 import numpy as np
 import onnxruntime
 
 CPU = "CPUExecutionProvider"
 
-ROUNDS = 7
 CALM = 1.1
 SLOWED = 1.05
 WORK_PER_READING = 3
+LONG_SECONDS = 0.005
 
 Call = Callable[[], object]
 Item = TypeVar("Item")
 
 
-def open_session(model: bytes | str, provider: str = CPU, threads: int = 1) -> onnxruntime.InferenceSession:
+class FellBack(RuntimeError):
+    """The provider that was asked for leaves the work to another."""
+
+
+def open_session(
+    model: bytes | str, provider: str = CPU, threads: int = 1, trace: str = ""
+) -> onnxruntime.InferenceSession:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     options.log_severity_level = 3
+    options.enable_profiling, options.profile_file_prefix = bool(trace), trace
     # An idle session's threads would otherwise spin, and slow the one being timed.
     options.add_session_config_entry("session.force_spinning_stop", "1")
-    return onnxruntime.InferenceSession(model, options, providers=[provider])
+    session = onnxruntime.InferenceSession(model, options, providers=[provider])
+    # After an error in a run, the session would go on with the CPU.
+    session.disable_fallback()
+    return session
 
 
 def onnx_run(model: bytes | str, provider: str = CPU, threads: int = 1) -> Call:
-    """A function that runs the model once on noise."""
-    session = open_session(model, provider, threads)
+    """A function that runs the model once on noise. A session keeps a model's bytes, so a path takes less memory."""
+    if provider == CPU:
+        return _on_noise(open_session(model, provider, threads))
+    # A provider that cannot start, or knows none of the operators, hands over to the CPU without an error.
+    with tempfile.TemporaryDirectory() as folder:
+        session = open_session(model, provider, threads, trace=str(Path(folder, "trace")))
+        (run := _on_noise(session))()
+        nodes = [event.get("args", {}) for event in json.loads(Path(session.end_profiling()).read_bytes())]
+    has_convolution = any("Conv" in node.get("op_name", "") for node in nodes)
+    if has_convolution and all(node.get("provider") != provider for node in nodes):
+        raise FellBack(f"{provider} falls back to the CPU here, so nothing was timed; check its libraries and driver")
+    return run
+
+
+def _on_noise(session: onnxruntime.InferenceSession) -> Call:
     images = session.get_inputs()[0]
     feed = {images.name: np.random.default_rng(0).standard_normal(images.shape, dtype=np.float32)}
     return lambda: session.run(None, feed)
+
+
+class Effort(NamedTuple):
+    """A run is timed in rounds, until the standard error of their median is within `tolerance` of its time."""
+
+    seconds: float = LONG_SECONDS
+    """The length of a round."""
+    fewest_rounds: int = 5
+    most_rounds: int = 17
+    tolerance: float = 0.01
+    summed: bool = False
+    """Whether only sums of the times count, so that a short run needs no smaller an error than an average one."""
+
+
+USUAL_EFFORT = Effort()
 
 
 class Timing(NamedTuple):
@@ -75,36 +116,45 @@ class Stopwatch:
         """A slow spell may outlast a short job, so wait up to `patience` seconds in all for it to end."""
         self._expected_ms, self._patience = calm_ms, patience
 
-    def time(self, runs: Sequence[Call], seconds: float) -> list[Timing]:
-        return self.time_each(runs, lambda run: run, len(runs), seconds)
+    def time(self, runs: Sequence[Call], effort: Effort = USUAL_EFFORT) -> list[Timing]:
+        return self.time_each(runs, lambda run: run, len(runs), effort)
 
     def time_each(
-        self,
-        items: Sequence[Item],
-        prepare: Callable[[Item], Call],
-        together: int,
-        seconds: float,
-        rounds: int = ROUNDS,
+        self, items: Sequence[Item], prepare: Callable[[Item], Call], together: int, effort: Effort = USUAL_EFFORT
     ) -> list[Timing]:
         """A group at a time, to bound memory."""
         groups = [items[start : start + together] for start in range(0, len(items), together)]
-        lengths = np.hstack([self._in_yardsticks(list(map(prepare, group)), seconds, rounds) for group in groups])
+        quartiles = np.hstack([self._in_yardsticks(list(map(prepare, group)), effort) for group in groups])
         while self._patience > 0 and self.calm_ms > SLOWED * self._expected_ms:
             self._patience -= self._read_yardstick()
-        quartiles = np.percentile(lengths * self.calm_ms, [25, 50, 75], axis=0).T.tolist()
-        return [Timing(middle, (high - low) / middle) for low, middle, high in quartiles]
+        return [Timing(middle, (high - low) / middle) for low, middle, high in (quartiles * self.calm_ms).T.tolist()]
 
-    def _in_yardsticks(self, runs: list[Call], seconds: float, rounds: int) -> np.ndarray:
-        """The runs take turns, so that a busy moment spoils one round of many runs and not all the rounds of one."""
+    def _in_yardsticks(self, runs: list[Call], effort: Effort) -> np.ndarray:
+        """[quartiles, runs]. They take turns, so that a busy moment spoils one round of many and not all of one."""
+        lengths = np.full((effort.most_rounds, len(runs)), np.nan)
+        quartiles, unsettled = np.empty((3, len(runs))), np.arange(len(runs))
+        for done in range(1, effort.most_rounds + 1):
+            lengths[done - 1, unsettled] = self._round([runs[index] for index in unsettled], effort.seconds)
+            if done < effort.fewest_rounds:
+                continue
+            low, middle, high = quartiles[:, unsettled] = np.percentile(lengths[:done, unsettled], [25, 50, 75], axis=0)
+            sizes = np.maximum(middle, quartiles[1].mean()) if effort.summed else middle
+            # The standard error of a median is about the interquartile range over the root of the count.
+            unsettled = unsettled[(high - low) / np.sqrt(done) > effort.tolerance * sizes]
+            if not len(unsettled):
+                break
+        return quartiles
+
+    def _round(self, runs: list[Call], seconds: float) -> np.ndarray:
         moments, milliseconds = [], []
-        for run in runs * rounds:
+        for run in runs:
             if time.perf_counter() >= self._reading_due:
                 self._read_yardstick()
             began = time.perf_counter()
             milliseconds.append(_median_ms(run, seconds))
             moments.append((began + time.perf_counter()) / 2)
         self._read_yardstick()
-        return np.reshape(milliseconds / np.interp(moments, self._moments, self._readings), (rounds, len(runs)))
+        return milliseconds / np.interp(moments, self._moments, self._readings)
 
     def _read_yardstick(self) -> float:
         """Returns the seconds that it took."""
@@ -117,9 +167,10 @@ class Stopwatch:
 
 
 def _median_ms(run: Call, seconds: float) -> float:
+    """After a call that fills the caches. Short calls are slow to settle, so they are made at least three times."""
     run()
     ticks = [time.perf_counter()]
-    while len(ticks) < 4 or ticks[-1] - ticks[0] < seconds:
+    while ticks[-1] - ticks[0] < (seconds if len(ticks) > 3 else max(seconds, LONG_SECONDS)):
         run()
         ticks.append(time.perf_counter())
     return 1000 * float(np.median(np.diff(ticks)))
@@ -138,10 +189,13 @@ def main() -> None:
         print(f"timing {row['file']}", file=sys.stderr)
         return onnx_run((table.parent / row["file"]).read_bytes(), arguments.provider, arguments.threads)
 
-    # A few at a time, so that a phone has the memory for them.
-    timings = Stopwatch(prepare(rows[0])).time_each(rows, prepare, together=4, seconds=0.03)
+    try:
+        # A few at a time, so that a phone has the memory for them.
+        timings = Stopwatch(prepare(rows[0])).time_each(rows, prepare, 4, Effort(seconds=0.03, fewest_rounds=7))
+    except FellBack as error:
+        sys.exit(f"error: {error}")
     runtime = f"onnxruntime {onnxruntime.__version__} {arguments.provider}"
-    for row, timing in zip(rows, timings, strict=True):
+    for row, timing in zip(rows, timings):
         row.update(latency=timing.milliseconds, spread=timing.spread, runtime=runtime, threads=arguments.threads)
     scratch = table.with_suffix(".partial")
     with scratch.open("w", newline="", encoding="utf-8") as file:

@@ -50,6 +50,10 @@ def cached_numbers(
     return {key: known[key] for key in keys}
 
 
+def forget_numbers(name: str) -> None:
+    (cache_folder() / f"{name}.json").unlink(missing_ok=True)
+
+
 def _read_numbers(path: Path) -> dict[str, list[float]]:
     if not path.exists():
         return {}

@@ -8,29 +8,37 @@ import numpy as np
 from archfront.backends.blueprint import lone_block, untrained
 from archfront.backends.catalogue import find_backend
 from archfront.backends.runtime import Runtime
-from archfront.backends.time_networks import Call, Stopwatch, Timing
+from archfront.backends.time_networks import Call, Effort, Stopwatch, Timing
 from archfront.common.messages import log, progress
 from archfront.devices import fitting
+from archfront.devices.interpolation import interpolated_times
 from archfront.devices.profile import NOISY_SPREAD, DeviceProfile, network_terms
 from archfront.spaces.layers import Act, Block, Conv, Shape, Stage, op
 from archfront.spaces.layout import Genes
 from archfront.spaces.space import Space
 
 CALIBRATION_NETWORKS = 24
-NETWORK_ROUNDS = 17
+NETWORKS_TOGETHER, BLOCKS_TOGETHER = 8, 120
+# A prediction sums many blocks and rests on many networks, so the errors of single timings average out.
+NETWORK_EFFORT = Effort(most_rounds=11, tolerance=0.02)
+SUMMED_BLOCK_EFFORT = Effort(seconds=0, fewest_rounds=3, most_rounds=7, tolerance=0.03, summed=True)
+# Where a space has few blocks, a network repeats them, and their errors add up.
+REPEATED_BLOCK_EFFORT = Effort(seconds=0.001, most_rounds=9, summed=True)
 NOISY_ERROR = 0.08
 YARDSTICK = (Conv(240), Act(), Conv(240, 5, groups=240), Act(), Conv(40)) * 3
 YARDSTICK_INPUT = Shape(40, 28, 28)
 
 
-def measure_profile(space: Space, runtime: Runtime, networks: int = CALIBRATION_NETWORKS) -> DeviceProfile:
+def measure_profile(
+    space: Space, runtime: Runtime, networks: int = CALIBRATION_NETWORKS, covering: Iterable[Block] = ()
+) -> DeviceProfile:
     """Time a sample of whole networks and each block in them, and calibrate the one on the other."""
     genes = calibration_networks(space, networks)
     watch = stopwatch_for(runtime)
     milliseconds, spreads = np.array(time_networks(space, genes, runtime, watch)).T
     # The scale is set here, as it is for winners: between small blocks the yardstick stays in cache, and is quicker.
     calm_ms = watch.calm_ms
-    blocks = _time_blocks(used_blocks(space, genes), runtime, calm_ms)
+    blocks = _time_blocks([*used_blocks(space, genes), *covering], runtime, calm_ms)
     terms = network_terms(space, blocks)(genes)
     profile = DeviceProfile(
         device=runtime.device(),
@@ -56,8 +64,7 @@ def calibration_networks(space: Space, count: int) -> Genes:
 
 def full_profile(space: Space, runtime: Runtime, networks: int) -> DeviceProfile:
     """A profile that covers all that a search of the space can propose, and so needs this machine no more."""
-    profile = measure_profile(space, runtime, networks)
-    add_blocks(profile, space.reachable_blocks())
+    profile = measure_profile(space, runtime, networks, space.reachable_blocks())
     profile.resolutions = tuple(sorted({space.input_size(row) for row in space.sample(1000, np.random.default_rng(0))}))
     profile.widths = space.searched_axes().get("width")
     return profile
@@ -92,20 +99,24 @@ def add_blocks(profile: DeviceProfile, blocks: Iterable[Block]) -> bool:
 
 
 def _time_blocks(blocks: Iterable[Block], runtime: Runtime, calm_ms: float | None) -> dict[str, float]:
+    return interpolated_times(blocks, lambda some: _time_alone(some, runtime, calm_ms))
+
+
+def _time_alone(blocks: list[Block], runtime: Runtime, calm_ms: float | None) -> list[float]:
     watch = stopwatch_for(runtime, calm_ms)
     # Shuffled, so that a group which ran a little slow does not hold all the blocks of one resolution.
-    distinct = list({block.key: block for block in blocks}.values())
-    random.Random(0).shuffle(distinct)
-    with find_backend(runtime.name).timing(runtime), progress("Timing blocks", len(distinct)) as advance:
+    shuffled = random.Random(0).sample(blocks, len(blocks))
+    with find_backend(runtime.name).timing(runtime), progress("Timing blocks", len(blocks)) as advance:
 
         def prepare(block: Block) -> Call:
             advance(1)
             return _layers_call(sum(block.op.stages, ()), block.input, runtime)
 
-        timings = watch.time_each(distinct, prepare, together=100, seconds=0.001)
+        effort = SUMMED_BLOCK_EFFORT if len(blocks) > BLOCKS_TOGETHER else REPEATED_BLOCK_EFFORT
+        timings = dict(zip(shuffled, watch.time_each(shuffled, prepare, BLOCKS_TOGETHER, effort), strict=True))
         # A network pays for one call, and not for one in each block.
-        call = watch.time([_layers_call((Conv(1),), Shape(1, 1, 1), runtime)], 0.001)[0].milliseconds
-    return {block.key: max(timing.milliseconds - call, 0) for block, timing in zip(distinct, timings, strict=True)}
+        call = watch.time([_layers_call((Conv(1),), Shape(1, 1, 1), runtime)], effort)[0].milliseconds
+    return [max(timings[block].milliseconds - call, 0) for block in blocks]
 
 
 def time_networks(space: Space, genes: Genes, runtime: Runtime, watch: Stopwatch) -> list[Timing]:
@@ -116,7 +127,7 @@ def time_networks(space: Space, genes: Genes, runtime: Runtime, watch: Stopwatch
             advance(1)
             return backend.timed_call(untrained(space.layout(row), row), runtime)
 
-        return watch.time_each(list(genes), prepare, together=12, seconds=0.02, rounds=NETWORK_ROUNDS)
+        return watch.time_each(list(genes), prepare, NETWORKS_TOGETHER, NETWORK_EFFORT)
 
 
 def used_blocks(space: Space, genes: Genes) -> list[Block]:

@@ -54,7 +54,6 @@ def _block_peak(block: Block) -> tuple[int, int]:
 # ru_maxrss is inherited from the parent on Linux, so the kernel's own high-water mark is read there.
 _PEAK_RESIDENT = """
 import resource, sys
-from itertools import pairwise
 from pathlib import Path
 from time_networks import onnx_run
 

@@ -71,7 +71,7 @@ class DeviceProfile(BaseModel):
     """The mean relative error on networks left out of the fit."""
     model: LatencyModel
     blocks: dict[str, Milliseconds] = {}
-    """Milliseconds for each block that was timed alone, by its key."""
+    """Milliseconds for each block alone, by its key: timed, or interpolated between the sizes that were."""
 
     def latency(self, space: Space) -> Callable[[Genes], NDArray[np.float64]]:
         if space.name != self.space:
@@ -119,7 +119,7 @@ class DeviceProfile(BaseModel):
     @property
     def trust(self) -> str:
         how = {
-            "blocks": f"Each block was timed alone, and their sum was calibrated on {self.networks} whole networks.",
+            "blocks": f"Blocks were timed alone, and their sum was calibrated on {self.networks} whole networks.",
             "networks": f"Fitted to the timings of {self.networks} whole networks.",
             "published": "The sum of the block timings that Once-for-All's authors published.",
         }[self.method]

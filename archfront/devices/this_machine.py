@@ -1,6 +1,6 @@
 """The profile of this machine's CPU, kept in the cache and extended as new blocks are met."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
 
 from archfront.backends.runtime import Runtime
@@ -19,7 +19,7 @@ def timing_lock() -> AbstractContextManager[None]:
     return cache_lock("timing")
 
 
-def local_profile(space: Space, blocks: Iterable[Block]) -> DeviceProfile:
+def local_profile(space: Space, blocks: Sequence[Block]) -> DeviceProfile:
     """A profile that covers `blocks`. What the cache lacks is timed now."""
     runtime, typical = Runtime(), space.typical()
     identity = digest(f"{runtime.fingerprint()} {typical!r}")
@@ -33,8 +33,8 @@ def local_profile(space: Space, blocks: Iterable[Block]) -> DeviceProfile:
             except InputError as error:
                 log.warning("%s. It is being made again", error)
         if profile is None:
-            log.info("Timing this machine for the %s space, once. Leave it idle for a minute.", space.name)
-            profile = measure_profile(typical, runtime)
+            log.info("Timing this machine for the %s space, once. Leave it idle for half a minute.", space.name)
+            profile = measure_profile(typical, runtime, covering=blocks)
             write_document(path, profile)
         if add_blocks(profile, blocks):
             write_document(path, profile)

@@ -1,6 +1,8 @@
-"""Drive the search loop for a run: replay what is stored, and store each new batch as it finishes."""
+"""Drive the search loop for a run: replay what is stored, and store new batches as they finish."""
 
 import time
+from contextlib import closing
+from itertools import chain
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -21,6 +23,8 @@ from archfront.store.records import Iteration
 from archfront.store.run import StoredRun
 
 GIVE_UP_AFTER = 10
+# Committing a generation of cheap objectives takes longer than making it again after a kill.
+CHEAP_COMMIT_SECONDS = 0.25
 stats = deferred("scipy.stats")
 
 
@@ -35,6 +39,8 @@ def evolve(run: StoredRun, prepared: Prepared, began: float) -> None:
     run.begin(settings)
     batches, seconds_before = list(history), run.results.seconds
     adapters = [objective.adapt for objective in problem.objectives if objective.adapt]
+    is_cheap = not any(part.job_size for each in problem.objectives for part in (each, *each.parts))
+    unsaved = _Unsaved(run, CHEAP_COMMIT_SECONDS if is_cheap else 0)
 
     def evaluate(fresh: Genes, generation: int) -> Batch:
         genes = fresh
@@ -50,13 +56,13 @@ def evolve(run: StoredRun, prepared: Prepared, began: float) -> None:
             batches.append(batch)
             run.results.iterations[generation:] = [_iteration(run, screen, batches, len(fresh), generation)]
         run.results.seconds = seconds_before + time.monotonic() - began
-        run.save(Trials(np.full(len(genes), generation), problem.space.texts(genes), values, errors))
+        unsaved.add(Trials(np.full(len(genes), generation), problem.space.texts(genes), values, errors))
         return batch
 
     any_succeeded = any(np.isfinite(batch.violation).any() for batch in history)
     shown = 0
     # The loop's matrices are small: one thread is quicker, and adds in the same order on any machine.
-    with threadpool_limits(1, "blas"), progress("Searching", settings.budget) as advance:
+    with closing(unsaved), threadpool_limits(1, "blas"), progress("Searching", settings.budget) as advance:
         for batch in search.run(evaluate, settings.budget, history):
             advance(len(search.known) - shown)
             shown = len(search.known)
@@ -65,6 +71,26 @@ def evolve(run: StoredRun, prepared: Prepared, began: float) -> None:
                 return
     if shown < settings.budget:
         log.info("There are only %d architectures to choose from, and all were evaluated.", shown)
+
+
+class _Unsaved:
+    """The first batch is committed at once, and later ones together, at most once in `seconds`."""
+
+    def __init__(self, run: StoredRun, seconds: float) -> None:
+        self._run, self._seconds, self._due = run, seconds, 0.0
+        self._batches: list[Trials] = []
+
+    def add(self, trials: Trials) -> None:
+        self._batches.append(trials)
+        if time.monotonic() >= self._due:
+            self.close()
+
+    def close(self) -> None:
+        batches, self._batches = self._batches, []
+        if batches:
+            generations, archs, values, errors = zip(*batches, strict=True)
+            self._run.save(Trials(np.hstack(generations), [*chain(*archs)], np.vstack(values), [*chain(*errors)]))
+            self._due = time.monotonic() + self._seconds
 
 
 def _history(run: StoredRun, prepared: Prepared) -> list[Batch]:

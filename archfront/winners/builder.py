@@ -1,26 +1,29 @@
 """Build networks of a run, count them again and time them whole."""
 
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from archfront.backends.blueprint import untrained
 from archfront.backends.catalogue import find_backend
 from archfront.backends.onnx_graph import count_file, onnx_file
 from archfront.backends.runtime import Runtime
-from archfront.backends.time_networks import Stopwatch, onnx_run
+from archfront.backends.time_networks import Call, Effort, Stopwatch, Timing, onnx_run
 from archfront.common.messages import progress
 from archfront.devices.measure import stopwatch_for
 from archfront.devices.memory import peak_resident_bytes
 from archfront.devices.this_machine import timing_lock
 from archfront.spaces.space import Space
-from archfront.store.records import Baseline, Built
+from archfront.store.records import Built
 from archfront.store.run import StoredRun
+from archfront.winners.baselines import timed_baselines
 from archfront.winners.networks import space_for, stored_blueprint
-from archfront.winners.reference_models import CLASSES, REFERENCE_MODELS, SIZE
+from archfront.winners.reference_models import CLASSES, SIZE
 
-TIMED_TOGETHER = 10
-SECONDS_A_ROUND, PATIENCE = 0.04, 10
+THIS_MACHINE_MS = "this_machine_ms"
+TIMED_TOGETHER, LOADED_TOGETHER = 10, 2
+EFFORT = Effort(most_rounds=11)
+PATIENCE = 10
 
 
 class Builder:
@@ -28,6 +31,7 @@ class Builder:
 
     def __init__(self, run: StoredRun, space: Space) -> None:
         self._run, self._space = run, space
+        self._untrained: dict[str, bytes] = {}
         self._stopwatches: dict[Runtime, Stopwatch] = {}
 
     def build(self, archs: Sequence[str]) -> None:
@@ -43,7 +47,11 @@ class Builder:
         return space_for(self._run, self._space, arch).classes
 
     def onnx(self, arch: str) -> bytes:
-        return onnx_file(stored_blueprint(self._run, self._space, arch))
+        """A file that was built for timing is handed over once, and then forgotten."""
+        content = self._untrained.pop(arch, None)
+        if content is None or arch in self._run.results.trained:
+            return onnx_file(stored_blueprint(self._run, self._space, arch))
+        return content
 
     def _stopwatch(self, runtime: Runtime) -> Stopwatch:
         if runtime not in self._stopwatches:
@@ -55,57 +63,50 @@ class Builder:
 
     def _build_together(self, archs: Sequence[str]) -> None:
         results, profiles = self._run.results, self._run.plan.profiles
-        models = list(map(self.onnx, archs))
-        counts = list(map(count_file, models))
-        sizes = [self._space.input_size(self._space.parse(arch)) for arch in archs]
-        is_imagenet = self._space.classes == CLASSES and max(sizes) > SIZE / 2
-        baselines = _baseline_models() if is_imagenet and not results.baselines else []
         own = {name: profiles[name].runtime for name in self._run.latencies if profiles[name].is_this_machine()}
-        with timing_lock():
-            runs = [onnx_run(model) for model in (*models, *(model for _, model in baselines))]
-            timings = {Runtime(): self._stopwatch(Runtime()).time(runs, SECONDS_A_ROUND)}
-            for runtime in set(own.values()) - {Runtime()}:
-                backend = find_backend(runtime.name)
-                with backend.timing(runtime):
-                    runs = [
-                        backend.timed_call(stored_blueprint(self._run, self._space, arch), runtime) for arch in archs
-                    ]
-                    timings[runtime] = self._stopwatch(runtime).time(runs, SECONDS_A_ROUND)
+        runtimes = {THIS_MACHINE_MS: Runtime(), **own}
+        sizes = [self._space.input_size(self._space.parse(arch)) for arch in archs]
+        with tempfile.TemporaryDirectory() as folder:
+            files = {arch: Path(folder, f"{number}.onnx") for number, arch in enumerate(archs)}
+            # Each file is loaded by a process of its own while the next is written.
+            with ThreadPoolExecutor(LOADED_TOGETHER) as pool:
+                counts, resident = {}, {}
+                for arch, file in files.items():
+                    counts[arch] = self._write_and_count(arch, file)
+                    resident[arch] = pool.submit(peak_resident_bytes, file)
+            with timing_lock():
+                timings = {runtime: self._time(files, runtime) for runtime in dict.fromkeys(runtimes.values())}
+                if self._space.classes == CLASSES and max(sizes) > SIZE / 2 and not results.baselines:
+                    columns = [name for name, runtime in runtimes.items() if runtime == Runtime()]
+                    results.baselines = timed_baselines(self._stopwatch(Runtime()), columns)
         for index, arch in enumerate(archs):
+            timed = {name: timings[runtime][index] for name, runtime in runtimes.items()}
             results.built[arch] = Built(
-                macs=counts[index][0],
-                params=counts[index][1],
+                macs=counts[arch][0],
+                params=counts[arch][1],
                 classes=self._classes(arch),
                 input_size=sizes[index],
-                this_machine_ms=timings[Runtime()][index][0],
-                resident_bytes=_resident_bytes(models[index]),
+                this_machine_ms=timed[THIS_MACHINE_MS].milliseconds,
+                resident_bytes=resident[arch].result(),
             )
-            spreads = {"this_machine_ms": Runtime(), **own}
-            results.spreads.setdefault(arch, {}).update(
-                {name: timings[each][index].spread for name, each in spreads.items()}
-            )
+            results.spreads.setdefault(arch, {}).update({name: timing.spread for name, timing in timed.items()})
             if own:
-                results.timed.setdefault(arch, {}).update({name: timings[own[name]][index][0] for name in own})
-        for (baseline, _), (milliseconds, *_) in zip(baselines, timings[Runtime()][len(archs) :], strict=True):
-            baseline.timed = dict.fromkeys(
-                ["this_machine_ms", *(name for name in own if own[name] == Runtime())], milliseconds
-            )
-            results.baselines.append(baseline)
+                results.timed.setdefault(arch, {}).update({name: timed[name].milliseconds for name in own})
         self._run.save()
 
+    def _write_and_count(self, arch: str, file: Path) -> tuple[int, int]:
+        file.write_bytes(content := self.onnx(arch))
+        if arch not in self._run.results.trained and len(self._untrained) < TIMED_TOGETHER:
+            self._untrained[arch] = content
+        return count_file(content)
 
-def _baseline_models() -> list[tuple[Baseline, bytes]]:
-    models = []
-    for name, model in REFERENCE_MODELS.items():
-        macs, params = count_file(content := onnx_file(untrained(model.layout())))
-        params += model.unbuilt_params
-        models.append(
-            (Baseline(name=name, macs=macs, params=params, published_top1=model.published_top1, timed={}), content)
-        )
-    return models
+    def _time(self, files: Mapping[str, Path], runtime: Runtime) -> list[Timing]:
+        backend = find_backend(runtime.name)
 
+        def prepare(arch: str) -> Call:
+            if runtime == Runtime():
+                return onnx_run(str(files[arch]))
+            return backend.timed_call(stored_blueprint(self._run, self._space, arch), runtime)
 
-def _resident_bytes(model: bytes) -> int | None:
-    with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "model.onnx").write_bytes(model)
-        return peak_resident_bytes(Path(folder, "model.onnx"))
+        with backend.timing(runtime):
+            return self._stopwatch(runtime).time(list(map(prepare, files)), EFFORT)

@@ -2,8 +2,10 @@ import json
 import subprocess
 import time
 import venv
+from collections import Counter
 from importlib.util import find_spec
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -12,10 +14,15 @@ from scipy.stats import kendalltau
 from support import CELL, read, saved, uniform_subnet
 
 import archfront
-from archfront.backends.time_networks import Stopwatch
+from archfront.backends.time_networks import Effort, Stopwatch
+from archfront.devices.interpolation import interpolated_times
 from archfront.devices.measure import warn_if_noisy
 from archfront.problem.profiles import read_profile
+from archfront.spaces.layers import Block, Conv, Shape, op
 from archfront.spaces.ofa import Ofa
+from archfront.winners import baselines
+
+SIDES = (4, 5, 8, 10, 14, 16, 20, 24, 56)
 
 
 def test_note10_values(data, cli):
@@ -119,7 +126,7 @@ def simulated(monkeypatch):
 )
 def test_the_stopwatch_corrects_for_slow_spells(simulated, slowness):
     taking = simulated(slowness)
-    timings = Stopwatch(taking(1)).time_each([0.1, 2, 4, 6, 8], taking, together=2, seconds=0.02)
+    timings = Stopwatch(taking(1)).time_each([0.1, 2, 4, 6, 8], taking, together=2)
     assert [timing.milliseconds for timing in timings] == pytest.approx([0.1, 2, 4, 6, 8], rel=0.03)
 
 
@@ -128,12 +135,59 @@ def test_the_stopwatch_waits_for_calm_but_reports_no_speed_that_it_did_not_see(s
     taking = simulated(lambda now: 1.5 if now < slow_until else 1)
     watch = Stopwatch(taking(1))
     watch.expect(1, patience=5)
-    assert watch.time([taking(4)], 0.02)[0].milliseconds == pytest.approx(reported)
+    assert watch.time([taking(4)])[0].milliseconds == pytest.approx(reported)
+
+
+def counted(calls, name, run):
+    return lambda: (calls.update([name]), run())
+
+
+def test_only_an_unsteady_run_is_timed_for_more_rounds(simulated):
+    taking, calls, rng = simulated(lambda _: 1), Counter(), np.random.default_rng(0)
+    runs = [counted(calls, "steady", taking(10)), counted(calls, "unsteady", lambda: taking(rng.uniform(8, 12))())]
+    steady, unsteady = Stopwatch(taking(1)).time(runs, Effort(fewest_rounds=5, most_rounds=15))
+    assert calls == {"steady": 2 * 5, "unsteady": 2 * 15}
+    assert steady == pytest.approx((10, 0), abs=1e-6)
+    assert unsteady.milliseconds == pytest.approx(10, rel=0.1)
+    assert 0.05 < unsteady.spread < 0.4
+
+
+def test_in_a_sum_a_short_unsteady_run_is_not_worth_more_rounds(simulated):
+    taking, calls, rng = simulated(lambda _: 1), Counter(), np.random.default_rng(0)
+    runs = [taking(1000), counted(calls, "short", lambda: taking(rng.uniform(8, 12))())]
+    Stopwatch(taking(1)).time(runs, Effort(fewest_rounds=5, summed=True))
+    assert calls == {"short": 2 * 5}
+
+
+def test_blocks_between_timed_sizes_are_interpolated():
+    blocks = [Block(op("any", Conv(8, kernel)), Shape(8, side, side)) for kernel in (1, 3) for side in SIDES]
+    timed = []
+
+    def measure(some):
+        timed.extend(some)
+        return [1 + block.macs for block in some]
+
+    assert interpolated_times(blocks, measure) == pytest.approx({block.key: 1 + block.macs for block in blocks})
+    assert [block.input.height for block in timed] == [4, 5, 8, 14, 24, 56] * 2
+
+
+def test_baselines_are_timed_once_unless_that_was_noisy(monkeypatch, tmp_path):
+    monkeypatch.setenv("ARCHFRONT_CACHE", str(tmp_path))
+    spreads = iter([0.5, 0.01])
+
+    def measure(_):
+        return dict.fromkeys(baselines.REFERENCE_MODELS, (300, 20, 4, next(spreads)))
+
+    monkeypatch.setattr(baselines, "_measure", measure)
+    for calm_ms in (1, 2, 3):
+        first = baselines.timed_baselines(SimpleNamespace(calm_ms=calm_ms), ["latency"])[0]
+        assert (first.macs, first.params, first.timed) == (300, 20, {"latency": 4 * calm_ms})
+    assert not list(spreads)
 
 
 def test_blocks_timed_later_are_on_the_scale_of_the_first(simulated):
     taking = simulated(lambda _: 1.5)
-    assert Stopwatch(taking(1), calm_ms=1).time([taking(4)], 0.02)[0].milliseconds == pytest.approx(4)
+    assert Stopwatch(taking(1), calm_ms=1).time([taking(4)])[0].milliseconds == pytest.approx(4)
 
 
 @pytest.mark.slow
@@ -148,6 +202,11 @@ def test_profile_measures_this_machine(cli, flags):
     cells = [CELL.replace("nor_conv_3x3", "none"), CELL]
     light, heavy = archfront.score(cells, objectives="latency", resolution=16, device_profile="profile.json").latency
     assert 0 < light < heavy
+
+
+def test_a_kit_is_not_called_int8(cli):
+    assert "a kit's files are float32" in cli("profile --kit kit --precision int8", status=2).err
+    assert not Path("kit").exists()
 
 
 def test_an_unknown_provider_lists_the_known(cli):

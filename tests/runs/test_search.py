@@ -1,4 +1,7 @@
 import json
+import os
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +15,7 @@ from archfront.devices.profile import DeviceProfile
 from archfront.evolution.hypervolume import hypervolume
 from archfront.problem.from_settings import search_problem
 from archfront.problem.settings import Settings, make_settings
+from archfront.store.run import StoredRun
 
 
 @pytest.mark.parametrize("selector", ["hv", "nsga3", "astar"])
@@ -87,6 +91,15 @@ def test_winners_step_down_in_cost_and_match_torch():
             result.module(winner.arch)(images).detach().numpy(), abs=1e-3
         )
         assert session.get_modelmeta().custom_metadata_map == {"arch": winner.arch, "weights": "untrained"}
+
+
+@pytest.mark.slow
+def test_the_first_default_search_on_a_machine_needs_no_torch(tmp_path):
+    script = "import sys, archfront; archfront.search(budget=200, out='run'); sys.exit('torch' in sys.modules)"
+    subprocess.run([sys.executable, "-c", script], check=True, env=os.environ | {"ARCHFRONT_CACHE": str(tmp_path)})
+    results = StoredRun(Path("run")).results
+    assert len(results.baselines) == 3
+    assert [set(results.spreads[arch]) for arch in results.winners] == [{"this_machine_ms", "latency"}] * 5
 
 
 def test_with_one_objective_the_winners_are_the_top_ones():

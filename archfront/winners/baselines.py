@@ -1,0 +1,48 @@
+"""The reference models' counts and timings, which are taken once on each machine."""
+
+from functools import cache
+from statistics import median
+
+from archfront.backends.blueprint import untrained
+from archfront.backends.onnx_graph import count_file, onnx_file
+from archfront.backends.onnx_runtime import OnnxRuntime
+from archfront.backends.runtime import Runtime
+from archfront.backends.time_networks import Effort, Stopwatch
+from archfront.common.cache import cached_numbers, forget_numbers
+from archfront.devices.profile import NOISY_SPREAD
+from archfront.store.records import Baseline
+from archfront.winners.reference_models import REFERENCE_MODELS
+
+EFFORT = Effort(fewest_rounds=7, most_rounds=13)
+
+
+def timed_baselines(watch: Stopwatch, columns: list[str]) -> list[Baseline]:
+    """Their times are kept in yardsticks, so that they are on the scale of whatever else `watch` has timed."""
+    measured = cache(lambda: _measure(watch))
+    file = f"baselines-1-{Runtime().fingerprint()}"
+    known = cached_numbers(file, REFERENCE_MODELS, lambda name: measured()[name])
+    if median(spread for *_, spread in known.values()) > NOISY_SPREAD:
+        forget_numbers(file)
+    return [
+        Baseline(
+            name=name,
+            macs=int(macs),
+            params=int(params),
+            published_top1=REFERENCE_MODELS[name].published_top1,
+            timed=dict.fromkeys(columns, yardsticks * watch.calm_ms),
+        )
+        for name, (macs, params, yardsticks, _) in known.items()
+    ]
+
+
+def _measure(watch: Stopwatch) -> dict[str, list[float]]:
+    counts, runs = [], []
+    for model in REFERENCE_MODELS.values():
+        blueprint = untrained(model.layout())
+        macs, params = count_file(onnx_file(blueprint))
+        counts.append((macs, params + model.unbuilt_params))
+        runs.append(OnnxRuntime().timed_call(blueprint, Runtime()))
+    return {
+        name: [*count, timing.milliseconds / watch.calm_ms, timing.spread]
+        for name, count, timing in zip(REFERENCE_MODELS, counts, watch.time(runs, EFFORT), strict=True)
+    }

@@ -20,7 +20,7 @@ from archfront.reports.baselines import (
 )
 from archfront.reports.cards import network_figures, weights_origin, winner_file
 from archfront.reports.timings import THIS_MACHINE, measured_times, spread
-from archfront.reports.verdict import verdict
+from archfront.reports.verdict import clearly_better, verdict
 from archfront.store.judging import cost_of, is_cost, judge_of
 from archfront.store.records import Baseline, UncutModel
 from archfront.store.run import StoredRun
@@ -142,6 +142,7 @@ class Explorer:
             network |= {"winner": number, "file": winner_file(number)}
         if trained:
             network["weights"] = weights_origin(run, arch)
+            network["beatenBy"] = clearly_better(run, arch)
             network["answers"] = trained.answers and answer_facts(trained.classes, trained.answers)
         if trained or arch in results.built:
             network["extras"] = self.extras(arch)

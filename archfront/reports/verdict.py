@@ -39,6 +39,19 @@ def first_verdict(run: StoredRun) -> str | None:
     return verdict(run, run.results.winners[0]) if run.results.winners else None
 
 
+def clearly_better(run: StoredRun, arch: str) -> list[str]:
+    """The run's networks that beat it on the same test images by more than the margin, the most accurate first."""
+    trained, better = run.results.trained, []
+    own = trained[arch]
+    for other, rival in trained.items():
+        if own.answers and rival.answers and (rival.data, rival.answers.labels) == (own.data, own.answers.labels):
+            labels = np.array(own.answers.labels)
+            lead, margin = paired_difference(labels == rival.answers.predicted, labels == own.answers.predicted)
+            if lead > margin:
+                better.append(other)
+    return sorted(better, key=lambda other: -trained[other].top1)
+
+
 def paired_difference(own_hits: np.ndarray, other_hits: np.ndarray) -> tuple[float, float]:
     """In points, with a margin that covers the 95% interval of Bonett and Price (2012), which suits few images."""
     gained, lost = int((own_hits & ~other_hits).sum()), int((other_hits & ~own_hits).sum())

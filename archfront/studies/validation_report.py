@@ -23,6 +23,8 @@ def validation_html(
         f"Equal MACs is the mean over up to {BANDS} bands of like size, and so shows what a score knows beyond size. "
         f"It is left empty under {FEWEST_BANDS * BAND_SIZE} networks."
     )
+    if validation.accuracy_sign < 0:
+        scope += f" Correlations are with the negative of {column}, so more is better; its values are shown as given."
     parts = {"": "", "top10_": ", top 10%", "equal_macs_": ", equal MACs"}
     shown = {"score": names} | {
         f"{symbol}{words}": [

@@ -170,7 +170,9 @@ def test_times_have_spreads_and_noise_a_warning(opened, trained, estimated):
 
 def test_a_network_trained_off_the_front_is_shown(opened, trained):
     page = opened(trained)
+    assert page.inner_text("#chosen-doubt").startswith("Trained network 1 also fits, and did clearly better")
     page.locator("#winners tbody tr", has_text="T1").click()
+    expect(page.locator("#chosen-doubt")).to_be_hidden()
     assert shlex.split(page.inner_text("#command"))[3:] == ["--arch", CELLS[450]]
     assert "95 %" in page.inner_text("#chosen-figures")
     assert page.locator("#confusion tbody tr").first.locator("td").all_inner_texts() == ["47", "3", "", ""]

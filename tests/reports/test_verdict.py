@@ -3,7 +3,7 @@ import pytest
 from stored_runs import CELLS, REFERENCES, add_uncut, estimated_run, measure, pretrained_run, train, trained_run
 
 from archfront.reports.baselines import baselines_table
-from archfront.reports.verdict import first_verdict, paired_difference, verdict
+from archfront.reports.verdict import clearly_better, first_verdict, paired_difference, verdict
 
 
 def test_the_first_winner_meets_the_most_accurate_whole_model(tmp_path):
@@ -58,6 +58,13 @@ def test_accuracies_from_two_tests_are_not_compared(tmp_path, other):
     run = pretrained_run(tmp_path)
     train(run, run.results.winners[0], 0, **other)
     assert first_verdict(run) is None
+
+
+def test_only_a_clear_lead_on_the_same_images_beats_a_network(tmp_path):
+    run = trained_run(tmp_path)
+    train(run, CELLS[1], 29)
+    train(run, CELLS[2], 0, data="/other")
+    assert clearly_better(run, CELLS[200]) == [CELLS[0]]
 
 
 def test_an_estimate_is_called_one(tmp_path):

@@ -41,6 +41,14 @@ function reasonFor(network, best, budgets) {
   return `The best ${among}${within}, by ${measures[PAGE.judge].name}.`;
 }
 
+// The search's accuracy can mislead. The choice stays, since the test must not make it, but the reader is told.
+function showDoubt(network, budgets) {
+  const rivals = (network.beatenBy ?? []).map((arch) => networks.find((other) => other.arch === arch));
+  const better = rivals.find((rival) => fits(rival, budgets) && !rival.breaksLimits);
+  $("chosen-doubt").hidden = !better;
+  if (better) $("chosen-doubt").textContent = `${nameOf(better)} also fits, and did clearly better on the test images.`;
+}
+
 function showDecision(network, best, budgets) {
   $("chosen-title").textContent = network ? nameOf(network) : "No network fits";
   $("chosen-reason").textContent = reasonFor(network, best, budgets);
@@ -48,6 +56,7 @@ function showDecision(network, best, budgets) {
   $("command").textContent = network ? `archfront export ${PAGE.folder} ${selector(network)}${network.weights ? "" : " --untrained"}` : "";
   if (!network) return;
   showFigures(network);
+  showDoubt(network, budgets);
   // The first winner's verdict heads the page.
   $("chosen-verdict").textContent = network.winner === 1 ? "" : network.verdict ?? "";
   $("chosen-weights").textContent = weightsNote(network);

@@ -101,8 +101,8 @@ class TableColumns:
         if len(values) >= 20 and (share := np.mean(values == about.sign * min(about.sign * values))) >= CROWDED_BEST:
             best = about.sign * min(about.sign * values)
             log.warning(
-                "%.0f%% of the rows share the best value of %s, %g. If that is a placeholder, pass --missing %s",
-                *(100 * share, name, best, shlex.quote(f"{name}={best:g}")),
+                "%.0f%% of the rows share the best value of %s, %g. If that is a placeholder, pass --missing '%s=%g'",
+                *(100 * share, name, best, name.replace("'", r"'\''"), best),
             )
         return Objective(
             about,

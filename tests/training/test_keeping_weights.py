@@ -7,6 +7,7 @@ import pytest
 from support import contents, uniform_subnet, write_images
 
 import archfront
+from archfront.common.staging import Staging
 from archfront.store.run import StoredRun
 
 pytestmark = pytest.mark.slow
@@ -55,3 +56,23 @@ def test_another_network_starts_from_the_weights_that_evaluate_was_given(images)
     archfront.evaluate("run", data=images / "learned", weights="none", epochs=1)
     archfront.train("run", arch=uniform_subnet(ks=5, r=128), epochs=1)
     assert [each.started_from for each in StoredRun(Path("run")).results.trained.values()] == ["none", "none"]
+
+
+def test_a_training_stopped_just_after_the_store_took_it_is_not_repeated(trained_run, monkeypatch):
+    shutil.copytree(trained_run, "run")
+    install = Staging.install
+
+    def stop_if_there_are_files(staging):
+        if staging.new.exists():
+            raise KeyboardInterrupt
+        install(staging)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Staging, "install", stop_if_there_are_files)
+        archfront.train("run", epochs=1)
+    assert not Path("run/winners/winner-1.onnx").exists()
+    assert archfront.Result("run").module(), "its weights can be read before the next command"
+    origin = archfront.train("run", epochs=1).weights[0]
+    assert origin.count("1 epoch") == 1
+    assert origin.encode() in Path("run/winners/winner-1.onnx").read_bytes()
+    assert archfront.train("run", epochs=1).weights[0].count("1 epoch") == 2

@@ -10,7 +10,6 @@ from contextlib import contextmanager
 from functools import lru_cache
 from importlib.util import find_spec
 from typing import Any
-from unittest.mock import patch
 
 from archfront.common.deferred import deferred
 from archfront.common.errors import InputError
@@ -22,6 +21,7 @@ RETRIES = 3
 APPLE_GPU = re.compile(r"accelerator_type:M\d(?!\d)")
 """Ray counts Apple's GPU, and jobs compute only on CUDA or a CPU."""
 
+mock = deferred("unittest.mock")
 ray = deferred("ray")
 
 
@@ -71,7 +71,7 @@ class _Ray:
             own: dict[str, Any] = {"num_cpus": self.workers, "include_dashboard": False} if self.workers else {}
             try:
                 # Even with the dashboard and usage statistics off, that server asks clouds' metadata addresses.
-                with patch("ray._private.node.Node.start_api_server"):
+                with mock.patch("ray._private.node.Node.start_api_server"):
                     ray.init(self.address or "local", logging_level=logging.ERROR, log_to_driver=False, **own)
             except (ConnectionError, ValueError) as error:
                 raise InputError(f"cannot reach Ray at {self.address or 'this machine'}: {error}") from error

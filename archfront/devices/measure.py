@@ -119,7 +119,9 @@ def _time_alone(blocks: list[Block], runtime: Runtime, calm_ms: float | None) ->
     return [max(timings[block].milliseconds - call, 0) for block in blocks]
 
 
-def time_networks(space: Space, genes: Genes, runtime: Runtime, watch: Stopwatch) -> list[Timing]:
+def time_networks(
+    space: Space, genes: Genes, runtime: Runtime, watch: Stopwatch, effort: Effort = NETWORK_EFFORT
+) -> list[Timing]:
     backend = find_backend(runtime.name)
     with backend.timing(runtime), progress("Timing whole networks", len(genes)) as advance:
 
@@ -127,7 +129,7 @@ def time_networks(space: Space, genes: Genes, runtime: Runtime, watch: Stopwatch
             advance(1)
             return backend.timed_call(untrained(space.layout(row), row), runtime)
 
-        return watch.time_each(list(genes), prepare, NETWORKS_TOGETHER, NETWORK_EFFORT)
+        return watch.time_each(list(genes), prepare, NETWORKS_TOGETHER, effort)
 
 
 def used_blocks(space: Space, genes: Genes) -> list[Block]:

@@ -98,7 +98,7 @@ def _history(run: StoredRun, prepared: Prepared) -> list[Batch]:
     trials = run.store.trials(len(problem.objectives))
     if not trials.archs:
         return []
-    stored = problem.goal.batch(np.array([problem.space.parse(arch) for arch in trials.archs]), trials.values)
+    stored = problem.goal.batch(problem.space.parse_all(trials.archs), trials.values)
     for column, objective in enumerate(problem.objectives):
         if not objective.job_size:
             now = prepared.evaluator.values(objective, stored.genes)

@@ -15,6 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from archfront.common.errors import InputError, excerpt
+from archfront.spaces.digits import read_digits, write_digits
 from archfront.spaces.layers import Act, Classifier, Conv, GlobalPool, Norm, Op, SqueezeExcite, Stage, op
 from archfront.spaces.layout import Genes, Layout
 from archfront.spaces.literals import read_literal, required, whole_numbers
@@ -29,6 +30,10 @@ ALL_RESOLUTIONS = range(32, 261)
 
 _CODES = {layer: code for code, layer in enumerate(LAYERS, start=1)}
 _EXPANSION_OF, _KERNEL_OF = zip((3, 3), *LAYERS, strict=True)
+
+_EACH_LAYER = ",".join("#" * 20)
+_USUAL_SPELLING = f'{{"ks":[{_EACH_LAYER}],"e":[{_EACH_LAYER}],"d":[#,#,#,#,#],"r":###,"w":#.#}}'
+_CODE_OF_DIGITS = np.array([_CODES.get(divmod(digits, 10), 0) for digits in range(100)])
 
 
 class StagePlan(NamedTuple):
@@ -156,6 +161,28 @@ class Ofa(Space):
             genes += [0] * (4 - depth)
         return genes
 
+    def parse_all(self, texts: Sequence[str]) -> Genes:
+        """Legal rows in the usual spelling, with or without spaces, are read together."""
+        digits, fits = read_digits(_USUAL_SPELLING, [text.replace(", ", ",").replace(": ", ":") for text in texts])
+        kernels, expansions, depths, resolutions, widths = np.hsplit(digits * fits[:, None], [20, 40, 45, 48])
+        is_used = (np.arange(4) < depths[:, :, None]).reshape(len(texts), 20)
+        codes = _CODE_OF_DIGITS[10 * expansions + kernels] * is_used
+        genes = np.column_stack([resolutions @ [100, 10, 1], widths @ [10, 1], codes])
+        fits &= np.isin(depths, DEPTHS).all(axis=1) & ((codes > 0) == is_used).all(axis=1)
+        fits &= np.isin(genes[:, RESOLUTION], IMAGENET_RESOLUTIONS) & np.isin(genes[:, WIDTH] / 10, WIDTHS)
+        for row in np.flatnonzero(~fits).tolist():
+            genes[row] = self.parse(texts[row])
+        return genes
+
+    def texts(self, genes: Genes) -> list[str]:
+        if not len(genes) or genes[:, RESOLUTION].min() < 100:
+            return super().texts(genes)
+        codes = genes[:, FIRST_LAYER:]
+        layers = (np.array(table, np.uint8)[codes] for table in (_KERNEL_OF, _EXPANSION_OF))
+        depths = np.count_nonzero(codes.reshape(len(genes), len(STAGES), 4), axis=2)
+        sizes = genes[:, [RESOLUTION] * 3 + [WIDTH] * 2] // [100, 10, 1, 10, 1] % 10
+        return write_digits(_USUAL_SPELLING, np.hstack([*layers, depths, sizes], dtype=np.uint8, casting="unsafe"))
+
     def spell(self, genes: Sequence[int]) -> str:
         ks, e, d = zip(
             *(_spelt_stage(*genes[start : start + 4]) for start in range(FIRST_LAYER, len(genes), 4)), strict=True
@@ -211,6 +238,7 @@ def divisible(channels: float) -> int:
     return rounded + 8 if rounded < 0.9 * channels else rounded
 
 
+@cache
 def _inverted_bottleneck(inputs: int, plan: StagePlan, expansion: int, kernel: int) -> Op:
     middle = divisible(inputs * expansion)
     depthwise: Stage = (Conv(middle, kernel, plan.stride, groups=middle), Norm(), plan.act)

@@ -72,6 +72,9 @@ class Space(ABC):
                 raise InputError(f"gene {position} is {value}, not one of {sorted(set(allowed))}")
         return self.canonical(np.array([genes]))[0].tolist()
 
+    def parse_all(self, texts: Sequence[str]) -> Genes:
+        return np.array([self.parse(text) for text in texts])
+
     def spell(self, genes: Sequence[int]) -> str:
         return json.dumps(list(genes), separators=(",", ":"))
 

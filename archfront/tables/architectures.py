@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -73,6 +74,9 @@ class ArchitectureTable:
             return self.at_resolution([USUAL_RESOLUTION]).genes(space)
         if self.names:
             return self._named_genes(space)
+        with suppress(InputError):
+            return space.parse_all([row[self.column] for row in self.table.rows])
+        # Again one at a time, to name the row at fault.
         genes = []
         for index, row in enumerate(self.table.rows):
             try:

@@ -47,7 +47,7 @@ class Builder:
         return space_for(self._run, self._space, arch).classes
 
     def onnx(self, arch: str) -> bytes:
-        """A file that was built for timing is handed over once, and then forgotten."""
+        """The files that were last timed are each handed over once, and not written again."""
         content = self._untrained.pop(arch, None)
         if content is None or arch in self._run.results.trained:
             return onnx_file(stored_blueprint(self._run, self._space, arch))
@@ -79,6 +79,7 @@ class Builder:
                 if self._space.classes == CLASSES and max(sizes) > SIZE / 2 and not results.baselines:
                     columns = [name for name, runtime in runtimes.items() if runtime == Runtime()]
                     results.baselines = timed_baselines(self._stopwatch(Runtime()), columns)
+            self._untrained = {arch: file.read_bytes() for arch, file in files.items() if arch not in results.trained}
         for index, arch in enumerate(archs):
             timed = {name: timings[runtime][index] for name, runtime in runtimes.items()}
             results.built[arch] = Built(
@@ -96,8 +97,6 @@ class Builder:
 
     def _write_and_count(self, arch: str, file: Path) -> tuple[int, int]:
         file.write_bytes(content := self.onnx(arch))
-        if arch not in self._run.results.trained and len(self._untrained) < TIMED_TOGETHER:
-            self._untrained[arch] = content
         return count_file(content)
 
     def _time(self, files: Mapping[str, Path], runtime: Runtime) -> list[Timing]:

@@ -14,6 +14,7 @@ from support import COMMAND, QUICK, SAMPLES, contents, process, read, saved
 
 from archfront.common.cache import cache_folder
 from archfront.evolution.selectors.catalogue import SELECTORS
+from archfront.nasgraph.expected import expected_graph
 from archfront.store.database import sole_writer
 
 LONG = "search --objectives top1_pred,macs,params --max macs=250M --population 20 --winners 0"
@@ -119,15 +120,16 @@ def test_limits_are_enforced_under_a_cap_on_memory():
         assert finished.returncode == 2, finished.stderr
 
 
-def test_a_torn_cache_is_made_again(cli):
-    cli(QUICK, "--out before")
-    for file in cache_folder().glob("edge-odds*.json"):
-        shutil.copy(file, file.name)
-        file.write_bytes(file.read_bytes()[:50])
-    finished = process(f"{QUICK} --out after")
-    for file in Path().glob("edge-odds*.json"):
-        shutil.copy(file, cache_folder())
-    assert "is damaged" in finished.stderr
+def test_a_torn_cache_is_made_again(cli, monkeypatch, tmp_path):
+    monkeypatch.setenv("ARCHFRONT_CACHE", str(tmp_path / "cache"))
+    # The odds at the usual threshold are shipped, and so never cached.
+    arguments = f"{QUICK} --threshold 0.123 --surrogate 4,1,1 --resolution 8"
+    cli(arguments, "--out before")
+    (file,) = cache_folder().glob("edge-odds*.json")
+    file.write_bytes(file.read_bytes()[:50])
+    expected_graph.cache_clear()
+    finished = cli(arguments, "--out after")
+    assert "is damaged" in finished.err
     assert Path("after/trials.csv").read_bytes() == Path("before/trials.csv").read_bytes()
 
 

@@ -21,6 +21,8 @@ def sample(space, count):
 def test_text_makes_the_round_trip(space):
     genes = sample(space, 100)
     assert [space.parse(text) for text in space.texts(genes)] == genes.tolist()
+    assert space.parse_all(space.texts(genes)).tolist() == genes.tolist()
+    assert space.texts(genes) == [space.spell(row) for row in genes.tolist()]
     assert recognise_space(*space.texts(genes)) == space.name
 
 
@@ -47,6 +49,22 @@ def test_mangled_text_is_refused_or_is_an_architecture(space):
         else:
             assert space.parse(space.spell(genes)) == genes
     assert refused > 200
+
+
+def test_a_batch_is_read_and_refused_as_its_rows_are():
+    space, rng, refused = SPACES["ofa"](), np.random.default_rng(2), 0
+    for text in space.texts(sample(space, 1000)):
+        place = rng.integers(len(text))
+        changed = text[:place] + rng.choice(list("0123456789#é ")) + text[place + 1 :]
+        try:
+            genes = space.parse(changed)
+        except InputError:
+            refused += 1
+            with pytest.raises(InputError):
+                space.parse_all([text, changed])
+        else:
+            assert space.parse_all([text.replace(",", ", "), changed]).tolist() == [space.parse(text), genes]
+    assert 500 < refused < 950
 
 
 def test_building_a_module_leaves_the_global_generator_alone(space):

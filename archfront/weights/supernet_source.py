@@ -24,8 +24,11 @@ class SupernetWeights(WeightSource):
     def __post_init__(self) -> None:
         adapted = self.adapted_in and _latest_file(self.adapted_in)
         widths = self.space.searched_axes()["width"]
-        if self.wanted is not None and not adapted:
-            widths = tuple(self.space.axes_of(self.wanted)["width"].tolist())
+        if self.wanted is not None:
+            wanted_widths = tuple(self.space.axes_of(self.wanted)["width"].tolist())
+            # A search adapts the supernets of its own widths only.
+            if not adapted or not set(wanted_widths) <= set(widths):
+                adapted, widths = None, wanted_widths
         self.supernet = load_supernet(NO_WEIGHTS if adapted else self.weights, set(widths), self.data)
         # From timm's model only one subnet has been trained, even on ImageNet.
         self.needs_training = is_timm(self.weights) and not adapted

@@ -49,6 +49,7 @@ def test_another_network_starts_from_the_runs_adapted_supernet(images):
     options = {"objectives": "top1,macs", "budget": 2, "population": 2, "winners": 0, "epochs": 1}
     archfront.search(data=images / "learned", weights="none", out="run", **options)
     assert "trained during the search" in archfront.train("run", arch=uniform_subnet(r=32), epochs=1).weights[0]
+    assert "during the search" not in archfront.train("run", arch=uniform_subnet(r=32, w=1.2), epochs=1).weights[0]
 
 
 def test_another_network_starts_from_the_weights_that_evaluate_was_given(images):

@@ -52,3 +52,14 @@ def cli(capsys, monkeypatch):
 def colours(tmp_path_factory):
     """A plain folder of three classes that differ in colour."""
     return write_images(tmp_path_factory.mktemp("images") / "colours", ["red", "green", "blue"], 60)
+
+
+@pytest.fixture(scope="session")
+def tiny_checkpoint(tmp_path_factory):
+    """Of timm's smallest EfficientNet, with random weights, so that a pretrained search needs no download."""
+    import torch
+    from timm_support import random_timm_model
+
+    path = tmp_path_factory.mktemp("checkpoint") / "tiny.pth"
+    torch.save({"state_dict": random_timm_model("test_efficientnet", num_classes=7).state_dict()}, path)
+    return path

@@ -130,6 +130,11 @@ class _Graph:
                 return self.node("Mul", x, self._activation(gate, excited))
             case layers.GlobalPool():
                 return self.node("GlobalAveragePool", x)
+            case layers.MomentPool():
+                mean, square = (self.node("GlobalAveragePool", each) for each in (x, self.node("Mul", x, x)))
+                variance = self.node("Relu", self.node("Sub", square, self.node("Mul", mean, mean)))
+                deviation = self.node("Sqrt", self.node("Add", variance, self._constant(layer.STEADYING)))
+                return self.node("Concat", mean, deviation, axis=1)
             case layers.Classifier():
                 return self.node(
                     "Gemm", self.node("Flatten", x), *self._stored(f"{name}.1", "weight", "bias"), transB=1

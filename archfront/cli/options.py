@@ -14,7 +14,10 @@ WHAT, HOW, DATA, TABLES, WHERE = "Space and objectives", "Selection", "Images", 
 
 RunFolder = Annotated[Path, Argument(help="The folder of a run.", metavar="DIR")]
 Space = Annotated[
-    str | None, _option(WHAT, "ofa (the default), darts, nb201, transnas, nds-darts, …, or module:Class.", "NAME")
+    str | None,
+    _option(
+        WHAT, "ofa (the default), pretrained, timm:NAME, darts, nb201, transnas, nds-darts, …, or module:Class.", "NAME"
+    ),
 ]
 Objectives = Annotated[
     list[str] | None,
@@ -73,9 +76,17 @@ Data = Annotated[
 ]
 Weights = Annotated[
     str | None,
-    _option(DATA, "OFA's supernet (downloaded by default), timm:mobilenetv3_large_100, or `none` for random.", "FILE"),
+    _option(
+        DATA,
+        "ofa: its supernet's file (downloaded by default), timm:mobilenetv3_large_100, or `none` for random. "
+        "timm:NAME: your own checkpoint.",
+        "FILE",
+    ),
 ]
-Epochs = Annotated[int | None, _option(DATA, "Epochs of each training; 10 by default.", "N")]
+Epochs = Annotated[
+    int | None,
+    _option(DATA, "Epochs of each training; 10 by default, or a few seconds' worth in pretrained spaces.", "N"),
+]
 
 Workers = Annotated[int | None, _option(WHERE, "Do expensive work on a local Ray with this many workers.", "N")]
 RayAddress = Annotated[str | None, _option(WHERE, "Do expensive work on this Ray cluster.", "ADDRESS")]

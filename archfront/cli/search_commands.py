@@ -22,7 +22,8 @@ def search(
         Path | None, Option(help="A TOML file of any of these flags. Flags override it.", metavar="FILE")
     ] = None,
     winners: Annotated[
-        int | None, Option(help="How many networks to build, time and export; 5 by default.", metavar="N")
+        int | None,
+        Option(help="How many networks to build, time and export; 5 by default, or 8 if pretrained.", metavar="N"),
     ] = None,
     by: Annotated[str | None, Option(help="The objective that picks the winners.", metavar="NAME")] = None,
     space: o.Space = None,

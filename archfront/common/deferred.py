@@ -17,10 +17,11 @@ SLOW_MODULES = {
     "problem": ("score_table", "settings"),
     "reports": ("tables", "terminal"),
     "spaces": ("network",),
+    "spaces.pretrained": ("timm_reader",),
     "studies": ("points",),
     "training": ("accuracy", "batches"),
     "weights": ("supernet", "timm_models"),
-    "winners": ("builder", "files", "networks", "trained"),
+    "winners": ("whole_models", "builder", "files", "networks", "trained"),
 }
 
 

@@ -93,6 +93,8 @@ class Data:
     warnings: tuple[str, ...] = ()
     fingerprint: str = ""
     """Changes with the images' names, classes, splits and contents."""
+    learned_with: Preprocessing | None = None
+    """That of the weights which are being trained further."""
 
     @property
     def train(self) -> Images:
@@ -131,6 +133,8 @@ class Data:
 
     def preprocessing(self, size: int) -> Preprocessing:
         """Photographs lose their rim, as in ImageNet's protocol. Small images are kept whole."""
+        if self.learned_with and self.learned_with.size == size:
+            return self.learned_with
         # Runs that were stored with shuffled splits rounded down and always cropped, and must go on as they began.
         is_earlier = self.split_rule == "shuffled"
         if self.is_small:

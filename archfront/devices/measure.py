@@ -18,6 +18,8 @@ from archfront.spaces.layout import Genes
 from archfront.spaces.space import Space
 
 CALIBRATION_NETWORKS = 24
+WITHOUT_BLOCKS = 3
+"""So many times as many are timed where no block is."""
 NETWORKS_TOGETHER, BLOCKS_TOGETHER = 8, 120
 # A prediction sums many blocks and rests on many networks, so the errors of single timings average out.
 NETWORK_EFFORT = Effort(most_rounds=11, tolerance=0.02)
@@ -33,25 +35,26 @@ def measure_profile(
     space: Space, runtime: Runtime, networks: int = CALIBRATION_NETWORKS, covering: Iterable[Block] = ()
 ) -> DeviceProfile:
     """Time a sample of whole networks and each block in them, and calibrate the one on the other."""
-    genes = calibration_networks(space, networks)
+    by_blocks = space.has_few_blocks
+    genes = calibration_networks(space, networks if by_blocks else WITHOUT_BLOCKS * networks)
     watch = stopwatch_for(runtime)
     milliseconds, spreads = np.array(time_networks(space, genes, runtime, watch)).T
     # The scale is set here, as it is for winners: between small blocks the yardstick stays in cache, and is quicker.
     calm_ms = watch.calm_ms
-    blocks = _time_blocks([*used_blocks(space, genes), *covering], runtime, calm_ms)
-    terms = network_terms(space, blocks)(genes)
+    blocks = _time_blocks([*used_blocks(space, genes), *covering], runtime, calm_ms) if by_blocks else None
+    terms, fit = network_terms(space, blocks)(genes), fitting.calibrate if by_blocks else fitting.fit_networks
     profile = DeviceProfile(
         device=runtime.device(),
         runtime=runtime,
         fingerprint=runtime.fingerprint(),
         space=space.name,
-        method="blocks",
-        networks=networks,
+        method="blocks" if by_blocks else "networks",
+        networks=len(genes),
         spread=float(np.median(spreads)),
         calm_ms=calm_ms,
-        error=fitting.left_out_error(fitting.calibrate, terms, milliseconds),
-        model=fitting.calibrate(terms, milliseconds),
-        blocks=blocks,
+        error=fitting.left_out_error(fit, terms, milliseconds),
+        model=fit(terms, milliseconds),
+        blocks=blocks or {},
     )
     warn_if_noisy(profile)
     return profile
@@ -92,7 +95,7 @@ def _layers_call(layers: Stage, shape: Shape, runtime: Runtime) -> Call:
 
 def add_blocks(profile: DeviceProfile, blocks: Iterable[Block]) -> bool:
     """Time those that the profile lacks, and say whether there were any."""
-    missing = [block for block in blocks if block.key not in profile.blocks]
+    missing = [block for block in blocks if block.key not in profile.blocks and profile.method == "blocks"]
     if missing:
         profile.blocks |= _time_blocks(missing, profile.runtime, profile.calm_ms)
     return bool(missing)

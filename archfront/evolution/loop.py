@@ -37,12 +37,18 @@ class Search:
         seed: int,
         starts: Genes | None = None,
         screen: Screen | None = None,
+        opening: int | None = None,
     ) -> None:
+        """`opening` is the size of the first generation, where it is not the population's."""
         self.variation, self.selector, self.size, self.seed = variation, selector, population, seed
-        self.starts, self.screen = starts, screen
+        self.starts, self.screen, self.opening = starts, screen, opening or population
         self.generation = 0
         self.known: set[bytes] = set()
         self.population: Batch | None = None
+
+    @property
+    def generation_size(self) -> int:
+        return self.size if self.generation else self.opening
 
     def run(self, evaluate: Evaluate, budget: int, history: Sequence[Batch] = ()) -> Iterator[Batch]:
         """Yield each generation until `budget` distinct points are known, or there are no more.
@@ -54,7 +60,7 @@ class Search:
         begun = list(history[-1:])
         while begun or len(self.known) < budget:
             done = {row.tobytes() for batch in begun for row in batch.genes} - self.known
-            room = min(self.size, budget - len(self.known)) - len(done)
+            room = min(self.generation_size, budget - len(self.known)) - len(done)
             if room > 0 and (fresh := [row for row in self.propose() if row.tobytes() not in done][:room]):
                 begun.append(evaluate(np.array(fresh), self.generation))
             if not begun:
@@ -67,7 +73,7 @@ class Search:
         """A generation of distinct points that are not yet known. It is short only when none are left."""
         rng = np.random.default_rng([self.seed, self.generation])
         screened = [self.screen.promising(self, rng)] if self.screen and self.population is not None else []
-        return self.unknown(chain(screened, self.candidates(self.size, rng)), self.size)
+        return self.unknown(chain(screened, self.candidates(self.size, rng)), self.generation_size)
 
     def absorb(self, batch: Batch) -> None:
         self.known.update(row.tobytes() for row in batch.genes)

@@ -16,7 +16,7 @@ from archfront.objectives.columns import TableColumns
 from archfront.objectives.objective import About, Context, Objective
 from archfront.problem.settings import AnySettings, Limits
 from archfront.spaces.layout import Genes
-from archfront.spaces.space import Space
+from archfront.spaces.space import Guide, Space
 
 
 @dataclass
@@ -71,6 +71,11 @@ class Problem(Generic[AnySettings]):
         if self.settings.table:
             log.warning("no objective is a column of a --table; the columns are %s", ", ".join(self.columns.names))
         return free
+
+    @cached_property
+    def guide(self) -> Guide | None:
+        """The space's, unless the search keeps to a table's rows."""
+        return None if isinstance(self.variation, Listed) else self.space.search_guide()
 
     @cached_property
     def extremes(self) -> Genes:

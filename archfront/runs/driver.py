@@ -17,14 +17,17 @@ from archfront.problem.settings import Execution, Settings
 from archfront.reports.files import BASELINES, OUTPUTS, publish, require_front
 from archfront.runs.generations import evolve
 from archfront.runs.plan import plan_run
+from archfront.spaces.catalogue import find_space
 from archfront.store.database import FILE, Store, sole_writer
 from archfront.store.run import StoredRun, writing
-from archfront.winners import builder, files, trained
+from archfront.winners import builder, files, trained, whole_models
 from archfront.winners.selection import select_winners
 
 
 def start_run(settings: Settings) -> StoredRun:
     settings.make_selector(settings.seed)
+    if "winners" not in settings.model_fields_set:
+        settings = settings.changed(winners=find_space(settings.space).default_winners)
     folder = Path(settings.out) if settings.out else new_folder(settings.space or "search")
     was_there = folder.exists() and bool(settings.out)
     _refuse_taken(folder)
@@ -84,10 +87,14 @@ def _continue(run: StoredRun, execution: Execution) -> StoredRun:
 
 def _finish_winners(run: StoredRun, problem: Problem[Settings], executor: Executor) -> None:
     settings, making = run.settings, builder.Builder(run, problem.space)
+    if guide := problem.guide:
+        making.build(problem.space.texts(guide.whole_models))
     select_winners(run, settings.winners, making.build)
     if data := problem.context.data:
         untrained = [arch for arch in run.results.winners if arch not in run.results.trained]
         trained.finish_in_run(run, problem.space, untrained, data, settings.weights, settings.epochs, executor)
+        if guide and not run.results.uncut:
+            whole_models.score_whole_models(run, problem.space, guide.whole_models, data)
     files.write_winners(run, making)
 
 

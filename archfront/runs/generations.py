@@ -29,11 +29,17 @@ stats = deferred("scipy.stats")
 
 
 def evolve(run: StoredRun, prepared: Prepared, began: float) -> None:
-    problem, evaluator, starts = prepared
+    problem, evaluator, starts, opening = prepared
     settings, screen = problem.settings, make_screen(problem, evaluator)
     assert settings.budget and settings.population
     search = Search(
-        problem.variation, settings.make_selector(settings.seed), settings.population, settings.seed, starts, screen
+        problem.variation,
+        settings.make_selector(settings.seed),
+        settings.population,
+        settings.seed,
+        starts,
+        screen,
+        opening,
     )
     history = _history(run, prepared)
     run.begin(settings)

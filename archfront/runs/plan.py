@@ -18,18 +18,22 @@ from archfront.problem.problem import Problem
 from archfront.problem.scale import fixed_scale, reference_sample
 from archfront.problem.settings import MAX_BUDGET, Settings
 from archfront.spaces.layout import Genes
+from archfront.spaces.space import Guide
 from archfront.store.records import Plan
 from archfront.store.run import StoredRun
 from archfront.weights.catalogue import source_of
 
 BUDGET, POPULATION = 10_000, 100
 EXPENSIVE_ITERATIONS, EXPENSIVE_POPULATION = 5, 16
+GUIDED_ITERATIONS = 6
 
 
 class Prepared(NamedTuple):
     problem: Problem[Settings]
     evaluator: Evaluator
     starts: Genes
+    opening: int | None = None
+    """The size of the first generation, where it is not the population's."""
 
 
 def plan_run(run: StoredRun, executor: Executor) -> Prepared:
@@ -39,12 +43,15 @@ def plan_run(run: StoredRun, executor: Executor) -> Prepared:
         problem = search_problem(run.settings, run.folder, *((plan.profiles, plan.split_rule) if plan else ()))
         if plan and plan.images and (data := problem.context.data) and data.fingerprint != plan.images:
             raise InputError(f"the images in {data.name} have changed since the run began, so it cannot go on")
+        if problem.guide and not problem.context.data:
+            raise InputError(f"--space {problem.space.name} is searched for your own images: give --data")
         evaluator = Evaluator(executor, partial(reference_sample, problem))
         if problem.settings.by and problem.settings.by not in problem.names:
             raise InputError(f"--by: {unknown_name('objective', problem.settings.by, problem.names)}")
         untimed = [name for name in problem.names if not any(map(problem.is_latency, name.split("+")))]
         is_expensive = any(objective.job_size for objective in list(map(problem.objective, untimed)))
-        problem.settings = settings = _sized(problem.settings, is_expensive=is_expensive)
+        settings = _sized(problem.settings, is_expensive=is_expensive, is_guided=bool(problem.guide))
+        problem.settings = settings
         feasible_points(problem, evaluator, untimed, 1)
         if (data := problem.context.data) and settings.winners and not plan:
             # Fail now, and not after the search, if the winners cannot be measured.
@@ -55,6 +62,13 @@ def plan_run(run: StoredRun, executor: Executor) -> Prepared:
         problem.context = replace(problem.context, profiles=profiles)
         feasible = feasible_points(problem, evaluator, problem.names, (settings.population or 1) if is_expensive else 1)
         starts = feasible if is_expensive and len(feasible) else np.concatenate([problem.extremes, feasible])
+        opening = None
+        if problem.guide:
+            starts = np.concatenate([_opening(problem, problem.guide, evaluator), feasible])
+            opening = len(np.unique(starts, axis=0))
+            if not settings.budget:
+                budget = opening + (settings.population or 1) * (settings.iterations or GUIDED_ITERATIONS)
+                problem.settings = settings = settings.changed(budget=min(budget, MAX_BUDGET), iterations=None)
         if not plan:
             plan = Plan(
                 columns=[objective.about for objective in problem.objectives],
@@ -64,18 +78,33 @@ def plan_run(run: StoredRun, executor: Executor) -> Prepared:
                 small_images=bool(data and data.is_small),
                 notices=list(dict.fromkeys(notices)),
                 versions=library_versions(),
+                is_of_cuts=bool(problem.guide),
                 split_rule="by-name",
                 images=data.fingerprint if data else "",
             )
             run.store.write({"settings": settings.toml(), "plan": plan.model_dump_json()})
             run.settings, run.stored_plan = settings, plan
-    return Prepared(problem, evaluator, starts)
+    return Prepared(problem, evaluator, starts, opening)
 
 
-def _sized(settings: Settings, *, is_expensive: bool) -> Settings:
+def _opening(problem: Problem[Settings], guide: Guide, evaluator: Evaluator) -> Genes:
+    """The whole models are evaluated whatever they cost, and the other networks if they meet the cheap limits."""
+    is_within = np.ones(len(guide.opening), dtype=bool)
+    for objective in problem.objectives:
+        low, high = problem.settings.min.get(objective.name, -np.inf), problem.settings.max.get(objective.name, np.inf)
+        if not objective.job_size and (low, high) != (-np.inf, np.inf):
+            values = evaluator.values(objective, guide.opening)
+            is_within &= (low <= values) & (values <= high)
+    return np.concatenate([guide.whole_models, guide.opening[is_within]])
+
+
+def _sized(settings: Settings, *, is_expensive: bool, is_guided: bool) -> Settings:
+    """A guided search's budget is left open here, since it includes a first generation of its own size."""
     if settings.budget and settings.iterations:
         raise InputError("give --budget or --iterations, not both: the budget is iterations × population")
     population = settings.population or (EXPENSIVE_POPULATION if is_expensive else POPULATION)
+    if is_guided and not settings.budget:
+        return settings.changed(population=population)
     budget = settings.budget or population * (settings.iterations or 0)
     if not budget:
         budget = population * EXPENSIVE_ITERATIONS if is_expensive else BUDGET

@@ -34,7 +34,7 @@ def make_screen(problem: Problem[Settings], evaluator: Evaluator) -> Screen | No
         )
 
     adapts = any(objective.adapt for objective in objectives)
-    features = NetworkFeatures(problem.space)
+    features = problem.guide.features if problem.guide else NetworkFeatures(problem.space)
     return PredictorScreen(
         problem.goal, cheap_values, expensive, features, REGRESSORS[name], settings.make_selector, adapts
     )

@@ -10,6 +10,8 @@ from archfront.spaces.darts import Darts
 from archfront.spaces.nb201 import Nb201
 from archfront.spaces.nds import NDS_SPACES, nds_space_of
 from archfront.spaces.ofa import Ofa
+from archfront.spaces.pretrained.cuts import SPELLING
+from archfront.spaces.pretrained.space import DEFAULT_MODELS, Pretrained
 from archfront.spaces.space import Space
 from archfront.spaces.transnas import TransNas
 
@@ -19,7 +21,9 @@ DEFAULT_SPACE = Ofa.name
 
 def find_space(name: str | None) -> type[Space] | Space:
     """A built-in space, an entry point of `archfront.spaces`, or `module:name` of a class or a factory."""
-    found = SPACES.get(name or DEFAULT_SPACE) or find_plugin("space", str(name), SPACES)
+    if name == "pretrained" or (name and name.startswith("timm:")):
+        return Pretrained() if name == "pretrained" else Pretrained(models=(name.removeprefix("timm:"),))
+    found = SPACES.get(name or DEFAULT_SPACE) or find_plugin("space", str(name), [*SPACES, "pretrained", "timm:NAME"])
     if callable(found) and not isinstance(found, type):
         try:
             found = found()
@@ -55,6 +59,8 @@ def recognise_space(text: str, *others: str) -> str | None:
     text = text.strip()
     if re.match(r"(\w+\.)?Genotype", text):
         return nds_space_of([text, *others]) if "depth=" in text else Darts.name
+    if match := SPELLING.fullmatch(text):
+        return "pretrained" if match[1] in DEFAULT_MODELS else f"timm:{match[1]}"
     if text.startswith("64-41414-"):
         return TransNas.name
     if text.startswith("{"):

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 from math import prod
-from typing import Literal, NamedTuple, get_args
+from typing import ClassVar, Literal, NamedTuple, get_args
 
 import numpy as np
 
@@ -229,6 +229,21 @@ class GlobalPool(Layer):
 
     def output(self, shape: Shape) -> Shape:
         return Shape(shape.channels, 1, 1)
+
+
+@dataclass(frozen=True)
+class MomentPool(Layer):
+    """Each channel's mean over the image, and then each one's standard deviation."""
+
+    STEADYING: ClassVar[float] = 1e-3
+    """Added to the variance, whose rounding error a root would magnify near zero."""
+
+    @property
+    def key(self) -> str:
+        return "MomentPool()"
+
+    def output(self, shape: Shape) -> Shape:
+        return Shape(2 * shape.channels, 1, 1)
 
 
 @dataclass(frozen=True)

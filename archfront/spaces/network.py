@@ -98,6 +98,8 @@ def build_layer(layer: layers.Layer, shape: Shape) -> nn.Module:
             return SqueezeExcite(shape.channels, layer)
         case layers.GlobalPool():
             return nn.AdaptiveAvgPool2d(1)
+        case layers.MomentPool():
+            return MomentPool()
         case layers.Classifier(classes):
             return nn.Sequential(nn.Flatten(), nn.Linear(shape.elements, classes))
     raise TypeError(f"{layer!r} has no torch module")
@@ -126,6 +128,12 @@ class FactorizedReduce(nn.Module):
         if self.odd is None:
             return self.even(x)
         return torch.cat([self.even(x), self.odd(self.pad(x)[:, :, 1:, 1:])], dim=1)
+
+
+class MomentPool(nn.Module):
+    def forward(self, x: Tensor) -> Tensor:
+        mean, square = (nn.functional.adaptive_avg_pool2d(each, 1) for each in (x, x * x))
+        return torch.cat([mean, ((square - mean * mean).relu() + layers.MomentPool.STEADYING).sqrt()], dim=1)
 
 
 class SqueezeExcite(nn.Module):

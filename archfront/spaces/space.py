@@ -29,6 +29,17 @@ class Surrogate(NamedTuple):
     modules: int = 3
 
 
+class Guide(NamedTuple):
+    """What a space that was cut from whole models knows of how to search it."""
+
+    whole_models: Genes
+    """Its winners are compared with these."""
+    opening: Genes
+    """The first generation, after the whole models."""
+    features: Callable[[Genes], NDArray[np.float64]]
+    """What a predictor of accuracy learns from."""
+
+
 @dataclass(frozen=True)
 class Space(ABC):
     """A family of networks. A subclass gives `name`, `choices` and `wire`, and inherits the rest."""
@@ -41,6 +52,9 @@ class Space(ABC):
     misleading_scores: ClassVar[dict[str, str]] = {}
     """The warning for a search that has no other quality objective."""
     weight_source: ClassVar[str] = "random"
+    default_winners: ClassVar[int] = 5
+    has_few_blocks: ClassVar[bool] = True
+    """Whether they can all be timed alone. Otherwise latency is fitted to whole networks."""
     own_formats: ClassVar[tuple[str, ...]] = ()
     """Export formats that only this space has."""
 
@@ -100,8 +114,11 @@ class Space(ABC):
         """Whether small images set the resolution, where the user does not."""
         return hasattr(cls, "resolution")
 
+    def search_guide(self) -> Guide | None:
+        return None
+
     def reachable_blocks(self) -> list[Block]:
-        """The blocks that compute something, of every network that a search can propose."""
+        """The blocks that compute something, of every network that a search can propose, if they are few."""
         shapes = product(*(sorted(set(self.choices[gene])) for gene in self.shape_genes))
         return [block for values in shapes for block in self.wire(*values).blocks if block.layers]
 

@@ -25,6 +25,8 @@ class Plan(_Stored):
     small_images: bool
     notices: list[str]
     versions: dict[str, str]
+    is_of_cuts: bool = False
+    """Whether the networks are cut from whole models. Winners then step down in cost by equal ratios."""
     split_rule: SplitRule = "shuffled"
     """The default is that of version 1, whose runs keep the split that they had."""
     images: str = ""

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from archfront.common.errors import DivergedError
 from archfront.common.executors import Executor
 from archfront.common.files import digest
-from archfront.datasets.images import Data
+from archfront.datasets.images import Data, Preprocessing
 from archfront.spaces.layout import Genes
 from archfront.spaces.network import Network
 from archfront.spaces.space import Space
@@ -24,6 +24,8 @@ class Finished(NamedTuple):
     origin: str
     checkpoint: Path | None = None
     """Of no more use once the weights are stored."""
+    preprocessing: Preprocessing | None = None
+    """Where it is not the data's usual one."""
 
 
 @dataclass(frozen=True)

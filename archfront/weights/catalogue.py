@@ -11,6 +11,7 @@ if TYPE_CHECKING:
 SOURCES = {
     "random": "archfront.weights.random_source:RandomWeights",
     "supernet": "archfront.weights.supernet_source:SupernetWeights",
+    "timm": "archfront.weights.pretrained.source:TimmWeights",
 }
 
 

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from archfront.common.errors import DivergedError, InputError
 from archfront.common.executors import Executor
-from archfront.datasets.images import Data
+from archfront.datasets.images import Data, Preprocessing
 from archfront.spaces.layout import Genes
 from archfront.spaces.network import Network
 from archfront.spaces.space import Space
@@ -37,6 +37,14 @@ class SearchAccuracy(NamedTuple):
 def searched_top1(scores: Iterable[Accuracy]) -> NDArray[np.float64]:
     """NaN, which fails a trial, for a network whose logits are not finite."""
     return np.array([score.top1 if score.is_finite else np.nan for score in scores])
+
+
+class WholeModel(NamedTuple):
+    model: str
+    arch: str
+    resolution: int
+    tuned: bool
+    accuracy: Accuracy
 
 
 @dataclass(eq=False)
@@ -83,6 +91,14 @@ class WeightSource(ABC):
         finishing = Finishing(self.space, self.data, self.recipe(epochs), self.origin, checkpoints)
         for part in np.split(genes, range(TOGETHER, len(genes), TOGETHER)):
             yield from finishing.attempts([self.network(row) for row in part], part, executor)
+
+    def preprocessing(self, genes: Genes) -> Preprocessing:
+        """What the weights of `network` expect."""
+        return self.data.preprocessing(self.space.input_size(genes))
+
+    def whole_models(self, genes: Genes, epochs: int | None) -> list[WholeModel]:
+        """Where the space was cut from models: each of these, frozen and fine-tuned, scored on the test images."""
+        return []
 
     @property
     def held_out(self) -> str:

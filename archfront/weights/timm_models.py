@@ -7,15 +7,14 @@ from torch import nn
 
 from archfront.common.errors import InputError
 from archfront.datasets.images import Data
+from archfront.spaces.pretrained.timm_reader import require_timm_model
 from archfront.training.accuracy import Accuracy, accuracies
 
 PREFIX = "timm:"
 
 
 def create_timm(name: str, pretrained: bool) -> nn.Module:
-    if not timm.is_model(name):
-        similar = ", ".join(timm.list_models(f"{name[:6]}*")[:8])
-        raise InputError(f"timm has no model {name!r}" + (f"; it has {similar}" if similar else ""))
+    require_timm_model(name)
     try:
         return timm.create_model(name, pretrained=pretrained).eval()
     except Exception as error:  # The hub's client has errors of its own, which share no base with timm's.

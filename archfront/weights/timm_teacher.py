@@ -3,7 +3,6 @@
 import timm
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import cross_entropy, one_hot
 
 from archfront.common.errors import InputError, excerpt
 from archfront.common.messages import log
@@ -12,12 +11,11 @@ from archfront.training.accuracy import outputs
 from archfront.training.batches import scoring_transform
 from archfront.training.distillation import Teacher
 from archfront.training.ranks import rank
+from archfront.training.ridge import calibrating_factor, fit_head, left_out_scores
 from archfront.weights.timm_models import PREFIX, create_timm
 
 MAX_IMAGES = 20_000
-PENALTIES = torch.logspace(-3, 2, 11).tolist()
-"""As multiples of the features' summed variance."""
-SHARPNESSES = torch.logspace(0, 1.5, 10).tolist()
+LEFT_OUT_IMAGES = 2000
 
 
 def load_teacher(name: str, data: Data) -> Teacher:
@@ -39,27 +37,11 @@ def load_teacher(name: str, data: Data) -> Teacher:
     return Teacher(name, nn.Sequential(model, head).eval(), steps)
 
 
-def ridge_head(features: Tensor, labels: Tensor, classes: int) -> tuple[nn.Linear, float]:
-    """A classifier, and its leave-one-out top-1 in percent.
-
-    Ridge regression gives scores and not logits, so they are scaled for the least leave-one-out cross-entropy.
-    """
-    features, targets = features.double(), one_hot(labels, classes).double()
-    centre, prior = features.mean(dim=0), targets.mean(dim=0)
-    left, singular, right = torch.linalg.svd(features - centre, full_matrices=False)
-    projected, variance = left.T @ (targets - prior), max(float(singular.square().sum()) / len(labels), 1e-12)
-
-    def left_out(penalty: float) -> Tensor:
-        kept = singular**2 / (singular**2 + penalty * variance)
-        leverage = left**2 @ kept + 1 / len(labels)
-        return targets - (targets - prior - left @ (kept[:, None] * projected)) / (1 - leverage[:, None])
-
-    _, penalty, sharpness = min(
-        (float(cross_entropy(sharpness * scores, labels)), penalty, sharpness)
-        for penalty, scores in zip(PENALTIES, map(left_out, PENALTIES), strict=True)
-        for sharpness in SHARPNESSES
-    )
-    weight = right.T @ ((singular / (singular**2 + penalty * variance))[:, None] * projected)
-    head = nn.utils.skip_init(nn.Linear, len(centre), classes)
-    head.load_state_dict({"weight": sharpness * weight.T, "bias": sharpness * (prior - centre @ weight)})
-    return head, 100 * float((left_out(penalty).argmax(dim=1) == labels).double().mean())
+def ridge_head(features: Tensor, labels: Tensor, classes: int) -> tuple[nn.Module, float]:
+    """A classifier with calibrated logits, and its leave-one-out top-1 in percent."""
+    some = labels[:LEFT_OUT_IMAGES]
+    scores = left_out_scores(features[:LEFT_OUT_IMAGES], some, classes)
+    weight, bias = fit_head(features, labels, classes).scaled(calibrating_factor(scores, some)).as_linear()
+    head = nn.utils.skip_init(nn.Linear, features.shape[1], classes)
+    head.load_state_dict({"weight": weight, "bias": bias})
+    return head, 100 * float((scores.argmax(dim=1) == some).float().mean())

@@ -14,6 +14,8 @@ from archfront.store.judging import cost_of, judge_of
 from archfront.store.run import StoredRun
 
 LITERAL_ROUNDS, MAX_ROUNDS = 3, 12
+# A network is useful while it keeps this much of the best one's lead over chance.
+USEFUL_SHARE = 0.85
 
 Build = Callable[[Sequence[str]], None]
 """Times architectures, and records their timings in the run."""
@@ -87,7 +89,12 @@ def _pick(run: StoredRun, rows: Indexes, count: int) -> list[int]:
     by_cost = np.lexsort([shortfall, values[rows, cost]])
     best_so_far = np.minimum.accumulate(shortfall[by_cost])
     steps = rows[by_cost[np.diff(best_so_far, prepend=np.inf) < 0]][::-1]
-    return steps[_spread(values[steps, cost], count)].tolist()
+    if not run.plan.is_of_cuts or values[steps, cost].min() <= 0:
+        return steps[_spread(values[steps, cost], count)].tolist()
+    if run.names[judge] == "top1":
+        top1, chance = values[steps, judge], 100 / run.plan.classes
+        steps = steps[: max(count, int((top1 - chance >= USEFUL_SHARE * (top1[0] - chance)).sum()))]
+    return steps[_spread(np.log(values[steps, cost]), count)].tolist()
 
 
 def _spread(falling: Values, count: int) -> Sequence[int]:

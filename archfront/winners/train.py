@@ -57,10 +57,11 @@ def train_in_run(
         if trained and settings.weights is None:
             require_same_classes(trained, data)
             module, origin, has_learned = stored_network(run, space, arch), f"weights {trained.origin}", True
-            weights = trained.started_from
+            weights, data = trained.started_from, replace(data, learned_with=trained.preprocessing)
         else:
             source = source_in_run(run, space, genes, data, weights)
             module, origin, has_learned = source.network(genes[0]), source.origin, source.has_learned
+            data = replace(data, learned_with=source.preprocessing(genes[0]))
         chosen = load_recipe(recipe or default_recipe_name(pretrained=has_learned), epochs=settings.epochs, **changes)
         if not chosen.epochs:
             raise InputError(

@@ -86,7 +86,7 @@ def store_trained(run: StoredRun, arch: str, finished: Finished, data: Data, wei
             origin=finished.origin,
             data=data.name,
             classes=data.classes,
-            preprocessing=data.preprocessing(finished.network.input_shape.height),
+            preprocessing=finished.preprocessing or data.preprocessing(finished.network.input_shape.height),
             started_from=weights,
             **scored_fields(finished.accuracy, data.test),
         )

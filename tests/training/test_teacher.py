@@ -5,8 +5,6 @@ import numpy as np
 import pytest
 import timm
 import torch
-from sklearn.linear_model import Ridge
-from sklearn.model_selection import LeaveOneOut, cross_val_predict
 from support import write_images
 from torch import nn
 
@@ -21,7 +19,7 @@ from archfront.training.finishing import Finishing
 from archfront.training.recipes import Recipe
 from archfront.training.trainer import Training
 from archfront.weights import timm_teacher
-from archfront.weights.timm_teacher import load_teacher, ridge_head
+from archfront.weights.timm_teacher import load_teacher
 
 LABELS = np.arange(12) % 3
 PIXELS = np.random.default_rng(0).integers(120, size=(12, 16, 16, 3)) + 120 * np.eye(3)[LABELS, None, None]
@@ -39,17 +37,6 @@ def test_a_teacher_learns_the_classes_from_training_images_alone(monkeypatch):
     (score,) = accuracies([network], IMAGES, scoring_transform(steps))
     assert score.top1 == 100
     assert score.probability.min() > 0.9
-
-
-def test_the_heads_figure_is_that_of_leaving_each_image_out(monkeypatch):
-    monkeypatch.setattr(timm_teacher, "PENALTIES", [0.1])
-    features, labels = np.random.default_rng(0).normal(size=(30, 40)), np.arange(30) % 3
-    features[:, :3] += 2 * np.eye(3)[labels]
-    ridge = Ridge(alpha=0.1 * features.var(axis=0).sum())
-    left_out = cross_val_predict(ridge, features, np.eye(3)[labels], cv=LeaveOneOut())
-    _, top1 = ridge_head(torch.tensor(features), torch.tensor(labels), 3)
-    assert top1 == pytest.approx(100 * np.mean(left_out.argmax(axis=1) == labels))
-    assert top1 < 100
 
 
 def test_teacher_and_student_see_one_crop_each_in_its_own_way():

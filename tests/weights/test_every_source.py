@@ -13,17 +13,20 @@ from archfront.datasets.images import Images
 from archfront.datasets.sources import load_data
 from archfront.spaces.nb201 import Nb201
 from archfront.spaces.ofa import Ofa
+from archfront.spaces.pretrained.space import Pretrained
 from archfront.weights.catalogue import SOURCES, source_of
 
 EXAMPLES = {
     "random": (Nb201(classes=3, resolution=8, cells=1), None),
+    "timm": (Pretrained(3, ("test_efficientnet",), (64,)), "checkpoint"),
     "supernet": (Ofa(3, (32,), small_images=True), "none"),
 }
 
 
 @pytest.fixture(scope="module", params=SOURCES)
-def source(request, tmp_path_factory):
+def source(request, tmp_path_factory, tiny_checkpoint):
     space, weights = EXAMPLES[request.param]
+    weights = str(tiny_checkpoint) if weights == "checkpoint" else weights
     data = load_data(str(write_images(tmp_path_factory.mktemp("few") / "images", "abc", 10)))
     return source_of(space)(space, data, weights)
 

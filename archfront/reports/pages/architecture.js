@@ -60,9 +60,9 @@ function drawFourNodes(svg, operations) {
 }
 
 // A cut of a pretrained model: a bar for each block, as tall as its inner width.
-const CUT = /^(.+)@(\d+):((?:\d+s?,?)*):(\d+)$/;
+const CUT = /^(.+)@(\d+):((?:\d+s?,?)*):(\d+)(d?)$/;
 
-function drawCut(svg, [, model, resolution, entries, pooled]) {
+function drawCut(svg, [, model, resolution, entries, pooled, deviations]) {
   const blocks = entries.match(/\d+s?/g) ?? [];
   const step = Math.min(28, 340 / Math.max(blocks.length, 1)), floor = 86;
   label(svg, 0, 12, `${model} at ${resolution} px`, { "text-anchor": "start", "font-weight": 600 });
@@ -74,10 +74,11 @@ function drawCut(svg, [, model, resolution, entries, pooled]) {
     shape(bar, "title", {}, `block ${index + 1}: ${quarters ? `${quarters}/4 of its width` : "dropped"}${excites ? ", with squeeze-excite" : ""}`);
     if (excites) shape(svg, "circle", { cx: x + step / 2, cy: floor - height - 6, r: Math.min(3, 0.4 * step), fill: "#d9622b" });
   });
-  const [left, right] = [step * Math.max(blocks.length - pooled, 0), step * blocks.length];
+  const kept = [...blocks.keys()].filter((index) => parseInt(blocks[index]));
+  const [left, right] = [step * (kept.at(-pooled) ?? 0), step * blocks.length];
   shape(svg, "path", { d: `M ${left + 1} ${floor + 3} v 5 H ${right - 1} v -5`, fill: "none", stroke: "#1c2430" });
   const key = [
-    `Cut after block ${blocks.length}; the head pools the last ${+pooled === 1 ? "one" : pooled}.`,
+    `Cut after block ${blocks.length}; the head pools the last ${+pooled === 1 ? "one" : pooled}${deviations ? ", with deviations" : ""}.`,
     "Height is inner width; dashed is dropped; a dot is squeeze-excite.",
   ];
   key.forEach((line, row) => label(svg, 0, floor + 24 + 14 * row, line, { "text-anchor": "start", "font-size": 10 }));

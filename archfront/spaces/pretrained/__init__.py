@@ -1,0 +1,1 @@
+"""The networks inside pretrained timm models."""

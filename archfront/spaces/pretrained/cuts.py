@@ -1,0 +1,99 @@
+"""One network inside a pretrained model: its text and its layout."""
+
+import re
+from functools import cache, lru_cache
+from typing import NamedTuple
+
+from archfront.common.errors import InputError, excerpt
+from archfront.spaces.layers import Classifier, GlobalPool, MomentPool, Op, op
+from archfront.spaces.layout import Layout
+from archfront.spaces.pretrained import timm_reader
+from archfront.spaces.pretrained.units import DROPPED, Trim, Unit, staged
+
+MOST_POOLED = 4
+SPELLING = re.compile(rf"([\w.-]+)@(\d{{1,4}}):([0-4]s?(?:,[0-4]s?)*):([1-{MOST_POOLED}])(d?)")
+
+
+class Cut(NamedTuple):
+    model: str
+    resolution: int
+    trims: tuple[Trim, ...]
+    """For the stem, and then for each block up to the last that is kept."""
+    pooled: int
+    """How many of the last blocks the head reads."""
+    deviations: bool
+    """Whether it reads each channel's standard deviation beside its mean."""
+
+    @property
+    def units(self) -> tuple[Unit, ...]:
+        return timm_reader.units_of(self.model)
+
+    @property
+    def pooled_places(self) -> list[int]:
+        return [place for place, trim in enumerate(self.trims) if place and trim.quarters != DROPPED][-self.pooled :]
+
+    def reads_deviations(self, place: int) -> bool:
+        return self.deviations and not self.units[place].is_pooled
+
+    def canonical(self) -> "Cut":
+        units = self.units[: len(self.trims)]
+        trims = (_possible(unit, trim, unit is units[-1]) for unit, trim in zip(units, self.trims, strict=False))
+        cut = self._replace(trims=tuple(trims))
+        places = cut.pooled_places
+        return cut._replace(pooled=len(places), deviations=any(map(cut.reads_deviations, places)))
+
+    @property
+    def text(self) -> str:
+        blocks = ",".join(f"{trim.quarters}{'s' if trim.excites else ''}" for trim in self.trims[1:])
+        return f"{self.model}@{self.resolution}:{blocks}:{self.pooled}{'d' if self.deviations else ''}"
+
+
+def read_cut(text: str) -> Cut:
+    if not (match := SPELLING.fullmatch(text.strip())):
+        raise InputError(f"{excerpt(text)} is not like mobilenetv3_small_100@128:4s,4,0,3s,2:3d")
+    model, resolution, blocks, pooled, deviations = match.groups()
+    trims = (Trim(int(block[0]), block.endswith("s")) for block in blocks.split(","))
+    cut = Cut(model, int(resolution), (timm_reader.units_of(model)[0].whole, *trims), int(pooled), bool(deviations))
+    if cut != cut.canonical():
+        raise InputError(f"{model} has no network {text.strip()}; the nearest is {cut.canonical().text}")
+    return cut
+
+
+@lru_cache(maxsize=512)
+def layout_of(cut: Cut, classes: int | None) -> Layout:
+    """Without `classes` it ends in what the head would read. Stored weights are named by these steps' numbers."""
+    net, pooled, places = Layout(cut.resolution), [], cut.pooled_places
+    x = net.image
+    for place, (unit, trim) in enumerate(zip(cut.units, cut.trims, strict=False)):
+        if trim.quarters == DROPPED:
+            continue
+        inner, projection, shortcut, after = _ops(unit, trim)
+        y = net.add(inner, x)
+        if place in places:
+            pooled.append(net.add(_POOLS[cut.reads_deviations(place)], y))
+        if place < len(cut.trims) - 1:
+            y = net.add(projection, y) if projection else y
+            if unit.shortcut is not None:
+                y = net.sum(y, net.add(shortcut, x) if shortcut else x)
+            x = net.add(after, y) if after else y
+    features = net.concat(*pooled) if len(pooled) > 1 else pooled[0]
+    if classes:
+        net.add(op("head", Classifier(classes), in_graph=False), features)
+    return net
+
+
+_POOLS = {False: op("pool", GlobalPool(), in_graph=False), True: op("moments", MomentPool(), in_graph=False)}
+
+
+@cache
+def _ops(unit: Unit, trim: Trim) -> tuple[Op, Op | None, Op | None, Op | None]:
+    parts = {"projection": unit.projection, "shortcut": unit.shortcut, "after": unit.after}
+    projection, shortcut, after = (
+        staged(f"{unit.name}.{name}", part) if part else None for name, part in parts.items()
+    )
+    return staged(f"{unit.name}.inner{trim.quarters}", unit.inner_layers(trim)), projection, shortcut, after
+
+
+@cache
+def _possible(unit: Unit, trim: Trim, is_last: bool) -> Trim:
+    return unit.possible(trim, is_last=is_last)

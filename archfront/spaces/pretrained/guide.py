@@ -1,0 +1,46 @@
+"""Where a search inside pretrained models begins, and what its predictor learns from."""
+
+from collections.abc import Sequence
+from math import log
+
+import numpy as np
+
+from archfront.spaces.pretrained import timm_reader
+from archfront.spaces.pretrained.cuts import Cut
+from archfront.spaces.pretrained.units import DROPPED, FULL, Trim
+
+DEPTHS = (1, 0.87, 0.75, 0.62, 0.5, 0.37)
+TRIMS = (Trim(FULL, excites=True), Trim(3, excites=False), Trim(2, excites=False))
+PARTS = 4
+
+
+def whole_model(model: str, resolution: int) -> Cut:
+    """As timm has it, but for its classifier's size."""
+    return Cut(model, resolution, tuple(unit.whole for unit in timm_reader.units_of(model)), 1, deviations=False)
+
+
+def opening_cuts(wholes: Sequence[Cut]) -> list[Cut]:
+    """A grid of even widths. Cuts of one width share a forward pass, so they follow each other, the deepest first."""
+    cuts = []
+    for trim in TRIMS:
+        for whole in wholes:
+            for depth in DEPTHS:
+                trims = (trim,) * (1 + max(2, round(depth * (len(whole.trims) - 1))))
+                cuts.append(whole._replace(trims=trims, pooled=3, deviations=True).canonical())
+    return list(dict.fromkeys(cuts))
+
+
+def cut_features(cut: Cut, models: Sequence[str]) -> list[float]:
+    """Of like size. What is removed is summed over parts of the model, since blocks that lie close matter alike."""
+    blocks = len(cut.units) - 1
+    removed = np.zeros((PARTS, 3))
+    for place, (unit, trim) in enumerate(zip(cut.units[1:], cut.trims[1:], strict=False)):
+        is_dropped = trim.quarters == DROPPED
+        removed[place * PARTS // blocks] += (
+            (1 - trim.quarters / FULL) ** 2,
+            is_dropped / 2,
+            (trim.excites != unit.whole.excites) / 5,
+        )
+    depth = (len(cut.trims) - 1) / blocks
+    head = 1 / cut.pooled, cut.deviations / 3
+    return [*(float(model == cut.model) for model in models), 3 * log(cut.resolution), 5 * depth, *head, *removed.flat]

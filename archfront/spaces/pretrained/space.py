@@ -1,0 +1,138 @@
+"""The networks inside one or several timm models.
+
+The genes are the model, the resolution, the number of blocks up to the cut, how many of them the head pools, whether
+it reads their deviations, and then two for each block: its width in quarters (0 drops it), and its squeeze-excite.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache, cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from archfront.common.errors import InputError, unknown_name
+from archfront.spaces.layers import Block
+from archfront.spaces.layout import Genes, Layout
+from archfront.spaces.pretrained import timm_reader
+from archfront.spaces.pretrained.cuts import MOST_POOLED, Cut, layout_of, read_cut
+from archfront.spaces.pretrained.guide import cut_features, opening_cuts, whole_model
+from archfront.spaces.pretrained.units import DROPPED, FULL, Trim
+from archfront.spaces.space import Guide, Space
+
+DEFAULT_MODELS = ("mobilenetv3_small_100", "mobilenetv3_large_100", "mobilenetv4_conv_small")
+RESOLUTION, FIRST_BLOCK = 1, 5
+RESOLUTIONS = range(64, 513)
+
+
+@dataclass(frozen=True)
+class Pretrained(Space):
+    """Every gene changes a tensor's shape, so each network has a layout of its own."""
+
+    usual_objectives = ("top1", "latency")
+    weight_source = "timm"
+    default_winners = 8
+    has_few_blocks = False
+
+    models: tuple[str, ...] = DEFAULT_MODELS
+    resolutions: tuple[int, ...] = (64, 96, 128, 160, 224)
+
+    def __post_init__(self) -> None:
+        for resolution in self.resolutions:
+            _check_resolution(resolution)
+
+    @property
+    def name(self) -> str:  # type: ignore[override]
+        return "pretrained" if self.models == DEFAULT_MODELS else f"timm:{self.models[0]}"
+
+    @cached_property
+    def _most_blocks(self) -> int:
+        return max(len(timm_reader.units_of(model)) for model in self.models) - 1
+
+    @property
+    def choices(self) -> list[Sequence[int]]:
+        head = [range(2, self._most_blocks + 1), range(1, MOST_POOLED + 1), (0, 1)]
+        block = [(DROPPED, 1, 2, 2, 3, 3, FULL, FULL), (0, 1)]
+        return [range(len(self.models)), self.resolutions, *head, *block * self._most_blocks]
+
+    @property
+    def shape_genes(self) -> tuple[int, ...]:
+        return tuple(range(FIRST_BLOCK + 2 * self._most_blocks))
+
+    def cut(self, genes: Genes | Sequence[int]) -> Cut:
+        model, resolution, blocks, pooled, deviations, *rest = map(int, genes)
+        trims = map(Trim, rest[: 2 * blocks : 2], map(bool, rest[1::2]))
+        return Cut(self.models[model], resolution, (Trim(FULL, excites=False), *trims), pooled, bool(deviations))
+
+    def genes(self, cuts: Sequence[Cut]) -> Genes:
+        """Blocks beyond the cut are whole, so that a later cut brings them back as they were trained."""
+        rows = []
+        for cut in cuts:
+            trims = [*cut.trims[1:], *[Trim(FULL, excites=True)] * self._most_blocks][: self._most_blocks]
+            head = len(cut.trims) - 1, cut.pooled, cut.deviations
+            rows.append([self.models.index(cut.model), cut.resolution, *head, *sum(trims, ())])
+        return np.array(rows, dtype=np.int64).reshape(len(cuts), len(self.shape_genes))
+
+    def canonical(self, genes: Genes) -> Genes:
+        return self.genes([self.cut(row).canonical() for row in genes.tolist()])
+
+    def parse(self, text: str) -> list[int]:
+        if (cut := read_cut(text)).model not in self.models:
+            raise unknown_name(f"model of the space {self.name}", cut.model, self.models)
+        _check_resolution(cut.resolution)
+        return self.genes([cut])[0].tolist()
+
+    def spell(self, genes: Sequence[int]) -> str:
+        return self.cut(genes).text
+
+    def wire(self, *shape_values: int) -> Layout:
+        return layout_of(self.cut(shape_values), self.classes)
+
+    def layout(self, genes: Genes | Sequence[int]) -> Layout:
+        return self.wire(*genes)
+
+    def groups(self, genes: Genes) -> Iterator[tuple[Layout, NDArray[np.intp]]]:
+        return ((self.layout(row), np.array([place])) for place, row in enumerate(genes.tolist()))
+
+    def summed(self, value: Callable[[Block], float | Sequence[float]]) -> Callable[[Genes], NDArray[np.float64]]:
+        known = cache(lambda block: np.array(value(block), dtype=float))
+
+        def total(row: list[int]) -> NDArray[np.float64]:
+            return np.sum([known(block) for step in self.layout(row).steps for block in step.options], axis=0)
+
+        return lambda genes: np.array(list(map(total, genes.tolist())))
+
+    def searched_axes(self) -> dict[str, tuple[Any, ...]]:
+        return {"resolution": self.resolutions}
+
+    def axes_of(self, genes: Genes) -> dict[str, NDArray[Any]]:
+        return {"resolution": genes[:, RESOLUTION]}
+
+    def reachable_blocks(self) -> list[Block]:
+        return []
+
+    def typical(self) -> Space:
+        return Pretrained(classes=10, models=self.models)
+
+    def extremes(self) -> Genes:
+        narrowest = (Trim(FULL, excites=False), *[Trim(1, excites=False)] * 2)
+        smallest = [Cut(model, min(self.resolutions), narrowest, 1, deviations=False) for model in self.models]
+        largest = [whole_model(model, max(self.resolutions)) for model in self.models]
+        ends = self.canonical(self.genes([*smallest, *largest]))
+        return ends[self.summed(lambda block: block.macs)(ends).argsort()[[0, -1]]]
+
+    def search_guide(self) -> Guide:
+        wholes = [whole_model(model, size) for size in self.resolutions for model in self.models]
+        macs = self.summed(lambda block: block.macs)
+
+        def features(genes: Genes) -> NDArray[np.float64]:
+            own = [cut_features(self.cut(row), self.models) for row in genes.tolist()]
+            return np.column_stack([own, np.log(macs(genes))])
+
+        return Guide(self.genes(wholes), self.genes(opening_cuts(wholes)), features)
+
+
+def _check_resolution(resolution: int) -> None:
+    if resolution not in RESOLUTIONS:
+        raise InputError(f"resolution is {resolution}, not from {RESOLUTIONS[0]} to {RESOLUTIONS[-1]}")

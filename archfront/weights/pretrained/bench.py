@@ -1,0 +1,133 @@
+"""The models and the images of one search, and all that can be had from them without a gradient."""
+
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property, partial
+from typing import Any, Literal, TypeVar, get_args
+
+import torch
+from torch import Tensor
+
+from archfront.common.cores import usable_cores
+from archfront.common.repeatable import torch_threads
+from archfront.datasets.images import Data
+from archfront.datasets.preprocessing import Preprocessing
+from archfront.spaces.pretrained.cuts import Cut
+from archfront.spaces.pretrained.guide import whole_model
+from archfront.spaces.pretrained.timm_reader import Piece, read_model
+from archfront.training.ranks import device
+from archfront.training.ridge import fit_head, left_out_scores, smoothed_top1
+from archfront.weights.pretrained.assembly import feature_reader
+from archfront.weights.pretrained.cutter import ORDERING_SIZE, Cutter, Repaired
+from archfront.weights.pretrained.feature_cache import FeatureCache
+from archfront.weights.pretrained.photos import KEPT, Photos
+from archfront.weights.pretrained.pieces import with_pieces
+from archfront.weights.pretrained.recent import Recent
+
+REPAIR_BYTES = 150e6
+MOST_THREADS = 8
+CROP_SHARE = 0.875
+
+Fit = Literal["crop", "stretch"]
+Job = TypeVar("Job")
+Done = TypeVar("Done")
+
+
+def in_threads(function: Callable[[Job], Done], jobs: Iterable[Job]) -> Iterator[Done]:
+    """Small networks run faster side by side than on shared threads, and then add up alike on any number of cores."""
+    pool = ThreadPoolExecutor(min(MOST_THREADS, usable_cores()) if device().type == "cpu" else 1)
+    with torch_threads(1):
+        try:
+            yield from pool.map(torch.no_grad()(function), jobs)
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+
+class Bench:
+    """It keeps no reference to the `Data`, and never sees the test images."""
+
+    def __init__(self, models: dict[str, Any], data: Data, largest: int) -> None:
+        self.classes, self.is_small = len(data.classes), data.is_small
+        side = int(max(largest, 224) / CROP_SHARE)
+        self.photos = Photos(data.train, data.seed, side)
+        self.validation = data.validation and Photos(data.validation, data.seed, side)
+        self._norms = {
+            name: (model.pretrained_cfg["mean"], model.pretrained_cfg["std"]) for name, model in models.items()
+        }
+        self._repairs: Recent[Repaired] = Recent(REPAIR_BYTES)
+        self.cutters = {
+            name: Cutter(
+                [with_pieces(unit, _on_device) for unit in read_model(name, model)],
+                self.photos,
+                partial(self.steps, name),
+                self._repairs,
+            )
+            for name, model in models.items()
+        }
+
+    def steps(self, model: str, size: int, fit: Fit | None = None) -> Preprocessing:
+        fit, (mean, std) = fit or self.fit, self._norms[model]
+        return Preprocessing(
+            size=size, resize=int(size / CROP_SHARE) if fit == "crop" else size, mean=mean, std=std, fit=fit
+        )
+
+    @cached_property
+    def fit(self) -> Fit:
+        """A crop suits subjects in the middle, and the whole image those that fill it. Cross-validation tells which."""
+        if self.is_small:
+            return "stretch"
+        model, count = next(iter(self.cutters)), min(len(self.photos), KEPT)
+        cut = whole_model(model, ORDERING_SIZE)._replace(pooled=4, deviations=True)
+
+        def top1(fit: Fit) -> float:
+            reader = feature_reader(cut, self.cutters[model].whole)
+            found = self.photos.read(reader, count, self.steps(model, cut.resolution, fit))
+            return self.left_out_top1(found)
+
+        cropped, stretched = in_threads(top1, get_args(Fit))
+        return "stretch" if stretched > cropped else "crop"
+
+    def left_out_top1(self, found: Tensor) -> float:
+        labels = self.photos.labels(len(found))
+        return smoothed_top1(left_out_scores(found, labels, self.classes), labels)
+
+    @property
+    def searched(self) -> tuple[int, int]:
+        """How many training images a search reads, and how many validation images."""
+        return min(len(self.photos), KEPT), min(len(self.validation or ()), KEPT)
+
+    def search_top1(self, cuts: list[Cut]) -> list[float]:
+        _ = self.fit
+        families: dict[Cut, list[Cut]] = {}
+        for cut in sorted(set(cuts), key=lambda cut: (-len(cut.trims), cut)):
+            # A cut that is the beginning of another waits for that one's forward pass.
+            longer = (
+                other for other in families if other[:2] == cut[:2] and other.trims[: len(cut.trims)] == cut.trims
+            )
+            families.setdefault(next(longer, cut), []).append(cut)
+        jobs = sorted(families.values(), key=lambda family: -family[0].resolution)
+        found = in_threads(lambda family: [(cut, self._search_top1(cut)) for cut in family], jobs)
+        top1 = dict(pair for family in found for pair in family)
+        return [top1[cut] for cut in cuts]
+
+    def forget_activations(self) -> None:
+        vars(self).pop("_caches", None)
+        self._repairs.clear()
+
+    @cached_property
+    def _caches(self) -> list[FeatureCache]:
+        sets = [self.photos, self.validation] if self.validation else [self.photos]
+        return [
+            FeatureCache(count, photos.batch, 1 / len(sets)) for count, photos in zip(self.searched, sets, strict=False)
+        ]
+
+    def _search_top1(self, cut: Cut) -> float:
+        learned, *scored = (cache.features(cut, self.cutters[cut.model]) for cache in self._caches)
+        if not self.validation:
+            return self.left_out_top1(learned)
+        head = fit_head(learned, self.photos.labels(len(learned)), self.classes)
+        return smoothed_top1(head(scored[0]), self.validation.labels(len(scored[0])))
+
+
+def _on_device(piece: Piece) -> Piece:
+    return piece._replace(tensors=tuple(tensor.to(device()) for tensor in piece.tensors))

@@ -1,0 +1,78 @@
+"""Training images as batches at any resolution, with the first of them kept in memory."""
+
+from collections.abc import Callable, Iterator
+from functools import cache
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from PIL import Image
+from torch import Tensor
+
+from archfront.datasets.images import Images
+from archfront.datasets.preprocessing import Preprocessing, fitted
+from archfront.training.ranks import device
+
+KEPT = 1000
+# Enough for a convolution to be worth setting up, and few enough for its output to stay in the processor's cache.
+PIXELS_A_BATCH = 400_000
+
+
+class Photos:
+    """In a seeded order in which any first so many hold each class in its share, and every class that fits."""
+
+    def __init__(self, images: Images, seed: int, shorter_side: int) -> None:
+        shuffled = images.sample(len(images), seed)
+        places = np.empty(len(images))
+        for label in np.unique(shuffled.labels):
+            own = shuffled.labels == label
+            places[own] = np.arange(own.sum()) / own.sum()
+        self.images, self.shorter_side = shuffled.take(np.argsort(places, kind="stable")), shorter_side
+        self._opened: dict[int, Image.Image] = {}
+        self._fitted: dict[Preprocessing, dict[int, NDArray[np.uint8]]] = {}
+
+    def __len__(self) -> int:
+        return len(self.images)
+
+    def labels(self, count: int) -> Tensor:
+        return torch.from_numpy(self.images.labels[:count]).to(device())
+
+    def open(self, row: int) -> Image.Image:
+        if (image := self._opened.get(row)) is None:
+            image = self.images.open(row)
+            if (shrink := self.shorter_side / min(image.size)) < 1:
+                size = round(image.width * shrink), round(image.height * shrink)
+                image = image.resize(size, Image.Resampling.BICUBIC)
+            if row < KEPT:
+                self._opened[row] = image
+        return image
+
+    def batch(self, rows: range, steps: Preprocessing) -> Tensor:
+        known, pixels = self._fitted.setdefault(steps, {}), []
+        for row in rows:
+            pixels.append(known[row] if row in known else fitted(self.open(row), steps))
+            if row < KEPT:
+                known[row] = pixels[-1]
+        return as_input(np.stack(pixels), steps)
+
+    def read(self, reader: Callable[[Tensor], Tensor], count: int, steps: Preprocessing) -> Tensor:
+        return torch.cat([reader(self.batch(rows, steps)) for rows in batch_rows(count, steps.size)])
+
+
+def batch_rows(count: int, size: int) -> Iterator[range]:
+    length = max(1, PIXELS_A_BATCH // size**2)
+    return (range(start, min(count, start + length)) for start in range(0, count, length))
+
+
+def as_input(pixels: NDArray[np.uint8], steps: Preprocessing) -> Tensor:
+    """From NHWC bytes to normalised NCHW, with channels last in memory."""
+    scale, shift = _row_of_factors(steps)
+    rows = torch.from_numpy(pixels).to(device()).flatten(2).float()
+    return rows.mul_(scale).add_(shift).view(pixels.shape).permute(0, 3, 1, 2)
+
+
+@cache
+def _row_of_factors(steps: Preprocessing) -> tuple[Tensor, Tensor]:
+    """Spread over three channels alone, the arithmetic would be several times slower."""
+    mean, deviation = (torch.tensor(values * steps.size, device=device()) for values in (steps.mean, steps.std))
+    return 1 / (255 * deviation), -mean / deviation

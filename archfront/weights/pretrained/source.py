@@ -1,0 +1,142 @@
+"""Networks inside timm models, with those models' weights."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import numpy as np
+import timm
+import torch
+from numpy.typing import NDArray
+
+from archfront.common.errors import InputError
+from archfront.common.executors import Executor
+from archfront.common.messages import progress
+from archfront.datasets.images import Data, Preprocessing
+from archfront.spaces.layout import Genes
+from archfront.spaces.network import Network
+from archfront.spaces.pretrained.space import Pretrained
+from archfront.training.finishing import Finished
+from archfront.training.recipes import Recipe, default_recipe
+from archfront.weights.pretrained.assembly import as_module
+from archfront.weights.pretrained.bench import Bench, in_threads
+from archfront.weights.pretrained.finishing import CutFinisher, Fitted
+from archfront.weights.source import NO_WEIGHTS, SearchAccuracy, WeightSource, WholeModel
+from archfront.weights.timm_models import create_timm
+
+JOB_SIZE = 36
+SETTLING_IMAGES = 32
+
+# A search and its winners have a source each. They share the decoded images for as long as the data is in use.
+_benches: WeakKeyDictionary[Data, tuple[object, Bench]] = WeakKeyDictionary()
+
+
+@dataclass(eq=False)
+class TimmWeights(WeightSource):
+    space: Pretrained
+
+    has_learned = knows_classes = True
+
+    def __post_init__(self) -> None:
+        if self.weights == NO_WEIGHTS:
+            raise InputError(f"--weights none leaves nothing to search: {self.space.name} is cut from trained models")
+        if self.weights and len(self.space.models) > 1:
+            raise InputError("--weights is a checkpoint of one model; say which with --space timm:NAME")
+        self.origin = f"the checkpoint {Path(self.weights).name}" if self.weights else "timm's pretrained weights"
+        _ = self._bench
+
+    def recipe(self, epochs: int | None) -> Recipe:
+        return default_recipe(pretrained=True, epochs=epochs)
+
+    @property
+    def is_ready(self) -> bool:
+        return False
+
+    def network(self, genes: Genes) -> Network:
+        (fitted,) = in_threads(self._finisher.frozen, [self.space.cut(genes)])
+        return self._module(fitted)
+
+    def preprocessing(self, genes: Genes) -> Preprocessing:
+        cut = self.space.cut(genes)
+        return self._bench.steps(cut.model, cut.resolution)
+
+    def search_accuracy(self, epochs: int | None, folder: Path | None) -> SearchAccuracy:
+        learned, scored = self._bench.searched
+        scoring = f"on {scored} validation images" if scored else f"by leave-one-out on {learned} training images"
+        method = (
+            f"Top-1 of the repaired network with a ridge head, {scoring}, before any fine-tuning. Each image counts "
+            "by how clearly its class leads, which ranks more steadily and reads a few points low."
+        )
+        return SearchAccuracy(self._search_top1, JOB_SIZE, method)
+
+    def finished(
+        self, genes: Genes, epochs: int | None, executor: Executor = map, checkpoints: Path | None = None
+    ) -> Iterator[Finished]:
+        chosen = self._versions(genes, epochs, "Fine-tuning", both=False)
+        for row, fitted, score in zip(genes, chosen, self._finisher.test(chosen, self.data.test), strict=True):
+            yield Finished(
+                self._module(fitted), score, self._description(fitted), preprocessing=self.preprocessing(row)
+            )
+
+    def whole_models(self, genes: Genes, epochs: int | None) -> list[WholeModel]:
+        every = self._versions(genes, epochs, "Fine-tuning the whole models", both=True)
+        scores = self._finisher.test(every, self.data.test)
+        return [
+            WholeModel(fitted.cut.model, fitted.cut.text, fitted.cut.resolution, bool(fitted.updates), score)
+            for fitted, score in zip(every, scores, strict=True)
+        ]
+
+    @property
+    def _bench(self) -> Bench:
+        identity = self.space.models, self.weights, max(self.space.resolutions)
+        if self.data not in _benches or _benches[self.data][0] != identity:
+            models = {name: _load(name, self.weights) for name in self.space.models}
+            _benches[self.data] = identity, Bench(models, self.data, max(self.space.resolutions))
+        return _benches[self.data][1]
+
+    @property
+    def _finisher(self) -> CutFinisher:
+        _ = self._bench.fit
+        return CutFinisher(self._bench, mirrors=self.data.mirrors, seed=self.data.seed)
+
+    def _search_top1(self, genes: Genes) -> NDArray[np.float64]:
+        return np.array(self._bench.search_top1([self.space.cut(row) for row in genes]))
+
+    def _versions(self, genes: Genes, epochs: int | None, label: str, *, both: bool) -> list[Fitted]:
+        self._bench.forget_activations()
+        versions, finish = [], partial(self._finisher.versions, epochs=epochs, both=both)
+        with progress(label, len(genes)) as advance:
+            for each in in_threads(finish, map(self.space.cut, genes)):
+                versions += each
+                advance(1)
+        return versions
+
+    def _module(self, fitted: Fitted) -> Network:
+        cut, photos = fitted.cut, self._bench.photos
+        images = photos.batch(range(min(len(photos), SETTLING_IMAGES)), self._bench.steps(cut.model, cut.resolution))
+        return as_module(cut, fitted.chain, fitted.head, images)
+
+    def _description(self, fitted: Fitted) -> str:
+        how = "fine-tuned" if fitted.updates else "given a head"
+        return f"{how} on {Path(self.data.name).name}, from {self.origin}"
+
+
+def _load(name: str, checkpoint: str | None) -> Any:
+    with torch.random.fork_rng(devices=[]):
+        model: Any = create_timm(name, pretrained=checkpoint is None)
+    if checkpoint is None:
+        return model
+    if not Path(checkpoint).is_file():
+        raise InputError(f"--weights: there is no file {checkpoint}")
+    try:
+        state = timm.models.load_state_dict(checkpoint)
+        head = f"{model.pretrained_cfg['classifier']}."
+        model.reset_classifier(0)
+        model.load_state_dict({key: tensor for key, tensor in state.items() if not key.startswith(head)})
+    except Exception as error:  # torch, safetensors and pickle each have errors of their own.
+        reason = " ".join(str(error).split())[:200]
+        raise InputError(f"--weights: {checkpoint} is not a checkpoint of timm's {name} ({reason})") from error
+    return model

@@ -1,0 +1,166 @@
+"""Fine-tune a cut in a few hundred steps.
+
+Only its pointwise convolutions learn, with batch norm frozen. Each takes Adam's steps in coordinates where its input
+is whitened, without which so few steps gain nothing.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from math import sqrt
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from PIL import Image, ImageOps
+from torch import Tensor
+from torch.nn.functional import cross_entropy
+
+from archfront.datasets.preprocessing import Preprocessing
+from archfront.spaces.layers import Conv, Layer, Shape
+from archfront.spaces.pretrained.cuts import Cut
+from archfront.spaces.pretrained.timm_reader import Piece
+from archfront.training.ridge import Head
+from archfront.weights.pretrained.photos import Photos, as_input
+from archfront.weights.pretrained.pieces import Chain, features, with_pieces
+from archfront.weights.pretrained.surgery import sampled_rows
+
+BATCH_SIZE, WHITENING_IMAGES = 8, 48
+RATE, HEAD_RATE = 7e-3, 1e-3
+FIRST_LAYERS_SHARE, BIAS_SHARE = 0.4, 0.3
+DAMPING, WARMUP_SHARE, SMALLEST_AREA = 0.3, 0.1, 0.7
+CALL_WORK, ACTIVATION_WORK, WEIGHT_WORK = 2e7, 150, 200
+
+
+@dataclass
+class _Learner:
+    """One convolution. Adam moves `steps`, which are then turned into a change of its weight and bias."""
+
+    weight: Tensor
+    bias: Tensor
+    mean: Tensor
+    whitening: Tensor
+    scale: Tensor
+
+    def __post_init__(self) -> None:
+        self.steps = torch.zeros(len(self.bias), len(self.mean) + 1, device=self.bias.device)
+
+    def take_gradient(self) -> None:
+        assert self.weight.grad is not None
+        assert self.bias.grad is not None
+        centred = self.weight.grad.flatten(1) - self.bias.grad[:, None] * self.mean
+        self.steps.grad = torch.cat([centred @ self.whitening.T, self.bias.grad[:, None]], dim=1)
+        self.weight.grad = self.bias.grad = None
+
+    def move(self) -> None:
+        change = (self.steps[:, :-1] * (self.scale / sqrt(len(self.mean)))[:, None]) @ self.whitening
+        self.weight += change.view_as(self.weight)
+        self.bias += BIAS_SHARE * self.scale * self.steps[:, -1] - change @ self.mean
+        self.steps.zero_()
+
+
+@dataclass(frozen=True)
+class Tuning:
+    photos: Photos
+    rows: NDArray[np.intp]
+    """Those of the photos that it learns from."""
+    steps: Preprocessing
+    mirrors: bool
+    seed: int
+
+    def __call__(self, cut: Cut, chain: Chain, head: Head, updates: int) -> Chain:
+        """A tuned copy of `chain`, starting from a head that is already fitted to it."""
+        chain = [unit and with_pieces(unit, _copied) for unit in chain]
+        learners = self._learners(cut, chain)
+        head = head._replace(weight=head.weight.clone().requires_grad_(), bias=head.bias.clone().requires_grad_())
+        moved = [learner.steps for learner in learners]
+        groups = [{"params": moved, "lr": RATE}, {"params": [head.weight, head.bias], "lr": HEAD_RATE}]
+        optimizer = torch.optim.Adam(groups, betas=(0.9, 0.99), eps=1e-12, fused=True)
+        schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda done: _rate_share((done + 0.5) / updates))
+        for pixels, labels in self._batches(updates):
+            with torch.enable_grad():
+                cross_entropy(head(features(cut, chain, pixels)), labels, label_smoothing=0.1).backward()
+            with torch.no_grad():
+                for learner in learners:
+                    learner.take_gradient()
+                torch.nn.utils.clip_grad_norm_([*moved, head.weight, head.bias], 1, foreach=True)
+                optimizer.step()
+                for learner in learners:
+                    learner.move()
+            optimizer.zero_grad()
+            schedule.step()
+        for learner in learners:
+            learner.weight.requires_grad_(False)
+            learner.bias.requires_grad_(False)
+        return chain
+
+    @torch.no_grad()
+    def _learners(self, cut: Cut, chain: Chain) -> list[_Learner]:
+        learners = []
+
+        def watch(piece: Piece, entering: Tensor, leaving: Tensor) -> None:
+            if learns(piece.layer, Shape(*entering.shape[1:])):
+                rows = sampled_rows(entering)
+                weight, bias = piece.tensors
+                scale = sampled_rows(leaving).std(dim=0, correction=0)
+                learners.append(_Learner(weight, bias, rows.mean(dim=0), _whitening(rows), scale))
+
+        features(cut, chain, self.photos.batch(range(min(len(self.photos), WHITENING_IMAGES)), self.steps), watch)
+        for learner, depth in zip(learners, np.linspace(1, 0, len(learners))[::-1].tolist(), strict=True):
+            learner.weight.requires_grad_()
+            learner.bias.requires_grad_()
+            learner.scale *= FIRST_LAYERS_SHARE ** (1 - depth)
+        return learners
+
+    def _batches(self, count: int) -> Iterator[tuple[Tensor, Tensor]]:
+        rng, labels = np.random.default_rng(self.seed), self.photos.labels(len(self.photos))
+        order = np.concatenate([rng.permutation(self.rows) for _ in range(count * BATCH_SIZE // len(self.rows) + 1)])
+        for rows in order[: count * BATCH_SIZE].reshape(count, BATCH_SIZE).tolist():
+            yield as_input(np.stack([self._view(self.photos.open(row), rng) for row in rows]), self.steps), labels[rows]
+
+    def _view(self, image: Image.Image, rng: np.random.Generator) -> NDArray[np.uint8]:
+        """A random part of the image, framed about as it will be when it is classified."""
+        full = np.array(image.size)
+        frame = full if self.steps.fit == "stretch" else np.full(2, full.min())
+        sides = np.minimum(
+            full, frame * sqrt(rng.uniform(SMALLEST_AREA, 1)) * np.exp(rng.uniform(-0.1, 0.1) * np.array([1, -1]))
+        )
+        (left, top), (width, height) = (full - frame) / 2 + rng.random(2) * (frame - sides), sides
+        box = max(0, left), max(0, top), min(full[0], left + width), min(full[1], top + height)
+        view = image.resize((self.steps.size,) * 2, Image.Resampling.BILINEAR, box)
+        return np.asarray(ImageOps.mirror(view) if self.mirrors and rng.random() < 0.5 else view)
+
+
+def learns(layer: Layer, shape: Shape) -> bool:
+    """One that follows the pooling sees too few vectors to whiten them."""
+    return isinstance(layer, Conv) and layer.kernel == layer.groups == 1 and shape.height > 1
+
+
+def update_work(layers: Sequence[tuple[Layer, Shape]]) -> float:
+    """What one update costs, in MACs and their equivalents."""
+    work = 0.0
+    for layer, shape in layers:
+        if isinstance(layer, Conv):
+            work += CALL_WORK + BATCH_SIZE * (3 * layer.macs(shape) + ACTIVATION_WORK * layer.output(shape).elements)
+        if learns(layer, shape):
+            work += layer.params(shape) * (2 * shape.channels + WEIGHT_WORK)
+    return work
+
+
+def _copied(piece: Piece) -> Piece:
+    return (
+        piece._replace(tensors=tuple(tensor.clone() for tensor in piece.tensors))
+        if isinstance(piece.layer, Conv)
+        else piece
+    )
+
+
+def _whitening(rows: Tensor) -> Tensor:
+    rows = rows - rows.mean(dim=0)
+    covariance, identity = rows.T @ rows / len(rows), torch.eye(rows.shape[1], device=rows.device)
+    unit = (covariance.diagonal() + 0.05 * covariance.diagonal().mean() + 1e-12).rsqrt()
+    factor = torch.linalg.cholesky(covariance * unit * unit[:, None] + DAMPING * identity)
+    return torch.linalg.solve_triangular(factor, identity, upper=False) * unit * sqrt(1 + DAMPING)
+
+
+def _rate_share(progress: float) -> float:
+    return max(0, min(progress / WARMUP_SHARE, (1 - progress) / (1 - WARMUP_SHARE)))

@@ -1,0 +1,108 @@
+import shutil
+import tarfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+from support import process, read, write_images
+
+import archfront
+from archfront import InputError
+
+TINY = {"space": "timm:test_efficientnet", "resolution": [64, 72], "population": 4, "epochs": 1}
+
+
+@pytest.fixture(scope="module")
+def photos(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("photos")
+    for part, count in (("train", 12), ("test", 5)):
+        write_images(folder / part, ["red", "green", "blue", "rose"], count, seed=count)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory, photos, tiny_checkpoint):
+    out = tmp_path_factory.mktemp("pretrained") / "run"
+    return archfront.search(**TINY, weights=tiny_checkpoint, data=photos, iterations=1, winners=2, out=out)
+
+
+def predicted_top1(model, folder):
+    table = archfront.predict(model, folder)
+    return 100 * np.mean([Path(file).parent.name for file in table.file] == table["class"])
+
+
+def test_winners_are_trained_and_predict_what_is_reported(run, photos):
+    assert run.trials.columns.tolist() == ["arch", "top1", "latency"]
+    assert (run.winners.top1 > 50).all()
+    for winner in run.winners.itertuples():
+        assert predicted_top1(run.folder / winner.file, photos / "test") == pytest.approx(winner.top1)
+
+
+def test_whole_models_stand_beside_the_winners(run):
+    baselines = read(run.folder / "baselines.csv")
+    assert baselines[["resolution", "tuned"]].values.tolist() == [[64, False], [64, True], [72, False], [72, True]]
+    assert (baselines.latency_measured > 0).all()
+    assert run.trials.arch[:2].tolist() == baselines.arch[::2].tolist()
+    assert "test images" in run.summary["verdict"]
+
+
+@pytest.mark.slow
+def test_other_test_images_change_no_choice_and_a_resume_equals_an_unbroken_run(run, photos, tiny_checkpoint):
+    shutil.copytree(photos / "train", "other/train")
+    write_images(Path("other/test"), ["blue", "rose", "red", "green"], 3)
+    begun = archfront.search(**TINY, weights=tiny_checkpoint, data="other", budget=5, winners=0)
+    assert archfront.resume(begun, budget=len(run.trials)).trials.equals(run.trials)
+    next(Path("other/train").rglob("*.png")).unlink()
+    with pytest.raises(InputError, match="have changed"):
+        archfront.resume(begun, budget=500)
+
+
+@pytest.mark.slow
+def test_a_winner_trains_further_and_exports(run, photos):
+    shutil.copytree(run.folder, "run")
+    assert archfront.evaluate("run").top1.tolist() == run.winners.top1.tolist()
+    trained = archfront.train("run", epochs=1, batch_size=16, learning_rate=1e-5)
+    assert trained.top1[0] > 50
+    assert predicted_top1(archfront.export("run", out="shipped").folder, photos / "test") == pytest.approx(
+        trained.top1[0]
+    )
+
+
+@pytest.mark.slow
+def test_workers_find_the_same_networks(run, photos, tiny_checkpoint):
+    flags = f"--space {TINY['space']} --resolution 64,72 --population 4 --iterations 1 --winners 0 --workers 2"
+    finished = process(f"search {flags} --weights {tiny_checkpoint} --data {photos} --out ray")
+    assert finished.returncode == 0, finished.stderr
+    assert Path("ray/trials.csv").read_bytes() == (run.folder / "trials.csv").read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"data": None}, "give --data"),
+        ({"weights": "none"}, "leaves nothing to search"),
+        ({"space": "pretrained"}, "say which with --space timm:NAME"),
+        ({"space": "timm:mobilenetv3_small_050"}, "not a checkpoint of timm's mobilenetv3_small_050"),
+    ],
+)
+def test_what_cannot_be_searched_is_named(photos, tiny_checkpoint, options, cause):
+    usual = {"space": TINY["space"], "data": photos, "weights": tiny_checkpoint if options.get("data", 1) else None}
+    with pytest.raises(InputError, match=cause):
+        archfront.search(**usual | options, out="run")
+    assert not Path("run").exists()
+
+
+@pytest.mark.slow
+def test_real_weights_learn_real_photos(data):
+    with tarfile.open(data / "flowers.tar.xz") as archive:
+        archive.extractall(filter="data")
+    options = {"resolution": 96, "iterations": 1, "population": 4, "winners": 2, "epochs": 1}
+    result = archfront.search(space="timm:mobilenetv3_small_100", data="flowers", **options)
+    assert result.winners.top1[0] > 78
+    halved = archfront.score(
+        "mobilenetv3_small_100@96:4,2,2,2,2,2,2,2,2:3d",
+        space="timm:mobilenetv3_small_100",
+        objectives="top1",
+        data="flowers",
+    )
+    assert halved.top1[0] > 72

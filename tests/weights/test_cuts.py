@@ -1,0 +1,100 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from sklearn.linear_model import Ridge
+from sklearn.model_selection import LeaveOneOut, cross_val_predict
+
+from archfront.datasets.images import Images
+from archfront.datasets.sources import load_data
+from archfront.spaces.layers import Conv, Norm
+from archfront.spaces.pretrained.cuts import read_cut
+from archfront.spaces.pretrained.space import Pretrained
+from archfront.spaces.pretrained.timm_reader import Piece, WeightedUnit
+from archfront.training import ridge
+from archfront.weights.pretrained import finishing
+from archfront.weights.pretrained.photos import Photos
+from archfront.weights.pretrained.recent import Recent
+from archfront.weights.pretrained.source import TimmWeights
+from archfront.weights.pretrained.surgery import channel_order, repaired
+
+SPACE = Pretrained(3, ("test_efficientnet",), (64,))
+
+
+@pytest.fixture(scope="module")
+def source(colours, tiny_checkpoint):
+    return TimmWeights(SPACE, load_data(colours), str(tiny_checkpoint))
+
+
+@pytest.mark.parametrize("columns", [5, 50])
+def test_the_head_and_its_leave_one_out_scores_are_scikit_learns(columns):
+    torch.manual_seed(0)
+    features, labels = torch.randn(20, columns), torch.arange(20) % 3
+    head = ridge.fit_head(features, labels, 3)
+    standard, targets = ((features - head.mean) / head.deviation).numpy(), np.eye(3)[labels]
+    theirs = Ridge(alpha=ridge.STRENGTH * np.square(standard).sum() / 20)
+    assert head(features).numpy() == pytest.approx(theirs.fit(standard, targets).predict(standard), abs=1e-4)
+    left_out = cross_val_predict(theirs, standard, targets, cv=LeaveOneOut())
+    assert ridge.left_out_scores(features, labels, 3).numpy() == pytest.approx(left_out, abs=1e-4)
+
+
+def test_channels_are_ordered_by_what_they_add():
+    first, second, noise = torch.randn(3, 500, generator=torch.Generator().manual_seed(0))
+    inner = torch.stack([10 * noise, second, first + 0.3 * noise, first], dim=1)
+    assert channel_order(inner, (3 * first + second)[:, None], 2).tolist() == [3, 1]
+
+
+def test_a_repair_makes_up_for_a_channel_that_others_explain():
+    kept = torch.randn(2000, 2, generator=torch.Generator().manual_seed(0))
+    removed = kept @ torch.tensor([[2.0], [-1.0]]) + 5
+    unit = WeightedUnit((), (Piece(Conv(1), (torch.ones(1, 2, 1, 1), torch.zeros(1))), Piece(Norm())))
+    weight, bias = repaired(unit, kept, removed).projection[0].tensors
+    assert [*weight.flatten().tolist(), *bias.tolist()] == pytest.approx([3, 0, 5], abs=0.05)
+
+
+def test_a_score_does_not_depend_on_what_was_scored_before(source):
+    genes = SPACE.sample(12, np.random.default_rng(0))
+    top1 = source.search_accuracy(None, None).values
+    together = top1(genes)
+    assert len(set(together)) > 6
+    for row, value in zip(genes[::3], together[::3], strict=True):
+        source._bench.forget_activations()
+        assert top1(row[None])[0] == value
+
+
+def test_tuned_weights_are_kept_only_where_held_out_images_prefer_them(source, monkeypatch):
+    cut = read_cut("test_efficientnet@64:4,4,4,4s:2d")
+    for scores, is_tuned in (([50, 60], True), ([60, 50], False), ([60, 60], False)):
+        monkeypatch.setattr(finishing, "smoothed_top1", lambda *_, scores=scores: scores.pop(0))
+        (chosen,) = source._finisher.versions(cut, 1, both=False)
+        assert bool(chosen.updates) == is_tuned
+
+
+def test_tuning_learns_what_the_frozen_network_cannot_and_leaves_the_model_alone(source):
+    shuffled = replace(source.data.train, labels=np.random.default_rng(0).permutation(source.data.train.labels))
+    source = replace(source, data=replace(source.data, training=shuffled.sample(40, 0)))
+    cut, bench = read_cut("test_efficientnet@64:4,4,4,4s:1"), source._bench
+    before = [
+        tensor.clone() for unit in bench.cutters[cut.model].whole for piece in unit.inner for tensor in piece.tensors
+    ]
+    frozen, tuned = (
+        source._finisher._candidate(cut, each.chain, 0) for each in source._finisher.versions(cut, 15, both=True)
+    )
+    assert bench.left_out_top1(tuned.plain) > bench.left_out_top1(frozen.plain) + 5
+    after = [tensor for unit in bench.cutters[cut.model].whole for piece in unit.inner for tensor in piece.tensors]
+    assert all(map(torch.equal, before, after))
+
+
+def test_any_first_photos_hold_every_class_in_its_share():
+    labels = np.repeat([0, 1, 2], [80, 18, 2])
+    order = Photos(Images(np.zeros((100, 2, 2), dtype=np.uint8), labels), 0, 8).images.labels
+    assert (set(order[:3]), np.bincount(order[:50]).tolist()) == ({0, 1, 2}, [40, 9, 1])
+
+
+def test_the_cache_keeps_the_most_recent_within_its_bound():
+    cache = Recent(10)
+    for key in "abc":
+        cache.put(key, key, 4)
+        cache.get("a")
+    assert ([cache.get(key) for key in "abc"], cache.bytes) == (["a", None, "c"], 8)

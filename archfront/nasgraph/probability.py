@@ -89,6 +89,8 @@ def smallest_equivalent(stage: Stage, shape: Shape, threshold: float) -> tuple[S
     if threshold:
         return stage, shape
     # At a threshold of 0 only signs count.
+    if not stage:
+        return stage, Shape(1, 1, 1)
     stage = tuple(layer for layer in stage if not _keeps_sign(layer, stage)) if len(weighted) == 1 else stage
     return stage, Shape(shape.channels, *(_smallest_size(stage, size) for size in shape[1:]))
 

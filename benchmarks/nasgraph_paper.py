@@ -5,7 +5,7 @@ Scores that need images use a sample of the cells, and CIFAR-10 images for all t
 
 import numpy as np
 import pandas as pd
-from common import check, cifar_subset, data_file, finish, seconds_of
+from common import check, data_file, finish, photo_set, seconds_of
 
 import archfront
 from archfront.nasgraph.literal import convert
@@ -19,7 +19,7 @@ PAPER = {"cifar10": (0.58, 0.66, 0.9982), "cifar100": (0.60, 0.67, 0.9984), "Ima
 tables = {name: pd.read_csv(data_file(f"nb201/nasbench201_{name}.csv"), index_col="arch str") for name in PAPER}
 everything = archfront.score(tables["cifar10"].index, objectives="avg_deg").set_index("arch")
 cells = everything.sample(SAMPLE, random_state=0).index
-with cifar_subset() as images:
+with photo_set("cifar10_subset") as images:
     sample = archfront.score(cells, objectives="avg_deg,jacob_cov,avg_deg+jacob_cov", data=images).set_index("arch")
     gradients = archfront.score(cells[:SMALL_SAMPLE], objectives="grad_norm,snip", data=images)
     baseline = seconds_of(lambda: archfront.score(cells[:SMALL_SAMPLE], objectives="naswot", data=images))

@@ -1,7 +1,7 @@
 """Our baselines against NAS-Bench-Suite-Zero's published values, on 200 cells and CIFAR-10 images."""
 
 import pandas as pd
-from common import check, cifar_subset, data_file, finish
+from common import check, data_file, finish, photo_set
 
 import archfront
 
@@ -11,7 +11,7 @@ BY_BATCH = {"jacob_cov": "jacov", "grad_norm": "grad_norm", "snip": "snip", "fis
 published = pd.read_csv(data_file("nb201/nb201_zc_proxies.csv"))
 published = published[(published[list((FIXED | BY_BATCH).values())] != -1e8).all(axis=1)]
 published = published.sample(200, random_state=0).reset_index()
-with cifar_subset() as images:
+with photo_set("cifar10_subset") as images:
     first = archfront.score(published.net_str, objectives=list(FIXED | BY_BATCH), data=images, seed=0)
     second = archfront.score(published.net_str, objectives=list(BY_BATCH), data=images, seed=1)
 

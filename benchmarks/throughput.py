@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from common import archfront, check, cifar_subset, run_parts, seconds_of
+from common import archfront, check, photo_set, run_parts, seconds_of
 
 from archfront.datasets.sources import load_data
 from archfront.spaces.nb201 import Nb201
@@ -72,7 +72,7 @@ def workers(folder: Path) -> None:
 
 
 def on_cifar(part: Callable[[Path], None], _: Path) -> None:
-    with cifar_subset() as cifar:
+    with photo_set("cifar10_subset") as cifar:
         part(cifar)
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 import pandas as pd
-from common import archfront, check, cifar_subset, finish
+from common import archfront, check, finish, photo_set
 from PIL import Image
 
 SEARCH = "--objectives top1,macs --weights none --screen rbf --population 12 --iterations 8 --epochs 2 --winners 3"
@@ -41,6 +41,6 @@ def main(data: Path) -> None:
 
 
 if __name__ == "__main__":
-    with cifar_subset() as images:
+    with photo_set("cifar10_subset") as images:
         main(images)
     finish()

@@ -1,0 +1,120 @@
+"""The default pretrained search beside timm's models, frozen, fine-tuned and pruned. Run it on an idle machine.
+
+python benchmarks/photos.py [--seeds 3] [--peer-seeds 1] [--keep DIR]    # about ten minutes for each run with peers
+python benchmarks/photos.py --memory    # ten times the photos
+"""
+
+import argparse
+import json
+import shutil
+import tempfile
+from pathlib import Path
+
+import moocore
+import numpy as np
+import pandas as pd
+import photo_peers
+import timm
+from common import archfront, check, finish, photo_set
+
+from archfront.backends.runtime import Runtime
+from archfront.backends.time_networks import onnx_run
+from archfront.datasets.sources import load_data
+from archfront.devices.measure import stopwatch_for
+
+SETS = ("flowers", "trash")
+# Hypervolume is of top-1 from 50 to 100, and of log latency from 0.1 to 10 ms.
+LOWEST_TOP1, FASTEST, SLOWEST = 50, 0.1, 10
+
+
+def one_run(folder: Path, out: Path, seed: int, *, with_peers: bool) -> dict[str, float]:
+    search = archfront("search", "--space", "pretrained", "--data", folder, "--seed", seed, "--out", out)
+    winners, baselines = pd.read_csv(out / "winners.csv"), pd.read_csv(out / "baselines.csv")
+    rows = [("ours", each.arch, each.top1, (out / each.file).read_bytes()) for each in winners.itertuples()]
+    data = load_data(folder, seed, quiet=True)
+    for (model, size), both in baselines.groupby(["model", "resolution"]):
+        # timm's own module, through torch's exporter, so that no slowness of ours is charged to it.
+        file = photo_peers.onnx_of(
+            timm.create_model(model, pretrained=True, num_classes=len(data.classes)).eval(), size
+        )
+        rows += [
+            ("tuned" if each.tuned else "frozen", f"{model}@{size}", each.top1, file) for each in both.itertuples()
+        ]
+    fit = json.loads((out / "winners/winner-1.json").read_text())["preprocessing"]["fit"]
+    peers = {"fine-tuned": photo_peers.FINE_TUNED, "pruned": photo_peers.PRUNED} if with_peers else {}
+    for kind, each_peer in peers.items():
+        for peer in each_peer:
+            model = photo_peers.trained(peer, data.train, fit, search.seconds / len(each_peer), seed)
+            top1 = photo_peers.top1(model, data.test, peer.size, fit)
+            rows.append((kind, "{}@{} pruned {}".format(*peer), top1, photo_peers.onnx_of(model, peer.size)))
+    table = pd.DataFrame(rows, columns=["kind", "name", "top1", "file"])
+    files = list(dict.fromkeys(table.file))
+    timings = dict(zip(files, stopwatch_for(Runtime()).time(list(map(onnx_run, files))), strict=True))
+    table["ms"] = [timings[file].milliseconds for file in table.pop("file")]
+    table.to_csv(out / "benchmark.csv", index=False)
+    return {"seconds": search.seconds, "GB": search.gigabytes} | figures(table)
+
+
+def figures(table: pd.DataFrame) -> dict[str, float]:
+    ours, frozen = table[table.kind == "ours"], table[table.kind == "frozen"].set_index("name")
+    large, small = frozen.loc[f"{photo_peers.LARGE}@224"], frozen.loc[f"{photo_peers.SMALL}@224"]
+    as_accurate, as_fast = ours[ours.top1 >= large.top1 - 1], table[table.ms <= small.ms]
+    best = as_fast.groupby("kind").top1.max()
+    found = {
+        # Where no winner is as accurate, the user takes the large model itself.
+        "times as fast": large.ms / as_accurate.ms.min() if len(as_accurate) else 1,
+        "points over frozen": best["ours"] - best["frozen"],
+        "points over any whole model": best["ours"] - best[["frozen", "tuned"]].max(),
+        "winner 1 over the best whole model": ours.top1.iloc[0]
+        - table[table.kind.isin(["frozen", "tuned"])].top1.max(),
+    }
+    return found | {f"hypervolume: {kind}": hypervolume(points) for kind, points in table.groupby("kind")}
+
+
+def hypervolume(points: pd.DataFrame) -> float:
+    errors = (100 - points.top1) / (100 - LOWEST_TOP1)
+    slowness = np.log(points.ms.clip(lower=FASTEST) / FASTEST) / np.log(SLOWEST / FASTEST)
+    return float(moocore.hypervolume(np.column_stack([errors, slowness]), ref=[1, 1]))
+
+
+def compare(results: Path, seeds: int, peer_seeds: int) -> None:
+    runs = {}
+    for seed in range(seeds):
+        for name in SETS:
+            with photo_set(name) as folder:
+                runs[name, seed] = one_run(folder, results / f"{name}-{seed}", seed, with_peers=seed < peer_seeds)
+            print(name, seed, {key: round(float(value), 3) for key, value in runs[name, seed].items()}, flush=True)
+    table = pd.DataFrame(runs).T
+    print(table.mean().round(3).to_string())
+    check("the slowest search: seconds", table.seconds.max(), at_most=300)
+    check("the largest search: GB", table.GB.max(), at_most=3)
+    check("times as fast as the large model (aim 5)", np.exp(np.log(table["times as fast"]).mean()), at_least=3)
+    check("points over the best frozen model that is as fast (aim 4)", table["points over frozen"].mean(), at_least=2)
+    for kind in ("fine-tuned", "pruned") if peer_seeds else ():
+        lead = (table["hypervolume: ours"] - table[f"hypervolume: {kind}"]).mean()
+        check(f"hypervolume over the {kind} models'", lead, at_least=0)
+
+
+def memory(results: Path) -> None:
+    with photo_set("flowers") as folder:
+        for photos in [each for each in (folder / "train").iterdir() if each.is_dir()]:
+            shutil.copytree(photos, originals := results / photos.name)
+            for copy in range(9):
+                shutil.copytree(originals, photos / str(copy))
+        search = archfront("search", "--space", "pretrained", "--data", folder, "--out", results / "larger")
+    check(f"5,000 training photos, in {search.seconds:.0f} s: GB", search.gigabytes, at_most=3)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--peer-seeds", type=int, default=1)
+    parser.add_argument("--keep", type=Path)
+    parser.add_argument("--memory", action="store_true")
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        if arguments.memory:
+            memory(arguments.keep or Path(scratch))
+        else:
+            compare(arguments.keep or Path(scratch), arguments.seeds, arguments.peer_seeds)
+    finish()

@@ -1,6 +1,6 @@
 """The counts by which a profile prices a block. Profiles store these names, so they must keep their meaning."""
 
-from archfront.spaces.layers import Block, Conv, SqueezeExcite, pair
+from archfront.spaces.layers import Block, Conv, MomentPool, SqueezeExcite, pair
 
 TIMED = "timed_ms"
 FEATURES = ("layers", "excitations", "pointwise", "depthwise", "depthwise_outputs", "dense", "activations", "weights")
@@ -15,6 +15,10 @@ def block_features(block: Block) -> list[float]:
         counts["layers"] += 1
         counts["excitations"] += isinstance(layer, SqueezeExcite)
         counts["activations"] += written
+        if isinstance(layer, MomentPool):
+            # It squares its input and reads it twice, in about as many steps as a block has.
+            counts["layers"] += 6
+            counts["activations"] += 3 * shape.elements / 1e6
         kind = "pointwise"
         if isinstance(layer, Conv) and layer.groups > 1:
             kind = "depthwise"

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import least_squares, nnls
 
-from archfront.common.folds import left_out_predictions
+from archfront.common.cross_validation import left_out_predictions
 from archfront.devices.features import TIMED
 from archfront.devices.profile import FIXED, TERMS, LatencyModel
 

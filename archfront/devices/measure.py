@@ -62,7 +62,11 @@ def measure_profile(
 
 def calibration_networks(space: Space, count: int) -> Genes:
     """The ends of a front are the space's extremes, so a profile must not have to extrapolate to them."""
-    return np.concatenate([space.extremes(), space.sample(count - 2, np.random.default_rng(0))])
+    rng, chosen = np.random.default_rng(0), [space.extremes()]
+    if guide := space.search_guide():
+        # A front lies nearer to these than to random networks.
+        chosen.append(rng.permutation(np.concatenate([guide.whole_models, guide.opening]))[: count // 2])
+    return np.concatenate([*chosen, space.sample(count - sum(map(len, chosen)), rng)])
 
 
 def full_profile(space: Space, runtime: Runtime, networks: int) -> DeviceProfile:

@@ -6,8 +6,8 @@ import numpy as np
 from scipy.stats import kendalltau
 from sklearn.linear_model import RidgeCV
 
+from archfront.common.cross_validation import left_out_predictions
 from archfront.common.errors import InputError
-from archfront.common.folds import left_out_predictions
 from archfront.common.messages import log
 from archfront.objectives.objective import Values
 from archfront.objectives.predictor import TERMS, Check, Predictor, predictor_terms

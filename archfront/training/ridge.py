@@ -10,7 +10,6 @@ from torch.nn import functional
 STRENGTH = 0.5
 # Keeps a nearly dead channel from being magnified, as a share of the mean variance.
 VARIANCE_FLOOR = 0.02
-SOFTNESS = 0.1
 
 
 class Head(NamedTuple):
@@ -54,10 +53,13 @@ def left_out_scores(features: Tensor, labels: Tensor, classes: int) -> Tensor:
 
 
 def smoothed_top1(scores: Tensor, labels: Tensor) -> float:
-    """In percent. An image counts by how clearly its class leads, so that the figure does not move in steps."""
+    """In percent: how often the right class would lead, if its lead over the next were normally distributed.
+
+    On a few hundred images that ranks networks more steadily than the count of right answers.
+    """
     own = scores.gather(1, labels[:, None])[:, 0]
-    best_other = scores.scatter(1, labels[:, None], -torch.inf).amax(dim=1)
-    return 100 * float(torch.sigmoid((own - best_other) / SOFTNESS).mean())
+    leads = (own - scores.scatter(1, labels[:, None], -torch.inf).amax(dim=1)).double()
+    return 100 * float(torch.special.ndtr(leads.mean() / (leads.std(correction=0) + 1e-9)))
 
 
 def calibrating_factor(scores: Tensor, labels: Tensor) -> float:

@@ -16,9 +16,9 @@ from archfront.devices.this_machine import timing_lock
 from archfront.spaces.space import Space
 from archfront.store.records import Built
 from archfront.store.run import StoredRun
-from archfront.winners.baselines import timed_baselines
 from archfront.winners.networks import space_for, stored_blueprint
 from archfront.winners.reference_models import CLASSES, SIZE
+from archfront.winners.reference_timings import timed_baselines
 
 THIS_MACHINE_MS = "this_machine_ms"
 TIMED_TOGETHER, LOADED_TOGETHER = 10, 2

@@ -10,7 +10,7 @@ from archfront.spaces.pretrained.cuts import Cut
 from archfront.spaces.pretrained.units import DROPPED, FULL, Trim
 
 DEPTHS = (1, 0.87, 0.75, 0.62, 0.5, 0.37)
-TRIMS = (Trim(FULL, excites=True), Trim(3, excites=False), Trim(2, excites=False))
+TRIMS = (Trim(FULL, excites=True), Trim(FULL, excites=False), Trim(3, excites=False), Trim(2, excites=False))
 PARTS = 4
 
 

@@ -24,7 +24,7 @@ from archfront.weights.pretrained.photos import KEPT, Photos
 from archfront.weights.pretrained.pieces import with_pieces
 from archfront.weights.pretrained.recent import Recent
 
-REPAIR_BYTES = 150e6
+REPAIR_BYTES, POOLED_BYTES = 100e6, 200e6
 MOST_THREADS = 8
 CROP_SHARE = 0.875
 
@@ -97,7 +97,8 @@ class Bench:
         return min(len(self.photos), KEPT), min(len(self.validation or ()), KEPT)
 
     def search_top1(self, cuts: list[Cut]) -> list[float]:
-        _ = self.fit
+        # Settled before the threads begin, which would each work them out.
+        _ = self.fit, self._caches
         families: dict[Cut, list[Cut]] = {}
         for cut in sorted(set(cuts), key=lambda cut: (-len(cut.trims), cut)):
             # A cut that is the beginning of another waits for that one's forward pass.
@@ -117,9 +118,7 @@ class Bench:
     @cached_property
     def _caches(self) -> list[FeatureCache]:
         sets = [self.photos, self.validation] if self.validation else [self.photos]
-        return [
-            FeatureCache(count, photos.batch, 1 / len(sets)) for count, photos in zip(self.searched, sets, strict=False)
-        ]
+        return [FeatureCache(each, min(len(each), KEPT), POOLED_BYTES / len(sets)) for each in sets]
 
     def _search_top1(self, cut: Cut) -> float:
         learned, *scored = (cache.features(cut, self.cutters[cut.model]) for cache in self._caches)

@@ -10,15 +10,15 @@ from torch import Tensor
 from archfront.datasets.preprocessing import Preprocessing
 from archfront.spaces.pretrained.cuts import Cut
 from archfront.spaces.pretrained.timm_reader import WeightedUnit
-from archfront.spaces.pretrained.units import DROPPED, FULL, Unit
+from archfront.spaces.pretrained.units import DROPPED, Unit
 from archfront.weights.pretrained.photos import Photos, batch_rows
 from archfront.weights.pretrained.pieces import Chain, joined, run
 from archfront.weights.pretrained.recent import Recent
-from archfront.weights.pretrained.surgery import channel_order, repaired, sampled_rows, trimmed
+from archfront.weights.pretrained.surgery import Channels, repaired, sampled_rows, survey, trimmed
 
 ORDERING_SIZE = 128
 # Repairs are fitted on about this many pixels of images.
-PIXELS, FEWEST_IMAGES, MOST_IMAGES = 96 * 128**2, 48, 256
+PIXELS, FEWEST_IMAGES, MOST_IMAGES = 80 * 128**2, 32, 192
 
 
 class Repaired(NamedTuple):
@@ -26,12 +26,6 @@ class Repaired(NamedTuple):
 
     unit: WeightedUnit | None
     output: Tensor
-
-
-class _Channels(NamedTuple):
-    order: Tensor
-    means: Tensor | None
-    """As they enter squeeze-excite."""
 
 
 def prefix(cut: Cut, place: int) -> tuple[object, ...]:
@@ -49,7 +43,7 @@ class Cutter:
     ) -> None:
         self.whole, self.photos, self.steps, self._repairs = whole, photos, steps, repairs
         self._targets: dict[int, list[Tensor]] = {}
-        self._channels: dict[int, _Channels] = {}
+        self._channels: list[Channels] = []
         self._lock = RLock()
 
     def chain(self, cut: Cut) -> Chain:
@@ -79,10 +73,9 @@ class Cutter:
 
     def _trimmed(self, cut: Cut, place: int) -> WeightedUnit:
         unit, trim = cut.units[place], cut.trims[place]
-        if trim.quarters == FULL:
-            return trimmed(unit, self.whole[place], trim, None, None)
-        order, means = self._channels_of(cut.units)[place]
-        return trimmed(unit, self.whole[place], trim, order[: unit.width(trim.quarters)], means)
+        if trim == unit.whole:
+            return self.whole[place]
+        return trimmed(unit, self.whole[place], trim, self._channels_of(cut.units)[place])
 
     def _images(self, size: int) -> Tensor:
         count = min(len(self.photos), MOST_IMAGES, max(FEWEST_IMAGES, PIXELS // size**2))
@@ -100,17 +93,15 @@ class Cutter:
                 self._targets[size] = targets
             return self._targets[size]
 
-    def _channels_of(self, units: tuple[Unit, ...]) -> dict[int, _Channels]:
+    def _channels_of(self, units: tuple[Unit, ...]) -> list[Channels]:
         with self._lock:
             if not self._channels:
-                x = self._images(ORDERING_SIZE)
-                for place, (unit, whole) in enumerate(zip(units, self.whole, strict=True)):
-                    inner = _inner(whole, x, ORDERING_SIZE)
-                    if unit.expansion is not None:
-                        rows = sampled_rows(inner), sampled_rows(run(whole.projection, inner))
-                        means = run(whole.inner[:-1], x).mean((0, 2, 3)) if unit.whole.excites else None
-                        self._channels[place] = _Channels(channel_order(*rows, unit.width(FULL - 1)), means)
+                x, found = self._images(ORDERING_SIZE), []
+                for unit, whole in zip(units, self.whole, strict=True):
+                    channels, inner = survey(unit, whole, x)
+                    found.append(channels)
                     x = run(whole.after, joined(whole, x, inner))
+                self._channels = found
             return self._channels
 
 

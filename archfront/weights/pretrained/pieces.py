@@ -86,8 +86,8 @@ def _run_piece(piece: Piece, x: Tensor) -> Tensor:
 
 
 def _convolve(layer: Conv, x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-    if weight.requires_grad and layer.kernel == layer.stride == layer.groups == 1:
-        # With channels last this is one matrix product, whose gradient is quicker than a convolution's.
+    if layer.kernel == layer.stride == layer.groups == 1:
+        # With channels last this is one matrix product, which spares compiling a convolution for each new width.
         return functional.linear(x.permute(0, 2, 3, 1), weight.flatten(1), bias).permute(0, 3, 1, 2)
     above, below, left, right = layer.padding(Shape(*x.shape[1:]))
     if (above, left) != (below, right):

@@ -67,8 +67,8 @@ class TimmWeights(WeightSource):
         learned, scored = self._bench.searched
         scoring = f"on {scored} validation images" if scored else f"by leave-one-out on {learned} training images"
         method = (
-            f"Top-1 of the repaired network with a ridge head, {scoring}, before any fine-tuning. Each image counts "
-            "by how clearly its class leads, which ranks more steadily and reads a few points low."
+            f"Top-1 of the repaired network with a ridge head, {scoring}, before any fine-tuning. It is smoothed: "
+            "an estimate from how far the right class leads, which reads low where classes have few images."
         )
         return SearchAccuracy(self._search_top1, JOB_SIZE, method)
 

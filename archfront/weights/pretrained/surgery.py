@@ -1,6 +1,7 @@
 """Narrow a unit to its most useful channels, and repair its projection by least squares."""
 
 from math import gcd
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -9,11 +10,12 @@ from torch import Tensor
 
 from archfront.spaces.layers import Conv, SqueezeExcite
 from archfront.spaces.pretrained.timm_reader import Piece, Pieces, WeightedUnit
-from archfront.spaces.pretrained.units import Trim, Unit
+from archfront.spaces.pretrained.units import FULL, Trim, Unit
+from archfront.weights.pretrained.pieces import run
 
-ROWS = 4096
+ROWS, ROWS_A_CHANNEL = 4096, 6
 # The pull towards the projection's own weights, as a share of each channel's variance.
-STIFFNESS = 0.01
+STIFFNESS = 0.03
 
 
 def sampled_rows(maps: Tensor) -> Tensor:
@@ -44,24 +46,51 @@ def channel_order(inner: Tensor, output: Tensor, count: int) -> Tensor:
     return torch.tensor(order, device=inner.device)
 
 
-def trimmed(unit: Unit, whole: WeightedUnit, trim: Trim, kept: Tensor | None, means: Tensor | None) -> WeightedUnit:
-    """With only the `kept` inner channels. Squeeze-excite takes the `means` of the others for their values."""
+class Channels(NamedTuple):
+    """What the user's images show of a unit's inner channels."""
+
+    order: Tensor | None
+    """The most useful first, where the unit can be narrowed."""
+    means: Tensor | None
+    """As they enter squeeze-excite, where it has one."""
+    gains: Tensor | None
+    """The constant factors that come nearest to what squeeze-excite does."""
+
+
+def survey(unit: Unit, whole: WeightedUnit, x: Tensor) -> tuple[Channels, Tensor]:
+    """From the unit's input. Its inner channels are returned too."""
+    order = means = gains = None
+    if unit.whole.excites:
+        inner = run(whole.inner[-1:], entering := run(whole.inner[:-1], x))
+        means = entering.mean((0, 2, 3))
+        gains = (inner * entering).mean((0, 2, 3)) / (entering.square().mean((0, 2, 3)) + 1e-12)
+    else:
+        inner = run(whole.inner, x)
+    if unit.expansion is not None:
+        order = channel_order(sampled_rows(inner), sampled_rows(run(whole.projection, inner)), unit.width(FULL - 1))
+    return Channels(order, means, gains), inner
+
+
+def trimmed(unit: Unit, whole: WeightedUnit, trim: Trim, channels: Channels) -> WeightedUnit:
+    """Squeeze-excite takes the means of removed channels for their values, and is itself replaced by its gains."""
+    kept = channels.order[: unit.width(trim.quarters)] if channels.order is not None and trim.quarters < FULL else None
     inner = []
-    for place, piece in enumerate(whole.inner):
-        if isinstance(piece.layer, SqueezeExcite) and not trim.excites:
-            continue
-        tensors = piece.tensors
-        if kept is not None and isinstance(piece.layer, SqueezeExcite):
-            assert means is not None
-            absent = tensors[0].flatten(1) @ means.index_fill(0, kept, 0)
-            tensors = tensors[0][:, kept], tensors[1] + absent, tensors[2][kept], tensors[3][kept]
+    for place, (layer, tensors) in enumerate(whole.inner):
+        if isinstance(layer, SqueezeExcite):
+            if not trim.excites:
+                continue
+            if kept is not None and channels.means is not None:
+                absent = tensors[0].flatten(1) @ channels.means.index_fill(0, kept, 0)
+                tensors = tensors[0][:, kept], tensors[1] + absent, tensors[2][kept], tensors[3][kept]
         elif kept is not None and place >= (unit.expansion or 0):
             tensors = tuple(tensor[kept] for tensor in tensors)
         inner.append(tensors)
     projection = whole.projection
-    if kept is not None:
+    if projection:
         weight, bias = projection[0].tensors
-        projection = _with_tensors(projection, weight[:, kept], bias)
+        if channels.gains is not None and not trim.excites:
+            weight = weight * channels.gains[:, None, None]
+        projection = _with_tensors(projection, weight if kept is None else weight[:, kept], bias)
     return whole._replace(inner=tuple(map(Piece, unit.inner_layers(trim), inner)), projection=projection)
 
 
@@ -72,7 +101,7 @@ def repaired(unit: WeightedUnit, inner: Tensor, error: Tensor) -> WeightedUnit:
     products = inner.T @ inner
     variances = products.diagonal()
     # Few places for many channels would be fitted too closely.
-    stiffness = STIFFNESS * max(1, 8 * inner.shape[1] / len(inner)) ** 2
+    stiffness = STIFFNESS * max(1, ROWS_A_CHANNEL * inner.shape[1] / len(inner)) ** 2
     variances += stiffness * (variances + 0.1 * variances.mean() + 1e-12)
     correction = torch.cholesky_solve(inner.T @ (error - mean_error), torch.linalg.cholesky(products)).T
     layer, (weight, bias) = unit.projection[0]

@@ -24,7 +24,7 @@ from archfront.weights.pretrained.photos import Photos, as_input
 from archfront.weights.pretrained.pieces import Chain, features, with_pieces
 from archfront.weights.pretrained.surgery import sampled_rows
 
-BATCH_SIZE, WHITENING_IMAGES = 8, 48
+BATCH_SIZE, WHITENING_IMAGES = 8, 32
 RATE, HEAD_RATE = 7e-3, 1e-3
 FIRST_LAYERS_SHARE, BIAS_SHARE = 0.4, 0.3
 DAMPING, WARMUP_SHARE, SMALLEST_AREA = 0.3, 0.1, 0.7

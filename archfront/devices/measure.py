@@ -27,6 +27,8 @@ SUMMED_BLOCK_EFFORT = Effort(seconds=0, fewest_rounds=3, most_rounds=7, toleranc
 # Where a space has few blocks, a network repeats them, and their errors add up.
 REPEATED_BLOCK_EFFORT = Effort(seconds=0.001, most_rounds=9, summed=True)
 NOISY_ERROR = 0.08
+# Where no block is timed, about half of this is the model's own error, which an idle machine does not mend.
+NOISY_ERROR_WITHOUT_BLOCKS = 0.15
 YARDSTICK = (Conv(240), Act(), Conv(240, 5, groups=240), Act(), Conv(40)) * 3
 YARDSTICK_INPUT = Shape(40, 28, 28)
 
@@ -78,7 +80,8 @@ def full_profile(space: Space, runtime: Runtime, networks: int) -> DeviceProfile
 
 
 def warn_if_noisy(profile: DeviceProfile, remedy: str = "Time it again when it is idle") -> None:
-    if (profile.spread or 0) > NOISY_SPREAD or (profile.error or 0) > NOISY_ERROR:
+    allowed = NOISY_ERROR_WITHOUT_BLOCKS if profile.fingerprint and profile.method == "networks" else NOISY_ERROR
+    if (profile.spread or 0) > NOISY_SPREAD or (profile.error or 0) > allowed:
         spread = "" if profile.spread is None else f"repeats differ by {profile.spread:.0%}, and "
         log.warning(
             "the timings of %s are too noisy to trust: %sestimates are off by %.0f%%. %s",

@@ -2,7 +2,7 @@
 
 import subprocess
 import sys
-from functools import cache
+from functools import lru_cache
 from itertools import pairwise
 from pathlib import Path
 
@@ -33,7 +33,7 @@ def peak_activations(layout: Layout, genes: Genes) -> NDArray[np.float64]:
     return (alive_before + np.where(is_block, inside_block, sizes)).max(axis=1)
 
 
-@cache
+@lru_cache(maxsize=256)
 def _block_peaks(layout: Layout) -> NDArray[np.float64]:
     return layout.per_block(_block_peak)
 

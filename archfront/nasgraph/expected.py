@@ -4,7 +4,7 @@ Stages have weights of their own, so a node's in-degree and its edges to each co
 Their means and variances add, and give every sum that the graph's properties need.
 """
 
-from functools import cache
+from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -119,6 +119,6 @@ def _node_totals(count: Values | int, into: Degree, out_of: Degree) -> Totals:
     )
 
 
-@cache
+@lru_cache(maxsize=256)
 def expected_graph(layout: Layout, threshold: float = 0) -> ExpectedGraph:
     return ExpectedGraph(layout, threshold)

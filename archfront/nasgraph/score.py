@@ -3,7 +3,7 @@
 docs/methods.md gives the formula, and docs/figures.md what each of its terms adds.
 """
 
-from functools import cache
+from functools import lru_cache
 from math import log1p
 from typing import NamedTuple
 
@@ -58,7 +58,7 @@ def score_terms(graph: ExpectedGraph, genes: Genes) -> Terms:
     return Terms(live, on_path, pooled / np.maximum(length, 1), np.nan_to_num(shortest[graph.output], posinf=0))
 
 
-@cache
+@lru_cache(maxsize=256)
 def _block_columns(graph: ExpectedGraph) -> Values:
     return graph.layout.per_block(lambda block: _summary(graph, block)).T.copy()
 

@@ -16,6 +16,7 @@ from archfront.store.run import StoredRun
 LITERAL_ROUNDS, MAX_ROUNDS = 3, 12
 # A network is useful while it keeps this much of the best one's lead over chance.
 USEFUL_SHARE = 0.85
+NARROWEST_RANGE, LEAST_RATIO = 8, 1.15
 
 Build = Callable[[Sequence[str]], None]
 """Times architectures, and records their timings in the run."""
@@ -91,10 +92,24 @@ def _pick(run: StoredRun, rows: Indexes, count: int) -> list[int]:
     steps = rows[by_cost[np.diff(best_so_far, prepend=np.inf) < 0]][::-1]
     if not run.plan.is_of_cuts or values[steps, cost].min() <= 0:
         return steps[_spread(values[steps, cost], count)].tolist()
+    return _by_ratio(run, steps, count)
+
+
+def _by_ratio(run: StoredRun, steps: Indexes, count: int) -> list[int]:
+    """Evenly in log cost, down to the last useful network. No two are nearly alike, however the front bunches."""
+    judge = judge_of(run)
+    quality, costs = run.trials.values[steps, judge], np.log(run.trials.values[steps, cost_of(run)])
+    lowest = costs[-1]
     if run.names[judge] == "top1":
-        top1, chance = values[steps, judge], 100 / run.plan.classes
-        steps = steps[: max(count, int((top1 - chance >= USEFUL_SHARE * (top1[0] - chance)).sum()))]
-    return steps[_spread(np.log(values[steps, cost]), count)].tolist()
+        lead = quality - min(100 / run.plan.classes, quality[0])
+        lowest = max(lowest, min(costs[lead >= USEFUL_SHARE * lead[0]][-1], costs[0] - np.log(NARROWEST_RANGE)))
+    places = [0]
+    for left in range(count - 1, 0, -1):
+        target = costs[places[-1]] - max((costs[places[-1]] - lowest) / left, np.log(LEAST_RATIO))
+        cheaper = np.flatnonzero(costs <= costs[places[-1]] - np.log(LEAST_RATIO))
+        if len(cheaper):
+            places.append(cheaper[np.abs(costs[cheaper] - target).argmin()])
+    return steps[places].tolist()
 
 
 def _spread(falling: Values, count: int) -> Sequence[int]:

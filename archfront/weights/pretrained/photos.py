@@ -1,12 +1,12 @@
 """Training images as batches at any resolution, with the first of them kept in memory."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from PIL import Image
+from PIL import Image, ImageOps
 from torch import Tensor
 
 from archfront.datasets.images import Images
@@ -14,6 +14,7 @@ from archfront.datasets.preprocessing import Preprocessing, fitted
 from archfront.training.ranks import device
 
 KEPT = 1000
+SMALLEST_AREA = 0.7
 # Enough for a convolution to be worth setting up, and few enough for its output to stay in the processor's cache.
 PIXELS_A_BATCH = 400_000
 
@@ -53,6 +54,20 @@ class Photos:
             pixels.append(known[row] if row in known else fitted(self.open(row), steps))
             if row < KEPT:
                 known[row] = pixels[-1]
+        return as_input(np.stack(pixels), steps)
+
+    def views(self, rows: Iterable[int], steps: Preprocessing, rng: np.random.Generator, *, mirrors: bool) -> Tensor:
+        """A random part of each image, framed about as the whole is when it is classified."""
+        pixels = []
+        for image in map(self.open, rows):
+            full = np.array(image.size)
+            frame = full if steps.fit == "stretch" else np.full(2, full.min())
+            shrink = np.sqrt(rng.uniform(SMALLEST_AREA, 1)) * np.exp(rng.uniform(-0.1, 0.1) * np.array([1, -1]))
+            sides = np.minimum(full, frame * shrink)
+            corner = np.maximum(0, (full - frame) / 2 + rng.random(2) * (frame - sides))
+            left, top, right, bottom = *corner, *np.minimum(full, corner + sides)
+            view = image.resize((steps.size, steps.size), Image.Resampling.BILINEAR, (left, top, right, bottom))
+            pixels.append(np.asarray(ImageOps.mirror(view) if mirrors and rng.random() < 0.5 else view))
         return as_input(np.stack(pixels), steps)
 
     def read(self, reader: Callable[[Tensor], Tensor], count: int, steps: Preprocessing) -> Tensor:

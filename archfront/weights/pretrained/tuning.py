@@ -11,7 +11,6 @@ from math import sqrt
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from PIL import Image, ImageOps
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
@@ -20,14 +19,14 @@ from archfront.spaces.layers import Conv, Layer, Shape
 from archfront.spaces.pretrained.cuts import Cut
 from archfront.spaces.pretrained.timm_reader import Piece
 from archfront.training.ridge import Head
-from archfront.weights.pretrained.photos import Photos, as_input
+from archfront.weights.pretrained.photos import Photos
 from archfront.weights.pretrained.pieces import Chain, features, with_pieces
 from archfront.weights.pretrained.surgery import sampled_rows
 
 BATCH_SIZE, WHITENING_IMAGES = 8, 32
 RATE, HEAD_RATE = 7e-3, 1e-3
 FIRST_LAYERS_SHARE, BIAS_SHARE = 0.4, 0.3
-DAMPING, WARMUP_SHARE, SMALLEST_AREA = 0.3, 0.1, 0.7
+DAMPING, WARMUP_SHARE = 0.3, 0.1
 CALL_WORK, ACTIVATION_WORK, WEIGHT_WORK = 2e7, 150, 200
 
 
@@ -115,19 +114,7 @@ class Tuning:
         rng, labels = np.random.default_rng(self.seed), self.photos.labels(len(self.photos))
         order = np.concatenate([rng.permutation(self.rows) for _ in range(count * BATCH_SIZE // len(self.rows) + 1)])
         for rows in order[: count * BATCH_SIZE].reshape(count, BATCH_SIZE).tolist():
-            yield as_input(np.stack([self._view(self.photos.open(row), rng) for row in rows]), self.steps), labels[rows]
-
-    def _view(self, image: Image.Image, rng: np.random.Generator) -> NDArray[np.uint8]:
-        """A random part of the image, framed about as it will be when it is classified."""
-        full = np.array(image.size)
-        frame = full if self.steps.fit == "stretch" else np.full(2, full.min())
-        sides = np.minimum(
-            full, frame * sqrt(rng.uniform(SMALLEST_AREA, 1)) * np.exp(rng.uniform(-0.1, 0.1) * np.array([1, -1]))
-        )
-        (left, top), (width, height) = (full - frame) / 2 + rng.random(2) * (frame - sides), sides
-        box = max(0, left), max(0, top), min(full[0], left + width), min(full[1], top + height)
-        view = image.resize((self.steps.size,) * 2, Image.Resampling.BILINEAR, box)
-        return np.asarray(ImageOps.mirror(view) if self.mirrors and rng.random() < 0.5 else view)
+            yield self.photos.views(rows, self.steps, rng, mirrors=self.mirrors), labels[rows]
 
 
 def learns(layer: Layer, shape: Shape) -> bool:

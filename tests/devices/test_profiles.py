@@ -20,7 +20,7 @@ from archfront.devices.measure import warn_if_noisy
 from archfront.problem.profiles import read_profile
 from archfront.spaces.layers import Block, Conv, Shape, op
 from archfront.spaces.ofa import Ofa
-from archfront.winners import baselines
+from archfront.winners import reference_timings
 
 SIDES = (4, 5, 8, 10, 14, 16, 20, 24, 56)
 
@@ -178,9 +178,9 @@ def test_baselines_are_timed_once_unless_that_was_noisy(monkeypatch, tmp_path):
     def measure(_):
         return dict.fromkeys(baselines.REFERENCE_MODELS, (300, 20, 4, next(spreads)))
 
-    monkeypatch.setattr(baselines, "_measure", measure)
+    monkeypatch.setattr(reference_timings, "_measure", measure)
     for calm_ms in (1, 2, 3):
-        first = baselines.timed_baselines(SimpleNamespace(calm_ms=calm_ms), ["latency"])[0]
+        first = reference_timings.timed_baselines(SimpleNamespace(calm_ms=calm_ms), ["latency"])[0]
         assert (first.macs, first.params, first.timed) == (300, 20, {"latency": 4 * calm_ms})
     assert not list(spreads)
 

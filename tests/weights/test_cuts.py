@@ -5,6 +5,7 @@ import pytest
 import torch
 from sklearn.linear_model import Ridge
 from sklearn.model_selection import LeaveOneOut, cross_val_predict
+from timm_support import random_timm_model
 
 from archfront.datasets.images import Images
 from archfront.datasets.sources import load_data
@@ -98,3 +99,11 @@ def test_the_cache_keeps_the_most_recent_within_its_bound():
         cache.put(key, key, 4)
         cache.get("a")
     assert ([cache.get(key) for key in "abc"], cache.bytes) == (["a", None, "c"], 8)
+
+
+def test_a_resnet_is_narrowed_repaired_and_tuned(colours):
+    torch.save(random_timm_model("test_resnet").state_dict(), "resnet.pth")
+    space = Pretrained(3, ("test_resnet",), (64,))
+    genes = np.array([space.parse(f"test_resnet@64:{blocks}") for blocks in ("2,3,3,2,4:1", "2,3:2d")])
+    source = TimmWeights(space, load_data(colours), "resnet.pth")
+    assert [each.accuracy.top1 for each in source.whole_models(genes, 1)] == [100] * 4

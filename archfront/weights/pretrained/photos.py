@@ -65,7 +65,7 @@ class Photos:
             shrink = np.sqrt(rng.uniform(SMALLEST_AREA, 1)) * np.exp(rng.uniform(-0.1, 0.1) * np.array([1, -1]))
             sides = np.minimum(full, frame * shrink)
             corner = np.maximum(0, (full - frame) / 2 + rng.random(2) * (frame - sides))
-            left, top, right, bottom = *corner, *np.minimum(full, corner + sides)
+            left, top, right, bottom = np.concatenate([corner, np.minimum(full, corner + sides)]).tolist()
             view = image.resize((steps.size, steps.size), Image.Resampling.BILINEAR, (left, top, right, bottom))
             pixels.append(np.asarray(ImageOps.mirror(view) if mirrors and rng.random() < 0.5 else view))
         return as_input(np.stack(pixels), steps)

@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from archfront.spaces.layers import Act, Conv, Norm, Shape, SqueezeExcite
-from archfront.spaces.network import MomentPool, build_layer
+from archfront.spaces.network import ACTIVATIONS, MomentPool, build_layer
 from archfront.spaces.pretrained.cuts import Cut
 from archfront.spaces.pretrained.timm_reader import Piece, Pieces, WeightedUnit
 
@@ -16,15 +16,7 @@ Chain = Sequence[WeightedUnit | None]
 Watcher = Callable[[Piece, Tensor, Tensor], None]
 """Is shown each piece with its input and its output."""
 
-_IN_PLACE: dict[str, Callable[[Tensor], Tensor]] = {
-    "relu": torch.relu_,
-    "relu6": lambda x: functional.relu6(x, inplace=True),
-    "h_swish": lambda x: functional.hardswish(x, inplace=True),
-    "silu": lambda x: functional.silu(x, inplace=True),
-    "gelu": functional.gelu,
-    "h_sigmoid": functional.hardsigmoid,
-    "sigmoid": torch.sigmoid,
-}
+_FUNCTIONS = {kind: module() for kind, module in ACTIVATIONS.items()}
 
 
 def run(pieces: Pieces, x: Tensor, watch: Watcher | None = None) -> Tensor:
@@ -76,11 +68,11 @@ def _run_piece(piece: Piece, x: Tensor) -> Tensor:
     if isinstance(layer, Conv):
         return _convolve(layer, x, *tensors)
     if isinstance(layer, Act):
-        return _IN_PLACE[layer.kind](x)
+        return _FUNCTIONS[layer.kind](x)
     if isinstance(layer, SqueezeExcite):
-        squeezed = _IN_PLACE[layer.act](functional.linear(x.mean((2, 3)), tensors[0].flatten(1), tensors[1]))
+        squeezed = _FUNCTIONS[layer.act](functional.linear(x.mean((2, 3)), tensors[0].flatten(1), tensors[1]))
         return (
-            x * _IN_PLACE[layer.gate](functional.linear(squeezed, tensors[2].flatten(1), tensors[3]))[..., None, None]
+            x * _FUNCTIONS[layer.gate](functional.linear(squeezed, tensors[2].flatten(1), tensors[3]))[..., None, None]
         )
     return x if isinstance(layer, Norm) else build_layer(layer, Shape(*x.shape[1:]))(x)
 

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from archfront.common.errors import InputError
 from archfront.common.executors import Executor
-from archfront.common.messages import progress
+from archfront.common.messages import log, progress
 from archfront.datasets.images import Data, Preprocessing
 from archfront.spaces.layout import Genes
 from archfront.spaces.network import Network
@@ -75,14 +75,14 @@ class TimmWeights(WeightSource):
     def finished(
         self, genes: Genes, epochs: int | None, executor: Executor = map, checkpoints: Path | None = None
     ) -> Iterator[Finished]:
-        chosen = self._versions(genes, epochs, "Fine-tuning", both=False)
+        chosen = self._versions(genes, epochs, "Finishing the winners", both=False)
         for row, fitted, score in zip(genes, chosen, self._finisher.test(chosen, self.data.test), strict=True):
             yield Finished(
                 self._module(fitted), score, self._description(fitted), preprocessing=self.preprocessing(row)
             )
 
     def whole_models(self, genes: Genes, epochs: int | None) -> list[WholeModel]:
-        every = self._versions(genes, epochs, "Fine-tuning the whole models", both=True)
+        every = self._versions(genes, epochs, "Finishing the whole models", both=True)
         scores = self._finisher.test(every, self.data.test)
         return [
             WholeModel(fitted.cut.model, fitted.cut.text, fitted.cut.resolution, bool(fitted.updates), score)
@@ -106,6 +106,7 @@ class TimmWeights(WeightSource):
         return np.array(self._bench.search_top1([self.space.cut(row) for row in genes]))
 
     def _versions(self, genes: Genes, epochs: int | None, label: str, *, both: bool) -> list[Fitted]:
+        log.info("%s: %d networks.", label, len(genes))
         self._bench.forget_activations()
         versions, finish = [], partial(self._finisher.versions, epochs=epochs, both=both)
         with progress(label, len(genes)) as advance:

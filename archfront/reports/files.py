@@ -26,7 +26,7 @@ def write_outputs(run: StoredRun) -> None:
     contents = [*map(csv_text, tables), json.dumps(facts, indent=1) + "\n", report_html(run, facts)]
     for name, content in zip(OUTPUTS, contents, strict=True):
         write_file(run.output(name), content)
-    if run.plan.is_of_cuts:
+    if run.plan.is_of_cuts or run.results.uncut:
         write_file(run.output(BASELINES), csv_text(baselines_table(run)))
 
 

@@ -176,7 +176,7 @@ def test_baselines_are_timed_once_unless_that_was_noisy(monkeypatch, tmp_path):
     spreads = iter([0.5, 0.01])
 
     def measure(_):
-        return dict.fromkeys(baselines.REFERENCE_MODELS, (300, 20, 4, next(spreads)))
+        return dict.fromkeys(reference_timings.REFERENCE_MODELS, (300, 20, 4, next(spreads)))
 
     monkeypatch.setattr(reference_timings, "_measure", measure)
     for calm_ms in (1, 2, 3):

@@ -30,9 +30,10 @@ def test_the_uncut_network_gives_timms_logits(name):
         torch.zeros(classifier.in_features), torch.ones(classifier.in_features), classifier.weight.T, classifier.bias
     )
     expected = model(images)
-    assert expected.std(dim=0).mean() > 0.01
-    assert torch.allclose(as_module(cut, chain, head, images)(images), expected, atol=2e-3)
-    assert torch.allclose(head(feature_reader(cut, chain)(images)), expected, atol=2e-3)
+    tolerance = 1e-3 * float(expected.abs().max())
+    assert expected.std(dim=0).mean() > 10 * tolerance
+    assert torch.allclose(as_module(cut, chain, head, images)(images), expected, atol=tolerance)
+    assert torch.allclose(head(feature_reader(cut, chain)(images)), expected, atol=tolerance)
 
 
 def test_a_whole_model_has_its_published_size():

@@ -45,6 +45,13 @@ def test_a_trained_run_of_version_1_keeps_its_weights_and_cards(cli):
     assert {name: new[name] for name in old} == old
 
 
+def test_a_pretrained_run_of_version_2(cli):
+    shutil.copytree(stored := SAMPLES / "run-2", "run")
+    assert cli("evaluate run").table.top1[0] == read(stored / "winners.csv").top1[0]
+    for table in ("winners.csv", "baselines.csv"):
+        assert Path("run", table).read_bytes() == (stored / table).read_bytes()
+
+
 def test_an_unfinished_training_of_version_1_is_found_by_its_name():
     space, data = Nb201(resolution=8), load_data("digits")
     genes = np.array(space.parse(read(SAMPLES / "run-1-trained/winners.csv").arch[0]))

@@ -106,7 +106,7 @@ class TimmWeights(WeightSource):
         return np.array(self._bench.search_top1([self.space.cut(row) for row in genes]))
 
     def _versions(self, genes: Genes, epochs: int | None, label: str, *, both: bool) -> list[Fitted]:
-        log.info("%s: %d networks.", label, len(genes))
+        log.info("%s (%d).", label, len(genes))
         self._bench.forget_activations()
         versions, finish = [], partial(self._finisher.versions, epochs=epochs, both=both)
         with progress(label, len(genes)) as advance:

@@ -16,6 +16,7 @@ import torch
 import torch_pruning
 from common import photo_set
 from sklearn.linear_model import LogisticRegression
+from timm.optim import create_optimizer_v2
 from torch import nn
 from torch.nn.functional import cross_entropy
 from torchvision.transforms import v2
@@ -48,8 +49,8 @@ PRUNED = [
     Peer(LARGE, 128, 0.5),
     Peer(LARGE, 160, 0.25),
 ]
-# The best of the sweep below.
-RECIPES = {False: Recipe(1e-4, trains_norms=False), True: Recipe(1e-3, trains_norms=True)}
+# By whether the model is pruned: the best of the sweep below. On whole models 1e-4 ties, but harms MobileNetV4.
+RECIPES = {False: Recipe(3e-5, trains_norms=False), True: Recipe(3e-4, trains_norms=True)}
 
 
 def trained(peer: Peer, images: Images, fit: str, seconds: float, seed: int, recipe: Recipe | None = None) -> nn.Module:
@@ -64,7 +65,7 @@ def trained(peer: Peer, images: Images, fit: str, seconds: float, seed: int, rec
     _probe(model.to(memory_format=torch.channels_last), inputs, labels)
     wider = pixels(images, round(peer.size / 0.875), fit, rim=1)
     view = v2.Compose([v2.RandomResizedCrop(peer.size, (0.6, 1), (0.85, 1.18)), v2.RandomHorizontalFlip()])
-    optimizer = timm.optim.create_optimizer_v2(model, "adamw", lr=recipe.rate, weight_decay=0.01, fused=True)
+    optimizer = create_optimizer_v2(model, "adamw", lr=recipe.rate, weight_decay=0.01, fused=True)
     model.train(recipe.trains_norms)
     began, order = time.perf_counter(), []
     while (done := (time.perf_counter() - began) / (ends - began)) < 1 and ends > began:
@@ -119,9 +120,12 @@ def _prune(model: nn.Module, peer: Peer, inputs: torch.Tensor, labels: torch.Ten
     _probe(model, inputs[some], labels[some])
     for rows in some[:64].split(BATCH_SIZE):
         cross_entropy(model(inputs[rows]), labels[rows], label_smoothing=0.1).backward()
+    # Pruning the residual stream as well does far worse.
+    outer = ("conv_stem", "conv_pwl", "conv_reduce", "blocks.0.0.conv_pw", "classifier")
+    kept_whole = [layer for name, layer in model.named_modules() if name.endswith(outer)]
     importance = torch_pruning.importance.GroupTaylorImportance()
     torch_pruning.pruner.BasePruner(
-        model, inputs[:1], importance, pruning_ratio=peer.pruned, round_to=8, ignored_layers=[model.classifier]
+        model, inputs[:1], importance, pruning_ratio=peer.pruned, round_to=8, ignored_layers=kept_whole
     ).step()
     model.zero_grad()
     torch.optim.swa_utils.update_bn(inputs[some].split(32), model)
@@ -130,7 +134,7 @@ def _prune(model: nn.Module, peer: Peer, inputs: torch.Tensor, labels: torch.Ten
 
 def sweep(seconds: float = 12) -> None:
     whole = product([Peer(SMALL, 96)], map(Recipe, (3e-5, 1e-4, 3e-4, 3e-4, 1e-3), (False, False, False, True, True)))
-    pruned = product([Peer(SMALL, 96, 0.25)], map(Recipe, (3e-4, 1e-3, 3e-3), [True] * 3))
+    pruned = product([Peer(SMALL, 96, 0.25)], map(Recipe, (1e-4, 3e-4, 1e-4), (True, True, False)))
     with photo_set("flowers") as flowers, photo_set("trash") as trash:
         splits = [load_data(folder, quiet=True).train.split(0.4, seed=0) for folder in (flowers, trash)]
         for peer, recipe in [*whole, *pruned]:

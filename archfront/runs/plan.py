@@ -25,7 +25,7 @@ from archfront.weights.catalogue import source_of
 
 BUDGET, POPULATION = 10_000, 100
 EXPENSIVE_ITERATIONS, EXPENSIVE_POPULATION = 5, 16
-GUIDED_ITERATIONS = 4
+GUIDED_ITERATIONS = 3
 
 
 class Prepared(NamedTuple):

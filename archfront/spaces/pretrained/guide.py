@@ -10,7 +10,7 @@ from archfront.spaces.pretrained.cuts import Cut
 from archfront.spaces.pretrained.units import DROPPED, FULL, Trim
 
 DEPTHS = (1, 0.87, 0.75, 0.62, 0.5, 0.37)
-TRIMS = (Trim(FULL, excites=True), Trim(FULL, excites=False), Trim(3, excites=False), Trim(2, excites=False))
+TRIMS = (Trim(FULL, excites=True), Trim(FULL, excites=False), Trim(3, excites=False))
 PARTS = 4
 
 
@@ -21,9 +21,11 @@ def whole_model(model: str, resolution: int) -> Cut:
 
 def opening_cuts(wholes: Sequence[Cut]) -> list[Cut]:
     """A grid of even widths. Cuts of one width share a forward pass, so they follow each other, the deepest first."""
-    cuts = []
+    cuts, sizes = [], sorted({whole.resolution for whole in wholes})
+    # At the largest resolution trimming costs most, and a smaller resolution usually does better.
+    trimmed = [whole for whole in wholes if whole.resolution in (sizes[:-1] or sizes)]
     for trim in TRIMS:
-        for whole in wholes:
+        for whole in wholes if trim == TRIMS[0] else trimmed:
             for depth in DEPTHS:
                 trims = (trim,) * (1 + max(2, round(depth * (len(whole.trims) - 1))))
                 cuts.append(whole._replace(trims=trims, pooled=3, deviations=True).canonical())

@@ -17,6 +17,7 @@ from archfront.spaces.network import Network
 from archfront.spaces.pretrained.cuts import Cut, layout_of
 from archfront.training.ranks import device
 from archfront.training.ridge import Head
+from archfront.weights.pretrained.photos import images_a_call
 from archfront.weights.pretrained.pieces import Chain, features
 
 _EXCITATION = ("1.weight", "1.bias", "3.weight", "3.bias")
@@ -26,11 +27,14 @@ def feature_reader(cut: Cut, chain: Chain) -> Callable[[Tensor], Tensor]:
     """From a batch to what the head reads. On a CPU, ONNX Runtime does that in half of torch's time."""
     if device().type != "cpu":
         return partial(features, cut, chain)
-    session = open_session(onnx_file(_blueprint(cut, chain, None)))
+    count = images_a_call(cut.resolution)
+    session = open_session(onnx_file(_blueprint(cut, chain, None), batch=count))
 
     def read(images: Tensor) -> Tensor:
-        found = [session.run(None, {"images": image[None]})[0].ravel() for image in images.contiguous().numpy()]
-        return torch.from_numpy(np.stack(found))
+        # The file takes one size of batch, so the last is filled up with the first images.
+        filled = images.contiguous().numpy().take(range(len(images) + -len(images) % count), axis=0, mode="wrap")
+        found = [session.run(None, {"images": part})[0] for part in np.split(filled, len(filled) // count)]
+        return torch.from_numpy(np.concatenate(found)[: len(images)]).flatten(1)
 
     return read
 

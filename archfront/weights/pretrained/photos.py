@@ -15,8 +15,8 @@ from archfront.training.ranks import device
 
 KEPT = 1000
 SMALLEST_AREA = 0.7
-# Enough for a convolution to be worth setting up, and few enough for its output to stay in the processor's cache.
-PIXELS_A_BATCH = 400_000
+# Enough for a layer's weights to be worth fetching, and few enough for its output to stay in the processor's cache.
+PIXELS_A_CALL, CALLS_A_BATCH = 66_000, 6
 
 
 class Photos:
@@ -74,8 +74,12 @@ class Photos:
         return torch.cat([reader(self.batch(rows, steps)) for rows in batch_rows(count, steps.size)])
 
 
+def images_a_call(size: int) -> int:
+    return max(1, PIXELS_A_CALL // size**2)
+
+
 def batch_rows(count: int, size: int) -> Iterator[range]:
-    length = max(1, PIXELS_A_BATCH // size**2)
+    length = CALLS_A_BATCH * images_a_call(size)
     return (range(start, min(count, start + length)) for start in range(0, count, length))
 
 

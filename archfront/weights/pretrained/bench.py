@@ -1,5 +1,7 @@
 """The models and the images of one search, and all that can be had from them without a gradient."""
 
+import ctypes
+import platform
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property, partial
@@ -25,7 +27,7 @@ from archfront.weights.pretrained.pieces import with_pieces
 from archfront.weights.pretrained.recent import Recent
 
 REPAIR_BYTES, POOLED_BYTES = 100e6, 200e6
-MOST_THREADS = 8
+MOST_THREADS, FAMILIES_A_RELEASE = 8, 3
 CROP_SHARE = 0.875
 
 Fit = Literal["crop", "stretch"]
@@ -41,6 +43,12 @@ def in_threads(function: Callable[[Job], Done], jobs: Iterable[Job]) -> Iterator
             yield from pool.map(torch.no_grad()(function), jobs)
         finally:
             pool.shutdown(cancel_futures=True)
+
+
+def release_freed_memory() -> None:
+    """glibc keeps what threads have freed, which after tensors of so many sizes is most of a gigabyte."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 class Bench:
@@ -108,7 +116,11 @@ class Bench:
             families.setdefault(next(longer, cut), []).append(cut)
         jobs = sorted(families.values(), key=lambda family: -family[0].resolution)
         found = in_threads(lambda family: [(cut, self._search_top1(cut)) for cut in family], jobs)
-        top1 = dict(pair for family in found for pair in family)
+        top1: dict[Cut, float] = {}
+        for done, family in enumerate(found):
+            top1.update(family)
+            if done % FAMILIES_A_RELEASE == 0:
+                release_freed_memory()
         return [top1[cut] for cut in cuts]
 
     def forget_activations(self) -> None:

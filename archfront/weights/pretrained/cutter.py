@@ -4,7 +4,6 @@ from collections.abc import Callable
 from threading import RLock
 from typing import NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -43,7 +42,6 @@ class Cutter:
         repairs: Recent[Repaired],
     ) -> None:
         self.whole, self.photos, self.steps, self._repairs = whole, photos, steps, repairs
-        self._views: dict[int, Tensor] = {}
         self._targets: dict[int, list[Tensor]] = {}
         self._channels: list[Channels] = []
         self._lock = RLock()
@@ -81,12 +79,7 @@ class Cutter:
 
     def _images(self, size: int) -> Tensor:
         """Random views: a repair that had seen the very pixels that are scored would look better than it is."""
-        with self._lock:
-            if size not in self._views:
-                rows = np.arange(min(MOST_IMAGES, max(FEWEST_IMAGES, PIXELS // size**2))) % len(self.photos)
-                views = self.photos.views(rows.tolist(), self.steps(size), np.random.default_rng(0), mirrors=True)
-                self._views[size] = views
-            return self._views[size]
+        return self.photos.fixed_views(min(MOST_IMAGES, max(FEWEST_IMAGES, PIXELS // size**2)), self.steps(size))
 
     def _targets_at(self, size: int) -> list[Tensor]:
         """Sampled rows of what each unit of the whole model gives."""

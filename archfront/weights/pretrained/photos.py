@@ -30,6 +30,7 @@ class Photos:
             places[own] = np.arange(own.sum()) / own.sum()
         self.images, self.shorter_side = shuffled.take(np.argsort(places, kind="stable")), shorter_side
         self._opened: dict[int, Image.Image] = {}
+        self._views: dict[tuple[int, Preprocessing], Tensor] = {}
         self._fitted: dict[Preprocessing, dict[int, NDArray[np.uint8]]] = {}
 
     def __len__(self) -> int:
@@ -69,6 +70,13 @@ class Photos:
             view = image.resize((steps.size, steps.size), Image.Resampling.BILINEAR, (left, top, right, bottom))
             pixels.append(np.asarray(ImageOps.mirror(view) if mirrors and rng.random() < 0.5 else view))
         return as_input(np.stack(pixels), steps)
+
+    def fixed_views(self, count: int, steps: Preprocessing) -> Tensor:
+        """The same each time, and made once for all the models."""
+        if (count, steps) not in self._views:
+            rows = (np.arange(count) % len(self)).tolist()
+            self._views[count, steps] = self.views(rows, steps, np.random.default_rng(0), mirrors=True)
+        return self._views[count, steps]
 
     def read(self, reader: Callable[[Tensor], Tensor], count: int, steps: Preprocessing) -> Tensor:
         return torch.cat([reader(self.batch(rows, steps)) for rows in batch_rows(count, steps.size)])

@@ -22,7 +22,7 @@ from archfront.spaces.pretrained.space import Pretrained
 from archfront.training.finishing import Finished
 from archfront.training.recipes import Recipe, default_recipe
 from archfront.weights.pretrained.assembly import as_module
-from archfront.weights.pretrained.bench import Bench, in_threads
+from archfront.weights.pretrained.bench import Bench, in_threads, release_freed_memory
 from archfront.weights.pretrained.finishing import CutFinisher, Fitted
 from archfront.weights.source import NO_WEIGHTS, SearchAccuracy, WeightSource, WholeModel
 from archfront.weights.timm_models import create_timm
@@ -112,6 +112,7 @@ class TimmWeights(WeightSource):
         with progress(label, len(genes)) as advance:
             for each in in_threads(finish, map(self.space.cut, genes)):
                 versions += each
+                release_freed_memory()
                 advance(1)
         return versions
 

@@ -2,6 +2,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 RUNNABLE := .venv/.runnable
 READY := .venv/.installed
+# A variable, because commas written in a call would part its arguments.
+EXTRAS := dev,ray,benchmarks
 export ARCHFRONT_DATA ?= $(abspath ../shared/data)
 
 .PHONY: install search test test-slow lint
@@ -21,7 +23,7 @@ $(RUNNABLE): pyproject.toml requirements.lock
 	touch $@
 
 $(READY): pyproject.toml requirements.lock
-	$(call install-package,.[dev,ray,benchmarks])
+	$(call install-package,.[$(EXTRAS)])
 	touch $@ $(RUNNABLE)
 
 search: $(RUNNABLE)

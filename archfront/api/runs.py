@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Literal, Never
+from typing import Any, Literal, Never
 
 from archfront.api.arguments import (
     AnyPath,
@@ -36,7 +36,7 @@ def search(
     budget: int | None = None,
     population: int | None = None,
     iterations: int | None = None,
-    selector: str | None = None,
+    selector: Any = None,
     screen: str | None = None,
     alpha: float | None = None,
     p: float | None = None,
@@ -50,6 +50,7 @@ def search(
     width: Numbers | None = None,
     device_profile: Paths | None = None,
     precision: Precision | None = None,
+    runtime: str | None = None,
     classes: int | None = None,
     stem: Literal["imagenet", "cifar"] | None = None,
     surrogate: Numbers | None = None,
@@ -113,6 +114,7 @@ def score(
     width: Numbers | None = None,
     device_profile: Paths | None = None,
     precision: Precision | None = None,
+    runtime: str | None = None,
     classes: int | None = None,
     stem: Literal["imagenet", "cifar"] | None = None,
     surrogate: Numbers | None = None,

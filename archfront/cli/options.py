@@ -45,6 +45,9 @@ Surrogate = Annotated[
 ]
 Threshold = Annotated[float | None, _option(WHAT, "NASGraph's threshold for an edge; 0 by default.", "X")]
 Precision = Annotated[str | None, _option(WHAT, "The deployed precision.", "float32|float16|int8")]
+Runtime = Annotated[
+    str | None, _option(WHAT, "What times this machine: onnxruntime (the default), litert, openvino or ncnn.", "NAME")
+]
 Predictor = Annotated[str | None, _option(WHAT, "A predictor from `archfront fit`, for top1_pred.", "FILE")]
 DeviceProfile = Annotated[
     list[str] | None,

@@ -71,6 +71,8 @@ class Context:
     surrogate: Surrogate = field(default_factory=Surrogate)
     threshold: float = 0
     precision: Precision = "float32"
+    runtime: str | None = None
+    """What times this machine, where the user chose it."""
     predictor: Path | None = None
     profiles: Mapping[str, DeviceProfile | None] = field(default_factory=dict)
     """By the name of their objective. None stands for this machine's CPU."""

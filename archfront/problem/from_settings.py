@@ -129,6 +129,7 @@ def _context(
         surrogate=Surrogate(*settings.surrogate),
         threshold=settings.threshold,
         precision=settings.precision or [*precisions, Context.precision][0],
+        runtime=settings.runtime,
         predictor=Path(settings.predictor) if settings.predictor else None,
         profiles=profiles,
         maximized=settings.maximize,

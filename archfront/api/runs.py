@@ -47,6 +47,7 @@ def search(
     max: ByName | None = None,
     min: ByName | None = None,
     resolution: Numbers | None = None,
+    channels: Literal[1, 3] | None = None,
     width: Numbers | None = None,
     device_profile: Paths | None = None,
     precision: Precision | None = None,

@@ -35,8 +35,10 @@ Min = Annotated[
     list[str] | None, _option(WHAT, "A lower limit, such as top1_pred=75. May be repeated.", "NAME=VALUE", "--min")
 ]
 Resolution = Annotated[
-    list[str] | None, _option(WHAT, "Input sizes. ofa takes several; by default 128 to 224 in steps of 16.", "PX,…")
+    list[str] | None,
+    _option(WHAT, "Input sizes. ofa and pretrained take several, and pretrained also HEIGHTxWIDTH.", "PX,…"),
 ]
+Channels = Annotated[int | None, _option(WHAT, "1 for grey input, in the pretrained spaces; 3 by default.", "1|3")]
 Width = Annotated[list[str] | None, _option(WHAT, "ofa's width: 1.0 (the default), 1.2, or both.", "W,…")]
 Classes = Annotated[int | None, _option(WHAT, "The number of classes, where there is no --data.", "N")]
 Stem = Annotated[str | None, _option(WHAT, "The stem of DARTS networks.", "imagenet|cifar")]

@@ -31,6 +31,7 @@ def search(
     max: o.Max = None,
     min: o.Min = None,
     resolution: o.Resolution = None,
+    channels: o.Channels = None,
     width: o.Width = None,
     device_profile: o.DeviceProfile = None,
     precision: o.Precision = None,

@@ -132,8 +132,8 @@ class Data:
         return self.image_size < SMALL_BELOW
 
     def preprocessing(self, size: int) -> Preprocessing:
-        """Photographs lose their rim, as in ImageNet's protocol. Small images are kept whole."""
-        if self.learned_with and self.learned_with.size == size:
+        """Photographs lose their rim, as in ImageNet's protocol. Small images are kept whole. `size` is a height."""
+        if self.learned_with and self.learned_with.shape[1] == size:
             return self.learned_with
         # Runs that were stored with shuffled splits rounded down and always cropped, and must go on as they began.
         is_earlier = self.split_rule == "shuffled"

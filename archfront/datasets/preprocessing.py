@@ -1,11 +1,14 @@
 """From an RGB image to a network's input, without torch."""
 
+from statistics import fmean
 from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 from pydantic import BaseModel, ConfigDict
+
+from archfront.common.sizes import ImageSize, image_size, sides
 
 _DESCRIPTIONS = {
     "crop": "Convert to RGB, resize the shorter side, crop the centre, scale to [0, 1] and normalise.",
@@ -16,32 +19,57 @@ _DESCRIPTIONS = {
 class Preprocessing(BaseModel):
     model_config = ConfigDict(frozen=True)
 
-    size: int
-    resize: int
+    size: ImageSize
+    resize: ImageSize
     interpolation: Literal["nearest", "box", "bilinear", "hamming", "bicubic", "lanczos"] = "bilinear"
     mean: tuple[float, ...] = (0.485, 0.456, 0.406)
+    """A single value stands for grey input."""
     std: tuple[float, ...] = (0.229, 0.224, 0.225)
     fit: Literal["crop", "stretch"] = "crop"
-    """With `stretch` the whole image is resized to a square, and nothing is cropped."""
+    """With `stretch` the whole image is resized to the size, and nothing is cropped."""
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        """Channels, height and width."""
+        return len(self.mean), *sides(self.size)
+
+    def for_input(self, channels: int, height: int, width: int) -> "Preprocessing":
+        """From that of a square colour image of this height."""
+        resize = sides(self.resize)[0]
+        changes: dict[str, object] = {"size": image_size(height, width)}
+        changes["resize"] = image_size(resize, resize * width // height)
+        if channels == 1:
+            changes |= {"mean": (round(fmean(self.mean), 6),), "std": (round(fmean(self.std), 6),)}
+        return self.model_copy(update=changes)
 
     @property
     def description(self) -> str:
-        return _DESCRIPTIONS[self.fit]
+        text = _DESCRIPTIONS[self.fit]
+        if isinstance(self.size, tuple):
+            text = text.replace("the shorter side", "in proportion until it covers `resize`")
+            text += " Sizes are height and width."
+        return text.replace("RGB", "grey (ITU-R 601 luma)") if len(self.mean) == 1 else text
 
 
 def fitted(image: Image.Image, steps: Preprocessing) -> NDArray[np.uint8]:
-    """An RGB image's pixels, `size` × `size` × 3. Lengths are rounded as torchvision rounds them."""
+    """An RGB image's pixels, height × width × channels. Lengths are rounded as torchvision rounds them."""
     if steps.fit == "stretch":
-        return np.array(stretched(image, steps))
-    shorter = min(image.size)
-    width, height = (int(steps.resize * side / shorter) for side in image.size)
-    left, top = _margin(width, steps.size), _margin(height, steps.size)
-    resized = image.resize((width, height), _resampling(steps))
-    return np.array(resized.crop((left, top, left + steps.size, top + steps.size)))
+        return np.atleast_3d(np.array(stretched(in_own_colours(image, steps), steps)))
+    # Pillow gives widths first.
+    wanted, given = max(zip(sides(steps.resize)[::-1], image.size, strict=True), key=lambda pair: pair[0] / pair[1])
+    width, height = (int(wanted * side / given) for side in image.size)
+    _, rows, columns = steps.shape
+    left, top = _margin(width, columns), _margin(height, rows)
+    resized = in_own_colours(image, steps).resize((width, height), _resampling(steps))
+    return np.atleast_3d(np.array(resized.crop((left, top, left + columns, top + rows))))
+
+
+def in_own_colours(image: Image.Image, steps: Preprocessing) -> Image.Image:
+    return image.convert("L") if len(steps.mean) == 1 else image
 
 
 def stretched(image: Image.Image, steps: Preprocessing) -> Image.Image:
-    return image.resize((steps.size, steps.size), _resampling(steps))
+    return image.resize(sides(steps.size)[::-1], _resampling(steps))
 
 
 def normalised(pixels: NDArray[np.uint8], steps: Preprocessing) -> NDArray[np.float32]:

@@ -8,6 +8,7 @@ import numpy as np
 from archfront.common.amounts import readable
 from archfront.common.errors import InputError, unknown_name
 from archfront.common.messages import log, notice
+from archfront.common.sizes import sides, square_side
 from archfront.datasets.images import Data, SplitRule
 from archfront.datasets.sources import load_data
 from archfront.objectives.catalogue import BUILT_IN, COSTS, QUALITIES, default_objectives
@@ -56,7 +57,8 @@ def search_problem(
 def scoring_problem(settings: AnySettings, file: ArchitectureTable) -> tuple[Problem[AnySettings], Genes]:
     """For the architectures of a file, which come with it."""
     if file.lacks_resolution and settings.resolution:
-        file, settings = file.at_resolution(settings.resolution), settings.changed(resolution=None)
+        sizes = [square_side(size, "a net.config") for size in settings.resolution]
+        file, settings = file.at_resolution(sizes), settings.changed(resolution=None)
     settings = _with_stated(settings, file)
     is_sized = bool(settings.width or settings.resolution)
     settings, context = _context(settings.changed(space=settings.space or file.space_name))
@@ -75,7 +77,8 @@ def chosen_space(settings: ProblemSettings) -> Space:
 def space_of(settings: SpaceSettings, classes: int | None, *, small_images: bool = False) -> Space:
     return make_space(
         find_space(settings.space),
-        resolutions=settings.resolution and tuple(sorted(set(settings.resolution))),
+        resolutions=settings.resolution and tuple(sorted(set(settings.resolution), key=sides)),
+        channels=settings.channels,
         widths=settings.width and tuple(sorted(set(settings.width))),
         classes=classes,
         stem=settings.stem,

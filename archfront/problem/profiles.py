@@ -7,6 +7,7 @@ from pathlib import Path
 from archfront.common.errors import InputError
 from archfront.common.files import read_document
 from archfront.common.messages import notice
+from archfront.common.sizes import mean_side
 from archfront.devices import note10
 from archfront.devices.profile import DeviceProfile
 from archfront.problem.settings import AnySettings, split_profile
@@ -53,7 +54,7 @@ def within_profiles(settings: AnySettings, space: Space, profiles: Iterable[Devi
     usual = [size for size in axes["resolution"] if all(profile.covers(size) for profile in limiting)]
     wanted = settings.resolution or (timed[0] if timed else usual or known[0])
     covered: dict[str, tuple] = {
-        "resolution": tuple(size for size in wanted if all(profile.covers(size) for profile in limiting))
+        "resolution": tuple(size for size in wanted if all(profile.covers(mean_side(size)) for profile in limiting))
     }
     if "width" in axes:
         widths = settings.width or next((profile.widths for profile in limiting if profile.widths), axes["width"])

@@ -14,6 +14,7 @@ from archfront.common.amounts import parse_amount
 from archfront.common.errors import InputError, excerpt
 from archfront.common.executors import Executor, open_executor
 from archfront.common.files import read_toml, validated
+from archfront.common.sizes import ImageSize, read_size
 from archfront.evolution.selectors.catalogue import SelectorSettings
 from archfront.tables.reader import MAX_OBJECTIVES, split_names
 
@@ -65,13 +66,14 @@ PathText = Annotated[
     ),
 ]
 Amounts = Annotated[dict[str, float], _by_name(_amount, "macs=300M")]
+Resolution = Annotated[ImageSize, BeforeValidator(read_size)]
 Size = Annotated[int, Field(ge=1, le=512)]
 
 
 # The order of a stored file. A setting that joins them must default to None, which is not stored.
 STORED = """space objectives max min resolution width classes stem surrogate threshold precision predictor
 device_profile table maximize missing range data weights epochs seed selector alpha p diversity greedy problem selectors
-counts seeds budget population iterations screen winners by ablation runtime""".split()  # noqa: SIM905
+counts seeds budget population iterations screen winners by ablation runtime channels""".split()  # noqa: SIM905
 
 
 class _Part(BaseModel):
@@ -85,7 +87,8 @@ class _Part(BaseModel):
 
 class SpaceSettings(_Part):
     space: str | None = None
-    resolution: Annotated[tuple[int, ...], Field(min_length=1), Commas] | None = None
+    resolution: Annotated[tuple[Resolution, ...], Field(min_length=1), Commas] | None = None
+    channels: int | None = None
     width: Annotated[tuple[float, ...], Field(min_length=1), Commas] | None = None
     classes: int | None = Field(default=None, ge=1, le=1_000_000)
     stem: Literal["imagenet", "cifar"] | None = None

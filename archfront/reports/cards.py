@@ -75,12 +75,13 @@ def figure_spreads(run: StoredRun, arch: str) -> dict[str, float]:
 def card(run: StoredRun, arch: str) -> dict[str, Any]:
     """All that someone needs to use the network's file without archfront."""
     built, trained = run.results.built[arch], run.results.trained.get(arch)
+    image = trained.preprocessing.shape if trained else (3, built.input_size, built.input_size)
     return {
         "version": CARD_VERSION,
         "space": run.settings.space,
         "arch": arch,
         "weights": weights_origin(run, arch),
-        "input": {"name": "images", "type": "float32", "shape": [1, 3, built.input_size, built.input_size]},
+        "input": {"name": "images", "type": "float32", "shape": [1, *image]},
         "output": {"name": "logits", "shape": [1, built.classes]},
         "preprocessing": trained and {"steps": trained.preprocessing.description, **trained.preprocessing.model_dump()},
         "classes": trained and trained.classes,

@@ -39,6 +39,10 @@ def make_space(kind: type[Space] | Space, **options: Any) -> Space:
     name = kind.name
     known = {field.name for field in fields(kind)}
     given = {option: value for option, value in options.items() if value is not None}
+    is_oblong = any(isinstance(size, tuple) for size in given.get("resolutions", ()))
+    # Another space's own `channels` are those of its layers.
+    if not isinstance(kind, Pretrained) and (given.pop("channels", 3) != 3 or is_oblong):
+        raise InputError(f"the {name} space takes square colour images; the pretrained spaces take others too")
     if given.get("stem") == "cifar":
         given.setdefault("resolutions", (32,))
     if "resolution" in known and "resolutions" in given:

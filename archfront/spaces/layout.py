@@ -47,8 +47,10 @@ class Layout:
 
     image = 0
 
-    def __init__(self, resolution: int) -> None:
-        self.steps = [Step("image", (), Shape(3, resolution, resolution))]
+    def __init__(self, resolution: int | Shape) -> None:
+        """A number is the side of a square colour image."""
+        image = resolution if isinstance(resolution, Shape) else Shape(3, resolution, resolution)
+        self.steps = [Step("image", (), image)]
         self.auxiliary: int | None = None
         """The step that feeds an auxiliary head in training, where the space has one."""
 

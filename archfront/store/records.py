@@ -106,7 +106,8 @@ class UncutModel(_Stored):
 
     model: str
     arch: str
-    resolution: int
+    resolution: int | str
+    """A side, or such as `96x128`."""
     tuned: bool
     top1: float
     predicted: list[int]

@@ -10,6 +10,7 @@ from torch import nn
 
 from archfront.common.errors import InputError
 from archfront.common.plugins import find_plugin
+from archfront.common.sizes import square_side
 from archfront.evolution.goal import Batch, Goal, joined
 from archfront.evolution.loop import Search
 from archfront.evolution.selectors.gain import greedy_hypervolume
@@ -85,4 +86,5 @@ def _model_graph(target: str | nn.Module, settings: ProblemSettings) -> ChannelG
         if not isinstance(model, nn.Module):
             raise InputError(f"{target} is neither a torch module nor a function that returns one")
     usual = getattr(model, "pretrained_cfg", {}).get("input_size", (224,))
-    return tracing.trace_model(model, (settings.resolution or usual)[-1], settings.seed, settings.threshold)
+    side = square_side((settings.resolution or usual)[-1], "graph")
+    return tracing.trace_model(model, side, settings.seed, settings.threshold)

@@ -13,8 +13,9 @@ from torchvision.transforms import Compose
 
 from archfront.common.cores import usable_cores
 from archfront.common.errors import InputError
+from archfront.common.sizes import sides
 from archfront.datasets.images import Data, Images
-from archfront.datasets.preprocessing import Preprocessing, fitted, normalised, stretched
+from archfront.datasets.preprocessing import Preprocessing, fitted, in_own_colours, normalised, stretched
 from archfront.training.ranks import device, processes_on_this_machine
 from archfront.training.recipes import Recipe
 
@@ -23,6 +24,7 @@ PairedTransform = Callable[[Image], list[torch.Tensor]]
 Batches = Iterator[tuple[Any, torch.Tensor]]
 
 MAX_WORKERS = 12
+CROP_RATIOS = (3 / 4, 4 / 3)
 
 
 def scoring_transform(steps: Preprocessing) -> Transform:
@@ -31,17 +33,18 @@ def scoring_transform(steps: Preprocessing) -> Transform:
 
 
 def training_transform(steps: Preprocessing, recipe: Recipe, mirrors: bool) -> Transform:
-    augment = _augmentation(steps, recipe, mirrors)
+    augment = _augmentation(steps, steps, recipe, mirrors)
     # Random crops are nearly square, so they would miss the ends of a long image that is scored whole.
     return Compose([partial(stretched, steps=steps), augment]) if steps.fit == "stretch" else augment
 
 
 def paired_transform(steps: Preprocessing, teacher: Preprocessing, recipe: Recipe, data: Data) -> PairedTransform:
     """One random crop, as a network and its teacher each take it."""
-    own, other = (_augmentation(each, recipe, data.mirrors) for each in (steps, teacher))
+    own, other = (_augmentation(each, steps, recipe, data.mirrors) for each in (steps, teacher))
     both = partial(_same_draws, first=own, second=other)
-    square = steps.model_copy(update={"size": max(steps.size, data.image_size)})
-    return Compose([partial(stretched, steps=square), both]) if steps.fit == "stretch" else both
+    growth = max(1, data.image_size / min(sides(steps.size)))
+    larger = steps.model_copy(update={"size": tuple(round(growth * side) for side in sides(steps.size))})
+    return Compose([partial(stretched, steps=larger), both]) if steps.fit == "stretch" else both
 
 
 def in_order(images: Images, transform: Transform, batch_size: int) -> Batches:
@@ -73,10 +76,12 @@ def batches(images: Images, transform: Transform | PairedTransform, plan: Sequen
         raise InputError(str(error).rpartition("InputError: ")[2].strip()) from error
 
 
-def _augmentation(steps: Preprocessing, recipe: Recipe, mirrors: bool) -> Transform:
-    return create_transform(
+def _augmentation(steps: Preprocessing, framed_as: Preprocessing, recipe: Recipe, mirrors: bool) -> Transform:
+    _, height, width = framed_as.shape
+    augment = create_transform(
         steps.size,
         is_training=True,
+        ratio=(CROP_RATIOS[0] * (width / height), CROP_RATIOS[1] * (width / height)),
         scale=(recipe.smallest_crop, 1.0),
         hflip=0.5 if mirrors else 0.0,
         color_jitter=recipe.color_jitter,
@@ -84,6 +89,7 @@ def _augmentation(steps: Preprocessing, recipe: Recipe, mirrors: bool) -> Transf
         mean=steps.mean,
         std=steps.std,
     )
+    return Compose([partial(in_own_colours, steps=steps), augment])
 
 
 def _same_draws(image: Image, first: Transform, second: Transform) -> list[torch.Tensor]:

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from archfront.common.errors import DivergedError, InputError
 from archfront.common.executors import Executor
+from archfront.common.sizes import ImageSize
 from archfront.datasets.images import Data, Preprocessing
 from archfront.spaces.layout import Genes
 from archfront.spaces.network import Network
@@ -42,7 +43,7 @@ def searched_top1(scores: Iterable[Accuracy]) -> NDArray[np.float64]:
 class WholeModel(NamedTuple):
     model: str
     arch: str
-    resolution: int
+    resolution: ImageSize
     tuned: bool
     accuracy: Accuracy
 

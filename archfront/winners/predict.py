@@ -48,7 +48,7 @@ class Classifier:
         self.input = self.session.get_inputs()[0]
         shapes = self.input.shape[1:], self.session.get_outputs()[0].shape[1:]
         arch = self.session.get_modelmeta().custom_metadata_map.get("arch", card.arch)
-        if shapes != ([3, self.steps.size, self.steps.size], [len(self.classes)]) or arch != card.arch:
+        if shapes != (list(self.steps.shape), [len(self.classes)]) or arch != card.arch:
             raise InputError(f"{card_file} is the card of another network than {file}")
 
     def classify(self, image: Image.Image) -> tuple[str, float]:

@@ -1,5 +1,6 @@
 """The whole models that a run's networks were cut from, treated as its winners are."""
 
+from archfront.common.sizes import size_text
 from archfront.datasets.images import Data
 from archfront.spaces.layout import Genes
 from archfront.spaces.space import Space
@@ -14,7 +15,7 @@ def score_whole_models(run: StoredRun, space: Space, genes: Genes, data: Data) -
         UncutModel(
             model=each.model,
             arch=each.arch,
-            resolution=each.resolution,
+            resolution=size_text(each.resolution) if isinstance(each.resolution, tuple) else each.resolution,
             tuned=each.tuned,
             top1=each.accuracy.top1,
             predicted=each.accuracy.predicted.tolist(),

@@ -1,3 +1,4 @@
+import json
 import shutil
 import tarfile
 from pathlib import Path
@@ -106,3 +107,34 @@ def test_real_weights_learn_real_photos(data):
         data="flowers",
     )
     assert halved.top1[0] > 72
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("channels", "resolution", "image"), [(1, "64x96", "64x96g"), (3, "80x64", "80x64")])
+def test_grey_and_oblong_input_reach_every_file(photos, tiny_checkpoint, tmp_path, channels, resolution, image):
+    options = TINY | {"resolution": resolution, "channels": channels, "weights": tiny_checkpoint, "data": photos}
+    run = archfront.search(**options, budget=12, winners=1, out=tmp_path / "run")
+    assert run.trials.arch.str.contains(f"@{image}:").all()
+    assert set(run.baselines.resolution) == {resolution}
+    assert archfront.score(run.trials.arch, objectives="macs,naswot").notna().all(axis=None)
+    top1 = archfront.train(run, epochs=1, teacher="timm:mobilenetv3_small_100").top1[0]
+    archfront.export(run, out=tmp_path / "export")
+    card = json.loads((tmp_path / "export/card.json").read_text())
+    assert card["input"]["shape"] == [1, channels, *map(int, resolution.split("x"))]
+    assert predicted_top1(tmp_path / "export/model.onnx", photos / "test") == pytest.approx(top1)
+    assert len(archfront.resume(run, budget=14).trials) == 14
+
+
+@pytest.mark.parametrize(
+    ("options", "reason"),
+    [
+        ({"space": "darts", "channels": 1}, "square colour"),
+        ({"space": "ofa", "resolution": "128x160"}, "square colour"),
+        ({"space": "pretrained", "resolution": "96x"}, "such as 96x128"),
+        ({"space": "pretrained", "resolution": "32x128"}, "32x128, not from 64"),
+        ({"space": "pretrained", "channels": 2}, "1 for grey"),
+    ],
+)
+def test_an_input_that_a_space_cannot_take_is_refused(options, reason, tmp_path):
+    with pytest.raises(InputError, match=reason):
+        archfront.search(**options, out=tmp_path)

@@ -7,6 +7,7 @@ import archfront
 from archfront import InputError
 from archfront.backends.blueprint import untrained
 from archfront.backends.onnx_graph import count_file, onnx_file
+from archfront.spaces.layers import Shape
 from archfront.spaces.pretrained.guide import whole_model
 from archfront.spaces.pretrained.space import Pretrained
 from archfront.spaces.pretrained.timm_reader import read_model, units_of
@@ -25,7 +26,7 @@ SLOW = ["mobilenetv3_large_100", "mobilenetv2_100", "efficientnet_b0", "resnet18
 @torch.no_grad()
 def test_the_uncut_network_gives_timms_logits(name):
     model, images = random_timm_model(name), torch.randn(4, 3, 66, 66)
-    cut, chain, classifier = whole_model(name, 66), read_model(name, model), model.get_classifier()
+    cut, chain, classifier = whole_model(name, Shape(3, 66, 66)), read_model(name, model), model.get_classifier()
     head = Head(
         torch.zeros(classifier.in_features), torch.ones(classifier.in_features), classifier.weight.T, classifier.bias
     )
@@ -37,7 +38,7 @@ def test_the_uncut_network_gives_timms_logits(name):
 
 
 def test_a_whole_model_has_its_published_size():
-    text = whole_model("mobilenetv3_small_100", 224).text
+    text = whole_model("mobilenetv3_small_100", Shape(3, 224, 224)).text
     scored = archfront.score(text, objectives="macs,params")
     # A norm carries the bias of the layer after the pooling, and brings a scale of its own.
     assert (scored.macs[0], scored.params[0]) == (56_510_400, 2_542_856 + 1024)

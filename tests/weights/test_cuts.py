@@ -3,19 +3,23 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
+from PIL import Image
 from sklearn.linear_model import Ridge
 from sklearn.model_selection import LeaveOneOut, cross_val_predict
 from timm_support import random_timm_model
 
 from archfront.datasets.images import Images
+from archfront.datasets.preprocessing import Preprocessing, fitted, normalised
 from archfront.datasets.sources import load_data
-from archfront.spaces.layers import Conv, Norm
+from archfront.spaces.layers import Conv, Norm, Shape
 from archfront.spaces.pretrained.cuts import read_cut
+from archfront.spaces.pretrained.guide import whole_model
 from archfront.spaces.pretrained.space import Pretrained
 from archfront.spaces.pretrained.timm_reader import Piece, WeightedUnit
 from archfront.training import ridge
 from archfront.weights.pretrained import finishing
 from archfront.weights.pretrained.photos import Photos
+from archfront.weights.pretrained.pieces import run
 from archfront.weights.pretrained.recent import Recent
 from archfront.weights.pretrained.source import TimmWeights
 from archfront.weights.pretrained.surgery import channel_order, repaired
@@ -77,14 +81,12 @@ def test_tuned_weights_are_kept_only_where_held_out_images_prefer_them(source, m
 
 def test_tuning_learns_what_the_frozen_network_cannot_and_leaves_the_model_alone(source):
     cut, bench = read_cut("test_efficientnet@64:4,4,4,4s:1"), source._bench
-    before = [
-        tensor.clone() for unit in bench.cutters[cut.model].whole for piece in unit.inner for tensor in piece.tensors
-    ]
+    before = [tensor.clone() for unit in bench.cutter(cut).whole for piece in unit.inner for tensor in piece.tensors]
     frozen, tuned = (
         source._finisher._candidate(cut, each.chain, 0) for each in source._finisher.versions(cut, 30, both=True)
     )
     assert bench.left_out_top1(tuned.plain) > bench.left_out_top1(frozen.plain) + 2
-    after = [tensor for unit in bench.cutters[cut.model].whole for piece in unit.inner for tensor in piece.tensors]
+    after = [tensor for unit in bench.cutter(cut).whole for piece in unit.inner for tensor in piece.tensors]
     assert all(map(torch.equal, before, after))
 
 
@@ -110,3 +112,27 @@ def test_a_resnet_is_narrowed_repaired_and_tuned(colours):
     # The shorter cut has no pointwise convolution to tune.
     finished = [(each.tuned, each.accuracy.top1) for each in source.whole_models(genes, 1)]
     assert finished == [(False, 100), (True, 100), (False, 100)]
+
+
+def test_a_grey_stem_computes_what_the_colour_one_does_from_a_grey_image(source):
+    colour, grey = (whole_model("test_efficientnet", Shape(channels, 64, 96)) for channels in (3, 1))
+    image = source._bench.photos.open(0).convert("L").convert("RGB")
+    found = []
+    for cut in (colour, grey):
+        steps = source._bench.steps(cut)
+        pixels = torch.from_numpy(normalised(fitted(image, steps), steps))[None]
+        # At the rim the padding stands for slightly different greys.
+        found.append(run(source._bench.cutter(cut).whole[0].inner, pixels)[..., 1:-1, 1:-1])
+    assert found[0].std() > 0.01
+    assert torch.allclose(*found, atol=1e-4)
+
+
+def test_an_oblong_crop_keeps_proportions_and_the_centre():
+    columns = np.tile(np.arange(200, dtype=np.uint8)[None, :, None], (200, 1, 3))
+    steps = Preprocessing(size=(40, 80), resize=(50, 100))
+    across, down = (fitted(Image.fromarray(each), steps)[..., 0] for each in (columns, columns.transpose(1, 0, 2)))
+    assert across.shape == (40, 80)
+    assert (across[0, [0, -1]].tolist(), down[[0, -1], 0].tolist()) == (
+        pytest.approx([20.5, 178.5], abs=1),
+        pytest.approx([60.5, 138.5], abs=1),
+    )

@@ -11,6 +11,7 @@ from archfront.common.repeatable import repeatable
 from archfront.datasets.images import Data
 from archfront.objectives.objective import Values
 from archfront.objectives.proxies import scores
+from archfront.spaces.layers import Shape
 from archfront.spaces.layout import Genes
 from archfront.spaces.space import Space
 from archfront.training import batches
@@ -31,7 +32,7 @@ class Prober:
     space: Space
     data: Data | None
     seed: int
-    batches: dict[int, tuple[torch.Tensor, torch.Tensor]] = field(default_factory=dict)
+    batches: dict[Shape, tuple[torch.Tensor, torch.Tensor]] = field(default_factory=dict)
     known: dict[tuple[str, bytes], float] = field(default_factory=dict)
     """Some scores come from one backward pass, so each remembers the others."""
 
@@ -40,22 +41,22 @@ class Prober:
             if (name, row.tobytes()) not in self.known:
                 network = self.space.module(row, self.seed).to(device()).train()
                 with repeatable(self.seed):
-                    found = SCORES[name](network, *self._batch(self.space.input_size(row)))
+                    found = SCORES[name](network, *self._batch(network.input_shape))
                 self.known |= {(score, row.tobytes()): value for score, value in found.items()}
         return np.array([self.known[name, row.tobytes()] for row in genes])
 
-    def _batch(self, size: int) -> tuple[torch.Tensor, torch.Tensor]:
-        if size not in self.batches:
-            count = 64 if size <= 64 else 16
+    def _batch(self, shape: Shape) -> tuple[torch.Tensor, torch.Tensor]:
+        if shape not in self.batches:
+            count = 64 if shape.height <= 64 else 16
             if self.data:
                 images = self.data.train.sample(count, self.seed)
-                transform = batches.scoring_transform(self.data.preprocessing(size))
-                self.batches[size] = next(batches.in_order(images, transform, count))
+                transform = batches.scoring_transform(self.data.preprocessing(shape.height).for_input(*shape))
+                self.batches[shape] = next(batches.in_order(images, transform, count))
             else:
                 generator = torch.Generator().manual_seed(self.seed)
-                noise = torch.randn(count, 3, size, size, generator=generator)
-                self.batches[size] = noise, torch.randint(self.space.classes, (count,), generator=generator)
-        pixels, labels = self.batches[size]
+                noise = torch.randn(count, *shape, generator=generator)
+                self.batches[shape] = noise, torch.randint(self.space.classes, (count,), generator=generator)
+        pixels, labels = self.batches[shape]
         return pixels.to(device()), labels.to(device())
 
 

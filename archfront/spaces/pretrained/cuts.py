@@ -5,24 +5,29 @@ from functools import cache, lru_cache
 from typing import NamedTuple
 
 from archfront.common.errors import InputError, excerpt
-from archfront.spaces.layers import Classifier, GlobalPool, MomentPool, Op, op
+from archfront.common.sizes import ImageSize, image_size, read_size, sides, size_text
+from archfront.spaces.layers import Classifier, GlobalPool, MomentPool, Op, Shape, op
 from archfront.spaces.layout import Layout
 from archfront.spaces.pretrained import timm_reader
 from archfront.spaces.pretrained.units import DROPPED, Trim, Unit, staged
 
 MOST_POOLED = 4
-SPELLING = re.compile(rf"([\w.-]+)@(\d{{1,4}}):([0-4]s?(?:,[0-4]s?)*):([1-{MOST_POOLED}])(d?)")
+SPELLING = re.compile(rf"([\w.-]+)@(\d{{1,4}}(?:x\d{{1,4}})?)(g?):([0-4]s?(?:,[0-4]s?)*):([1-{MOST_POOLED}])(d?)")
 
 
 class Cut(NamedTuple):
     model: str
-    resolution: int
+    image: Shape
     trims: tuple[Trim, ...]
     """For the stem, and then for each block up to the last that is kept."""
     pooled: int
     """How many of the last blocks the head reads."""
     deviations: bool
     """Whether it reads each channel's standard deviation beside its mean."""
+
+    @property
+    def resolution(self) -> ImageSize:
+        return image_size(*self.image[1:])
 
     @property
     def units(self) -> tuple[Unit, ...]:
@@ -45,15 +50,17 @@ class Cut(NamedTuple):
     @property
     def text(self) -> str:
         blocks = ",".join(f"{trim.quarters}{'s' if trim.excites else ''}" for trim in self.trims[1:])
-        return f"{self.model}@{self.resolution}:{blocks}:{self.pooled}{'d' if self.deviations else ''}"
+        image = size_text(self.resolution) + ("g" if self.image.channels == 1 else "")
+        return f"{self.model}@{image}:{blocks}:{self.pooled}{'d' if self.deviations else ''}"
 
 
 def read_cut(text: str) -> Cut:
     if not (match := SPELLING.fullmatch(text.strip())):
         raise InputError(f"{excerpt(text)} is not like mobilenetv3_small_100@128:4s,4,0,3s,2:3d")
-    model, resolution, blocks, pooled, deviations = match.groups()
+    model, size, grey, blocks, pooled, deviations = match.groups()
     trims = (Trim(int(block[0]), block.endswith("s")) for block in blocks.split(","))
-    cut = Cut(model, int(resolution), (timm_reader.units_of(model)[0].whole, *trims), int(pooled), bool(deviations))
+    image = Shape(1 if grey else 3, *sides(read_size(size)))
+    cut = Cut(model, image, (timm_reader.units_of(model)[0].whole, *trims), int(pooled), bool(deviations))
     if cut != cut.canonical():
         raise InputError(f"{model} has no network {text.strip()}; the nearest is {cut.canonical().text}")
     return cut
@@ -62,7 +69,7 @@ def read_cut(text: str) -> Cut:
 @lru_cache(maxsize=512)
 def layout_of(cut: Cut, classes: int | None) -> Layout:
     """Without `classes` it ends in what the head would read. Stored weights are named by these steps' numbers."""
-    net, pooled, places = Layout(cut.resolution), [], cut.pooled_places
+    net, pooled, places = Layout(cut.image), [], cut.pooled_places
     x = net.image
     for place, (unit, trim) in enumerate(zip(cut.units, cut.trims, strict=False)):
         if trim.quarters == DROPPED:

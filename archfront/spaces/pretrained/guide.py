@@ -5,6 +5,8 @@ from math import log
 
 import numpy as np
 
+from archfront.common.sizes import mean_side
+from archfront.spaces.layers import Shape
 from archfront.spaces.pretrained import timm_reader
 from archfront.spaces.pretrained.cuts import Cut
 from archfront.spaces.pretrained.units import DROPPED, FULL, Trim
@@ -14,16 +16,16 @@ TRIMS = (Trim(FULL, excites=True), Trim(FULL, excites=False), Trim(3, excites=Fa
 PARTS = 4
 
 
-def whole_model(model: str, resolution: int) -> Cut:
+def whole_model(model: str, image: Shape) -> Cut:
     """As timm has it, but for its classifier's size."""
-    return Cut(model, resolution, tuple(unit.whole for unit in timm_reader.units_of(model)), 1, deviations=False)
+    return Cut(model, image, tuple(unit.whole for unit in timm_reader.units_of(model)), 1, deviations=False)
 
 
 def opening_cuts(wholes: Sequence[Cut]) -> list[Cut]:
     """A grid of even widths. Cuts of one width share a forward pass, so they follow each other, the deepest first."""
-    cuts, sizes = [], sorted({whole.resolution for whole in wholes})
+    cuts, sizes = [], sorted({whole.image.elements for whole in wholes})
     # At the largest resolution trimming costs most, and a smaller resolution usually does better.
-    trimmed = [whole for whole in wholes if whole.resolution in (sizes[:-1] or sizes)]
+    trimmed = [whole for whole in wholes if whole.image.elements in (sizes[:-1] or sizes)]
     for trim in TRIMS:
         for whole in wholes if trim == TRIMS[0] else trimmed:
             for depth in DEPTHS:
@@ -45,4 +47,5 @@ def cut_features(cut: Cut, models: Sequence[str]) -> list[float]:
         )
     depth = (len(cut.trims) - 1) / blocks
     head = 1 / cut.pooled, cut.deviations / 3
-    return [*(float(model == cut.model) for model in models), 3 * log(cut.resolution), 5 * depth, *head, *removed.flat]
+    size = 3 * log(mean_side(cut.resolution))
+    return [*(float(model == cut.model) for model in models), size, 5 * depth, *head, *removed.flat]

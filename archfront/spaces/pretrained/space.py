@@ -1,6 +1,6 @@
 """The networks inside one or several timm models.
 
-The genes are the model, the resolution, the number of blocks up to the cut, how many of them the head pools, whether
+The genes are the model, the input, the number of blocks up to the cut, how many of them the head pools, whether
 it reads their deviations, and then two for each block: its width in quarters (0 drops it), and its squeeze-excite.
 """
 
@@ -13,7 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from archfront.common.errors import InputError, unknown_name
-from archfront.spaces.layers import Block
+from archfront.common.sizes import ImageSize, mean_side, sides, size_text
+from archfront.spaces.layers import Block, Shape
 from archfront.spaces.layout import Genes, Layout
 from archfront.spaces.pretrained import timm_reader
 from archfront.spaces.pretrained.cuts import MOST_POOLED, Cut, layout_of, read_cut
@@ -22,8 +23,8 @@ from archfront.spaces.pretrained.units import DROPPED, FULL, Trim
 from archfront.spaces.space import Guide, Space
 
 DEFAULT_MODELS = ("mobilenetv3_small_100", "mobilenetv3_large_100", "mobilenetv4_conv_small")
-RESOLUTION, FIRST_BLOCK = 1, 5
-RESOLUTIONS = range(64, 513)
+IMAGE, FIRST_BLOCK = 1, 5
+SIDES = range(64, 513)
 
 
 @dataclass(frozen=True)
@@ -36,15 +37,23 @@ class Pretrained(Space):
     has_few_blocks = False
 
     models: tuple[str, ...] = DEFAULT_MODELS
-    resolutions: tuple[int, ...] = (64, 96, 128, 160, 224)
+    resolutions: tuple[ImageSize, ...] = (64, 96, 128, 160, 224)
+    channels: int = 3
 
     def __post_init__(self) -> None:
         for resolution in self.resolutions:
             _check_resolution(resolution)
+        if self.channels not in (1, 3):
+            raise InputError(f"--channels is {self.channels}, not 1 for grey or 3 for colour")
 
     @property
     def name(self) -> str:  # type: ignore[override]
         return "pretrained" if self.models == DEFAULT_MODELS else f"timm:{self.models[0]}"
+
+    @property
+    def images(self) -> list[Shape]:
+        """The inputs that a search proposes, the smallest first."""
+        return [Shape(self.channels, *sides(size)) for size in sorted(self.resolutions, key=mean_side)]
 
     @cached_property
     def _most_blocks(self) -> int:
@@ -54,16 +63,17 @@ class Pretrained(Space):
     def choices(self) -> list[Sequence[int]]:
         head = [range(2, self._most_blocks + 1), range(1, MOST_POOLED + 1), (0, 1)]
         block = [(DROPPED, 1, 2, 2, 3, 3, FULL, FULL), (0, 1)]
-        return [range(len(self.models)), self.resolutions, *head, *block * self._most_blocks]
+        return [range(len(self.models)), list(map(_image_gene, self.images)), *head, *block * self._most_blocks]
 
     @property
     def shape_genes(self) -> tuple[int, ...]:
         return tuple(range(FIRST_BLOCK + 2 * self._most_blocks))
 
     def cut(self, genes: Genes | Sequence[int]) -> Cut:
-        model, resolution, blocks, pooled, deviations, *rest = map(int, genes)
+        model, image, blocks, pooled, deviations, *rest = map(int, genes)
         trims = map(Trim, rest[: 2 * blocks : 2], map(bool, rest[1::2]))
-        return Cut(self.models[model], resolution, (Trim(FULL, excites=False), *trims), pooled, bool(deviations))
+        stem = Trim(FULL, excites=False)
+        return Cut(self.models[model], _image_of(image), (stem, *trims), pooled, bool(deviations))
 
     def genes(self, cuts: Sequence[Cut]) -> Genes:
         """Blocks beyond the cut are whole, so that a later cut brings them back as they were trained."""
@@ -71,7 +81,7 @@ class Pretrained(Space):
         for cut in cuts:
             trims = [*cut.trims[1:], *[Trim(FULL, excites=True)] * self._most_blocks][: self._most_blocks]
             head = len(cut.trims) - 1, cut.pooled, cut.deviations
-            rows.append([self.models.index(cut.model), cut.resolution, *head, *sum(trims, ())])
+            rows.append([self.models.index(cut.model), _image_gene(cut.image), *head, *sum(trims, ())])
         return np.array(rows, dtype=np.int64).reshape(len(cuts), len(self.shape_genes))
 
     def canonical(self, genes: Genes) -> Genes:
@@ -104,10 +114,10 @@ class Pretrained(Space):
         return lambda genes: np.array(list(map(total, genes.tolist())))
 
     def searched_axes(self) -> dict[str, tuple[Any, ...]]:
-        return {"resolution": self.resolutions}
+        return {"resolution": tuple(map(mean_side, self.resolutions))}
 
     def axes_of(self, genes: Genes) -> dict[str, NDArray[Any]]:
-        return {"resolution": genes[:, RESOLUTION]}
+        return {"resolution": np.array([mean_side(_image_of(gene)[1:]) for gene in genes[:, IMAGE].tolist()])}
 
     def reachable_blocks(self) -> list[Block]:
         return []
@@ -117,13 +127,13 @@ class Pretrained(Space):
 
     def extremes(self) -> Genes:
         narrowest = (Trim(FULL, excites=False), *[Trim(1, excites=False)] * 2)
-        smallest = [Cut(model, min(self.resolutions), narrowest, 1, deviations=False) for model in self.models]
-        largest = [whole_model(model, max(self.resolutions)) for model in self.models]
+        smallest = [Cut(model, self.images[0], narrowest, 1, deviations=False) for model in self.models]
+        largest = [whole_model(model, self.images[-1]) for model in self.models]
         ends = self.canonical(self.genes([*smallest, *largest]))
         return ends[self.summed(lambda block: block.macs)(ends).argsort()[[0, -1]]]
 
     def search_guide(self) -> Guide:
-        wholes = [whole_model(model, size) for size in self.resolutions for model in self.models]
+        wholes = [whole_model(model, image) for image in self.images for model in self.models]
         macs = self.summed(lambda block: block.macs)
 
         def features(genes: Genes) -> NDArray[np.float64]:
@@ -133,6 +143,16 @@ class Pretrained(Space):
         return Guide(self.genes(wholes), self.genes(opening_cuts(wholes)), features)
 
 
-def _check_resolution(resolution: int) -> None:
-    if resolution not in RESOLUTIONS:
-        raise InputError(f"resolution is {resolution}, not from {RESOLUTIONS[0]} to {RESOLUTIONS[-1]}")
+def _check_resolution(resolution: ImageSize) -> None:
+    if not all(side in SIDES for side in sides(resolution)):
+        raise InputError(f"resolution is {size_text(resolution)}, not from {SIDES[0]} to {SIDES[-1]}")
+
+
+def _image_gene(image: Shape) -> int:
+    """One gene, so that crossover cannot part a height from its width."""
+    return (image.channels * SIDES.stop + image.height) * SIDES.stop + image.width
+
+
+def _image_of(gene: int) -> Shape:
+    rest, width = divmod(gene, SIDES.stop)
+    return Shape(*divmod(rest, SIDES.stop), width)

@@ -12,8 +12,10 @@ from torch import Tensor
 
 from archfront.common.cores import usable_cores
 from archfront.common.repeatable import torch_threads
+from archfront.common.sizes import ImageSize, mean_side, sides
 from archfront.datasets.images import Data
 from archfront.datasets.preprocessing import Preprocessing
+from archfront.spaces.layers import Shape
 from archfront.spaces.pretrained.cuts import Cut
 from archfront.spaces.pretrained.guide import whole_model
 from archfront.spaces.pretrained.timm_reader import Piece, read_model
@@ -25,6 +27,7 @@ from archfront.weights.pretrained.feature_cache import FeatureCache
 from archfront.weights.pretrained.photos import KEPT, Photos
 from archfront.weights.pretrained.pieces import with_pieces
 from archfront.weights.pretrained.recent import Recent
+from archfront.weights.pretrained.surgery import for_grey
 
 REPAIR_BYTES, POOLED_BYTES = 100e6, 200e6
 MOST_THREADS, FAMILIES_A_RELEASE = 8, 3
@@ -54,43 +57,45 @@ def release_freed_memory() -> None:
 class Bench:
     """It keeps no reference to the `Data`, and never sees the test images."""
 
-    def __init__(self, models: dict[str, Any], data: Data, largest: int) -> None:
-        self.classes, self.is_small = len(data.classes), data.is_small
-        side = int(max(largest, 224) / CROP_SHARE)
+    def __init__(self, models: dict[str, Any], data: Data, largest: Shape) -> None:
+        self.classes, self.is_small, self.largest = len(data.classes), data.is_small, largest
+        side = int(max(*largest[1:], 224) / CROP_SHARE)
         self.photos = Photos(data.train, data.seed, side)
         self.validation = data.validation and Photos(data.validation, data.seed, side)
-        self._norms = {
-            name: (model.pretrained_cfg["mean"], model.pretrained_cfg["std"]) for name, model in models.items()
-        }
         self._repairs: Recent[Repaired] = Recent(REPAIR_BYTES)
-        self.cutters = {
-            name: Cutter(
-                [with_pieces(unit, _on_device) for unit in read_model(name, model)],
-                self.photos,
-                partial(self.steps, name),
-                self._repairs,
-            )
-            for name, model in models.items()
-        }
+        self._norms: dict[str, tuple[tuple[float, ...], tuple[float, ...]]] = {}
+        self._cutters: dict[tuple[str, int], Cutter] = {}
+        for name, model in models.items():
+            stem, *blocks = (with_pieces(unit, _on_device) for unit in read_model(name, model))
+            self._norms[name] = mean, std = model.pretrained_cfg["mean"], model.pretrained_cfg["std"]
+            for channels, first in {3: stem, 1: for_grey(stem, mean, std)}.items():
+                steps = partial(self._steps, name, channels)
+                self._cutters[name, channels] = Cutter([first, *blocks], self.photos, steps, self._repairs)
 
-    def steps(self, model: str, size: int, fit: Fit | None = None) -> Preprocessing:
-        fit, (mean, std) = fit or self.fit, self._norms[model]
-        return Preprocessing(
-            size=size, resize=int(size / CROP_SHARE) if fit == "crop" else size, mean=mean, std=std, fit=fit
-        )
+    def cutter(self, cut: Cut) -> Cutter:
+        return self._cutters[cut.model, cut.image.channels]
+
+    def steps(self, cut: Cut, fit: Fit | None = None) -> Preprocessing:
+        return self._steps(cut.model, cut.image.channels, cut.resolution, fit)
+
+    def _steps(self, model: str, channels: int, size: ImageSize, fit: Fit | None = None) -> Preprocessing:
+        fit, (mean, std), (height, width) = fit or self.fit, self._norms[model], sides(size)
+        resize = int(height / CROP_SHARE) if fit == "crop" else height
+        return Preprocessing(size=height, resize=resize, mean=mean, std=std, fit=fit).for_input(channels, height, width)
 
     @cached_property
     def fit(self) -> Fit:
         """A crop suits subjects in the middle, and the whole image those that fill it. Cross-validation tells which."""
         if self.is_small:
             return "stretch"
-        model, count = next(iter(self.cutters)), min(len(self.photos), KEPT)
-        cut = whole_model(model, ORDERING_SIZE)._replace(pooled=4, deviations=True)
+        (model, _), count = next(iter(self._cutters)), min(len(self.photos), KEPT)
+        shrink = ORDERING_SIZE / mean_side(self.largest[1:])
+        image = Shape(self.largest.channels, *(round(shrink * side) for side in self.largest[1:]))
+        cut = whole_model(model, image)._replace(pooled=4, deviations=True)
 
         def top1(fit: Fit) -> float:
-            reader = feature_reader(cut, self.cutters[model].whole)
-            found = self.photos.read(reader, count, self.steps(model, cut.resolution, fit))
-            return self.left_out_top1(found)
+            reader = feature_reader(cut, self.cutter(cut).whole)
+            return self.left_out_top1(self.photos.read(reader, count, self.steps(cut, fit)))
 
         cropped, stretched = in_threads(top1, get_args(Fit))
         return "stretch" if stretched > cropped else "crop"
@@ -114,7 +119,7 @@ class Bench:
                 other for other in families if other[:2] == cut[:2] and other.trims[: len(cut.trims)] == cut.trims
             )
             families.setdefault(next(longer, cut), []).append(cut)
-        jobs = sorted(families.values(), key=lambda family: -family[0].resolution)
+        jobs = sorted(families.values(), key=lambda family: -family[0].image.elements)
         found = in_threads(lambda family: [(cut, self._search_top1(cut)) for cut in family], jobs)
         top1: dict[Cut, float] = {}
         for done, family in enumerate(found):
@@ -133,7 +138,7 @@ class Bench:
         return [FeatureCache(each, min(len(each), KEPT), POOLED_BYTES / len(sets)) for each in sets]
 
     def _search_top1(self, cut: Cut) -> float:
-        learned, *scored = (cache.features(cut, self.cutters[cut.model]) for cache in self._caches)
+        learned, *scored = (cache.features(cut, self.cutter(cut)) for cache in self._caches)
         if not self.validation:
             return self.left_out_top1(learned)
         head = fit_head(learned, self.photos.labels(len(learned)), self.classes)

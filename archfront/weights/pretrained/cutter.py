@@ -1,12 +1,14 @@
 """The repaired weights of any cut of one model, without a gradient."""
 
 from collections.abc import Callable
+from math import prod
 from threading import RLock
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
+from archfront.common.sizes import ImageSize, sides
 from archfront.datasets.preprocessing import Preprocessing
 from archfront.spaces.pretrained.cuts import Cut
 from archfront.spaces.pretrained.timm_reader import WeightedUnit
@@ -30,7 +32,7 @@ class Repaired(NamedTuple):
 
 def prefix(cut: Cut, place: int) -> tuple[object, ...]:
     """Equal for cuts that compute the same up to and including this unit."""
-    return cut.model, cut.resolution, cut.trims[: place + 1]
+    return cut.model, cut.image, cut.trims[: place + 1]
 
 
 class Cutter:
@@ -38,11 +40,11 @@ class Cutter:
         self,
         whole: list[WeightedUnit],
         photos: Photos,
-        steps: Callable[[int], Preprocessing],
+        steps: Callable[[ImageSize], Preprocessing],
         repairs: Recent[Repaired],
     ) -> None:
         self.whole, self.photos, self.steps, self._repairs = whole, photos, steps, repairs
-        self._targets: dict[int, list[Tensor]] = {}
+        self._targets: dict[ImageSize, list[Tensor]] = {}
         self._channels: list[Channels] = []
         self._lock = RLock()
 
@@ -77,11 +79,12 @@ class Cutter:
             return self.whole[place]
         return trimmed(unit, self.whole[place], trim, self._channels_of(cut.units)[place])
 
-    def _images(self, size: int) -> Tensor:
+    def _images(self, size: ImageSize) -> Tensor:
         """Random views: a repair that had seen the very pixels that are scored would look better than it is."""
-        return self.photos.fixed_views(min(MOST_IMAGES, max(FEWEST_IMAGES, PIXELS // size**2)), self.steps(size))
+        count = min(MOST_IMAGES, max(FEWEST_IMAGES, PIXELS // prod(sides(size))))
+        return self.photos.fixed_views(count, self.steps(size))
 
-    def _targets_at(self, size: int) -> list[Tensor]:
+    def _targets_at(self, size: ImageSize) -> list[Tensor]:
         """Sampled rows of what each unit of the whole model gives."""
         with self._lock:
             if size not in self._targets:
@@ -105,7 +108,7 @@ class Cutter:
             return self._channels
 
 
-def _inner(unit: WeightedUnit, x: Tensor, size: int) -> Tensor:
+def _inner(unit: WeightedUnit, x: Tensor, size: ImageSize) -> Tensor:
     return torch.cat([run(unit.inner, x[rows.start : rows.stop]) for rows in batch_rows(len(x), size)])
 
 

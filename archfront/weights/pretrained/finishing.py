@@ -53,13 +53,13 @@ class CutFinisher:
         self.learned = max(learned, len(self.labels.unique()))
 
     def frozen(self, cut: Cut) -> Fitted:
-        return self._with_head(self._candidate(cut, self.bench.cutters[cut.model].chain(cut), 0))
+        return self._with_head(self._candidate(cut, self.bench.cutter(cut).chain(cut), 0))
 
     def versions(self, cut: Cut, epochs: int | None, *, both: bool) -> list[Fitted]:
         """The frozen network or the tuned one, whichever held-out images prefer; or else `both`, in that order."""
-        candidates = [frozen := self._candidate(cut, self.bench.cutters[cut.model].chain(cut), 0)]
+        candidates = [frozen := self._candidate(cut, self.bench.cutter(cut).chain(cut), 0)]
         if (updates := self._updates(cut, epochs)) and (self.bench.validation or self.learned < self.count):
-            steps = self.bench.steps(cut.model, cut.resolution)
+            steps = self.bench.steps(cut)
             tuning = Tuning(self.bench.photos, np.arange(self.learned), steps, self.mirrors, self.seed)
             head = self._learned_head(frozen.plain).scaled(self._factor(frozen.plain[: self.learned]) / 2)
             tuned = self._candidate(cut, tuning(cut, frozen.chain, head, updates), updates)
@@ -72,7 +72,7 @@ class CutFinisher:
     def test(self, networks: Sequence[Fitted], images: Images) -> list[Accuracy]:
         """From the files themselves, as `predict` will see them. Each is decoded once for each resolution."""
         scores: dict[int, Accuracy] = {}
-        framings = [self.bench.steps(each.cut.model, each.cut.resolution) for each in networks]
+        framings = [self.bench.steps(each.cut) for each in networks]
         for steps in dict.fromkeys(framings):
             places = [place for place, own in enumerate(framings) if own == steps]
             readers = list(in_threads(lambda place: feature_reader(*networks[place][:2]), places))
@@ -92,7 +92,7 @@ class CutFinisher:
 
     def _candidate(self, cut: Cut, chain: Chain, updates: int) -> _Candidate:
         reader = feature_reader(cut, chain)
-        plain = self.bench.photos.read(reader, self.count, self.bench.steps(cut.model, cut.resolution))
+        plain = self.bench.photos.read(reader, self.count, self.bench.steps(cut))
         return _Candidate(cut, chain, updates, reader, plain)
 
     def _learned_head(self, plain: Tensor) -> Head:
@@ -102,7 +102,7 @@ class CutFinisher:
         cut, _, _, reader, plain = candidate
         if not (validation := self.bench.validation):
             return self._learned_head(plain)(plain[self.learned :]), self.labels[self.learned :]
-        count, steps = self.bench.searched[1], self.bench.steps(cut.model, cut.resolution)
+        count, steps = self.bench.searched[1], self.bench.steps(cut)
         return self._learned_head(plain)(validation.read(reader, count, steps)), validation.labels(count)
 
     def _factor(self, plain: Tensor) -> float:
@@ -111,7 +111,7 @@ class CutFinisher:
 
     def _with_head(self, candidate: _Candidate) -> Fitted:
         cut, chain, updates, reader, plain = candidate
-        views, steps = [plain], self.bench.steps(cut.model, cut.resolution)
+        views, steps = [plain], self.bench.steps(cut)
         # A second view is worth about a point to a small set, and little to a large one.
         if self.mirrors and self.count <= KEPT:
             views.append(self.bench.photos.read(lambda images: reader(images.flip(3)), self.count, steps))

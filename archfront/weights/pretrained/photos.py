@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache
+from math import prod
 
 import numpy as np
 import torch
@@ -9,8 +10,9 @@ from numpy.typing import NDArray
 from PIL import Image, ImageOps
 from torch import Tensor
 
+from archfront.common.sizes import ImageSize, sides
 from archfront.datasets.images import Images
-from archfront.datasets.preprocessing import Preprocessing, fitted
+from archfront.datasets.preprocessing import Preprocessing, fitted, in_own_colours
 from archfront.training.ranks import device
 
 KEPT = 1000
@@ -59,16 +61,16 @@ class Photos:
 
     def views(self, rows: Iterable[int], steps: Preprocessing, rng: np.random.Generator, *, mirrors: bool) -> Tensor:
         """A random part of each image, framed about as the whole is when it is classified."""
-        pixels = []
+        pixels, size = [], sides(steps.size)[::-1]
         for image in map(self.open, rows):
             full = np.array(image.size)
-            frame = full if steps.fit == "stretch" else np.full(2, full.min())
+            frame = full if steps.fit == "stretch" else np.multiply(size, (full / size).min())
             shrink = np.sqrt(rng.uniform(SMALLEST_AREA, 1)) * np.exp(rng.uniform(-0.1, 0.1) * np.array([1, -1]))
-            sides = np.minimum(full, frame * shrink)
-            corner = np.maximum(0, (full - frame) / 2 + rng.random(2) * (frame - sides))
-            left, top, right, bottom = np.concatenate([corner, np.minimum(full, corner + sides)]).tolist()
-            view = image.resize((steps.size, steps.size), Image.Resampling.BILINEAR, (left, top, right, bottom))
-            pixels.append(np.asarray(ImageOps.mirror(view) if mirrors and rng.random() < 0.5 else view))
+            lengths = np.minimum(full, frame * shrink)
+            corner = np.maximum(0, (full - frame) / 2 + rng.random(2) * (frame - lengths))
+            left, top, right, bottom = np.concatenate([corner, np.minimum(full, corner + lengths)]).tolist()
+            view = in_own_colours(image.resize(size, Image.Resampling.BILINEAR, (left, top, right, bottom)), steps)
+            pixels.append(np.atleast_3d(np.asarray(ImageOps.mirror(view) if mirrors and rng.random() < 0.5 else view)))
         return as_input(np.stack(pixels), steps)
 
     def fixed_views(self, count: int, steps: Preprocessing) -> Tensor:
@@ -82,11 +84,11 @@ class Photos:
         return torch.cat([reader(self.batch(rows, steps)) for rows in batch_rows(count, steps.size)])
 
 
-def images_a_call(size: int) -> int:
-    return max(1, PIXELS_A_CALL // size**2)
+def images_a_call(size: ImageSize) -> int:
+    return max(1, PIXELS_A_CALL // prod(sides(size)))
 
 
-def batch_rows(count: int, size: int) -> Iterator[range]:
+def batch_rows(count: int, size: ImageSize) -> Iterator[range]:
     length = CALLS_A_BATCH * images_a_call(size)
     return (range(start, min(count, start + length)) for start in range(0, count, length))
 
@@ -101,5 +103,5 @@ def as_input(pixels: NDArray[np.uint8], steps: Preprocessing) -> Tensor:
 @cache
 def _row_of_factors(steps: Preprocessing) -> tuple[Tensor, Tensor]:
     """Spread over three channels alone, the arithmetic would be several times slower."""
-    mean, deviation = (torch.tensor(values * steps.size, device=device()) for values in (steps.mean, steps.std))
+    mean, deviation = (torch.tensor(values * steps.shape[2], device=device()) for values in (steps.mean, steps.std))
     return 1 / (255 * deviation), -mean / deviation

@@ -60,8 +60,7 @@ class TimmWeights(WeightSource):
         return self._module(fitted)
 
     def preprocessing(self, genes: Genes) -> Preprocessing:
-        cut = self.space.cut(genes)
-        return self._bench.steps(cut.model, cut.resolution)
+        return self._bench.steps(self.space.cut(genes))
 
     def search_accuracy(self, epochs: int | None, folder: Path | None) -> SearchAccuracy:
         learned, scored = self._bench.searched
@@ -91,10 +90,10 @@ class TimmWeights(WeightSource):
 
     @property
     def _bench(self) -> Bench:
-        identity = self.space.models, self.weights, max(self.space.resolutions)
+        identity = self.space.models, self.weights, self.space.images[-1]
         if self.data not in _benches or _benches[self.data][0] != identity:
             models = {name: _load(name, self.weights) for name in self.space.models}
-            _benches[self.data] = identity, Bench(models, self.data, max(self.space.resolutions))
+            _benches[self.data] = identity, Bench(models, self.data, self.space.images[-1])
         return _benches[self.data][1]
 
     @property
@@ -118,7 +117,7 @@ class TimmWeights(WeightSource):
 
     def _module(self, fitted: Fitted) -> Network:
         cut, photos = fitted.cut, self._bench.photos
-        images = photos.batch(range(min(len(photos), SETTLING_IMAGES)), self._bench.steps(cut.model, cut.resolution))
+        images = photos.batch(range(min(len(photos), SETTLING_IMAGES)), self._bench.steps(cut))
         return as_module(cut, fitted.chain, fitted.head, images)
 
     def _description(self, fitted: Fitted) -> str:

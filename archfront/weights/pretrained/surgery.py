@@ -1,5 +1,6 @@
 """Narrow a unit to its most useful channels, and repair its projection by least squares."""
 
+from collections.abc import Sequence
 from math import gcd
 from typing import NamedTuple
 
@@ -111,5 +112,14 @@ def repaired(unit: WeightedUnit, inner: Tensor, error: Tensor) -> WeightedUnit:
     return unit._replace(projection=_with_tensors(unit.projection, weight, bias + mean_error - correction @ mean))
 
 
-def _with_tensors(projection: Pieces, weight: Tensor, bias: Tensor) -> Pieces:
-    return (Piece(projection[0].layer, (weight, bias)), *projection[1:])
+def _with_tensors(pieces: Pieces, weight: Tensor, bias: Tensor) -> Pieces:
+    return (Piece(pieces[0].layer, (weight, bias)), *pieces[1:])
+
+
+def for_grey(stem: WeightedUnit, mean: Sequence[float], deviation: Sequence[float]) -> WeightedUnit:
+    """From one channel, normalised by the averages of these, it computes what it did from three equal ones."""
+    weight, bias = stem.inner[0].tensors
+    means, deviations = weight.new_tensor(mean), weight.new_tensor(deviation)
+    bias = bias + weight.sum((2, 3)) @ ((means.mean() - means) / deviations)
+    weight = (weight * (deviations.mean() / deviations)[:, None, None]).sum(dim=1, keepdim=True)
+    return stem._replace(inner=_with_tensors(stem.inner, weight, bias))

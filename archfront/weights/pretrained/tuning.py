@@ -119,7 +119,7 @@ class Tuning:
 
 def learns(layer: Layer, shape: Shape) -> bool:
     """One that follows the pooling sees too few vectors to whiten them."""
-    return isinstance(layer, Conv) and layer.kernel == layer.groups == 1 and shape.height > 1
+    return isinstance(layer, Conv) and layer.kernel == layer.groups == 1 and shape.height * shape.width > 1
 
 
 def update_work(layers: Sequence[tuple[Layer, Shape]]) -> float:

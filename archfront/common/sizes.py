@@ -1,0 +1,39 @@
+"""The size of an input image: a square's side, or a height and a width."""
+
+import re
+from math import prod, sqrt
+
+from archfront.common.errors import InputError, excerpt
+
+ImageSize = int | tuple[int, int]
+
+
+def sides(size: ImageSize) -> tuple[int, int]:
+    return size if isinstance(size, tuple) else (size, size)
+
+
+def image_size(height: int, width: int) -> ImageSize:
+    return height if height == width else (height, width)
+
+
+def mean_side(size: ImageSize) -> int:
+    """That of a square with as many pixels."""
+    return round(sqrt(prod(sides(size))))
+
+
+def square_side(size: ImageSize, what: str) -> int:
+    if isinstance(size, tuple):
+        raise InputError(f"{what} takes square images, not {size_text(size)}")
+    return size
+
+
+def size_text(size: ImageSize) -> str:
+    return "x".join(map(str, size)) if isinstance(size, tuple) else str(size)
+
+
+def read_size(value: object) -> ImageSize:
+    """From `224`, `96x128` or a pair."""
+    text = "x".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
+    if not (match := re.fullmatch(r"\s*([-+]?\d{1,9})(?:\.0*)?\s*(?:[xX×]\s*(\d{1,9})\s*)?", text)):
+        raise InputError(f"{excerpt(text)} is not a whole number of pixels, nor a height and a width such as 96x128")
+    return image_size(int(match[1]), int(match[2] or match[1]))

@@ -5,8 +5,9 @@ import torch
 from numpy.typing import NDArray
 from torch import nn
 
+from archfront.nasgraph.module_probe import probe_modules
 from archfront.nasgraph.stages import holds_convolution, probed_layers
-from archfront.spaces.layers import Shape, Stage, shapes_through
+from archfront.spaces.layers import Shape, Stage, holds_module, shapes_through
 from archfront.spaces.network import build_layers
 
 # Probes run together until their largest tensor has this many elements.
@@ -25,6 +26,8 @@ def probe(
     Each draw has Gaussian weights of its own.
     """
     stage = probed_layers(stage)
+    if holds_module(stage):
+        return probe_modules(stage, shape, generator, threshold, draws, is_rectified=holds_convolution(stage))
     with torch.random.fork_rng(devices=[]):
         module = build_layers(stage, shape).eval()
     if holds_convolution(stage):

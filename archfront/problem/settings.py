@@ -73,7 +73,7 @@ Size = Annotated[int, Field(ge=1, le=512)]
 # The order of a stored file. A setting that joins them must default to None, which is not stored.
 STORED = """space objectives max min resolution width classes stem surrogate threshold precision predictor
 device_profile table maximize missing range data weights epochs seed selector alpha p diversity greedy problem selectors
-counts seeds budget population iterations screen winners by ablation runtime channels""".split()  # noqa: SIM905
+counts seeds budget population iterations screen winners by ablation runtime channels ref""".split()  # noqa: SIM905
 
 
 class _Part(BaseModel):

@@ -14,8 +14,9 @@ from archfront.spaces.pretrained.cuts import SPELLING
 from archfront.spaces.pretrained.space import DEFAULT_MODELS, Pretrained
 from archfront.spaces.space import Space
 from archfront.spaces.transnas import TransNas
+from archfront.spaces.vit.space import Vit
 
-SPACES: dict[str, type[Space]] = {space.name: space for space in (Ofa, Darts, Nb201, TransNas, *NDS_SPACES)}
+SPACES: dict[str, type[Space]] = {space.name: space for space in (Ofa, Darts, Nb201, TransNas, Vit, *NDS_SPACES)}
 DEFAULT_SPACE = Ofa.name
 
 
@@ -67,6 +68,8 @@ def recognise_space(text: str, *others: str) -> str | None:
         return "pretrained" if match[1] in DEFAULT_MODELS else f"timm:{match[1]}"
     if text.startswith("64-41414-"):
         return TransNas.name
+    if text.startswith("{") and "embed_dim" in text:
+        return Vit.name
     if text.startswith("{"):
         return Darts.name if "normal_concat" in text else Ofa.name
     return Nb201.name if text.startswith(("|", "(")) and text.endswith(("|", ")")) else None

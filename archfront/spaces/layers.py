@@ -1,39 +1,35 @@
-"""The layers that blocks are made of, each beside its shape and its cost. Nothing here needs torch."""
+"""The layers that blocks are made of, each beside its shape and its cost. Only `Module` needs torch."""
 
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from math import prod
-from typing import ClassVar, Literal, NamedTuple, get_args
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, get_args
 
 import numpy as np
 
-from archfront.common.errors import InputError, unknown_name
+from archfront.common.deferred import deferred
+from archfront.common.errors import InputError, excerpt, unknown_name
+from archfront.spaces.shapes import Shape, Vector, pair
+
+if TYPE_CHECKING:
+    from torch import nn
+
+    from archfront.spaces.modules import making, trace
+else:
+    making, trace = deferred("archfront.spaces.modules.making"), deferred("archfront.spaces.modules.trace")
 
 Activation = Literal["relu", "relu6", "h_swish", "silu", "gelu"]
 Gate = Literal["h_sigmoid", "sigmoid"]
 
 
-class Shape(NamedTuple):
-    channels: int
-    height: int
-    width: int
-
-    @property
-    def elements(self) -> int:
-        return self.channels * self.height * self.width
-
-    def strided(self, stride: "int | tuple[int, int]", channels: int | None = None) -> "Shape":
-        down, across = pair(stride)
-        return Shape(channels or self.channels, -(-self.height // down), -(-self.width // across))
-
-
-def pair(value: int | tuple[int, int]) -> tuple[int, int]:
-    return value if isinstance(value, tuple) else (value, value)
-
-
 @dataclass(frozen=True)
 class Layer:
     """A layer that keeps its input's shape and costs nothing, unless a subclass says otherwise."""
+
+    needs_map: ClassVar[bool] = True
+    """Whether it refuses tokens and vectors."""
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
@@ -53,10 +49,17 @@ class Layer:
     def params(self, shape: Shape) -> int:
         return 0
 
+    def held(self, shape: Shape) -> int:
+        """The most elements that it holds at once, with its output and without its input."""
+        return self.output(shape).elements
+
     @property
     def key(self) -> str:
         """Device profiles store it, so its spelling must not change."""
         raise NotImplementedError
+
+    def key_on(self, shape: Shape) -> str:
+        return self.key
 
     def __str__(self) -> str:
         return self.key
@@ -125,6 +128,8 @@ class Norm(Layer):
 
 @dataclass(frozen=True)
 class Act(Layer):
+    needs_map = False
+
     kind: Activation = "relu"
 
     def __post_init__(self) -> None:
@@ -250,6 +255,8 @@ class MomentPool(Layer):
 class Classifier(Layer):
     """Flatten, then a linear layer with a bias."""
 
+    needs_map = False
+
     classes: int
 
     @property
@@ -257,13 +264,84 @@ class Classifier(Layer):
         return f"Classifier({self.classes})"
 
     def output(self, shape: Shape) -> Shape:
-        return Shape(self.classes, 1, 1)
+        return Vector(self.classes, 1, 1)
 
     def macs(self, shape: Shape) -> int:
         return shape.elements * self.classes
 
     def params(self, shape: Shape) -> int:
         return self.macs(shape) + self.classes
+
+
+class Module(Layer):
+    """Any torch module of one tensor: `Module(nn.Linear, 64, 128)`. Its shape and costs come from tracing it.
+
+    `make` is a class or a function, and is called with the other arguments for each place in each network.
+    It may also be a module, which is copied and given new weights.
+    """
+
+    needs_map = False
+
+    def __init__(self, make: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> None:
+        if not callable(make):
+            raise InputError(f"{excerpt(make)} is neither a layer nor a torch module")
+        self._make, self._arguments, self._keywords = make, arguments, keywords
+        self._identity: object = object()
+        with suppress(TypeError):
+            hash(identity := (make, arguments, *sorted(keywords.items())))
+            self._identity = identity
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Module) and self._identity == other._identity
+
+    def __hash__(self) -> int:
+        return hash(self._identity)
+
+    def __repr__(self) -> str:
+        return self.key
+
+    @property
+    def key(self) -> str:
+        return f"Module({getattr(self._make, '__name__', type(self._make).__name__)})"
+
+    def key_on(self, shape: Shape) -> str:
+        """Timings and edge odds are cached by it, so it must change when the module's code does."""
+        return f"{self.key}#{self.traced(shape).fingerprint}"
+
+    def build(self, shape: Shape) -> "nn.Module":
+        return making.sized(making.make_module(self._make, self._arguments, self._keywords), shape)
+
+    def traced(self, shape: Shape) -> "trace.Trace":
+        return _traced(self, shape)
+
+    @cached_property
+    def has_matrices(self) -> bool:
+        """Whether it learns more than a number for each channel."""
+        with making.own_generator():
+            return making.has_matrices(making.make_module(self._make, self._arguments, self._keywords))
+
+    def output(self, shape: Shape) -> Shape:
+        return self.traced(shape).output
+
+    def macs(self, shape: Shape) -> int:
+        return self.traced(shape).macs
+
+    def params(self, shape: Shape) -> int:
+        return self.traced(shape).params
+
+    def held(self, shape: Shape) -> int:
+        return self.traced(shape).peak
+
+
+@cache
+def _traced(layer: Module, shape: Shape) -> "trace.Trace":
+    try:
+        with making.own_generator():
+            return trace.trace_module(layer.build(shape), shape)
+    except Exception as error:  # This runs the user's own code, which may raise anything.
+        raise InputError(
+            f"{layer} fails on an input of {[1, *shape.sizes]}: {type(error).__name__}: {error}"
+        ) from error
 
 
 Stage = tuple[Layer, ...]
@@ -280,14 +358,21 @@ class Op:
     stages: tuple[Stage, ...]
     in_graph: bool = True
 
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "stages", tuple(tuple(map(_as_layer, stage)) for stage in self.stages))
+
     def __hash__(self) -> int:
         # Layouts look up thousands of blocks, and hashing every layer would take most of their time.
         return hash(self.name)
 
 
-def op(name: str, *layers: Layer, in_graph: bool = True) -> Op:
+def op(name: str, *layers: "Layer | nn.Module", in_graph: bool = True) -> Op:
     """An operation of one stage. With no layers it is the identity."""
-    return Op(name, (layers,), in_graph)
+    return Op(name, (tuple(map(_as_layer, layers)),), in_graph)
+
+
+def _as_layer(given: "Layer | nn.Module") -> Layer:
+    return given if isinstance(given, Layer) else Module(given)
 
 
 @dataclass(frozen=True)
@@ -330,13 +415,20 @@ class Block:
         return signature(sum(self.op.stages, ()), self.input)
 
 
+def holds_module(stage: Stage) -> bool:
+    return any(isinstance(layer, Module) for layer in stage)
+
+
 def shapes_through(layers: Stage, shape: Shape) -> list[Shape]:
     """The input's shape, then the shape after each layer."""
     shapes = [shape]
     for layer in layers:
+        if layer.needs_map and type(shapes[-1]) is not Shape:
+            raise InputError(f"{layer} needs a feature map, and is given a tensor of {[1, *shapes[-1].sizes]}")
         shapes.append(layer.output(shapes[-1]))
     return shapes
 
 
 def signature(layers: Stage, shape: Shape) -> str:
-    return " ".join(["x".join(map(str, shape)), *(layer.key for layer in layers)])
+    keys = (layer.key_on(entering) for layer, entering in zip(layers, shapes_through(layers, shape), strict=False))
+    return " ".join(["x".join(map(str, shape)), *keys])

@@ -29,6 +29,7 @@ class Network(nn.Module):
         super().__init__()
         self.blocks = nn.ModuleDict()
         self.input_shape = layout.steps[0].shape
+        self.channel_axes = [step.shape.channel_axis for step in layout.steps]
         self.auxiliary_step = layout.auxiliary
         self.plan: list[tuple[int, str, list[int]]] = []
         for number, kind, inputs, block in layout.wiring(genes):
@@ -47,7 +48,7 @@ class Network(nn.Module):
             if kind == "block":
                 output = self.blocks[str(number)](live[inputs[0]])
             elif kind == "concat":
-                output = torch.cat([live[source] for source in inputs], dim=1)
+                output = torch.cat([live[source] for source in inputs], dim=self.channel_axes[number])
             else:
                 output = sum((live[source] for source in inputs[1:]), start=live[inputs[0]])
             for source in set(inputs):
@@ -102,6 +103,8 @@ def build_layer(layer: layers.Layer, shape: Shape) -> nn.Module:
             return MomentPool()
         case layers.Classifier(classes):
             return nn.Sequential(nn.Flatten(), nn.Linear(shape.elements, classes))
+        case layers.Module():
+            return layer.build(shape)
     raise TypeError(f"{layer!r} has no torch module")
 
 

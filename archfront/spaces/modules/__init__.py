@@ -1,0 +1,1 @@
+"""Users' torch modules as layers: making them, and finding what they cost."""

@@ -1,0 +1,1 @@
+"""Vision transformers, made of torch modules as a space of your own would be."""

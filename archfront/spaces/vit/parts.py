@@ -1,0 +1,51 @@
+"""What a vision transformer needs beside torch's own layers."""
+
+import torch
+from torch import Tensor, nn
+
+INITIAL_DEVIATION = 0.02
+
+
+def layer_norm(width: int) -> nn.LayerNorm:
+    return nn.LayerNorm(width, eps=1e-6)
+
+
+def linear(inputs: int, outputs: int) -> nn.Linear:
+    layer = nn.Linear(inputs, outputs)
+    nn.init.normal_(layer.weight, std=INITIAL_DEVIATION)
+    nn.init.zeros_(layer.bias)
+    return layer
+
+
+class Patches(nn.Module):
+    """From an image to a class token and a token for each patch, with learned positions."""
+
+    def __init__(self, width: int, patch: int, patches: int) -> None:
+        super().__init__()
+        self.class_token = nn.Parameter(torch.zeros(1, 1, width))
+        self.positions = nn.Parameter(INITIAL_DEVIATION * torch.randn(1, 1 + patches, width))
+        self.projection = nn.Conv2d(3, width, patch, patch)
+
+    def forward(self, images: Tensor) -> Tensor:
+        tokens = self.projection(images).flatten(2).transpose(1, 2)
+        return torch.cat([self.class_token.expand(tokens.shape[0], -1, -1), tokens], dim=1) + self.positions
+
+
+class Attention(nn.Module):
+    """From each token's queries, keys and values to its heads' outputs. It has no weights."""
+
+    def __init__(self, heads: int, head_size: int) -> None:
+        super().__init__()
+        self.heads, self.head_size = heads, head_size
+
+    def forward(self, x: Tensor) -> Tensor:
+        by_head = x.reshape(x.shape[0], -1, 3 * self.heads, self.head_size).transpose(1, 2)
+        queries, keys, values = by_head.split(self.heads, dim=1)
+        # Written out, since the fused kernel has no second derivative, which some proxies need.
+        weights = (queries * self.head_size**-0.5 @ keys.transpose(2, 3)).softmax(dim=-1)
+        return (weights @ values).transpose(1, 2).flatten(2)
+
+
+class ClassToken(nn.Module):
+    def forward(self, x: Tensor) -> Tensor:
+        return x[:, 0]

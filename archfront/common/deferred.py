@@ -8,8 +8,9 @@ from typing import Any
 
 SLOW_MODULES = {
     "api": ("result",),
+    "backends": ("exported_modules",),
     "common": ("repeatable",),
-    "devices": ("fitting", "measure", "note10", "this_machine"),
+    "devices": ("counting", "fitting", "measure", "note10", "this_machine"),
     "evolution.selectors": ("catalogue",),
     "nasgraph": ("expected", "probe", "score", "tracing"),
     "objectives": ("predictor_fit",),

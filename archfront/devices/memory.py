@@ -43,12 +43,12 @@ def _block_peak(block: Block) -> tuple[int, int]:
 
     Runtimes fold batch norm and activations into the layer before them, so those hold nothing more.
     """
-    written = [
-        layer.output(shape).elements
+    sizes = [
+        (layer.held(shape), layer.output(shape).elements)
         for position, (layer, shape) in enumerate(block.layers)
         if not (position and isinstance(layer, Norm | Act))
-    ] or [block.output.elements]
-    return written[0], max(map(sum, pairwise(written)), default=0)
+    ] or [(block.output.elements,) * 2]
+    return sizes[0][0], max((before + held for (_, before), (held, _) in pairwise(sizes)), default=0)
 
 
 # ru_maxrss is inherited from the parent on Linux, so the kernel's own high-water mark is read there.

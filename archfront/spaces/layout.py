@@ -11,7 +11,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from archfront.spaces.layers import Block, Op, Shape
+from archfront.spaces.layers import Block, Op, Shape, holds_module
 
 Genes = NDArray[np.int64]
 """One architecture as a vector, or a batch with one architecture a row."""
@@ -98,6 +98,11 @@ class Layout:
         """The distinct blocks."""
         return list(dict.fromkeys(block for step in self.steps for block in step.options if block))
 
+    @property
+    def holds_modules(self) -> bool:
+        """Whether it has torch modules as layers, which may use any operator."""
+        return any(holds_module(stage) for block in self.blocks for stage in block.op.stages)
+
     def block_ids(self, genes: Genes) -> NDArray[np.intp]:
         """[architectures, steps] indexes into `blocks`; `len(blocks)` where a step holds no block."""
         table, starts, gene, is_chosen, condition_gene, condition_bits = self._lookup
@@ -154,5 +159,5 @@ class Layout:
 
 def _only_shape(shapes: list[Shape], what: str) -> Shape:
     if len(set(shapes)) != 1:
-        raise ValueError(f"{what} must agree in shape, but have {sorted(set(map(tuple, shapes)))}")
+        raise ValueError(f"{what} must agree in shape, but have {sorted({tuple(shape.sizes) for shape in shapes})}")
     return shapes[0]

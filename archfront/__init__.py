@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from archfront.api.graphs import graph
     from archfront.api.images import data, predict
     from archfront.api.networks import evaluate, export, train
-    from archfront.api.points import hypervolume, select
+    from archfront.api.points import attainment, epsilon, hypervolume, igd_plus, select
     from archfront.api.result import Result
     from archfront.api.runs import report, resume, score, search
     from archfront.api.studies import compare, fit, validate
@@ -24,13 +24,16 @@ __all__ = [
     "Layout",
     "Result",
     "Space",
+    "attainment",
     "compare",
     "data",
+    "epsilon",
     "evaluate",
     "export",
     "fit",
     "graph",
     "hypervolume",
+    "igd_plus",
     "layers",
     "predict",
     "profile",
@@ -49,7 +52,7 @@ _HOMES = {
     "api.graphs": ("graph",),
     "api.images": ("data", "predict"),
     "api.networks": ("evaluate", "export", "train"),
-    "api.points": ("hypervolume", "select"),
+    "api.points": ("attainment", "epsilon", "hypervolume", "igd_plus", "select"),
     "api.result": ("Result",),
     "api.runs": ("report", "resume", "score", "search"),
     "api.studies": ("compare", "fit", "validate"),

@@ -26,18 +26,20 @@ Tables: TypeAlias = "AnyTable | Sequence[AnyTable]"
 Paths: TypeAlias = AnyPath | Sequence[AnyPath]
 Names: TypeAlias = str | Sequence[str]
 Objectives: TypeAlias = str | Callable[..., Any] | Sequence[str | Callable[..., Any]]
+AnySelector: TypeAlias = Any
+"""A name, a class with `select(objectives, keep)`, an instance of one, or a function of those two arguments."""
 Numbers: TypeAlias = float | str | Sequence[float]
 ByName: TypeAlias = Mapping[str, Any] | Names
 """`{"macs": "300M"}`, or `"macs=300M"`."""
 Trust: TypeAlias = AnySpace | Callable[..., Any] | Collection[Any]
-"""A run's own space and functions, or their `module:name`."""
+"""A run's own space, selector and functions, or their `module:name`."""
 
 
 class Options(NamedTuple):
     named: dict[str, Any]
     """With a name in place of each function, space and frame."""
     objects: list[Any]
-    """The functions and the space."""
+    """The user's code that the call itself names, which is therefore trusted."""
 
 
 def options_of(arguments: Mapping[str, Any], *others: str) -> Options:
@@ -56,6 +58,11 @@ def options_of(arguments: Mapping[str, Any], *others: str) -> Options:
     if not isinstance(named.get("space", ""), str):
         objects.append(named["space"])
         named["space"] = full_name(named["space"])
+    if not isinstance(named.get("selector", ""), str):
+        objects.append(named["selector"])
+        named["selector"] = full_name(named["selector"])
+    elif ":" in named.get("selector", ""):
+        objects.append(named["selector"])
     if "table" in named:
         named["table"] = [_saved(each) if is_frame(each) else each for each in several(named["table"])]
     return Options(named, objects)

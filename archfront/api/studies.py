@@ -1,16 +1,17 @@
 """`compare`, `validate` and `fit`."""
 
-from collections.abc import Sequence
+import logging
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from archfront.api.arguments import (
     AnyPath,
+    AnySelector,
     AnySpace,
     AnyTable,
     ByName,
-    Names,
     Numbers,
     Objectives,
     Paths,
@@ -21,6 +22,7 @@ from archfront.api.arguments import (
     pandas,
     several,
 )
+from archfront.common.errors import InputError, unknown_name
 from archfront.common.files import write_document, write_file
 from archfront.common.folders import chosen_file, new_folder, refuse_overwriting
 from archfront.common.messages import collected_notices, log
@@ -28,11 +30,12 @@ from archfront.common.plugins import using
 from archfront.common.staging import together
 from archfront.objectives import predictor_fit
 from archfront.problem.settings import ProblemSettings, make_settings
-from archfront.studies.comparison import OUTPUTS, CompareSettings, prepare_comparison, run_comparison
-from archfront.studies.comparison_report import comparison_html
-from archfront.studies.comparison_tables import as_columns, run_rows, summary_rows
+from archfront.studies.comparison import CompareSettings, prepare_comparison, run_comparison
+from archfront.studies.comparison_files import FIGURE_FORMATS, write_comparison
+from archfront.studies.contenders import labelled
 from archfront.studies.validation import validate_scores
 from archfront.studies.validation_report import validation_html
+from archfront.studies.verdicts import judge
 from archfront.tables.reader import split_names
 from archfront.tables.writer import csv_text
 
@@ -44,6 +47,13 @@ class ComparisonResult:
     folder: Path
     runs: "pandas.DataFrame"
     summary: "pandas.DataFrame"
+    pairs: "pandas.DataFrame"
+    verdict: str
+    """Who won at each number of objectives, or that the seeds are too few."""
+
+    @property
+    def trials(self) -> "pandas.DataFrame":
+        return pandas.read_csv(self.folder / "trials.csv")
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,13 +69,16 @@ def compare(
     *,
     out: AnyPath | None = None,
     problem: str | None = None,
-    selectors: Names | None = None,
+    selectors: AnySelector | Sequence[AnySelector] | Mapping[str, AnySelector] | None = None,
     counts: Numbers | None = None,
     seeds: int | None = None,
     seed: int | None = None,
     budget: int | None = None,
     population: int | None = None,
     ablation: bool = True,
+    screen: str | None = None,
+    ref: Numbers | Sequence[str] | None = None,
+    figures: str = "pdf",
     space: AnySpace | None = None,
     objectives: Objectives | None = None,
     max: ByName | None = None,
@@ -81,16 +94,29 @@ def compare(
     workers: int | None = None,
     ray_address: str | None = None,
 ) -> ComparisonResult:
-    """Compare selectors over seeds and numbers of objectives, on equal budgets and one scale."""
-    options = options_of(locals(), "out")
+    """Compare selectors over seeds and numbers of objectives, on equal budgets and one scale.
+
+    `selectors` may hold your own, pymoo's algorithms and Optuna's samplers, as classes or instances. A mapping
+    gives them labels. `ref` is in the objectives' own units and signs, and `figures` is pdf, svg or none.
+    """
+    options = options_of(locals(), "out", "figures")
+    if figures not in FIGURE_FORMATS:
+        raise InputError(f"--figures: {unknown_name('format', figures, FIGURE_FORMATS)}")
+    given: dict[str, Any] = {}
+    if selectors is not None and not isinstance(selectors, str):
+        given = dict(selectors) if isinstance(selectors, Mapping) else labelled(several(selectors))
+        options.named["selectors"] = list(given)
     refuse_overwriting(optional_path(out), ())
     with using(options.objects):
-        comparison = prepare_comparison(make_settings(CompareSettings, **options.named))
+        comparison = prepare_comparison(make_settings(CompareSettings, **options.named), given)
         run_comparison(comparison, folder := optional_path(out) or new_folder("compare"))
-    summary = summary_rows(comparison)
-    tables = as_columns(run_rows(comparison)), as_columns(summary)
-    _write(folder, OUTPUTS, [*map(csv_text, tables), comparison_html(comparison, summary)])
-    return ComparisonResult(folder, *map(pandas.DataFrame, tables))
+    verdicts = [judge(comparison, count) for count in comparison.settings.counts]
+    tables = write_comparison(comparison, verdicts, figures)
+    for verdict in verdicts:
+        log.log(logging.INFO if verdict.has_enough_seeds or not verdict.pairs else logging.WARNING, "%s", verdict)
+    log.info("Report: %s (tables beside it, as CSV and LaTeX)", folder / "report.html")
+    runs, summary, pairs = map(pandas.DataFrame, tables)
+    return ComparisonResult(folder, runs, summary, pairs, "\n".join(map(str, verdicts)))
 
 
 def validate(

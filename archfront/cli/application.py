@@ -21,7 +21,8 @@ COMMANDS: dict[str, list[Callable[..., None]]] = {
     "Search": [search.search, search.resume, search.report, search.score],
     "Images": [images.data, images.predict],
     "Deploy": [deploy.evaluate, deploy.train, deploy.export, deploy.profile, deploy.verify],
-    "Study": [study.compare, study.select, study.hypervolume, study.validate, study.graph, study.fit],
+    "Study": [study.compare, study.select, study.validate, study.graph, study.fit],
+    "Indicators": [study.hypervolume, study.igd_plus, study.epsilon, study.attainment],
 }
 WRONG_PATH = (errno.ENOENT, errno.ENOTDIR, errno.EISDIR, errno.EEXIST, errno.EACCES, errno.ENAMETOOLONG)
 
@@ -35,6 +36,10 @@ def _without_flag_types(parameters: list[Any]) -> list[Any]:
 
 
 class _Group(TyperGroup):
+    def get_command(self, ctx: Any, cmd_name: str) -> Any:
+        """A command has its function's name, and may be typed with a hyphen."""
+        return super().get_command(ctx, cmd_name.replace("-", "_"))
+
     def get_params(self, ctx: Any) -> list[Any]:
         return _without_flag_types(super().get_params(ctx))
 
@@ -47,7 +52,7 @@ class _Command(TyperCommand):
 app = typer.Typer(cls=_Group, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 for panel, commands in COMMANDS.items():
     for command in commands:
-        app.command(cls=_Command, rich_help_panel=panel)(command)
+        app.command(command.__name__, cls=_Command, rich_help_panel=panel)(command)
 
 
 def _show_version(wanted: bool) -> None:

@@ -67,7 +67,8 @@ Maximize = Annotated[list[str] | None, _option(TABLES, "Columns or functions of 
 Missing = Annotated[list[str] | None, _option(TABLES, "A placeholder that is no measurement.", "COLUMN=-1")]
 
 Selector = Annotated[
-    str | None, _option(HOW, "hv (the default), hv-plain, nsga3, astar, astar-spread, nsga2 or random.", "NAME")
+    str | None,
+    _option(HOW, "hv (the default), hv-plain, nsga3, astar, astar-spread, nsga2, random, or module:Class.", "NAME"),
 ]
 Alpha = Annotated[float | None, _option(HOW, "A*: positive clusters, negative spreads; 1 by default.", "X")]
 Norm = Annotated[float | None, _option(HOW, "A*: the norm; the number of objectives by default.", "X", "--p")]

@@ -29,6 +29,7 @@ VALIDATED = ["score", "spearman", "kendall", "kendall_low", "kendall_high", "top
 ColumnNames = Annotated[
     list[str] | None, Option(help="The columns to use; by default every column of numbers.", metavar="A,B,…")
 ]
+Front = Annotated[Path, Option(help="The reference front: a table with the same columns.", metavar="FILE")]
 
 
 def compare(
@@ -41,7 +42,12 @@ def compare(
         Option(help="In place of a space: dtlz1 to dtlz7, wfg1 to wfg9, or the paper's `uniform`.", metavar="NAME"),
     ] = None,
     selectors: Annotated[
-        list[str] | None, Option(help="All by default. Each is tested against the first.", metavar="A,B,…")
+        list[str] | None,
+        Option(
+            help="Ours (all by default), your module:Class, pymoo:nsga2, pymoo:moead, pymoo:sms, pymoo:rvea, "
+            "optuna:tpe or optuna:gp.",
+            metavar="A,B,…",
+        ),
     ] = None,
     counts: Annotated[
         list[str] | None,
@@ -54,6 +60,20 @@ def compare(
     ] = None,
     population: Annotated[int | None, Option(help="40 by default.", metavar="N")] = None,
     ablation: Annotated[bool, Option(help="Also run A* over α, p and both readings of its diversity term.")] = True,
+    screen: Annotated[
+        str | None,
+        Option(
+            help="One screen for every selector: none, gain, gp, ridge or rbf. By default only hv has one.",
+            metavar="NAME",
+        ),
+    ] = None,
+    ref: Annotated[
+        str | None,
+        Option(
+            help="The reference point, in the objectives' own units; 1.1 on their scale by default.", metavar="A,B,…"
+        ),
+    ] = None,
+    figures: Annotated[str, Option(help="The format of the files in figures/.", metavar="pdf|svg|none")] = "pdf",
     space: o.Space = None,
     objectives: o.Objectives = None,
     max: o.Max = None,
@@ -102,6 +122,39 @@ def hypervolume(
 ) -> None:
     """The hypervolume of a table's rows: exact where that is quick, and otherwise estimated."""
     print(archfront.hypervolume(file, ref=ref, objectives=objectives, maximize=maximize))
+
+
+def igd_plus(
+    file: Annotated[Path, Argument(help="Any table of numbers.")],
+    front: Front,
+    objectives: ColumnNames = None,
+    maximize: o.Maximize = None,
+) -> None:
+    """IGD+: the mean distance from a reference front to what a table's rows dominate."""
+    print(archfront.igd_plus(file, front=front, objectives=objectives, maximize=maximize))
+
+
+def epsilon(
+    file: Annotated[Path, Argument(help="Any table of numbers.")],
+    front: Front,
+    objectives: ColumnNames = None,
+    maximize: o.Maximize = None,
+) -> None:
+    """Additive epsilon: how much a table's rows must improve in every objective to cover a reference front."""
+    print(archfront.epsilon(file, front=front, objectives=objectives, maximize=maximize))
+
+
+def attainment(
+    files: Annotated[list[Path], Argument(help="A table of two or three objectives for each run.")],
+    by: Annotated[str | None, Option(help="The column that tells runs apart within a table.", metavar="COLUMN")] = None,
+    percentiles: Annotated[
+        str | None, Option(help="Shares of the runs; 0,50,100 (best, median, worst) by default.", metavar="P,…")
+    ] = None,
+    objectives: ColumnNames = None,
+    maximize: o.Maximize = None,
+) -> None:
+    """Attainment surfaces: the corners of what a share of several runs reaches."""
+    print_frame(archfront.attainment(files, by=by, percentiles=percentiles, objectives=objectives, maximize=maximize))
 
 
 def validate(

@@ -1,4 +1,4 @@
-"""Users' own spaces and objectives, named as `module:name` or installed as entry points."""
+"""Users' own spaces, objectives and selectors, named as `module:name` or installed as entry points."""
 
 import pkgutil
 import shlex
@@ -50,7 +50,7 @@ def trusting_only(things: Collection[Any]) -> Iterator[None]:
 
 
 def find_plugin(kind: str, name: str, built_in: Iterable[str]) -> Any:
-    """An object in use, `module:name`, or the entry point `name` of `archfront.spaces` or `archfront.objectives`."""
+    """An object in use, `module:name`, or the entry point `name` in a group like `archfront.selectors`."""
     if name in (objects := _objects.get() or {}):
         return objects[name]
     installed = {entry.name: entry.value for entry in entry_points(group=f"archfront.{kind}s")}

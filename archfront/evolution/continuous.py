@@ -11,8 +11,16 @@ from archfront.evolution.arrays import Genes, Values
 
 
 class Continuous:
+    is_categorical = False
+
     def __init__(self, problem: Any) -> None:
-        self.problem = problem
+        self.problem, self.bounds = problem, (problem.xl, problem.xu)
+
+    def decode(self, points: Values) -> Genes:
+        return np.clip(np.asarray(points, dtype=float), *self.bounds)
+
+    def encode(self, genes: Genes) -> Values:
+        return genes
 
     def sample(self, count: int, rng: np.random.Generator) -> Genes:
         return rng.uniform(self.problem.xl, self.problem.xu, (count, self.problem.n_var))

@@ -15,6 +15,17 @@ class Listed:
     def __init__(self, rows: Genes, free: Variation) -> None:
         self.rows, self.free = rows, free
         self.keys = {row.tobytes() for row in rows}
+        self.is_categorical, self.bounds = free.is_categorical, free.bounds
+
+    def decode(self, points: Values) -> Genes:
+        genes = self.free.decode(points)
+        for index, row in enumerate(genes):
+            if row.tobytes() not in self.keys:
+                genes[index] = self.rows[(self.rows != row).sum(axis=1).argmin()]
+        return genes
+
+    def encode(self, genes: Genes) -> Values:
+        return self.free.encode(genes)
 
     def sample(self, count: int, rng: np.random.Generator) -> Genes:
         return self.rows[rng.integers(len(self.rows), size=count)]

@@ -95,15 +95,22 @@ class Search:
 
     def candidates(self, count: int, rng: np.random.Generator) -> Iterator[Genes]:
         """Batches that stray ever further from the population."""
-        if self.population is not None:
-            for boldness in BOLDNESS:
-                yield self.variation.offspring(self.population.genes, 2 * count, rng, boldness)
-        elif self.starts is not None:
+        if self.population is None and self.starts is not None:
             yield self.starts
-        for _ in BOLDNESS:
-            yield self.variation.sample(2 * count, rng)
-        if (everything := self.variation.everything()) is not None:
-            yield rng.permutation(everything)
+        parents = None if self.population is None else self.population.genes
+        yield from candidates_near(self.variation, parents, count, rng)
+
+
+def candidates_near(
+    variation: Variation, parents: Genes | None, count: int, rng: np.random.Generator
+) -> Iterator[Genes]:
+    if parents is not None:
+        for boldness in BOLDNESS:
+            yield variation.offspring(parents, 2 * count, rng, boldness)
+    for _ in BOLDNESS:
+        yield variation.sample(2 * count, rng)
+    if (everything := variation.everything()) is not None:
+        yield rng.permutation(everything)
 
 
 def survivors(pool: Batch, selector: Selector, keep: int) -> Indexes:

@@ -13,6 +13,15 @@ MAX_LISTED = 200_000
 
 
 class Variation(Protocol):
+    is_categorical: bool
+    bounds: tuple[Values, Values]
+    """Of the numbers by which an outside algorithm names a point. A category is its place among the choices."""
+
+    def decode(self, points: Values) -> Genes:
+        """The nearest genes to an outside algorithm's numbers."""
+
+    def encode(self, genes: Genes) -> Values: ...
+
     def sample(self, count: int, rng: np.random.Generator) -> Genes: ...
 
     def offspring(self, parents: Genes, count: int, rng: np.random.Generator, boldness: float) -> Genes:
@@ -28,6 +37,8 @@ class Variation(Protocol):
 class Categorical:
     """Uniform crossover, and mutation that draws a gene again from its choices."""
 
+    is_categorical = True
+
     def __init__(
         self, choices: Sequence[Sequence[int]], canonical: Callable[[Genes], Genes] = lambda genes: genes
     ) -> None:
@@ -36,6 +47,17 @@ class Categorical:
         self.table = np.array([np.resize(list(values), self.counts.max()) for values in choices])
         self.free = np.array([len(set(values)) > 1 for values in choices])
         self.flags = np.array([(gene, value) for gene, values in enumerate(choices) for value in sorted(set(values))]).T
+        levels = [sorted(set(values)) for values in choices]
+        self.levels = np.array([np.resize(values, self.counts.max()) for values in levels])
+        self.bounds = np.zeros(self.free.sum()), np.array([len(values) - 1.0 for values in levels])[self.free]
+
+    def decode(self, points: Values) -> Genes:
+        places = np.zeros((len(points), len(self.free)), dtype=int)
+        places[:, self.free] = np.clip(np.rint(np.asarray(points, dtype=float)), *self.bounds)
+        return self.canonical(self.levels[np.arange(len(self.free)), places])
+
+    def encode(self, genes: Genes) -> Values:
+        return (genes[:, :, None] == self.levels).argmax(axis=2)[:, self.free].astype(float)
 
     def sample(self, count: int, rng: np.random.Generator) -> Genes:
         return self.canonical(self._draw(count, rng))

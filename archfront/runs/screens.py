@@ -1,5 +1,7 @@
 """Which screen stands in front of a search."""
 
+from functools import partial
+
 import numpy as np
 
 from archfront.evolution.arrays import Values
@@ -35,9 +37,8 @@ def make_screen(problem: Problem[Settings], evaluator: Evaluator) -> Screen | No
 
     adapts = any(objective.adapt for objective in objectives)
     features = problem.guide.features if problem.guide else NetworkFeatures(problem.space)
-    return PredictorScreen(
-        problem.goal, cheap_values, expensive, features, REGRESSORS[name], settings.make_selector, adapts
-    )
+    spare = partial(settings.make_selector, is_spare=True)
+    return PredictorScreen(problem.goal, cheap_values, expensive, features, REGRESSORS[name], spare, adapts)
 
 
 class NetworkFeatures:

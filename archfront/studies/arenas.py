@@ -1,6 +1,6 @@
 """The problems on which selectors are compared, each on one fixed scale."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -12,6 +12,7 @@ from archfront.common.files import digest
 from archfront.evolution.arrays import Costs, Genes, Values
 from archfront.evolution.continuous import Continuous
 from archfront.evolution.goal import Batch, Goal
+from archfront.evolution.outside.ledger import Ledger
 from archfront.evolution.pareto import non_dominated
 from archfront.evolution.selectors.nsga3 import reference_directions
 from archfront.evolution.variation import Variation
@@ -40,13 +41,29 @@ class Arena:
     """On the scale, where it is known."""
     is_complete: bool = False
     """Whether `true_front` is all of it, and not a sample."""
+    columns: Sequence[str] = ()
+    """Whatever is constrained besides the objectives."""
+    texts: Callable[[Genes], list[str]] | None = None
 
     def evaluate(self, genes: Genes, _generation: int = 0) -> Batch:
         return self.goal.batch(genes, self.values(genes))
 
     def scaled(self, batch: Batch) -> Costs:
         """Of the feasible points."""
-        return on_scale(batch.values[batch.violation == 0], self.goal, self.scale)
+        return self.on_scale(batch.values[batch.violation == 0])
+
+    def on_scale(self, values: Values) -> Costs:
+        return on_scale(values, self.goal, self.scale)
+
+    def off_scale(self, scaled: Costs) -> Values:
+        best, worst = np.sort(self.goal.costs(np.array(self.scale).T), axis=0)
+        return self.goal.costs(best + scaled * np.where(worst > best, worst - best, 1))
+
+    def ledger(self, budget: int, seed: int) -> Ledger:
+        has_limits = bool(np.isfinite(self.goal.lowest).any() or np.isfinite(self.goal.highest).any())
+        return Ledger(
+            self.variation, self.evaluate, self.on_scale, len(self.names), budget, seed, has_limits=has_limits
+        )
 
 
 def space_arena(settings: ProblemSettings) -> Arena:
@@ -61,10 +78,11 @@ def space_arena(settings: ProblemSettings) -> Arena:
         return evaluator(problem.objectives, genes).values
 
     tables = digest(repr([source.content.table.rows for source in problem.columns.sources]))
-    shared = problem.names[:searched], problem.variation, problem.goal, values, tables
+    arena = partial(Arena, problem.names[:searched], problem.variation, problem.goal, values, tables)
+    arena = partial(arena, columns=problem.names[searched:], texts=problem.space.texts)
     everything = problem.variation.everything()
     if everything is None or any(objective.job_size for objective in problem.objectives):
-        return Arena(*shared, fixed_scale(problem, evaluator))
+        return arena(fixed_scale(problem, evaluator))
     known = problem.goal.batch(everything, values(everything))
     known = known.take(np.flatnonzero(known.violation == 0))
     front = np.unique(known.values[non_dominated(known.costs), :searched], axis=0)
@@ -72,7 +90,7 @@ def space_arena(settings: ProblemSettings) -> Arena:
         settings.range.get(name, (column.min(), column.max()))
         for name, column in zip(problem.names, front.T, strict=False)
     ]
-    return Arena(*shared, scale, on_scale(front, problem.goal, scale), is_complete=True)
+    return arena(scale, on_scale(front, problem.goal, scale), is_complete=True)
 
 
 def _evaluator(problem: Problem) -> Evaluator:

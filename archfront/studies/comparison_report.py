@@ -4,8 +4,6 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from archfront.common.versions import library_versions
-from archfront.evolution.selectors.catalogue import SelectorSettings
 from archfront.reports.pages.study import (
     Plot,
     Section,
@@ -15,18 +13,20 @@ from archfront.reports.pages.study import (
     labelled,
     numbers,
     parallel_lines,
-    study_html,
 )
 from archfront.studies.comparison import ALPHAS, NORMS, UNIFORM, Comparison, Entry
-from archfront.studies.comparison_tables import Row, figure_names
+from archfront.studies.comparison_tables import Row, figure_names, versions_of
+from archfront.studies.contenders import Contender
 from archfront.studies.contests import uniform_points
+from archfront.studies.points import attained
 from archfront.studies.statistics import Estimate, median
+from archfront.studies.verdicts import Verdict
 
 MEANINGS = {
-    "hypervolume": "hypervolume is against 1.1 on the problem's fixed scale",
     "final_hypervolume": "final_hypervolume is of the last population",
     "hypervolume_gap": "hypervolume_gap is the share of the true front's hypervolume that is missing",
-    "igd_plus": "igd_plus is the mean distance from the true front to what was found",
+    "igd_plus": "igd_plus is the mean distance from the reference front to what was found",
+    "epsilon": "epsilon is how much every objective found must improve to cover that front",
     "spread": "spread is the mean distance between two members of the last population",
     "distance_to_ideal": "distance_to_ideal is their mean distance from the scale's best corner",
     "area_3d": "area_3d, our reading of the paper's “3D area”, is the surface area of the kept points' "
@@ -36,7 +36,7 @@ MEANINGS = {
 SHOWN_IN_PARALLEL = 3
 
 
-def comparison_html(comparison: Comparison, summary: list[Row]) -> str:
+def comparison_sections(comparison: Comparison, summary: list[Row], verdicts: Sequence[Verdict]) -> list[Section]:
     settings = comparison.settings
     figures = sorted(figure_names(comparison), key=lambda name: "hypervolume" not in name)
     if comparison.problem == UNIFORM:
@@ -48,8 +48,9 @@ def comparison_html(comparison: Comparison, summary: list[Row]) -> str:
     estimated = not all(outcome.is_exact for outcome in comparison.outcomes.values())
     introduction = [
         f"{design}. Figures are medians over {settings.seeds} seeds, with 95% intervals (the whole range, "
-        f"under six seeds). Each selector is tested against {settings.selectors[0]} on hypervolume, "
-        "by Wilcoxon's signed-rank test with Holm's correction.",
+        "under six seeds). All pairs are tested on hypervolume, by Wilcoxon's signed-rank test with Holm's "
+        "correction at each number of objectives.",
+        *_conditions(comparison),
         "In the tables, "
         + "; ".join(MEANINGS[name] for name in figures if name in MEANINGS)
         + ". "
@@ -59,8 +60,9 @@ def comparison_html(comparison: Comparison, summary: list[Row]) -> str:
             else "The tables' hypervolumes are exact."
         ),
     ]
-    sections = [Section(paragraphs=introduction, figures=list(_by_count(comparison)))]
-    for count in settings.counts:
+    findings = list(map(str, verdicts))
+    sections = [Section(paragraphs=introduction, figures=list(_by_count(comparison)), findings=findings)]
+    for count, verdict in zip(settings.counts, verdicts, strict=True):
         rows = [row for row in summary if row["objectives"] == count]
         table = {
             "selector": [row["selector"] for row in rows],
@@ -85,14 +87,60 @@ def comparison_html(comparison: Comparison, summary: list[Row]) -> str:
         )
         drawn = [
             *(_curves(comparison, count) if arena else _scatters(comparison, count)),
+            *_attainment(comparison, count),
             _parallel(comparison, count),
             *_ablation(comparison, count),
         ]
-        sections.append(Section(f"{count} objectives", scale, [table], drawn))
+        sections.append(Section(f"{count} objectives", scale, [table, *_pair_table(verdict)], drawn))
     sections.append(
-        Section(paragraphs=[", ".join(f"{name} {version}" for name, version in library_versions().items())])
+        Section(paragraphs=[", ".join(f"{name} {version}" for name, version in versions_of(comparison).items())])
     )
-    return study_html(f"Selectors on {comparison.problem}", sections)
+    return sections
+
+
+def _conditions(comparison: Comparison) -> Iterator[str]:
+    measures = "Hypervolume is against 1.1 on the problem's fixed scale."
+    if ref := comparison.settings.ref:
+        measures = f"Hypervolume is in the objectives' own units, against {', '.join(f'{value:g}' for value in ref)}."
+    if "igd_plus" in figure_names(comparison):
+        front = "the best of all runs together" if comparison.is_front_pooled else "the true one"
+        measures += f" Distances are on the scale, and their reference front is {front}."
+    yield measures
+    screens = {each.name: each.screen for each in comparison.contenders if not each.library}
+    screened = [f"{name} has the screen {screen}" for name, screen in screens.items() if screen != "none"]
+    if comparison.arenas and len(set(screens.values())) > 1:
+        yield f"{', '.join(screened)}, and the other selectors have none; --screen gives them all the same."
+    elif screened and comparison.arenas:
+        yield f"Every selector has the screen {next(iter(screens.values()))}."
+    if outside := [each.name for each in comparison.contenders if each.library]:
+        yield f"Whole algorithms, with their own variation: {', '.join(outside)}. A repeated point costs them nothing."
+
+
+def _pair_table(verdict: Verdict) -> Iterator[dict[str, list[object]]]:
+    if pairs := verdict.pairs:
+        yield {
+            "pair": [f"{pair.first} against {pair.second}" for pair in pairs],
+            "median difference": [pair.difference for pair in pairs],
+            "seeds won and lost": [f"{pair.wins} : {pair.losses}" for pair in pairs],
+            "p": [pair.p_holm for pair in pairs],
+            "significantly better": [pair.winner or "neither" for pair in pairs],
+        }
+
+
+def _attainment(comparison: Comparison, count: int) -> Iterator[Plot]:
+    goal, traces = comparison.yardstick(count).goal, []
+    for index, contender in enumerate(comparison.contenders):
+        runs = [comparison.trials(Entry(count, contender, seed)) for seed in comparison.seeds]
+        found = [goal.costs(run.values[goal.violation(run.values) == 0])[:, :2] for run in runs if run]
+        if len(found) == len(runs) and all(map(len, found)):
+            corners = attained(found, [50])[:, :2]
+            x, y = np.repeat(corners[corners[:, 0].argsort()] * goal.signs[:2], 2, axis=0).T
+            steps = {"x": numbers(x[1:]), "y": numbers(y[:-1]), "mode": "lines+markers" if len(x) == 2 else "lines"}
+            traces.append({"name": contender.name, "line": {"color": colour(index)}} | steps)
+    if traces:
+        caption = f"The median attainment surface in the first two of {count} objectives: what half of the seeds reach"
+        names = comparison.names(count)
+        yield Plot(caption, traces, names[0], names[1], name=f"attainment-{count}")
 
 
 def _band(name: str, index: int, x: Sequence[float], samples: Sequence[Sequence[float]]) -> list[Trace]:
@@ -106,27 +154,38 @@ def _by_count(comparison: Comparison) -> Iterator[Plot]:
             trace
             for index, selector in enumerate(comparison.contenders)
             for trace in _band(
-                selector.selector, index, counts, [comparison.series(count, selector, figure) for count in counts]
+                selector.name, index, counts, [comparison.series(count, selector, figure) for count in counts]
             )
         ]
-        yield Plot(f"{figure.capitalize()} by number of objectives", traces, "objectives", figure, {"tickvals": counts})
+        caption, yaxis = (
+            f"{figure.capitalize()} by number of objectives",
+            {"type": "log"} if figure == "seconds" else {},
+        )
+        yield Plot(caption, traces, "objectives", figure, {"tickvals": counts}, yaxis, f"{figure}-by-objectives")
 
 
 def _curves(comparison: Comparison, count: int) -> Iterator[Plot]:
     traces = []
     for index, selector in enumerate(comparison.contenders):
-        curves = np.array([comparison.outcomes[Entry(count, selector, seed)].curve for seed in comparison.seeds])
-        traces += _band(selector.selector, index, curves[0, :, 0].tolist(), curves[:, :, 1].T.tolist())
-    yield Plot(f"Hypervolume against evaluations, {count} objectives", traces, "evaluations", "hypervolume")
+        curves = [np.array(comparison.outcomes[Entry(count, selector, seed)].curve) for seed in comparison.seeds]
+        # A run that stopped early keeps what it had.
+        ends = max(curves, key=lambda curve: curve[-1, 0])[:, 0]
+        volumes = np.array([np.interp(ends, *curve.T) for curve in curves])
+        traces += _band(selector.name, index, ends.tolist(), volumes.T.tolist())
+    caption = f"Hypervolume against evaluations, {count} objectives"
+    yield Plot(caption, traces, "evaluations", "hypervolume", name=f"hypervolume-{count}")
 
 
-def _population(comparison: Comparison, count: int, selector: SelectorSettings) -> np.ndarray:
+def _population(comparison: Comparison, count: int, selector: Contender) -> np.ndarray:
     return np.reshape(comparison.outcomes[Entry(count, selector, comparison.seeds[0])].population, (-1, count))
 
 
-def _shown(comparison: Comparison) -> list[tuple[int, SelectorSettings]]:
-    """A few selectors, the paper's two before the rest, each with the index of its colour."""
-    ranked = sorted(enumerate(comparison.contenders), key=lambda pair: pair[1].selector not in ("nsga3", "astar"))
+def _shown(comparison: Comparison) -> list[tuple[int, Contender]]:
+    """A few selectors, guests and the paper's two before the rest, each with the index of its colour."""
+    ranked = sorted(
+        enumerate(comparison.contenders),
+        key=lambda pair: (pair[1].code is None, pair[1].name not in ("nsga3", "astar")),
+    )
     return sorted(ranked[:SHOWN_IN_PARALLEL], key=lambda pair: pair[0])
 
 
@@ -145,17 +204,18 @@ def _scatters(comparison: Comparison, count: int) -> Iterator[Plot]:
     for index, selector in _shown(comparison):
         kept = dots("kept", _population(comparison, count, selector), colour(index))
         yield Plot(
-            f"What {selector.selector} keeps at {count} objectives; a smaller dot is better in the third",
+            f"What {selector.name} keeps at {count} objectives; a smaller dot is better in the third",
             [everything, kept],
             "objective 1",
             "objective 2",
+            name=f"kept-{count}-{index + 1}",
         )
 
 
 def _parallel(comparison: Comparison, count: int) -> Plot:
     names = comparison.arenas[count].names if comparison.arenas else [str(number + 1) for number in range(count)]
     traces = [
-        parallel_lines(selector.selector, index, _population(comparison, count, selector))
+        parallel_lines(selector.name, index, _population(comparison, count, selector))
         for index, selector in _shown(comparison)
     ]
     return Plot(
@@ -164,6 +224,7 @@ def _parallel(comparison: Comparison, count: int) -> Plot:
         "",
         "on the scale; lower is better",
         labelled(names) | {"range": [-0.5, count - 0.5]},
+        name=f"population-{count}",
     )
 
 
@@ -172,7 +233,9 @@ def _ablation(comparison: Comparison, count: int) -> Iterator[Plot]:
         return
 
     def samples(**options: object) -> list[list[float]]:
-        chosen = [each for each in ablated if all(getattr(each, name) == value for name, value in options.items())]
+        chosen = [
+            each for each in ablated if all(getattr(each.options, name) == value for name, value in options.items())
+        ]
         return [comparison.series(count, each, "hypervolume") for each in chosen]
 
     traces = [
@@ -180,7 +243,8 @@ def _ablation(comparison: Comparison, count: int) -> Iterator[Plot]:
         for index, reading in enumerate(("farthest", "nearest"))
         for trace in _band(reading, index, ALPHAS, samples(diversity=reading))
     ]
-    yield Plot(f"A* by α and the reading of the diversity term, {count} objectives", traces, "α", "hypervolume")
+    caption = f"A* by α and the reading of the diversity term, {count} objectives"
+    yield Plot(caption, traces, "α", "hypervolume", name=f"astar-alpha-{count}")
     norms = {p: samples(p=p)[0] for p in NORMS} | {count: samples(alpha=1, diversity="farthest")[0]}
     traces = _band("α = 1, farthest", 0, range(len(norms)), [norms[p] for p in sorted(norms)])
     yield Plot(
@@ -189,4 +253,5 @@ def _ablation(comparison: Comparison, count: int) -> Iterator[Plot]:
         "p",
         "hypervolume",
         labelled([f"{p:g}".replace("inf", "∞") for p in sorted(norms)]),
+        name=f"astar-p-{count}",
     )

@@ -1,15 +1,19 @@
-"""A selector's pick from a user's table of points, and that table's hypervolume."""
+"""A selector's pick from a user's table of points, and the indicators of such tables."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
+import moocore
 import numpy as np
 
 from archfront.common.amounts import parse_amount
 from archfront.common.errors import InputError
-from archfront.common.messages import log
-from archfront.evolution.hypervolume import hypervolume
+from archfront.common.messages import log, notice
+from archfront.evolution.arrays import Costs
+from archfront.evolution.hypervolume import MOOCORE_OBJECTIVES, hypervolume
+from archfront.evolution.pareto import non_dominated
 from archfront.evolution.selectors.catalogue import Selector
 from archfront.tables.points import Points
+from archfront.tables.writer import Columns
 
 MAX_KEPT = 5000
 
@@ -18,8 +22,7 @@ def kept_points(points: Points, keep: int, selector: Selector) -> list[int]:
     """In the table's order."""
     if not 1 <= keep <= MAX_KEPT:
         raise InputError(f"--keep is {keep}, not from 1 to {MAX_KEPT}")
-    directions = zip(points.names, points.signs, strict=True)
-    log.info("Selecting on %s.", ", ".join(f"{name} ({'max' if sign < 0 else 'min'})" for name, sign in directions))
+    log.info("Selecting on %s.", _directions(points))
     return sorted(selector(points.costs, keep).tolist() if keep < len(points.costs) else range(len(points.costs)))
 
 
@@ -32,3 +35,60 @@ def hypervolume_of(points: Points, ref: Sequence[float | str]) -> float:
     volume = hypervolume(points.costs, reference * points.signs)
     log.info("The hypervolume in %s is %s.", ", ".join(points.names), "exact" if volume.exact else "estimated")
     return volume.value
+
+
+def distance_to_front(points: Points, front: Points, indicator: Callable[..., float]) -> float:
+    """By moocore's IGD+ or additive epsilon. The front's dominated rows are no part of it."""
+    log.info("The distance is in %s, each in its own unit.", _directions(points))
+    wanted = _aligned(front, points)
+    if len(points.names) > MOOCORE_OBJECTIVES:
+        raise InputError(f"there are {len(points.names)} objectives, and the limit here is {MOOCORE_OBJECTIVES}")
+    return float(indicator(points.costs, ref=wanted[non_dominated(wanted)]))
+
+
+def attainment_of(runs: Sequence[Points], by: str | None, percentiles: Sequence[float | str]) -> Columns:
+    """Each table is one run, or one for each value in its column `by`."""
+    first, levels = runs[0], sorted({parse_amount(str(value).removesuffix("%")) for value in percentiles})
+    if not levels or not all(0 <= level <= 100 for level in levels):
+        raise InputError("--percentiles takes numbers from 0 to 100")
+    if len(first.names) not in (2, 3):
+        raise InputError(
+            f"an attainment surface has two or three objectives, not {', '.join(first.names)}; "
+            "choose them with --objectives, and name the column that tells runs apart in --by"
+        )
+    found = []
+    for points in runs:
+        labels = np.array([row[points.table.column(by)] if by else "" for row in points.table.rows])
+        costs = _aligned(points, first)
+        found += [costs[labels == label] for label in np.unique(labels)]
+    log.info("Attainment of %d run%s in %s.", len(found), "s" if len(found) > 1 else "", _directions(first))
+    surfaces = attained(found, levels)
+    columns = dict(zip(first.names, (surfaces[:, :-1] * first.signs).T.tolist(), strict=True))
+    return columns | {"percentile": surfaces[:, -1].tolist()}
+
+
+def attained(runs: Sequence[Costs], percentiles: Sequence[float]) -> Costs:
+    """The corners of what at least each share of the runs reaches, with that percentile as a last column."""
+    fronts = [costs[non_dominated(costs)] for costs in runs]
+    sets = np.repeat(np.arange(len(fronts)), list(map(len, fronts)))
+    return moocore.eaf(np.concatenate(fronts), sets, percentiles=percentiles)
+
+
+def _aligned(points: Points, model: Points) -> Costs:
+    """Its costs with the columns and directions of `model`: by name if it has the same names, or else in order."""
+    values = points.costs * points.signs
+    if sorted(points.names) == sorted(model.names):
+        values = values[:, [points.names.index(name) for name in model.names]]
+    elif len(points.names) != len(model.names) or {*points.names} & {*model.names}:
+        raise InputError(
+            f"{model.table.path} has {', '.join(model.names)}, and {points.table.path} has {', '.join(points.names)}; "
+            "choose the columns that they share with --objectives"
+        )
+    else:
+        notice(f"the columns {', '.join(points.names)} of {points.table.path} are taken for {', '.join(model.names)}")
+    return values * model.signs
+
+
+def _directions(points: Points) -> str:
+    directions = zip(points.names, points.signs, strict=True)
+    return ", ".join(f"{name} ({'max' if sign < 0 else 'min'})" for name, sign in directions)

@@ -17,7 +17,7 @@ from archfront.studies import comparison
 from archfront.studies.contests import hull_area
 from archfront.studies.statistics import holm, kendall, median, paired_p
 
-SMALL = "compare --problem dtlz2 --counts 3 --population 6 --budget 90 --seeds 2 --no-ablation --out c"
+SMALL = "compare --problem dtlz2 --counts 3 --population 6 --budget 90 --seeds 2 --no-ablation --figures none --out c"
 
 
 def test_statistics_against_known_values():
@@ -58,7 +58,7 @@ def test_an_interrupted_comparison_keeps_its_runs(cli, monkeypatch):
 
 
 def test_the_papers_experiment_and_its_ablation(cli):
-    cli("compare --problem uniform --counts 4,5 --selectors nsga3,astar --seeds 3 --out c")
+    cli("compare --problem uniform --counts 4,5 --selectors nsga3,astar --seeds 3 --figures none --out c")
     runs = read("c/runs.csv")
     assert runs.groupby("objectives").population.first().tolist() == [20, 25]
     ablated = runs[runs.ablation]
@@ -73,7 +73,7 @@ def test_the_papers_experiment_and_its_ablation(cli):
 
 def test_a_listed_space_is_scaled_by_its_true_front(cli):
     flags = "--objectives graph_score,macs,avg_deg --counts 2,3 --selectors hv,random --population 8 --seeds 8"
-    summary = cli("compare --space nb201 --no-ablation --out c", flags).table
+    summary = cli("compare --space nb201 --no-ablation --figures none --out c", flags).table
     assert summary.verdict[1::2].tolist() == ["worse than hv"] * 2
     assert summary.hypervolume_gap.between(0, 0.5).all()
 
@@ -81,7 +81,8 @@ def test_a_listed_space_is_scaled_by_its_true_front(cli):
 @pytest.mark.parametrize("problem", ["dtlz1", "dtlz7", "wfg1", "wfg9"])
 def test_test_problems_up_to_15_objectives(cli, problem):
     cli(
-        f"compare --problem {problem} --counts 2,15 --selectors nsga3 --population 4", "--seeds 1 --no-ablation --out c"
+        f"compare --problem {problem} --counts 2,15 --selectors nsga3 --population 4",
+        "--seeds 1 --no-ablation --figures none --out c",
     )
     assert read("c/runs.csv").objectives.tolist() == [2, 15]
 
@@ -90,7 +91,7 @@ def test_test_problems_up_to_15_objectives(cli, problem):
 def test_nsga3_matches_stock_pymoo_on_dtlz2(cli):
     cli(
         "compare --problem dtlz2 --counts 4 --selectors nsga3 --population 56 --budget 5600",
-        "--seeds 6 --no-ablation --out c",
+        "--seeds 6 --no-ablation --figures none --out c",
     )
     problem, directions = (
         get_problem("dtlz2", n_var=13, n_obj=4),

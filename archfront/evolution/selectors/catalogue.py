@@ -6,9 +6,11 @@ from typing import Any, Protocol
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from archfront.common.errors import InputError, unknown_name
+from archfront.common.errors import InputError
+from archfront.common.plugins import find_plugin, full_name
 from archfront.evolution.arrays import Costs, Indexes
 from archfront.evolution.selectors.astar import AStar, Diversity
+from archfront.evolution.selectors.custom import CustomSelector, own_copy
 from archfront.evolution.selectors.gain import greedy_hypervolume
 from archfront.evolution.selectors.nsga3 import Nsga3
 from archfront.evolution.selectors.simple import Chance, nsga2
@@ -34,6 +36,7 @@ SELECTORS: dict[str, Callable[[int, dict[str, Any]], Selector]] = {
 }
 SCREENED = ("hv",)
 """The selectors that come with a screen for their proposals."""
+OUTSIDE_BASES = {"pymoo": "pymoo.core.algorithm:Algorithm", "optuna": "optuna.samplers._base:BaseSampler"}
 
 
 class SelectorSettings(BaseModel):
@@ -53,10 +56,25 @@ class SelectorSettings(BaseModel):
         options = f"'alpha': {self.alpha}, 'p': {self.p}, 'diversity': {self.diversity!r}, 'greedy': {self.greedy}"
         return f"{{'selector': '{self.selector}', {options}}}"
 
-    def make_selector(self, seed: int) -> Selector:
-        if self.selector not in SELECTORS:
-            raise unknown_name("selector", self.selector, SELECTORS)
+    def make_selector(self, seed: int, *, is_spare: bool = False) -> Selector:
+        """One that `is_spare` serves an inner search, so it must share no memory with the run's own."""
         options = self.model_dump(include={"alpha", "p", "diversity", "greedy"}, exclude_none=True)
-        if options and not self.selector.startswith("astar"):
+        code = None if self.selector in SELECTORS else find_selector(self.selector)
+        if options and self.selector not in ("astar", "astar-spread"):
             raise InputError(f"--{next(iter(options))} belongs to --selector astar, not to {self.selector}")
-        return SELECTORS[self.selector](seed, options)
+        if self.selector in SELECTORS:
+            return SELECTORS[self.selector](seed, options)
+        return CustomSelector(self.selector, own_copy(self.selector, code) if is_spare else code, seed)
+
+
+def find_selector(name: str) -> Any:
+    code = None if name.startswith(("pymoo:", "optuna:")) else find_plugin("selector", name, SELECTORS)
+    if code is None or library_of(code):
+        raise InputError(f"{name} is not a selector; whole algorithms of pymoo and Optuna run only in `compare`")
+    return code
+
+
+def library_of(code: Any) -> str | None:
+    """Whose algorithm a class or an instance is, found without importing either library."""
+    bases = {full_name(base) for base in (code if isinstance(code, type) else type(code)).__mro__}
+    return next((library for library, base in OUTSIDE_BASES.items() if base in bases), None)

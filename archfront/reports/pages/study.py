@@ -22,6 +22,8 @@ class Plot:
     y: str = ""
     xaxis: dict[str, Any] = field(default_factory=dict)
     yaxis: dict[str, Any] = field(default_factory=dict)
+    name: str = ""
+    """Of its file, where it is saved as one."""
 
 
 @dataclass
@@ -30,6 +32,8 @@ class Section:
     paragraphs: Sequence[str] = ()
     tables: Sequence[Mapping[str, Sequence[Any]]] = ()
     figures: Sequence[Plot] = ()
+    findings: Sequence[str] = ()
+    """Shown first, and more strongly than the paragraphs."""
 
 
 def study_html(title: str, sections: Sequence[Section]) -> str:

@@ -1,12 +1,13 @@
 """A stored run, from Python."""
 
+from collections.abc import Mapping, Sequence
 from html import escape
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
-from archfront.api.arguments import AnyPath, Trust, pandas, several
+from archfront.api.arguments import AnyPath, AnyTable, Trust, options_of, pandas, several
 from archfront.common.amounts import readable
 from archfront.common.errors import InputError
 from archfront.reports.answers import confusion_counts, worst_mistakes
@@ -93,6 +94,16 @@ class Result:
         shown = pandas.DataFrame(brief_winners(self._run)) if self._run.results.winners else self.front.head(10)
         table = shown.rename(columns=lambda name: name.replace("\n", ", ")).to_html(index=False, float_format=readable)
         return table + "".join(f"<p>{escape(line)}</p>" for line in closing_lines(self._run))
+
+
+Sources: TypeAlias = "Result | AnyTable | Sequence[Result | AnyTable]"
+
+
+def with_sources(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """With a path in place of each run and frame in `start_from`."""
+    sources = [each.folder if isinstance(each, Result) else each for each in several(arguments["start_from"])]
+    paths = options_of({"table": sources}).named["table"]
+    return {**arguments, "start_from": paths or None}
 
 
 def result_of(run: StoredRun, trusted: list[Any]) -> Result:

@@ -16,7 +16,7 @@ from archfront.api.arguments import (
     options_of,
     pandas,
 )
-from archfront.api.result import Result, located, refresh, result_of
+from archfront.api.result import Result, Sources, located, refresh, result_of, with_sources
 from archfront.backends.runtime import Precision
 from archfront.common.plugins import using
 from archfront.problem.score_table import score_table
@@ -31,6 +31,7 @@ def search(
     *,
     out: AnyPath | None = None,
     settings: AnyPath | None = None,
+    start_from: "Sources | None" = None,
     winners: int | None = None,
     by: str | None = None,
     budget: int | None = None,
@@ -74,7 +75,7 @@ def search(
     `objectives` and `maximize` may hold functions of a torch module. `space` may be a subclass of `Space`, an
     instance of one, or a function that returns either.
     """
-    options = options_of(locals() | unknown, "unknown")
+    options = options_of(with_sources(locals() | unknown), "unknown")
     chosen = make_settings(Settings, **options.named)
     with using(options.objects):
         return result_of(start_run(chosen), [chosen.space or "", *options.objects])
@@ -99,6 +100,7 @@ def report(run: Result | AnyPath) -> Result:
     """Write a run's report and tables again, from its store."""
     folder, trusted = located(run, None)
     with writing(folder) as stored:
+        stored.require_trials()
         write_outputs(stored)
     return result_of(stored, trusted)
 

@@ -21,6 +21,12 @@ def search(
     settings: Annotated[
         Path | None, Option(help="A TOML file of any of these flags. Flags override it.", metavar="FILE")
     ] = None,
+    start_from: Annotated[
+        list[str] | None,
+        Option(
+            help="A run or a table whose trials come first, outside the budget. Repeatable.", metavar="RUN_OR_TABLE"
+        ),
+    ] = None,
     winners: Annotated[
         int | None,
         Option(help="How many networks to build, time and export; 5 by default, or 8 if pretrained.", metavar="N"),

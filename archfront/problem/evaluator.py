@@ -3,7 +3,7 @@
 import errno
 import re
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -39,8 +39,14 @@ class Evaluator:
         self.last_sound: dict[str, Genes] = {}
         self.ranked: dict[tuple[str, str], Values] = {}
 
-    def __call__(self, objectives: Sequence[Objective], genes: Genes) -> Evaluation:
-        values = np.column_stack([self.values(objective, genes) for objective in objectives])
+    def __call__(
+        self, objectives: Sequence[Objective], genes: Genes, given: Mapping[str, Values] | None = None
+    ) -> Evaluation:
+        """The objectives in `given` have those values, and are not computed."""
+        given = given or {}
+        values = np.column_stack(
+            [given[each.name] if each.name in given else self.values(each, genes) for each in objectives]
+        )
         errors = [""] * len(genes)
         for row, column in np.argwhere(~np.isfinite(values))[::-1]:
             objective = objectives[column]
@@ -48,6 +54,11 @@ class Evaluator:
             reason = next((attempt[1] for attempt in known if attempt and attempt[1]), f"gave {values[row, column]}")
             errors[row], values[row, column] = f"{objective.name} {reason}", np.nan
         return Evaluation(values, errors)
+
+    def remember(self, genes: Genes, given: Mapping[str, Values]) -> None:
+        """Expensive values that were paid for elsewhere."""
+        for name, values in given.items():
+            self.attempts |= {(name, row.tobytes()): (value, "") for row, value in zip(genes, values, strict=True)}
 
     def values(self, objective: Objective, genes: Genes) -> Values:
         if objective.parts:

@@ -18,6 +18,7 @@ from archfront.objectives.objective import Context
 from archfront.problem.problem import Problem
 from archfront.problem.profiles import Profiles, read_profiles, spelled_out, within_profiles
 from archfront.problem.settings import AnySettings, ProblemSettings, SpaceSettings
+from archfront.problem.told import told_names
 from archfront.spaces.catalogue import DEFAULT_SPACE, find_space, make_space
 from archfront.spaces.layout import Genes
 from archfront.spaces.space import Space, Surrogate
@@ -161,6 +162,8 @@ def _problem(settings: AnySettings, context: Context, tables: list[ArchitectureT
     problem = Problem(
         settings.changed(objectives=tuple(names), precision=context.precision, **limits), context, columns
     )
+    if settings.told == ():
+        problem.settings = problem.settings.changed(told=told_names(problem.names, context, columns) or None)
     if len(problem.names) > MAX_OBJECTIVES:
         raise InputError(f"there are {len(problem.names)} objectives and constraints; the limit is {MAX_OBJECTIVES}")
     for name in settings.maximize:

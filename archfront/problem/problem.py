@@ -15,6 +15,7 @@ from archfront.objectives.catalogue import make_objective
 from archfront.objectives.columns import TableColumns
 from archfront.objectives.objective import About, Context, Objective
 from archfront.problem.settings import AnySettings, Limits
+from archfront.problem.told import told_objective
 from archfront.spaces.layout import Genes
 from archfront.spaces.space import Guide, Space
 
@@ -44,7 +45,10 @@ class Problem(Generic[AnySettings]):
 
     def objective(self, name: str) -> Objective:
         if name not in self._made:
-            self._made[name] = make_objective(name, self.context, self.columns)
+            is_told = name in (self.settings.told or ())
+            self._made[name] = (
+                told_objective(name, self.context) if is_told else make_objective(name, self.context, self.columns)
+            )
         return self._made[name]
 
     def is_latency(self, name: str) -> bool:

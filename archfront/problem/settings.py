@@ -73,7 +73,8 @@ Size = Annotated[int, Field(ge=1, le=512)]
 # The order of a stored file. A setting that joins them must default to None, which is not stored.
 STORED = """space objectives max min resolution width classes stem surrogate threshold precision predictor
 device_profile table maximize missing range data weights epochs seed selector alpha p diversity greedy problem selectors
-counts seeds budget population iterations screen winners by ablation runtime channels ref""".split()  # noqa: SIM905
+counts seeds budget population iterations screen winners by ablation runtime channels ref
+told start_from""".split()  # noqa: SIM905
 
 
 class _Part(BaseModel):
@@ -134,6 +135,8 @@ class ProblemSettings(Execution, TrainingSettings, Limits, SpaceSettings):
     maximize: Names = ()
     missing: Annotated[dict[str, float], _by_name(_amount, "COLUMN=-1")] = {}
     range: Annotated[dict[str, tuple[FiniteFloat, FiniteFloat]], _by_name(_interval, "NAME=LOW:HIGH")] = {}
+    told: Names | None = None
+    """The columns that a study takes from its user. Where it is empty, they are yet to be found."""
 
     @property
     def column_names(self) -> list[str]:
@@ -165,6 +168,10 @@ class Settings(SelectorSettings, ProblemSettings):
     winners: int = Field(default=5, ge=0, le=1000)
     by: str | None = None
     out: PathText | None = None
+    start_from: Paths | None = None
+
+    def anchored(self) -> Self:
+        return super().anchored().changed(start_from=self.start_from and tuple(map(_absolute, self.start_from)))
 
 
 def make_settings(model: type[Model], settings: str | Path | None = None, **given: Any) -> Model:

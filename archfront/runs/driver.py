@@ -1,7 +1,7 @@
 """Start a run, or continue one. Both take the same road, so a resumed run equals an unbroken one."""
 
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -26,25 +26,35 @@ from archfront.winners.selection import select_winners
 
 def start_run(settings: Settings) -> StoredRun:
     settings.make_selector(settings.seed)
-    if "winners" not in settings.model_fields_set:
-        settings = settings.changed(winners=find_space(settings.space).default_winners)
+    if settings.told is not None:
+        raise InputError("these are the settings of a study, whose results only archfront.Study takes")
+    find_space(settings.space)
     folder = Path(settings.out) if settings.out else new_folder(settings.space or "search")
     was_there = folder.exists() and bool(settings.out)
-    _refuse_taken(folder)
+    refuse_taken(folder)
     with sole_writer(folder):
-        _refuse_taken(folder)
+        refuse_taken(folder)
+        with created(folder, settings, {}, was_there=was_there) as run:
+            return _continue(run, settings)
+
+
+@contextmanager
+def created(folder: Path, settings: Settings, documents: Mapping[str, str], *, was_there: bool) -> Iterator[StoredRun]:
+    """For the sole writer. If the run is refused before it has a plan, nothing of it is left."""
+    try:
+        if "winners" not in settings.model_fields_set:
+            settings = settings.changed(winners=find_space(settings.space).default_winners)
         # The store comes first, so that a run killed while it is still timing the machine can be resumed.
-        Store.create(folder, {"settings": settings.anchored().toml()})
-        try:
-            return _continue(StoredRun(folder), settings)
-        except InputError:
-            if not StoredRun(folder).stored_plan:
-                for name in (FILE, ".lock"):
-                    with suppress(OSError):
-                        (folder / name).unlink()
-                if not was_there and not any(folder.iterdir()):
-                    folder.rmdir()
-            raise
+        Store.create(folder, {"settings": settings.anchored().toml(), **documents})
+        yield StoredRun(folder)
+    except InputError:
+        if not ((folder / FILE).exists() and StoredRun(folder).stored_plan):
+            for name in (FILE, ".lock"):
+                with suppress(OSError):
+                    (folder / name).unlink()
+            if not was_there and not any(folder.iterdir()):
+                folder.rmdir()
+        raise
 
 
 def resume_run(folder: Path, budget: int | None, trusted: Collection[Any], execution: Execution) -> StoredRun:
@@ -52,17 +62,18 @@ def resume_run(folder: Path, budget: int | None, trusted: Collection[Any], execu
         if run.results.finished and budget in (None, run.settings.budget):
             log.info("The run in %s is already finished.", folder)
             return run
-        if run.later_settings:
-            raise InputError(f"the run has the setting {run.later_settings[0]} of a later release: upgrade archfront")
+        run.refuse_later_settings()
+        if run.handouts:
+            run.require_trials()
         if budget is not None:
-            done = len(set(run.store.trials(len(run.plan.columns)).archs)) if run.stored_plan else 1
+            done = len(set(run.store.trials(len(run.plan.columns)).archs)) - run.start.reused if run.stored_plan else 1
             if budget < done:
                 raise InputError(f"--budget is {budget}, and the run has already evaluated {done}")
             run.settings = validated(Settings, run.settings.model_dump() | {"budget": budget, "iterations": None})
         return _continue(run, execution)
 
 
-def _refuse_taken(folder: Path) -> None:
+def refuse_taken(folder: Path) -> None:
     if (folder / FILE).exists():
         resume = f"archfront resume {shell_path(folder)}"
         raise InputError(f"{folder} already holds a run; continue it with `{resume}`, or choose another --out")
@@ -73,16 +84,26 @@ def _continue(run: StoredRun, execution: Execution) -> StoredRun:
     began = time.monotonic()
     with _resumable(run), execution.executor() as executor:
         prepared = plan_run(run, executor)
-        evolve(run, prepared, began)
+        if run.handouts:
+            run.begin(run.settings)
+            log.info("A study evaluates nothing itself, so this builds the winners and the report of what was told.")
+        else:
+            evolve(run, prepared, began)
         began, run = time.monotonic(), StoredRun(run.folder)
         with run.changing():
             if len(run.feasible) and run.settings.winners:
                 _finish_winners(run, prepared.problem, executor)
             run.results.seconds += time.monotonic() - began
-            run.results.finished = len(run.trials.archs) >= (run.settings.budget or 0) or not all(run.trials.errors)
+            run.results.finished = _is_finished(run)
             publish(run)
     require_front(run)
     return run
+
+
+def _is_finished(run: StoredRun) -> bool:
+    if run.handouts:
+        return not run.handouts.pending
+    return len(run.trials.archs) >= (run.settings.budget or 0) or not all(run.trials.errors)
 
 
 def _finish_winners(run: StoredRun, problem: Problem[Settings], executor: Executor) -> None:

@@ -28,19 +28,19 @@ CHEAP_COMMIT_SECONDS = 0.25
 stats = deferred("scipy.stats")
 
 
-def evolve(run: StoredRun, prepared: Prepared, began: float) -> None:
+def make_search(prepared: Prepared) -> Search:
     problem, evaluator, starts, opening = prepared
     settings, screen = problem.settings, make_screen(problem, evaluator)
-    assert settings.budget and settings.population
-    search = Search(
-        problem.variation,
-        settings.make_selector(settings.seed),
-        settings.population,
-        settings.seed,
-        starts,
-        screen,
-        opening,
-    )
+    assert settings.population
+    selector = settings.make_selector(settings.seed)
+    return Search(problem.variation, selector, settings.population, settings.seed, starts, screen, opening)
+
+
+def evolve(run: StoredRun, prepared: Prepared, began: float) -> None:
+    problem, evaluator, search = prepared.problem, prepared.evaluator, make_search(prepared)
+    settings, screen = problem.settings, search.screen
+    assert settings.budget
+    total = settings.budget + run.start.reused
     history = _history(run, prepared)
     run.begin(settings)
     batches, seconds_before = list(history), run.results.seconds
@@ -60,7 +60,8 @@ def evolve(run: StoredRun, prepared: Prepared, began: float) -> None:
         batch = problem.goal.batch(genes, values)
         if isinstance(screen, PredictorScreen):
             batches.append(batch)
-            run.results.iterations[generation:] = [_iteration(run, screen, batches, len(fresh), generation)]
+            earlier = [each for each in run.results.iterations if each.iteration <= generation]
+            run.results.iterations = [*earlier, _iteration(run, screen, batches, len(fresh), generation)]
         run.results.seconds = seconds_before + time.monotonic() - began
         unsaved.add(Trials(np.full(len(genes), generation), problem.space.texts(genes), values, errors))
         return batch
@@ -68,14 +69,14 @@ def evolve(run: StoredRun, prepared: Prepared, began: float) -> None:
     any_succeeded = any(np.isfinite(batch.violation).any() for batch in history)
     shown = 0
     # The loop's matrices are small: one thread is quicker, and adds in the same order on any machine.
-    with closing(unsaved), threadpool_limits(1, "blas"), progress("Searching", settings.budget) as advance:
-        for batch in search.run(evaluate, settings.budget, history):
+    with closing(unsaved), threadpool_limits(1, "blas"), progress("Searching", total) as advance:
+        for batch in search.run(evaluate, total, history):
             advance(len(search.known) - shown)
             shown = len(search.known)
             any_succeeded |= bool(np.isfinite(batch.violation).any())
             if not any_succeeded and shown >= GIVE_UP_AFTER and search.generation > len(history):
                 return
-    if shown < settings.budget:
+    if shown < total:
         log.info("There are only %d architectures to choose from, and all were evaluated.", shown)
 
 
@@ -100,21 +101,26 @@ class _Unsaved:
 
 
 def _history(run: StoredRun, prepared: Prepared) -> list[Batch]:
-    problem = prepared.problem
-    trials = run.store.trials(len(problem.objectives))
+    trials = run.store.trials(len(prepared.problem.objectives))
     if not trials.archs:
         return []
+    stored, ends = stored_batch(trials, prepared), np.flatnonzero(np.diff(trials.generations)) + 1
+    return [stored.take(rows).latest() for rows in np.split(np.arange(len(trials.archs)), ends)]
+
+
+def stored_batch(trials: Trials, prepared: Prepared) -> Batch:
+    problem = prepared.problem
     stored = problem.goal.batch(problem.space.parse_all(trials.archs), trials.values)
     for column, objective in enumerate(problem.objectives):
         if not objective.job_size:
             now = prepared.evaluator.values(objective, stored.genes)
-            if not np.allclose(now, stored.values[:, column], rtol=1e-6, atol=0, equal_nan=True):
+            before = stored.values[:, column]
+            if not (np.isclose(now, before, rtol=1e-6, atol=0) | np.isnan(before)).all():
                 raise InputError(
                     f"{objective.name} no longer gives the values that the run stored, so it cannot go on. "
                     "Has a table or the predictor changed?"
                 )
-    ends = np.flatnonzero(np.diff(trials.generations)) + 1
-    return [stored.take(rows).latest() for rows in np.split(np.arange(len(trials.archs)), ends)]
+    return stored
 
 
 def _iteration(run: StoredRun, screen: PredictorScreen, batches: list[Batch], fresh: int, generation: int) -> Iteration:

@@ -10,13 +10,15 @@ from archfront.common.errors import InputError, unknown_name
 from archfront.common.executors import Executor
 from archfront.common.messages import collected_notices, notice
 from archfront.common.versions import library_versions
+from archfront.evolution.arrays import Values
 from archfront.objectives.latency import profile_of
 from archfront.problem.evaluator import Evaluator
 from archfront.problem.feasibility import feasible_points
 from archfront.problem.from_settings import search_problem
 from archfront.problem.problem import Problem
-from archfront.problem.scale import fixed_scale, reference_sample
+from archfront.problem.scale import Scale, fixed_scale, reference_sample, with_told_ranges
 from archfront.problem.settings import MAX_BUDGET, Settings
+from archfront.runs.start import Earlier, read_earlier, reuse
 from archfront.spaces.layout import Genes
 from archfront.spaces.space import Guide
 from archfront.store.records import Plan
@@ -40,7 +42,8 @@ def plan_run(run: StoredRun, executor: Executor) -> Prepared:
     """Store the run's plan, unless it has one."""
     plan = run.stored_plan
     with collected_notices() as notices:
-        problem = search_problem(run.settings, run.folder, *((plan.profiles, plan.split_rule) if plan else ()))
+        asked = run.settings.changed(told=()) if run.handouts and not plan else run.settings
+        problem = search_problem(asked, run.folder, *((plan.profiles, plan.split_rule) if plan else ()))
         if plan and plan.images and (data := problem.context.data) and data.fingerprint != plan.images:
             raise InputError(f"the images in {data.name} have changed since the run began, so it cannot go on")
         if problem.guide and not problem.context.data:
@@ -50,9 +53,12 @@ def plan_run(run: StoredRun, executor: Executor) -> Prepared:
             raise InputError(f"--by: {unknown_name('objective', problem.settings.by, problem.names)}")
         untimed = [name for name in problem.names if not any(map(problem.is_latency, name.split("+")))]
         is_expensive = any(objective.job_size for objective in list(map(problem.objective, untimed)))
-        settings = _sized(problem.settings, is_expensive=is_expensive, is_guided=bool(problem.guide))
+        settings = _sized(problem.settings, is_expensive=is_expensive, is_open=bool(problem.guide or run.handouts))
         problem.settings = settings
+        if run.handouts and any(problem.objective(name).adapt for name in untimed):
+            raise InputError("top1 changes as the supernet trains, so a study cannot compute it; use `search`")
         feasible_points(problem, evaluator, untimed, 1)
+        sources = [] if plan else [read_earlier(name, problem) for name in settings.start_from or ()]
         if (data := problem.context.data) and settings.winners and not plan:
             # Fail now, and not after the search, if the winners cannot be measured.
             _ = data.train
@@ -66,13 +72,15 @@ def plan_run(run: StoredRun, executor: Executor) -> Prepared:
         if problem.guide:
             starts = np.concatenate([_opening(problem, problem.guide, evaluator), feasible])
             opening = len(np.unique(starts, axis=0))
-            if not settings.budget:
+            if not settings.budget and not run.handouts:
                 budget = opening + (settings.population or 1) * (settings.iterations or GUIDED_ITERATIONS)
                 problem.settings = settings = settings.changed(budget=min(budget, MAX_BUDGET), iterations=None)
         if not plan:
+            run.start, reused = reuse(sources, problem, evaluator)
+            scale = _scale(problem, evaluator, sources, reused.values)
             plan = Plan(
                 columns=[objective.about for objective in problem.objectives],
-                scale=fixed_scale(problem, evaluator),
+                scale=scale,
                 profiles=profiles,
                 classes=problem.space.classes,
                 small_images=bool(data and data.is_small),
@@ -82,9 +90,30 @@ def plan_run(run: StoredRun, executor: Executor) -> Prepared:
                 split_rule="by-name",
                 images=data.fingerprint if data else "",
             )
-            run.store.write({"settings": settings.toml(), "plan": plan.model_dump_json()})
+            documents = {"settings": settings.toml(), "plan": plan.model_dump_json()}
+            run.store.write(documents | ({"start": run.start.model_dump_json()} if sources else {}), reused)
             run.settings, run.stored_plan = settings, plan
-    return Prepared(problem, evaluator, starts, opening)
+    return _after_start(Prepared(problem, evaluator, starts, opening), run)
+
+
+def _scale(problem: Problem[Settings], evaluator: Evaluator, sources: list[Earlier], reused: Values) -> Scale:
+    settings, sampled = problem.settings, {name: ends for source in sources for name, ends in source.scale.items()}
+    told = [name for name in settings.objectives or () if name in (settings.told or ())]
+    if floating := ", ".join(name for name in told if name not in settings.range):
+        notice(f"the scale of {floating} follows what is told; to compare hypervolumes between studies, give range=")
+    return with_told_ranges(fixed_scale(problem, evaluator, sampled), settings, reused)
+
+
+def _after_start(prepared: Prepared, run: StoredRun) -> Prepared:
+    """The first generation holds what was reused, what is to lead, and a guide's own opening."""
+    if not (run.start.reused or run.start.untried):
+        return prepared
+    space, starts = prepared.problem.space, prepared.starts
+    first = {*run.store.trials(len(run.plan.columns)).archs[: run.start.reused], *run.start.untried}
+    first |= {*space.texts(starts)} if prepared.opening else set()
+    if run.start.untried:
+        starts = np.concatenate([space.parse_all(run.start.untried), starts])
+    return prepared._replace(starts=starts, opening=max(len(first), run.settings.population or 1))
 
 
 def _opening(problem: Problem[Settings], guide: Guide, evaluator: Evaluator) -> Genes:
@@ -98,12 +127,12 @@ def _opening(problem: Problem[Settings], guide: Guide, evaluator: Evaluator) -> 
     return np.concatenate([guide.whole_models, guide.opening[is_within]])
 
 
-def _sized(settings: Settings, *, is_expensive: bool, is_guided: bool) -> Settings:
-    """A guided search's budget is left open here, since it includes a first generation of its own size."""
+def _sized(settings: Settings, *, is_expensive: bool, is_open: bool) -> Settings:
+    """A study needs no budget, and a guided search's includes a first generation of its own size: both `is_open`."""
     if settings.budget and settings.iterations:
         raise InputError("give --budget or --iterations, not both: the budget is iterations × population")
     population = settings.population or (EXPENSIVE_POPULATION if is_expensive else POPULATION)
-    if is_guided and not settings.budget:
+    if is_open and not settings.budget:
         return settings.changed(population=population)
     budget = settings.budget or population * (settings.iterations or 0)
     if not budget:

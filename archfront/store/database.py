@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from archfront.common.errors import InputError, check_version
 from archfront.common.files import replacing
 from archfront.common.folders import shell_path
+from archfront.common.messages import log
 from archfront.common.staging import clear_leftovers
 from archfront.evolution.arrays import Indexes, Values
 
@@ -20,7 +21,7 @@ FILE = "run.sqlite"
 VERSION = 2
 """Version 2 only adds fields to the records, so one of version 1 is read as it is, and becomes 2 when written."""
 
-LOCK_PATIENCE_SECONDS = 0.2
+LOCK_PATIENCE_SECONDS, SILENT_WAIT_SECONDS = 0.2, 30
 
 _SCHEMA = f"""
 CREATE TABLE documents (name TEXT PRIMARY KEY, content TEXT NOT NULL);
@@ -91,20 +92,23 @@ class Store:
 
 
 @contextmanager
-def sole_writer(folder: Path) -> Iterator[None]:
-    """The lock ends with its process.
+def sole_writer(folder: Path, *, waits: bool = False) -> Iterator[None]:
+    """The lock ends with its process. A study `waits` for it, since its writers are many and brief.
 
     Without `flock` the file itself is the lock. filelock breaks that of a dead process and takes it on its next try,
     but cannot tell whether one on another machine is dead.
     """
     lock = FileLock(path := folder / ".lock")
     try:
-        lock.acquire(timeout=LOCK_PATIENCE_SECONDS)
+        lock.acquire(timeout=SILENT_WAIT_SECONDS if waits else LOCK_PATIENCE_SECONDS)
     except Timeout as error:
-        raise InputError(
-            f"another archfront is writing to {folder}; wait for it, or use another folder. "
-            f"If it was killed on another machine, free the folder with: rm {shell_path(path)}"
-        ) from error
+        remedy = f"If it was killed on another machine, free the folder with: rm {shell_path(path)}"
+        if not waits:
+            raise InputError(
+                f"another archfront is writing to {folder}; wait for it, or use another folder. {remedy}"
+            ) from error
+        log.info("Waiting for another archfront that is writing to %s. %s", folder, remedy)
+        lock.acquire()
     try:
         for place in (folder, *folder.glob("*/")):
             clear_leftovers(place, is_locked=place == folder or place.name in ("weights", "checkpoints", "runs"))

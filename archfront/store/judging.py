@@ -2,6 +2,7 @@
 
 from archfront.objectives.catalogue import BUILT_IN, COSTS, GRAPH_JUDGES, JUDGES
 from archfront.store.run import StoredRun
+from archfront.tables.directions import says_error
 
 
 def judge_of(run: StoredRun) -> int:
@@ -10,7 +11,9 @@ def judge_of(run: StoredRun) -> int:
     qualities = [name for name in searched if not is_cost(run, name)]
     maximized = [about for about in run.plan.columns if about.maximize]
     from_tables = [about.name for about in maximized if about.kind == "table" and about.name not in BUILT_IN]
-    preferred = [*JUDGES, *from_tables, *GRAPH_JUDGES, *(about.name for about in maximized), *qualities, *searched]
+    higher = [about.name for about in maximized]
+    told = [name for name in run.settings.told or () if name in higher or says_error(name)]
+    preferred = [*told, *JUDGES, *from_tables, *GRAPH_JUDGES, *higher, *qualities, *searched]
     return run.names.index(run.settings.by or next(name for name in preferred if name in searched))
 
 

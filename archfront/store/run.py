@@ -26,6 +26,7 @@ from archfront.problem.settings import Settings
 from archfront.spaces.space import Space
 from archfront.store.database import Store, Trials, sole_writer
 from archfront.store.records import Changes, Plan, Results, Trained
+from archfront.store.trial_records import Handouts, Start
 
 SETTINGS_HEAD = "# archfront search --settings settings.toml\n"
 
@@ -34,19 +35,34 @@ class StoredRun:
     def __init__(self, folder: Path) -> None:
         self.folder, self.store = folder, Store(folder)
         self._damaged = f"the store {self.store.path} is damaged: "
-        try:
-            stored = tomllib.loads(self.store.document("settings") or "")
-        except tomllib.TOMLDecodeError as error:
-            raise InputError(f"{self._damaged}{error}") from error
+        stored = self._toml("settings")
         self.later_settings = [name for name in stored if name not in Settings.model_fields]
         """Those that a later release added. The run can be read without them, but not continued."""
         known = {name: value for name, value in stored.items() if name not in self.later_settings}
         self.settings = validated(Settings, known, self._damaged)
         self.results = self._read("results", Results) or Results()
         self.stored_plan = self._read("plan", Plan)
+        self.start = self._read("start", Start) or Start()
+        self.handouts = self._read("handouts", Handouts)
+        """None, unless the run is a study."""
         self._changes = (self._read("changes", Changes) or Changes()).count
         self._change: Staging | None = None
         self._outdated: list[Path] = []
+
+    def _toml(self, name: str) -> dict[str, Any]:
+        try:
+            return tomllib.loads(self.store.document(name) or "")
+        except tomllib.TOMLDecodeError as error:
+            raise InputError(f"{self._damaged}{error}") from error
+
+    def refuse_later_settings(self) -> None:
+        if self.later_settings:
+            raise InputError(f"the run has the setting {self.later_settings[0]} of a later release: upgrade archfront")
+
+    def asked_settings(self) -> Settings:
+        """A study's, as they were given before its open choices were made."""
+        self.refuse_later_settings()
+        return validated(Settings, self._toml("asked settings"), self._damaged)
 
     def _read(self, name: str, model: type[Document]) -> Document | None:
         try:
@@ -59,6 +75,11 @@ class StoredRun:
         """Within `changing`, the results wait for its end."""
         if trials or not self._change:
             self.store.write({"results": self.results.model_dump_json()}, trials)
+
+    def save_study(self, trial: Trials | None = None) -> None:
+        assert self.handouts
+        documents = {"handouts": self.handouts, "results": self.results} | ({"plan": self.plan} if trial else {})
+        self.store.write({name: document.model_dump_json() for name, document in documents.items()}, trial)
 
     @contextmanager
     def changing(self) -> Iterator[None]:
@@ -123,11 +144,19 @@ class StoredRun:
     @cached_property
     def trials(self) -> Trials:
         trials = self.store.trials(len(self.plan.columns)).latest()
-        if not trials.archs:
+        if not trials.archs and not self.handouts:
             raise self._unbegun()
         return trials
 
+    def require_trials(self) -> None:
+        """Only a study can be read without any."""
+        if not self.trials.archs:
+            raise self._unbegun()
+
     def _unbegun(self) -> InputError:
+        if self.handouts:
+            pending = len(self.handouts.pending)
+            return InputError(f"the study has been told nothing yet ({pending} pending); archfront.Study tells it")
         return InputError(f"the run has evaluated nothing yet; continue it with `{self.command('resume')}`")
 
     @cached_property
@@ -195,8 +224,7 @@ def weights_name(arch: str) -> str:
 
 @contextmanager
 def writing(folder: Path) -> Iterator[StoredRun]:
-    Store(folder)
-    with sole_writer(folder):
+    with sole_writer(folder, waits=bool(Store(folder).document("handouts"))):
         run = StoredRun(folder)
         run.store.clear_journal()
         run.mend()

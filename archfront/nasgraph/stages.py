@@ -1,6 +1,6 @@
 """What NASGraph sees of a stage of layers."""
 
-from archfront.spaces.layers import Conv, FactorizedReduce, Norm, SqueezeExcite, Stage
+from archfront.spaces.layers import Conv, FactorizedReduce, Module, Norm, SqueezeExcite, Stage
 
 
 def probed_layers(stage: Stage) -> Stage:
@@ -8,4 +8,8 @@ def probed_layers(stage: Stage) -> Stage:
 
 
 def holds_convolution(stage: Stage) -> bool:
-    return any(isinstance(layer, Conv | FactorizedReduce) for layer in stage)
+    """Or a linear layer, which is a 1×1 convolution of tokens."""
+    return any(
+        layer.has_matrices if isinstance(layer, Module) else isinstance(layer, Conv | FactorizedReduce)
+        for layer in stage
+    )

@@ -7,6 +7,7 @@ from archfront.common.messages import notice
 from archfront.objectives import costs
 from archfront.objectives.columns import TableColumns
 from archfront.objectives.custom import custom_objective
+from archfront.objectives.darts_score import darts_score
 from archfront.objectives.estimates import ESTIMATES, estimate, estimate_applies
 from archfront.objectives.graph import GRAPH_SCORES, graph_objective
 from archfront.objectives.latency import latency
@@ -25,6 +26,7 @@ COSTS: dict[str, Builder] = {
 }
 QUALITIES: dict[str, Builder] = {
     **dict.fromkeys(GRAPH_SCORES, graph_objective),
+    "darts_score": darts_score,
     **dict.fromkeys(ESTIMATES, estimate),
     "top1": top1,
     **dict.fromkeys(PROXIES, proxy),
@@ -32,7 +34,7 @@ QUALITIES: dict[str, Builder] = {
 BUILT_IN = QUALITIES | COSTS
 
 JUDGES = ("top1", "top1_pred", "top1_w10")
-GRAPH_JUDGES = ("graph_score", "avg_deg")
+GRAPH_JUDGES = ("darts_score", "graph_score", "avg_deg")
 """The first of these that a run has picks its winners. A table's maximised column comes before the graph's."""
 
 

@@ -1,5 +1,6 @@
 """Scores from NASGraph's channel graph."""
 
+from archfront.common.messages import log
 from archfront.nasgraph import expected, score
 from archfront.nasgraph.properties import PROPERTIES, Totals
 from archfront.objectives.objective import About, Context, Objective, Values
@@ -29,6 +30,9 @@ def graph_objective(name: str, context: Context) -> Objective:
 
     converted = context.space.surrogate(context.surrogate)
     ranking = RANKING.get((name, context.space.name), "`archfront validate` measures how well it ranks.")
+    if caveat := context.space.graph_caveat:
+        log.warning("%s: %s", name, caveat)
+        ranking = f"The {caveat}."
     trust = f"A training-free score of the network's channel graph, not an accuracy. {ranking}"
     about = About(name=name, kind="proxy", maximize=True, trust=trust)
     return Objective(about, lambda genes: converted.by_layout(of_layout, genes))

@@ -5,12 +5,13 @@ the operation on the lower input and on the higher. A cell's last gene has a bit
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache
 from itertools import combinations_with_replacement
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from archfront.common.errors import InputError, excerpt, unknown_name
 from archfront.spaces.darts_cells import edge_pairs
@@ -27,6 +28,15 @@ CELL_KINDS = ("normal", "reduce")
 def input_pairs(node: int) -> list[tuple[int, ...]]:
     """The inputs that a node may take: the cell's two, then the nodes before it."""
     return list(combinations_with_replacement(range(node + 2), 2))
+
+
+class CellEdges(NamedTuple):
+    """[architectures, edges], two edges a node. Sources 0 and 1 are the cell's inputs."""
+
+    sources: NDArray[np.int64]
+    operations: NDArray[np.int64]
+    is_live: NDArray[np.bool_]
+    """Whether it lies on a path from an input of the cell to its output."""
 
 
 @dataclass(frozen=True)
@@ -46,12 +56,14 @@ class Darts(Space):
         "dil_conv_5x5",
     )
     default_maxima: ClassVar[dict[str, float]] = {"macs": 600e6}
+    known_qualities: ClassVar[tuple[str, ...]] = ("darts_score",)
 
     resolution: int = 224
     channels: int = 48
     cells: int = 4
     modules: int = 3
     stem: Literal["imagenet", "cifar"] = "imagenet"
+    is_miniature: bool = field(default=False, repr=False)
 
     @property
     def genes_per_cell(self) -> int:
@@ -79,8 +91,35 @@ class Darts(Space):
                 genes[repeated, gene + 1 : gene + 3] = np.sort(genes[repeated, gene + 1 : gene + 3], axis=1)
         return genes
 
+    def connected(self, genes: Genes) -> NDArray[np.bool_]:
+        """Of each cell, since a network can carry a signal past a dead reduction cell."""
+        normal, reduction = self.cell_edges(genes)
+        return np.logical_and(normal.is_live.any(axis=1), reduction.is_live.any(axis=1))
+
+    def cell_edges(self, genes: Genes) -> tuple[CellEdges, CellEdges]:
+        """Of the normal cells, and of the reduction cells."""
+        return self._edges(genes[:, : self.genes_per_cell]), self._edges(genes[:, self.genes_per_cell :])
+
+    def _edges(self, genes: Genes) -> CellEdges:
+        sources = np.hstack([np.array(input_pairs(node))[genes[:, 3 * node]] for node in range(self.nodes)])
+        operations = np.hstack([genes[:, 3 * node + 1 : 3 * node + 3] for node in range(self.nodes)])
+        is_live = np.array([name != "none" for name in self.operations])[operations]
+        # Both have a bit for each of the cell's inputs and nodes.
+        fed, needed = np.full(len(genes), 0b11), genes[:, 3 * self.nodes] << 2
+        for edge in range(2 * self.nodes):
+            is_live[:, edge] &= (fed >> sources[:, edge]) & 1 == 1
+            fed |= np.where(is_live[:, edge], 1 << (2 + edge // 2), 0)
+        for edge in reversed(range(2 * self.nodes)):
+            is_live[:, edge] &= (needed >> (2 + edge // 2)) & 1 == 1
+            needed |= np.where(is_live[:, edge], 1 << sources[:, edge], 0)
+        return CellEdges(sources, operations, is_live)
+
     def surrogate(self, size: Surrogate) -> Space:
         return replace(self, **size._asdict())
+
+    def miniature(self, size: Surrogate) -> Space:
+        """SWAP's authors apply one reduction cell of 6 channels straight to the image. Here both cells are so used."""
+        return replace(self, is_miniature=True, resolution=32, channels=6)
 
     def parse(self, text: str) -> list[int]:
         fields = read_literal(text)
@@ -123,8 +162,18 @@ class Darts(Space):
         return [node + 2 for node in range(self.nodes) if bits >> node & 1]
 
     def wire(self, *shape_values: int) -> Layout:
+        if self.is_miniature:
+            return self._side_by_side(shape_values)
         module = [True, *[False] * self.cells]
         return self._stack(shape_values, self.channels, (module * self.modules)[1:])
+
+    def _side_by_side(self, output_bits: Sequence[int]) -> Layout:
+        net, outputs = Layout(self.resolution), []
+        for kind in range(len(CELL_KINDS)):
+            states = self._cell(net, (net.image, net.image), self.channels, kind, reduces=True)
+            outputs += [states[output] for output in self._outputs(output_bits[kind])]
+        net.add(op("head", GlobalPool(), Classifier(self.classes), in_graph=False), net.concat(*outputs))
+        return net
 
     def _stack(self, output_bits: Sequence[int], channels: int, reductions: Sequence[bool]) -> Layout:
         """`reductions` says of each cell whether it is a reduction cell."""
@@ -132,7 +181,7 @@ class Darts(Space):
         before, last = self._stem(net, channels)
         for reduces in reductions:
             channels *= 2 if reduces else 1
-            states = self._cell(net, (before, last), channels, reduces)
+            states = self._cell(net, (before, last), channels, int(reduces), reduces=reduces)
             before, last = (last, net.concat(*(states[output] for output in self._outputs(output_bits[reduces]))))
             if reduces:
                 net.auxiliary = last
@@ -149,12 +198,12 @@ class Darts(Space):
         quarter = net.add(Op("stem", (first, halving)), net.image)
         return quarter, net.add(op("stem", *halving), quarter)
 
-    def _cell(self, net: Layout, inputs: tuple[int, int], channels: int, reduces: bool) -> list[int]:
-        """Add one cell, and return the steps of its two inputs and its nodes."""
+    def _cell(self, net: Layout, inputs: tuple[int, int], channels: int, kind: int, *, reduces: bool) -> list[int]:
+        """Add one cell of `CELL_KINDS[kind]`, and return the steps of its two inputs and its nodes."""
         size = net.steps[inputs[1]].shape.height
         states = [net.add(preprocessing(channels, net.steps[x].shape.height > size), x) for x in inputs]
         for node in range(self.nodes):
-            gene = reduces * self.genes_per_cell + 3 * node
+            gene = kind * self.genes_per_cell + 3 * node
             edges = []
             for side in (0, 1):
                 for source, state in enumerate(states):

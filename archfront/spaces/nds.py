@@ -26,6 +26,7 @@ _SHARED = ("avg_pool_3x3", "max_pool_3x3", "skip_connect", "sep_conv_3x3", "sep_
 class Nds(Darts):
     nodes: ClassVar[int] = 5
     default_maxima: ClassVar[dict[str, float]] = {}
+    known_qualities = ()
     joins_loose_ends: ClassVar[bool] = True
     """Whether a cell's output is the nodes that no other reads, and not all of them."""
 
@@ -70,7 +71,7 @@ class Nds(Darts):
         return f"{super().spell(genes)[:-1]}, width={genes[-2]}, depth={genes[-1]})"
 
     def wire(self, *shape_values: int) -> Layout:
-        if self.is_surrogate:
+        if self.is_surrogate or self.is_miniature:
             return super().wire(*shape_values)
         *outputs, width, depth = shape_values
         return self._stack(outputs, width, [cell in (depth // 3, 2 * depth // 3) for cell in range(depth)])

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from archfront.common.errors import InputError
 from archfront.spaces import network
-from archfront.spaces.layers import Block
+from archfront.spaces.layers import Block, Zero
 from archfront.spaces.layout import Genes, Layout
 from archfront.spaces.literals import read_literal, whole_numbers
 
@@ -51,6 +51,8 @@ class Space(ABC):
     """Objectives that are known to rank this space, the best first. The first that applies is a default too."""
     misleading_scores: ClassVar[dict[str, str]] = {}
     """The warning for a search that has no other quality objective."""
+    graph_caveat: ClassVar[str] = ""
+    """The warning for any use of its graphs."""
     weight_source: ClassVar[str] = "random"
     default_winners: ClassVar[int] = 5
     has_few_blocks: ClassVar[bool] = True
@@ -96,6 +98,10 @@ class Space(ABC):
         """The space, with the same genes, whose networks NASGraph converts."""
         return self
 
+    def miniature(self, size: Surrogate) -> "Space":
+        """The space, with the same genes, in whose networks SWAP counts patterns."""
+        return self.surrogate(size)
+
     def typical(self) -> "Space":
         """The space on which latency is calibrated: the same whichever part of it a search covers."""
         return self
@@ -138,6 +144,10 @@ class Space(ABC):
                 best = near[[winner]]
             ends.append(best)
         return np.concatenate(ends)
+
+    def connected(self, genes: Genes) -> NDArray[np.bool_]:
+        """Whether any signal gets from the image to the logits. A network without one can only guess."""
+        return self.by_layout(_carries_signal, genes) > 0
 
     def sample(self, count: int, rng: np.random.Generator) -> Genes:
         return self.canonical(np.column_stack([rng.choice(values, count) for values in self.choices]))
@@ -193,3 +203,13 @@ class Space(ABC):
     @cached_property
     def _layouts(self) -> dict[tuple[int, ...], Layout]:
         return {}
+
+
+def _carries_signal(layout: Layout, genes: Genes) -> NDArray[np.float64]:
+    passes = layout.per_block(lambda block: not any(isinstance(layer, Zero) for layer, _ in block.layers))
+    carries = passes[layout.block_ids(genes).T]
+    carries[layout.image] = 1
+    for number, step in enumerate(layout.steps[1:], start=1):
+        arriving = carries[list(step.inputs)].max(axis=0)
+        carries[number] = arriving * carries[number] if step.kind == "block" else arriving
+    return carries[-1]

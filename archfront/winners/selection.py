@@ -1,15 +1,20 @@
-"""Select a few winners from a front of thousands. One whose measured latency breaks a limit gives way to the next."""
+"""Select a few winners from a front of thousands.
+
+One whose measured latency breaks a limit gives way to the next, and one whose cell is disconnected is never picked.
+"""
 
 import shlex
 from collections.abc import Callable, Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from archfront.common.amounts import readable
 from archfront.common.messages import log
 from archfront.evolution.arrays import Indexes, Values
 from archfront.evolution.goal import Goal
 from archfront.evolution.pareto import non_dominated
+from archfront.spaces.space import Space
 from archfront.store.judging import cost_of, judge_of
 from archfront.store.run import StoredRun
 
@@ -22,8 +27,8 @@ Build = Callable[[Sequence[str]], None]
 """Times architectures, and records their timings in the run."""
 
 
-def select_winners(run: StoredRun, count: int, build: Build) -> None:
-    before, run.results.winners = run.results.winners, select_timed(run, run.feasible, count, run.goal, build)
+def select_winners(run: StoredRun, count: int, build: Build, space: Space | None = None) -> None:
+    before, run.results.winners = run.results.winners, select_timed(run, run.feasible, count, run.goal, build, space)
     for arch in before:
         if arch in run.results.trained and arch not in run.results.winners:
             export = f"{run.command('export')} --arch {shlex.quote(arch)}"
@@ -34,7 +39,7 @@ def select_winners(run: StoredRun, count: int, build: Build) -> None:
     run.save()
 
 
-def replace_failing_winners(run: StoredRun, build: Build) -> None:
+def replace_failing_winners(run: StoredRun, build: Build, space: Space | None = None) -> None:
     """The others keep their places, and with them their timings and weights."""
     judge = judge_of(run)
     for failing in list(run.results.winners):
@@ -45,17 +50,23 @@ def replace_failing_winners(run: StoredRun, build: Build) -> None:
         hopeful = np.setdiff1d(hopeful, [run.row_of[arch] for arch in run.results.winners])
         run.results.winners = [
             *(arch for arch in run.results.winners if arch != failing),
-            *select_timed(run, hopeful, 1, run.goal, build),
+            *select_timed(run, hopeful, 1, run.goal, build, space),
         ]
     run.results.winners.sort(key=lambda arch: run.plan.columns[judge].sign * run.trials.values[run.row_of[arch], judge])
 
 
-def select_timed(run: StoredRun, rows: Indexes, count: int, goal: Goal, build: Build) -> list[str]:
+def select_timed(
+    run: StoredRun, rows: Indexes, count: int, goal: Goal, build: Build, space: Space | None = None
+) -> list[str]:
     """Among `rows`, and within the limits of `goal` by measurement."""
     broken: list[int] = []
     for attempt in range(MAX_ROUNDS):
         values = _expected(run, broken if attempt >= LITERAL_ROUNDS else [])
         picks = _pick(run, rows[goal.violation(values[rows]) == 0], count)
+        # Reading every trial's text takes seconds, so it waits until a pick shows the need.
+        if space and picks and not _connected(run, space, picks).all():
+            rows = rows[_connected(run, space, rows.tolist())]
+            picks = _pick(run, rows[goal.violation(values[rows]) == 0], count)
         build([run.trials.archs[row] for row in picks])
         values = run.best_known()
         failing = [row for row, excess in zip(picks, goal.violation(values[picks]), strict=True) if excess]
@@ -67,6 +78,10 @@ def select_timed(run: StoredRun, rows: Indexes, count: int, goal: Goal, build: B
             break
         broken += failing
     return [run.trials.archs[row] for row in picks if row not in failing]
+
+
+def _connected(run: StoredRun, space: Space, rows: list[int]) -> NDArray[np.bool_]:
+    return space.connected(space.parse_all([run.trials.archs[row] for row in rows]))
 
 
 def _expected(run: StoredRun, broken: list[int]) -> Values:

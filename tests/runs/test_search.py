@@ -59,7 +59,7 @@ def test_a_run_repeats_exactly_from_its_own_settings_file(cli):
         ({"width": "1.0,1.2"}, "avg_deg macs latency top1_w10"),
         ({"resolution": 256}, "avg_deg macs latency graph_score"),
         ({"space": "nb201"}, "avg_deg macs latency graph_score"),
-        ({"space": "darts"}, "avg_deg macs latency"),
+        ({"space": "darts"}, "avg_deg macs latency darts_score"),
         ({"data": "digits"}, "avg_deg macs latency top1"),
     ],
 )

@@ -58,7 +58,9 @@ class Objective:
     adapt: Callable[[Genes, int, Executor], None] | None = None
     """Set where values depend on shared weights: trains those on an archive, for a numbered iteration."""
     parts: tuple["Objective", ...] = ()
-    """Set on a rank sum, whose `values` takes its parts' ranks in place of genes."""
+    """Set on a rank sum or AZ-NAS, whose `values` takes its parts' ranks in place of genes."""
+    declares_direction: bool = False
+    """Set on a user's function that says itself which way it points."""
 
     @property
     def name(self) -> str:

@@ -6,13 +6,15 @@ from functools import lru_cache, partial
 
 import numpy as np
 import torch
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from archfront.common.repeatable import repeatable
+from archfront.common.repeatable import own_randomness, repeatable
 from archfront.datasets.images import Data
 from archfront.objectives.objective import Values
-from archfront.objectives.proxies import scores
+from archfront.objectives.proxies import az_nas, scores
 from archfront.spaces.layers import Shape
 from archfront.spaces.layout import Genes
+from archfront.spaces.network import Network
 from archfront.spaces.space import Space
 from archfront.training import batches
 from archfront.training.ranks import device
@@ -24,7 +26,15 @@ SCORES: dict[str, Callable[..., dict[str, float]]] = {
     "grasp": scores.grasp,
     "zico": scores.zico,
     "synflow": scores.synflow,
+    "swap": scores.swap,
+    "az_expressivity": az_nas.az_scores,
+    "az_progressivity": az_nas.az_scores,
+    "az_trainability": az_nas.az_scores,
 }
+BATCH_SIZES = 64, 16
+"""For small images, and for others."""
+SWAP_BATCH_SIZES = 16, 32
+"""Its authors' 16 images have 65,536 patterns, and a network for large images would show every one."""
 
 
 @dataclass
@@ -32,36 +42,52 @@ class Prober:
     space: Space
     data: Data | None
     seed: int
-    batches: dict[Shape, tuple[torch.Tensor, torch.Tensor]] = field(default_factory=dict)
+    batches: dict[tuple[Shape, int], tuple[torch.Tensor, torch.Tensor]] = field(default_factory=dict)
     known: dict[tuple[str, bytes], float] = field(default_factory=dict)
     """Some scores come from one backward pass, so each remembers the others."""
 
     def values(self, name: str, genes: Genes) -> Values:
         for row in genes:
             if (name, row.tobytes()) not in self.known:
-                network = self.space.module(row, self.seed).to(device()).train()
-                with repeatable(self.seed):
-                    found = SCORES[name](network, *self._batch(network.input_shape))
+                sizes = SWAP_BATCH_SIZES if name == "swap" else BATCH_SIZES
+                # Fused attention has no second derivative.
+                with repeatable(self.seed), sdpa_kernel(SDPBackend.MATH):
+                    found = SCORES[name](*self.network_and_batch(row, sizes))
                 self.known |= {(score, row.tobytes()): value for score, value in found.items()}
         return np.array([self.known[name, row.tobytes()] for row in genes])
 
-    def _batch(self, shape: Shape) -> tuple[torch.Tensor, torch.Tensor]:
-        if shape not in self.batches:
-            count = 64 if shape.height <= 64 else 16
-            if self.data:
-                images = self.data.train.sample(count, self.seed)
-                transform = batches.scoring_transform(self.data.preprocessing(shape.height).for_input(*shape))
-                self.batches[shape] = next(batches.in_order(images, transform, count))
-            else:
-                generator = torch.Generator().manual_seed(self.seed)
-                noise = torch.randn(count, *shape, generator=generator)
-                self.batches[shape] = noise, torch.randint(self.space.classes, (count,), generator=generator)
-        pixels, labels = self.batches[shape]
+    def network_and_batch(self, genes: Genes, sizes: tuple[int, int]) -> tuple[Network, torch.Tensor, torch.Tensor]:
+        network = self.space.module(genes, self.seed).to(device()).train()
+        shape = network.input_shape
+        return network, *self._batch(shape, sizes[shape.height > scores.SMALL_IMAGE])
+
+    def _batch(self, shape: Shape, count: int) -> tuple[torch.Tensor, torch.Tensor]:
+        if (shape, count) not in self.batches:
+            # Drawing a batch must not change what the first network's score draws.
+            with own_randomness():
+                self.batches[shape, count] = self._draw(shape, count)
+        pixels, labels = self.batches[shape, count]
         return pixels.to(device()), labels.to(device())
+
+    def _draw(self, shape: Shape, count: int) -> tuple[torch.Tensor, torch.Tensor]:
+        if self.data:
+            transform = batches.scoring_transform(self.data.preprocessing(shape.height).for_input(*shape))
+            return next(batches.in_order(self.data.train.sample(count, self.seed), transform, count))
+        generator = torch.Generator().manual_seed(self.seed)
+        noise = torch.randn(count, *shape, generator=generator)
+        return noise, torch.randint(self.space.classes, (count,), generator=generator)
 
 
 def proxy_values(name: str, space: Space, data: Data | None, seed: int) -> Callable[[Genes], Values]:
     return partial(_prober(space, data, seed).values, "naswot" if name == "relu_logdet" else name)
 
 
-_prober = lru_cache(maxsize=1)(Prober)
+def network_and_batch(
+    space: Space, data: Data | None, seed: int, genes: Genes
+) -> tuple[Network, torch.Tensor, torch.Tensor]:
+    """What a built-in proxy is given: a network in training mode, images and labels."""
+    return _prober(space, data, seed).network_and_batch(genes, BATCH_SIZES)
+
+
+# One for a space, and one for its surrogate.
+_prober = lru_cache(maxsize=2)(Prober)

@@ -1,21 +1,63 @@
-"""The training-free baselines that NASGraph is compared with, as objectives."""
+"""Published training-free proxies, as objectives."""
+
+import numpy as np
 
 from archfront.common.messages import log
+from archfront.datasets.images import Data
+from archfront.objectives import costs
 from archfront.objectives.objective import About, Context, Objective
 from archfront.objectives.proxies import inputs
 
-PROXIES = ("zico", "naswot", "relu_logdet", "jacob_cov", "grad_norm", "snip", "grasp", "fisher", "synflow")
+PROXIES = (
+    "zico",
+    "naswot",
+    "relu_logdet",
+    "jacob_cov",
+    "grad_norm",
+    "snip",
+    "grasp",
+    "fisher",
+    "synflow",
+    "swap",
+    "az_nas",
+)
+AZ_SCORES = ("az_expressivity", "az_progressivity", "az_trainability")
+TRUST = "A training-free score of the network with random weights, not an accuracy."
 
 
 def proxy(name: str, context: Context) -> Objective:
-    # Test images must play no part in choosing a network.
-    data = context.data if context.data and context.data.training else None
-    source = "It needs no images."
-    if name != "synflow":
-        source = f"Computed on training images of {data.name}." if data else "Computed on Gaussian noise."
-        if not data:
-            remedy = f"{context.data.name} has only test images" if context.data else "pass --data"
-            log.warning("%s is meant for images and is being given noise; %s", name, remedy)
-    trust = f"A training-free score of the network with random weights, not an accuracy. {source}"
-    about = About(name=name, kind="proxy", maximize=True, trust=trust)
-    return Objective(about, inputs.proxy_values(name, context.space, data, context.seed), job_size=1)
+    if name == "az_nas":
+        return _az_nas(name, context)
+    source = "It needs no images." if name in ("synflow", *AZ_SCORES) else announced_images(name, context)
+    about = About(name=name, kind="proxy", maximize=True, trust=f"{TRUST} {source}")
+    space = context.space.miniature(context.surrogate) if name == "swap" else context.space
+    return Objective(about, inputs.proxy_values(name, space, training_data(context), context.seed), job_size=1)
+
+
+def training_data(context: Context) -> Data | None:
+    """Test images must play no part in choosing a network."""
+    return context.data if context.data and context.data.training else None
+
+
+def announced_images(name: str, context: Context) -> str:
+    """What a proxy is computed on, with a warning if that is noise."""
+    if data := training_data(context):
+        return f"Computed on training images of {data.name}."
+    remedy = f"{context.data.name} has only test images" if context.data else "pass --data"
+    log.warning("%s is meant for images and is being given noise; %s", name, remedy)
+    return "Computed on Gaussian noise."
+
+
+def _az_nas(name: str, context: Context) -> Objective:
+    macs = costs.macs("macs", context)
+    size = Objective(macs.about.model_copy(update={"name": "az_complexity", "maximize": True}), macs.values)
+    trust = (
+        f"{TRUST} It sums the logarithms of four ranks: among a file's rows, or in a search among a fixed sample. "
+        "It needs no images."
+    )
+    return Objective(
+        About(name=name, kind="proxy", maximize=True, trust=trust),
+        lambda ranks: np.log(ranks.prod(axis=1)),
+        job_size=1,
+        parts=(*(proxy(part, context) for part in AZ_SCORES), size),
+    )

@@ -6,6 +6,8 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
 Scores = dict[str, float]
+RECTIFIERS = (nn.ReLU, nn.ReLU6, nn.Hardswish, nn.SiLU, nn.GELU)
+SMALL_IMAGE, SWAP_DRAWS = 64, 4
 
 
 def saliencies(network: nn.Module, images: Tensor, labels: Tensor) -> Scores:
@@ -15,19 +17,22 @@ def saliencies(network: nn.Module, images: Tensor, labels: Tensor) -> Scores:
     |weight × gradient|, and `fisher` (Turner et al., 2020) sums, over weights, their channel's Fisher information.
     """
     by_layer: dict[nn.Module, Tensor] = {}
-    for layer in (layers := _weighted_layers(network)):
+    for layer in (layers := weighted_layers(network)):
         layer.register_forward_hook(lambda own, _inputs, output: by_layer.__setitem__(own, output))
     loss = cross_entropy(network(images), labels)
-    weights, outputs = _weights(network), [by_layer[layer] for layer in layers]
+    # torch's attention uses its last layer's weights without calling it.
+    called = [layer for layer in layers if layer in by_layer]
+    weights, outputs = _weights(network), [by_layer[layer] for layer in called]
     gradients = _gradients(loss, weights + outputs)
     of_weights, of_outputs = gradients[: len(weights)], gradients[len(weights) :]
     with torch.no_grad():
-        channels = [(a * g).reshape(*a.shape[:2], -1).sum(2) for a, g in zip(outputs, of_outputs, strict=True)]
+        channels = [_by_channel(layer, by_layer[layer] * g) for layer, g in zip(called, of_outputs, strict=True)]
         return {
             "grad_norm": sum(float(gradient.norm()) for gradient in of_weights),
             "snip": sum(float((w * g).abs().sum()) for w, g in zip(weights, of_weights, strict=True)),
             "fisher": sum(
-                float(c.square().mean(0).sum()) / 2 * w[0].numel() for c, w in zip(channels, weights, strict=True)
+                float(c.square().mean(0).sum()) / 2 * layer.weight[0].numel()
+                for c, layer in zip(channels, called, strict=True)
             ),
         }
 
@@ -66,11 +71,38 @@ def naswot(network: nn.Module, images: Tensor, labels: Tensor) -> Scores:
         agreement.add_((signs @ signs.T + signs.shape[1]) / 2)
 
     for layer in network.modules():
-        if isinstance(layer, nn.ReLU | nn.ReLU6 | nn.Hardswish | nn.SiLU | nn.GELU):
+        if isinstance(layer, RECTIFIERS):
             layer.register_forward_pre_hook(count)
     network(images)
     # The identity keeps the logarithm finite where a network cannot tell two images apart.
     return {"naswot": float(torch.logdet(agreement + torch.eye(len(images), device=images.device)))}
+
+
+@torch.no_grad()
+def swap(network: nn.Module, images: Tensor, labels: Tensor) -> Scores:
+    """Peng et al., 2024: how many different patterns of on and off the rectifiers have over the images (63 at most).
+
+    It is the mean over several draws of Gaussian weights where images are small, since the count is then noisy.
+    """
+    patterns, counts = [np.empty(0, dtype=np.int64)], []
+
+    def collect(_layer: nn.Module, inputs: tuple[Tensor, ...]) -> None:
+        signs = (inputs[0] > 0).reshape(len(images), -1).cpu().numpy()
+        bits = np.zeros(signs.shape[1], dtype=np.int64)
+        for image in signs:
+            bits = bits << 1 | image
+        patterns.append(bits)
+
+    for part in network.modules():
+        if isinstance(part, RECTIFIERS):
+            part.register_forward_pre_hook(collect)
+    for _ in range(SWAP_DRAWS if images.shape[2] <= SMALL_IMAGE else 1):
+        for layer in weighted_layers(network):
+            layer.weight.copy_(torch.randn(layer.weight.shape))
+        network(images)
+        counts.append(len(np.unique_counts(np.concatenate(patterns)).values))
+        del patterns[1:]
+    return {"swap": float(np.mean(counts))}
 
 
 def jacob_cov(network: nn.Module, images: Tensor, labels: Tensor) -> Scores:
@@ -95,12 +127,18 @@ def zico(network: nn.Module, images: Tensor, labels: Tensor) -> Scores:
     return {"zico": score}
 
 
-def _weighted_layers(network: nn.Module) -> list[nn.Conv2d | nn.Linear]:
+def weighted_layers(network: nn.Module) -> list[nn.Conv2d | nn.Linear]:
     return [layer for layer in network.modules() if isinstance(layer, nn.Conv2d | nn.Linear)]
 
 
+def _by_channel(layer: nn.Module, output: Tensor) -> Tensor:
+    """[images, channels], summed over pixels or tokens."""
+    first = output.movedim(-1, 1) if isinstance(layer, nn.Linear) else output
+    return first.reshape(*first.shape[:2], -1).sum(2)
+
+
 def _weights(network: nn.Module) -> list[Tensor]:
-    return [layer.weight for layer in _weighted_layers(network)]
+    return [layer.weight for layer in weighted_layers(network)]
 
 
 def _gradients(output: Tensor, inputs: list[Tensor], create_graph: bool = False) -> tuple[Tensor, ...]:

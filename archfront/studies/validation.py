@@ -5,6 +5,7 @@ import time
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -17,9 +18,11 @@ from archfront.objectives.objective import Objective, Values
 from archfront.problem.evaluator import Evaluator
 from archfront.problem.from_settings import scoring_problem
 from archfront.problem.settings import ProblemSettings
+from archfront.spaces.catalogue import find_space
 from archfront.spaces.layout import Genes
 from archfront.spaces.space import Space
 from archfront.studies.statistics import kendall, spearman
+from archfront.studies.validation_verdict import Contrast, against_params, verdict_lines
 from archfront.tables.architectures import ArchitectureTable
 from archfront.tables.directions import says_accuracy, says_error
 from archfront.tables.table import folded
@@ -65,6 +68,20 @@ class Validation:
             rows.append(row)
         return {name: [row[name] for row in rows] for name in rows[0]}
 
+    @cached_property
+    def _contrasts(self) -> list[Contrast]:
+        return against_params(self.scores, self.accuracy)
+
+    def against_params(self) -> Columns:
+        rows = [(each.score, each.kendall.value, *each.gain, each.verdict) for each in self._contrasts]
+        names = ("score", "kendall", "difference", "difference_low", "difference_high", "verdict")
+        return dict(zip(names, map(list, zip(*rows, strict=True)), strict=True))
+
+    def verdict(self) -> list[str]:
+        """Sentences on the scores. `macs` is a yardstick too, and is judged only where there is no score."""
+        judged = [each for each in self._contrasts if each.score not in YARDSTICKS] or self._contrasts
+        return verdict_lines(judged, kendall(self.scores["params"], self.accuracy), len(self.accuracy))
+
     def between_scores(self) -> Columns:
         columns = {
             name: [spearman(values, other).value for other in self.scores.values()]
@@ -106,7 +123,7 @@ def validate_scores(
     settings: ProblemSettings, file: ArchitectureTable, column: int, sample: int | None, minimized: Sequence[str] = ()
 ) -> Validation:
     """`settings.maximize` and `minimized` may name the user's own scores, and the accuracy's column."""
-    names = tuple(dict.fromkeys([*(settings.objectives or GRAPH_SCORES), *YARDSTICKS]))
+    names = tuple(dict.fromkeys([*(settings.objectives or _usual_scores(settings, file)), *YARDSTICKS]))
     title, maximized = file.table.header[column], settings.maximize
     if both := set(map(folded, maximized)) & set(map(folded, minimized)):
         raise InputError(f"{min(both)} is named in both --maximize and --minimize")
@@ -115,7 +132,10 @@ def validate_scores(
     own = [name for name in problem.parts if problem.objective(name).about.kind in OWN_KINDS]
     if unknown := [name for name in minimized if name not in own and folded(name) != folded(title)]:
         raise InputError(f"--minimize: {unknown_name('column or function', unknown[0], [title, *own])}")
-    _say_undeclared([name for name in own if name not in (*problem.settings.maximize, *minimized)], names)
+    declared = [name for name in own if problem.objective(name).declares_direction]
+    if contrary := [name for name in declared if name in minimized and problem.objective(name).about.maximize]:
+        raise InputError(f"{contrary[0]} is named in --minimize, but declares maximize = True")
+    _say_undeclared([name for name in own if name not in (*problem.settings.maximize, *minimized, *declared)], names)
     sign = _accuracy_sign(title, maximized, minimized)
     accuracy = file.table.numbers(column, allow_missing=True) * sign
     if missing := int(np.isnan(accuracy).sum()):
@@ -144,9 +164,8 @@ def validate_scores(
             values, errors = evaluator([objective], genes)
             own = (time.perf_counter() - began) / len(genes)
             seconds[objective.name] = own + sum(seconds[part.name] for part in objective.parts)
-            is_as_it_stands = (
-                objective.about.kind in ("exact", "measured", *OWN_KINDS) and objective.name not in minimized
-            )
+            has_direction = objective.name in minimized or objective.declares_direction
+            is_as_it_stands = objective.about.kind in ("exact", "measured", *OWN_KINDS) and not has_direction
             scores[objective.name] = values[:, 0] * (1 if is_as_it_stands else -objective.about.sign)
             for reason, count in Counter(filter(None, errors)).most_common(1):
                 log.warning("%d networks are left out of every figure: %s", count, reason)
@@ -158,6 +177,11 @@ def validate_scores(
         raise InputError(f"only {scored.sum()} of the architectures have every score, and a correlation needs {FEWEST}")
     kept = {name: scores[name][scored] for name in problem.names}
     return Validation(problem.space, genes[scored], accuracy[scored], kept, seconds, sign)
+
+
+def _usual_scores(settings: ProblemSettings, file: ArchitectureTable) -> tuple[str, ...]:
+    qualities = find_space(settings.space or file.space_name).known_qualities
+    return (*GRAPH_SCORES, "darts_score") if "darts_score" in qualities else GRAPH_SCORES
 
 
 def _accuracy_sign(title: str, maximized: Sequence[str], minimized: Sequence[str]) -> int:

@@ -14,7 +14,7 @@ MAX_DOTS = 1500
 def validation_html(
     validation: Validation, tables: dict[str, Columns], title: str, column: str, notices: list[str]
 ) -> str:
-    correlations, between, bias, search = tables.values()
+    correlations, between, bias, search, *_ = tables.values()
     names = list(validation.scores)
     scope = (
         f"{len(validation.genes):,} different architectures of the {validation.space.name} space, "
@@ -55,8 +55,11 @@ def validation_html(
         "texttemplate": "%{z:.2f}",
     }
     downward = {"autorange": "reversed"}
+    *findings, conclusion = validation.verdict()
     sections = [
+        Section(conclusion, findings),
         Section(
+            "Correlations",
             paragraphs=[*notices, scope],
             tables=[shown],
             figures=[

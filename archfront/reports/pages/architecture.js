@@ -60,12 +60,12 @@ function drawFourNodes(svg, operations) {
 }
 
 // A cut of a pretrained model: a bar for each block, as tall as its inner width.
-const CUT = /^(.+)@(\d+):((?:\d+s?,?)*):(\d+)(d?)$/;
+const CUT = /^(.+)@([\dx]+)(g?):((?:\d+s?,?)*):(\d+)(d?)$/;
 
-function drawCut(svg, [, model, resolution, entries, pooled, deviations]) {
+function drawCut(svg, [, model, resolution, grey, entries, pooled, deviations]) {
   const blocks = entries.match(/\d+s?/g) ?? [];
   const step = Math.min(28, 340 / Math.max(blocks.length, 1)), floor = 86;
-  label(svg, 0, 12, `${model} at ${resolution} px`, { "text-anchor": "start", "font-weight": 600 });
+  label(svg, 0, 12, `${model} at ${resolution} px${grey ? ", grey" : ""}`, { "text-anchor": "start", "font-weight": 600 });
   blocks.forEach((entry, index) => {
     const quarters = parseInt(entry), excites = entry.endsWith("s"), x = step * index;
     const height = quarters ? 12 * quarters : 48;
@@ -95,12 +95,25 @@ function drawGenes(svg, text) {
   return 26 * Math.ceil(Math.min(genes.length, 100) / 10);
 }
 
+function drawLayers(svg, { embed_dim, depth, num_heads, mlp_ratio }) {
+  label(svg, 170, 12, `width ${embed_dim}, ${depth} layers: heads (above) and MLP ratio (below)`);
+  num_heads.forEach((heads, layer) => {
+    const x = 2 + 24 * layer;
+    shape(svg, "rect", { x, y: 62 - 10 * heads, width: 22, height: 10 * heads, rx: 3, fill: "#8db6e6" });
+    label(svg, x + 11, 56, heads);
+    shape(svg, "rect", { x, y: 64, width: 22, height: 10 * mlp_ratio[layer], rx: 3, fill: "#f3c58b" });
+    label(svg, x + 11, 78, mlp_ratio[layer]);
+  });
+  return 106;
+}
+
 function drawArchitecture(parent, text) {
   parent.innerHTML = '<svg role="img" aria-label="The architecture"></svg>';
   const svg = parent.firstChild;
   const micro = ["none", "skip_connect", "conv_1x1", "conv_3x3"];
   let height;
   if (text.startsWith('{"ks"')) height = drawStages(svg, JSON.parse(text));
+  else if (text.startsWith('{"embed_dim"')) height = drawLayers(svg, JSON.parse(text));
   else if (text.startsWith("Genotype")) height = drawGenotype(svg, text);
   else if (text.startsWith("|")) height = drawFourNodes(svg, text.split("+").map((node) => node.match(/\w+(?=~)/g)));
   else if (text.startsWith("64-41414-")) height = drawFourNodes(svg, text.slice(9).split("_").map((node) => [...node].map((op) => micro[op])));

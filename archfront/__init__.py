@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from archfront.api.result import Result
     from archfront.api.runs import report, resume, score, search
     from archfront.api.studies import compare, fit, validate
+    from archfront.api.study import Study
     from archfront.common.errors import InputError
     from archfront.spaces.layout import Layout
     from archfront.spaces.space import Space
@@ -24,6 +25,7 @@ __all__ = [
     "Layout",
     "Result",
     "Space",
+    "Study",
     "attainment",
     "compare",
     "data",
@@ -56,6 +58,7 @@ _HOMES = {
     "api.result": ("Result",),
     "api.runs": ("report", "resume", "score", "search"),
     "api.studies": ("compare", "fit", "validate"),
+    "api.study": ("Study",),
     "common.errors": ("InputError",),
     "spaces.layout": ("Layout",),
     "spaces.space": ("Space",),

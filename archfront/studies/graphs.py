@@ -9,6 +9,7 @@ import numpy as np
 from torch import nn
 
 from archfront.common.errors import InputError
+from archfront.common.messages import log
 from archfront.common.plugins import find_plugin
 from archfront.common.sizes import square_side
 from archfront.evolution.goal import Batch, Goal, joined
@@ -42,6 +43,8 @@ def graphs_of(targets: Sequence[Any], settings: ProblemSettings) -> list[tuple[s
             raise InputError(
                 f"a picture holds {MAX_GRAPHS} graphs at most; `archfront score` gives the properties of more"
             )
+        if space.graph_caveat:
+            log.warning(space.graph_caveat)
         small = space.surrogate(Surrogate(*settings.surrogate))
         graphs += [
             (space.spell(row.tolist()), convert(small.layout(row), row, settings.seed, settings.threshold))

@@ -17,6 +17,7 @@ from archfront.spaces.layers import (
     Act,
     Conv,
     FactorizedReduce,
+    Module,
     Pool,
     Shape,
     Stage,
@@ -61,12 +62,19 @@ class EdgeOdds(NamedTuple):
 
 def edge_odds(stages: Iterable[tuple[Stage, Shape]], threshold: float) -> dict[tuple[Stage, Shape], EdgeOdds]:
     smallest = {entry: smallest_equivalent(*entry, threshold) for entry in stages}
-    probes = {signature(*entry): entry for entry in smallest.values()}
+    probes = {_cache_key(*entry): entry for entry in smallest.values()}
     known = {} if threshold else _shipped()
     if missing := [key for key in probes if key not in known]:
         name = f"edge-odds-1-above-{threshold:g}"
         known = known | cached_numbers(name, missing, lambda key: estimate(*probes[key], threshold))
-    return {entry: EdgeOdds(*known[signature(*equivalent)]) for entry, equivalent in smallest.items()}
+    return {entry: EdgeOdds(*known[_cache_key(*equivalent)]) for entry, equivalent in smallest.items()}
+
+
+def _cache_key(stage: Stage, shape: Shape) -> str:
+    """Any edit to a user's module may change its edges."""
+    layers = zip(stage, shapes_through(stage, shape), strict=False)
+    calls = (layer.traced(entering).calls for layer, entering in layers if isinstance(layer, Module))
+    return " ".join([signature(stage, shape), *calls])
 
 
 @cache

@@ -305,8 +305,7 @@ class Module(Layer):
         return f"Module({getattr(self._make, '__name__', type(self._make).__name__)})"
 
     def key_on(self, shape: Shape) -> str:
-        """Timings and edge odds are cached by it, so it must change when the module's code does."""
-        return f"{self.key}#{self.traced(shape).fingerprint}"
+        return f"{self.key}#{self.traced(shape).structure}"
 
     def build(self, shape: Shape) -> "nn.Module":
         return making.sized(making.make_module(self._make, self._arguments, self._keywords), shape)

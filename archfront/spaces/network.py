@@ -104,8 +104,16 @@ def build_layer(layer: layers.Layer, shape: Shape) -> nn.Module:
         case layers.Classifier(classes):
             return nn.Sequential(nn.Flatten(), nn.Linear(shape.elements, classes))
         case layers.Module():
-            return layer.build(shape)
+            module = layer.build(shape)
+            if layer.traced(shape).changes_input:
+                # Other steps may still read it.
+                module.register_forward_pre_hook(_copied)
+            return module
     raise TypeError(f"{layer!r} has no torch module")
+
+
+def _copied(_module: nn.Module, inputs: tuple[Tensor]) -> Tensor:
+    return inputs[0].clone()
 
 
 class Zero(nn.Module):

@@ -31,7 +31,7 @@ POPULATION, BUDGET = 100, 10_000
 
 def graphs_of(targets: Sequence[Any], settings: ProblemSettings) -> list[tuple[str, ChannelGraph]]:
     """Each target is an architecture, a file or a frame of them, `timm:NAME`, or a torch model or its `module:name`."""
-    graphs = []
+    graphs, caveats = [], set()
     for target in targets:
         is_text = isinstance(target, str) and not (len(target) < 250 and Path(target).exists())
         if isinstance(target, nn.Module) or (is_text and re.fullmatch(r"[\w.]+:[\w.-]+", target)):
@@ -43,13 +43,14 @@ def graphs_of(targets: Sequence[Any], settings: ProblemSettings) -> list[tuple[s
             raise InputError(
                 f"a picture holds {MAX_GRAPHS} graphs at most; `archfront score` gives the properties of more"
             )
-        if space.graph_caveat:
-            log.warning(space.graph_caveat)
+        caveats.add(space.graph_caveat)
         small = space.surrogate(Surrogate(*settings.surrogate))
         graphs += [
             (space.spell(row.tolist()), convert(small.layout(row), row, settings.seed, settings.threshold))
             for row in genes
         ]
+    for caveat in sorted(filter(None, caveats)):
+        log.warning(caveat)
     return graphs
 
 

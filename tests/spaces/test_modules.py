@@ -16,6 +16,7 @@ from archfront.backends.backend import as_forward
 from archfront.backends.blueprint import lone_block
 from archfront.backends.onnx_graph import onnx_file
 from archfront.backends.onnx_runtime import OnnxRuntime
+from archfront.common.files import digest
 from archfront.devices.counting import count_module
 from archfront.layers import Act, Classifier, Conv, GlobalPool, Module, Norm, op
 from archfront.nasgraph.expected import expected_graph
@@ -24,6 +25,7 @@ from archfront.nasgraph.probability import channel_groups, edge_odds
 from archfront.nasgraph.probe import probe, seeded
 from archfront.nasgraph.properties import PROPERTIES, Totals
 from archfront.spaces.layers import Block
+from archfront.spaces.network import build_layer
 from archfront.spaces.shapes import Shape, Tokens, Vector
 from archfront.spaces.space import Surrogate
 from archfront.spaces.vit.parts import Attention
@@ -90,6 +92,13 @@ def test_a_module_is_counted_and_written_as_it_runs(case):
 def test_a_key_follows_what_the_module_computes():
     once, again, twice = (Block(op("own", Repeated(times)), MAP).key for times in (1, 1, 2))
     assert once == again != twice
+    assert Block(op("own", Attention(1, 8)), Tokens(24, 5, 1)).key != Block(op("own", Attention(2, 4)), Tokens(24, 5, 1)).key
+
+
+def test_a_module_that_works_in_place_leaves_its_input_to_other_steps():
+    images = -torch.ones(1, *MAP)
+    assert not build_layer(Module(nn.ReLU, inplace=True), MAP)(images).any()
+    assert (images == -1).all()
 
 
 @pytest.mark.parametrize(
@@ -184,3 +193,15 @@ def test_a_vits_graph_scores_are_called_unvalidated(cli):
     assert len(read("run/trials.csv")) == 300
     assert "unvalidated" in cli("score run/front.csv --objectives wedge").err
     assert "unvalidated" in cli("graph --no-graphml --out graph", [DEIT_TINY]).err
+
+
+@pytest.mark.slow
+def test_a_vit_is_trained_and_exported(colours):
+    run = archfront.search(space="vit", width=16, objectives="avg_deg,macs", budget=20, winners=1, data=colours, epochs=4)
+    assert run.winners.top1[0] > 90
+    assert max(archfront.export(run, format="onnx,torch", out="exported").card["difference_from_torch"].values()) < 1e-4
+
+
+def test_the_keys_of_a_vits_blocks():
+    """Device profiles store them."""
+    assert digest("\n".join(block.key for block in Vit().wire(192).blocks)) == "X"

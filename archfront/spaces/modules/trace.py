@@ -27,27 +27,51 @@ class Trace(NamedTuple):
     """The most elements that it holds at once, with its output and without its input."""
     attends: bool
     """Whether it multiplies two matrices that both follow from its input."""
-    fingerprint: str
-    """Of its operations and their sizes. It changes with any edit that changes what the module computes."""
+    changes_input: bool
+    structure: str
+    """A digest of its parts, their settings and its costs. Device profiles store it, so it must not change."""
+    calls: str
+    """A digest of its operations. It changes with any edit to what the module computes, and with torch's version."""
 
 
 def trace_module(module: nn.Module, shape: Shape) -> Trace:
-    source = torch.randn(1, *shape.sizes)
+    source, parts = torch.randn(1, *shape.sizes), list(map(_described, module.modules()))
+    before = source.clone()
     with torch.no_grad(), unfused(), FlopCounterMode(display=False) as counter, _Recorder(source) as recorder:
         output = module.eval()(source)
     if not isinstance(output, Tensor) or output.shape[:1] != (1,) or output.ndim not in (2, 3, 4):
         found = list(output.shape) if isinstance(output, Tensor) else f"a {type(output).__name__}"
         raise TypeError(f"it returns {found}, and not one tensor of [N, C, H, W], [N, tokens, C] or [N, C]")
+    macs, params = counter.get_total_flops() // 2, sum(weight.numel() for weight in module.parameters())
     return Trace(
         output=shape_of(tuple(output.shape[1:])),
-        macs=counter.get_total_flops() // 2,
-        params=sum(weight.numel() for weight in module.parameters()),
+        macs=macs,
+        params=params,
         operations=len(recorder.steps),
         written=sum(sum(step.made.values()) for step in recorder.steps),
         peak=max(_peak(recorder.steps, _memory(output)), output.numel()),
         attends=recorder.attends,
-        fingerprint=digest("\n".join(recorder.calls)),
+        changes_input=not torch.equal(source, before),
+        structure=digest("\n".join([*parts, f"{list(output.shape)} {macs} {params}"])),
+        calls=digest("\n".join(recorder.calls)),
     )
+
+
+def _described(part: nn.Module) -> str:
+    """torch's own layers gain attributes from release to release, and a user's may have no repr."""
+    if type(part).__module__.startswith("torch.nn."):
+        return f"{type(part).__name__}({part.extra_repr()})"
+    settings = {
+        name: getattr(value, "__name__", value)
+        for name, value in sorted(vars(part).items())
+        if name != "training" and not name.startswith("_")
+    }
+    plain = {name: value for name, value in settings.items() if all(map(_is_plain, tree_leaves(value)))}
+    return f"{type(part).__name__}{plain}"
+
+
+def _is_plain(value: object) -> bool:
+    return isinstance(value, int | float | str)
 
 
 class _Step(NamedTuple):

@@ -178,6 +178,7 @@ def test_attention_joins_queries_and_keys_to_their_own_head_and_values_to_themse
     assert edge_odds([(stage, shape)], 0)[stage, shape].chance == pytest.approx((4 + 1) / 12, abs=0.01)
 
 
+@pytest.mark.slow
 def test_the_fast_graph_of_a_vit_is_the_literal_one():
     space = Vit().surrogate(Surrogate())
     row = space.sample(1, np.random.default_rng(3))[0]
@@ -204,4 +205,4 @@ def test_a_vit_is_trained_and_exported(colours):
 
 def test_the_keys_of_a_vits_blocks():
     """Device profiles store them."""
-    assert digest("\n".join(block.key for block in Vit().wire(192).blocks)) == "X"
+    assert digest("\n".join(block.key for block in Vit().wire(192).blocks)) == "81604d969ccd5ce8"

@@ -110,7 +110,7 @@ def _finish_winners(run: StoredRun, problem: Problem[Settings], executor: Execut
     settings, making = run.settings, builder.Builder(run, problem.space)
     if guide := problem.guide:
         making.build(problem.space.texts(guide.whole_models))
-    select_winners(run, settings.winners, making.build)
+    select_winners(run, settings.winners, making.build, problem.space)
     if data := problem.context.data:
         untrained = [arch for arch in run.results.winners if arch not in run.results.trained]
         trained.finish_in_run(run, problem.space, untrained, data, settings.weights, settings.epochs, executor)

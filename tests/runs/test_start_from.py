@@ -7,8 +7,7 @@ import pytest
 from support import CELL, DARTS_V2, QUICK, read, saved, uniform_subnet
 
 import archfront
-from archfront import InputError
-from archfront.api.study import Study
+from archfront import InputError, Study
 from archfront.spaces.catalogue import SPACES
 
 
@@ -37,7 +36,9 @@ def test_earlier_trials_are_not_paid_for_again_and_the_source_may_go(costly):
     assert costly.calls == 6
     assert len(second.trials) == 12
     assert (
-        second.trials[:6].sort_values("arch", ignore_index=True).equals(before.sort_values("arch", ignore_index=True))
+        second.trials[:6][before.columns]
+        .sort_values("arch", ignore_index=True)
+        .equals(before.sort_values("arch", ignore_index=True))
     )
     assert second.summary["hypervolume_scale"] == first.summary["hypervolume_scale"]
     assert any("gives 6 of the trials" in notice and "Their depth" in notice for notice in second.summary["notices"])
@@ -97,3 +98,17 @@ def test_genes_that_follow_from_others_leave_nothing_out():
     options = {"objectives": "macs", "range": "macs=0:1G", "budget": 1, "winners": 0}
     assert len(Study("run", space="nds-enas", start_from="table.txt", **options).ask()) == 1
     assert len(archfront.Result("run").trials) == 5
+
+
+@pytest.mark.slow
+def test_a_pretrained_search_reuses_accuracies_of_the_same_images_only(colours, tiny_checkpoint):
+    options = {"space": "timm:test_efficientnet", "resolution": 64, "objectives": "top1,macs", "population": 4}
+    options |= {"weights": tiny_checkpoint, "data": colours, "epochs": 0, "winners": 0}
+    first = archfront.search(out="first", iterations=1, **options)
+    second = archfront.search(out="second", start_from=first, budget=4, **options | {"winners": 1})
+    assert len(second.trials) == len(first.trials) + 4
+    assert second.trials.set_index("arch").top1[first.trials.arch].tolist() == first.trials.top1.tolist()
+    assert len(second.baselines)
+    other = archfront.search(out="other", start_from=first, budget=6, seed=1, **options)
+    assert len(other.trials) == 6
+    assert first.front.arch[0] in set(other.trials.arch)

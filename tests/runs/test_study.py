@@ -14,8 +14,8 @@ import pytest
 from support import CELL, QUICK, contents, read, uniform_subnet
 
 import archfront
-from archfront import InputError, Result
-from archfront.api.study import Study
+from archfront import InputError, Result, Study
+from archfront.spaces.catalogue import SPACES
 
 OWN = {"space": "nb201", "objectives": ["error", "macs"], "population": 6}
 
@@ -27,7 +27,7 @@ def error_of(arch):
 def test_results_come_back_in_any_order_through_any_object(cli):
     archs = Study("run", **OWN).ask(10)
     assert len(set(archs)) == 10
-    assert len(Result("run").trials) == len(Result("run").front) == 0
+    assert len(Result("run").trials) == len(Result("run").front) == Result("run").summary["hypervolume"] == 0
     for command in ("report", "resume"):
         assert "told nothing yet (10 pending)" in cli(f"{command} run", status=2).err
     for arch in archs[:2:-1]:
@@ -147,6 +147,24 @@ def test_a_study_starts_from_a_table_and_asks_first_for_what_that_lacks():
     assert Result("run").trials.error.tolist() == [1, 2]
     assert study.ask() == [third]
     assert not {first, second, third} & set(study.ask(20))
+
+
+def test_your_own_space_and_selector_must_be_given_again():
+    class Narrow(SPACES["nb201"]):
+        choices = ([2, 3],) * 6
+
+    class Last:
+        def select(self, objectives, keep):
+            return list(range(len(objectives)))[-keep:]
+
+    own = {"space": Narrow, "selector": Last()}
+    study = Study("run", objectives="error,macs", population=2, screen="none", **own)
+    for arch in study.ask(3):
+        study.tell(arch, 1)
+    with pytest.raises(InputError, match="trust="):
+        Study("run").ask()
+    archs = Study("run", **own).ask(2) + Study("run", trust=own.values()).ask(100)
+    assert len(set(archs)) == 2**6 - 3
 
 
 WORKER = """

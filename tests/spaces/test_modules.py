@@ -92,7 +92,10 @@ def test_a_module_is_counted_and_written_as_it_runs(case):
 def test_a_key_follows_what_the_module_computes():
     once, again, twice = (Block(op("own", Repeated(times)), MAP).key for times in (1, 1, 2))
     assert once == again != twice
-    assert Block(op("own", Attention(1, 8)), Tokens(24, 5, 1)).key != Block(op("own", Attention(2, 4)), Tokens(24, 5, 1)).key
+    assert (
+        Block(op("own", Attention(1, 8)), Tokens(24, 5, 1)).key
+        != Block(op("own", Attention(2, 4)), Tokens(24, 5, 1)).key
+    )
 
 
 def test_a_module_that_works_in_place_leaves_its_input_to_other_steps():
@@ -198,7 +201,9 @@ def test_a_vits_graph_scores_are_called_unvalidated(cli):
 
 @pytest.mark.slow
 def test_a_vit_is_trained_and_exported(colours):
-    run = archfront.search(space="vit", width=16, objectives="avg_deg,macs", budget=20, winners=1, data=colours, epochs=4)
+    run = archfront.search(
+        space="vit", width=16, objectives="avg_deg,macs", budget=20, winners=1, data=colours, epochs=4
+    )
     assert run.winners.top1[0] > 90
     assert max(archfront.export(run, format="onnx,torch", out="exported").card["difference_from_torch"].values()) < 1e-4
 

@@ -7,6 +7,7 @@ from torch.nn.functional import cross_entropy
 
 Scores = dict[str, float]
 RECTIFIERS = (nn.ReLU, nn.ReLU6, nn.Hardswish, nn.SiLU, nn.GELU)
+NORMS = (nn.BatchNorm1d, nn.BatchNorm2d, nn.InstanceNorm2d, nn.GroupNorm, nn.LayerNorm, nn.RMSNorm)
 SMALL_IMAGE, SWAP_DRAWS = 64, 4
 
 
@@ -50,7 +51,7 @@ def synflow(network: nn.Module, images: Tensor, labels: Tensor) -> Scores:
     """Tanaka et al., 2020: the sum of weight × gradient for ones through absolute weights, as log(1 + sum)."""
     network.double().eval()
     for name, part in list(network.named_modules()):
-        if isinstance(part, nn.BatchNorm2d):
+        if isinstance(part, NORMS):
             network.set_submodule(name, nn.Identity())
     for parameter in network.parameters():
         parameter.detach().abs_()

@@ -3,6 +3,9 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+import archfront
+from archfront.spaces.nb201 import Nb201
+from archfront.store.run import StoredRun
 from archfront.winners import selection
 
 
@@ -23,3 +26,13 @@ def test_winners_step_down_by_equal_ratios_to_the_last_useful_network(monkeypatc
 def test_a_bunched_front_gives_no_twins(monkeypatch):
     latencies = np.array([4, 3.99, 3.98, 2, 1.99, 1.98, 0.5])
     assert picked_latencies(monkeypatch, latencies, np.linspace(90, 89, 7)) == [4, 2, 0.5]
+
+
+def test_a_disconnected_cell_is_never_picked():
+    space = Nb201()
+    cells = space.texts(np.array([[3, 0, 3, 0, 0, 0], [0, 0, 0, 2, 0, 0], [0, 0, 0, 1, 0, 0], [0] * 6]))
+    table = archfront.score(cells, objectives="macs").assign(merit=[4, 3, 1, 2])[["arch", "merit"]]
+    result = archfront.search(table=table, objectives="merit,macs", maximize="merit", winners=0)
+    run = StoredRun(result.folder)
+    assert cells[2] not in set(result.front.arch)
+    assert selection.select_timed(run, run.feasible, 5, run.goal, lambda _: None, space) == cells[1:3]

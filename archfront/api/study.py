@@ -117,7 +117,7 @@ class Study:
             raise InputError(f"tell takes the text of one architecture, not {excerpt(arch)}")
         with trusting_only(self._trusted):
             prepared = self._plan()
-            ask_tell.tell(self._folder, prepared, arch, _by_name(values, prepared), _reason(failed))
+            ask_tell.tell(self._folder, prepared, arch, _by_name(values, prepared), _reason(failed or values is None))
 
     def _plan(self) -> Prepared:
         self._prepared = self._prepared or ask_tell.prepare(StoredRun(self._folder))
@@ -130,18 +130,18 @@ class Study:
         return f"archfront.Study({str(self._folder)!r})"
 
 
-def _by_name(values: Any, prepared: Prepared) -> Mapping[str, Any] | None:
+def _by_name(values: Any, prepared: Prepared) -> Mapping[str, Any]:
     told = prepared.problem.settings.told or ()
     if values is None or hasattr(values, "items"):
-        return values if values is None else dict(values.items())
+        return {} if values is None else dict(values.items())
     if len(told) != 1:
         raise InputError(f"give a value for each name, as {dict.fromkeys(told, 0.0)}, and not {excerpt(values)}")
     return {told[0]: values}
 
 
-def _reason(failed: str | BaseException | bool | None) -> str:
+def _reason(failed: str | BaseException | bool) -> str:
     if isinstance(failed, BaseException):
         return f"raised {type(failed).__name__}: {failed}"
-    if failed is None or failed is False:
-        return ""
-    return str(failed).strip() if failed is not True and str(failed).strip() else "it was told as a failure"
+    if isinstance(failed, str) and failed.strip():
+        return failed
+    return "it was told as a failure" if failed else ""

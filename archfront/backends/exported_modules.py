@@ -2,7 +2,7 @@
 
 import io
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import lru_cache
 
 import onnx
@@ -26,13 +26,26 @@ def add_module(
     graph: onnx.GraphProto, name: str, exported: onnx.GraphProto, tensors: Mapping[str, NDArray], x: str
 ) -> str:
     """Add an `exported_graph` that reads `x` and the tensors under `name`, and return the name of its output."""
-    for value in exported.input:
-        if value.name != INPUT:
-            tensor = tensors[f"{name}.{value.name.removeprefix('0.')}"]
-            graph.initializer.append(onnx.numpy_helper.from_array(tensor, f"{name}.{value.name}"))
-    graph.node.add(op_type="Identity", input=[x], output=[f"{name}.{INPUT}"])
-    graph.node.extend(onnx.compose.add_prefix_graph(exported, f"{name}.").node)
+    weights = {f"{name}.{each.name}": tensors[f"{name}.{each.name.removeprefix('0.')}"] for each in exported.input if each.name != INPUT}
+    nodes = [onnx.helper.make_node("Identity", [x], [f"{name}.{INPUT}"])]
+    for node in onnx.compose.add_prefix_graph(exported, f"{name}.").node:
+        # Quantisers and converters know a linear layer by a weight that is stored as it is multiplied.
+        if node.op_type == "Transpose" and node.input[0] in weights:
+            weights[node.output[0]] = weights[node.input[0]].transpose(*(each.ints for each in node.attribute))
+        else:
+            nodes.append(node)
+    graph.node.extend(nodes)
+    read = _read_by(nodes)
+    graph.initializer.extend(onnx.numpy_helper.from_array(each, key) for key, each in weights.items() if key in read)
     return f"{name}.{OUTPUT}"
+
+
+def _read_by(nodes: Iterable[onnx.NodeProto]) -> set[str]:
+    """The bodies of branches and loops read values too."""
+    names: set[str] = set()
+    for node in nodes:
+        names.update(node.input, *(_read_by(attribute.g.node) for attribute in node.attribute))
+    return names
 
 
 @lru_cache(maxsize=1024)

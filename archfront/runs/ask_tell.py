@@ -102,21 +102,22 @@ def ask(folder: Path, prepared: Prepared, count: int) -> list[str]:
     return asked
 
 
-def tell(folder: Path, prepared: Prepared, text: str, values: Mapping[str, Any] | None, failure: str) -> None:
-    """No `values` is a failure."""
+def tell(folder: Path, prepared: Prepared, text: str, values: Mapping[str, Any], failure: str) -> None:
+    """`failure` is empty unless the evaluation failed."""
     problem = prepared.problem
     genes = np.array([problem.space.parse(text)])
     (arch,) = problem.space.texts(genes)
     if not is_searched(problem, genes)[0]:
         raise InputError(f"{arch} has a size, or lacks a table's row, that puts it outside the study")
-    numbers = _numbers(values, prepared, is_failure=bool(failure) or values is None)
+    numbers = _numbers(values, prepared, is_failure=bool(failure))
     # Outside the lock, since a built-in objective may be slow.
     given = {name: np.array([numbers[name]]) for name in problem.settings.told or ()}
-    if failure or values is None or not np.isfinite([*given.values()]).all():
+    if failure or not np.isfinite([*given.values()]).all():
         given = {each.name: np.array([np.nan]) for each in problem.objectives if each.job_size} | given
     (row,), (error,) = prepared.evaluator(problem.objectives, genes, given)
-    if failure or values is None:
-        error = " ".join(failure.split())[:MAX_REASON] or "it was told as a failure"
+    if failure:
+        error = " ".join(failure.split())[:MAX_REASON]
+        # The loop knows a failure by its NaN.
         row[:] = row if np.isnan(row).any() else np.nan
     elif unusable := [name for name in problem.settings.told or () if not np.isfinite(numbers[name])]:
         error = f"{unusable[0]} was told as {numbers[unusable[0]]}"
@@ -130,19 +131,19 @@ def tell(folder: Path, prepared: Prepared, text: str, values: Mapping[str, Any] 
         _record(run, Trials(np.zeros(1, dtype=np.int64), [arch], row[None], [error]))
 
 
-def _numbers(values: Mapping[str, Any] | None, prepared: Prepared, *, is_failure: bool) -> dict[str, float]:
+def _numbers(values: Mapping[str, Any], prepared: Prepared, *, is_failure: bool) -> dict[str, float]:
     told, numbers = prepared.problem.settings.told or (), {}
-    for name, value in (values or {}).items():
+    for name, value in values.items():
         if name not in prepared.problem.names:
             raise unknown_name("objective", name, told or prepared.problem.names)
         try:
             numbers[name] = np.nan if value is None else float(value)
         except (TypeError, ValueError, OverflowError, RuntimeError) as error:
             raise InputError(f"{name} is {excerpt(value)}, not a number") from error
-    if (missing := [name for name in told if name not in numbers]) and not is_failure:
-        raise InputError(f"no value is given for {', '.join(missing)}; if the evaluation failed, pass failed=")
     if is_failure:
         return dict.fromkeys(told, np.nan)
+    if missing := [name for name in told if name not in numbers]:
+        raise InputError(f"no value is given for {', '.join(missing)}; if the evaluation failed, pass failed=")
     return numbers
 
 

@@ -26,7 +26,11 @@ def add_module(
     graph: onnx.GraphProto, name: str, exported: onnx.GraphProto, tensors: Mapping[str, NDArray], x: str
 ) -> str:
     """Add an `exported_graph` that reads `x` and the tensors under `name`, and return the name of its output."""
-    weights = {f"{name}.{each.name}": tensors[f"{name}.{each.name.removeprefix('0.')}"] for each in exported.input if each.name != INPUT}
+    weights = {
+        f"{name}.{each.name}": tensors[f"{name}.{each.name.removeprefix('0.')}"]
+        for each in exported.input
+        if each.name != INPUT
+    }
     nodes = [onnx.helper.make_node("Identity", [x], [f"{name}.{INPUT}"])]
     for node in onnx.compose.add_prefix_graph(exported, f"{name}.").node:
         # Quantisers and converters know a linear layer by a weight that is stored as it is multiplied.

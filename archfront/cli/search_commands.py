@@ -57,7 +57,12 @@ def search(
         ),
     ] = None,
     population: Annotated[
-        int | None, Option(help="100, or 16 if an objective is expensive.", metavar="N", rich_help_panel=o.HOW)
+        int | None,
+        Option(
+            help="100, down to 20 on a small budget, or 16 if an objective is expensive.",
+            metavar="N",
+            rich_help_panel=o.HOW,
+        ),
     ] = None,
     iterations: Annotated[
         int | None, Option(help="Sets the budget to this many generations.", metavar="N", rich_help_panel=o.HOW)

@@ -11,6 +11,7 @@ from archfront.common.executors import Executor
 from archfront.common.messages import collected_notices, notice
 from archfront.common.versions import library_versions
 from archfront.evolution.arrays import Values
+from archfront.evolution.selectors.catalogue import SCREENED
 from archfront.objectives.latency import profile_of
 from archfront.problem.evaluator import Evaluator
 from archfront.problem.feasibility import feasible_points
@@ -27,6 +28,7 @@ from archfront.weights.catalogue import source_of
 
 BUDGET, POPULATION = 10_000, 100
 EXPENSIVE_ITERATIONS, EXPENSIVE_POPULATION = 5, 16
+SMALL_POPULATION, FEWEST_GENERATIONS = 20, 15
 GUIDED_ITERATIONS = 3
 
 
@@ -132,6 +134,9 @@ def _sized(settings: Settings, *, is_expensive: bool, is_open: bool) -> Settings
     if settings.budget and settings.iterations:
         raise InputError("give --budget or --iterations, not both: the budget is iterations × population")
     population = settings.population or (EXPENSIVE_POPULATION if is_expensive else POPULATION)
+    if settings.budget and not (settings.population or is_expensive) and settings.selector in SCREENED:
+        # The default's forecast gains most from many small generations.
+        population = min(POPULATION, max(SMALL_POPULATION, settings.budget // FEWEST_GENERATIONS))
     if is_open and not settings.budget:
         return settings.changed(population=population)
     budget = settings.budget or population * (settings.iterations or 0)

@@ -27,8 +27,9 @@ class Patches(nn.Module):
         self.projection = nn.Conv2d(3, width, patch, patch)
 
     def forward(self, images: Tensor) -> Tensor:
-        tokens = self.projection(images).flatten(2).transpose(1, 2)
-        return torch.cat([self.class_token.expand(tokens.shape[0], -1, -1), tokens], dim=1) + self.positions
+        batch, (_, tokens, width) = len(images), map(int, self.positions.shape)
+        patches = self.projection(images).reshape(batch, width, tokens - 1).transpose(1, 2)
+        return torch.cat([self.class_token.expand(batch, 1, width), patches], dim=1) + self.positions
 
 
 class Attention(nn.Module):
@@ -39,11 +40,13 @@ class Attention(nn.Module):
         self.heads, self.head_size = heads, head_size
 
     def forward(self, x: Tensor) -> Tensor:
-        by_head = x.reshape(x.shape[0], -1, 3 * self.heads, self.head_size).transpose(1, 2)
+        # As plain numbers, sizes are constants of an exported file.
+        batch, tokens, _ = map(int, x.shape)
+        by_head = x.reshape(batch, tokens, 3 * self.heads, self.head_size).transpose(1, 2)
         queries, keys, values = by_head.split(self.heads, dim=1)
         # Written out, since the fused kernel has no second derivative, which some proxies need.
         weights = (queries * self.head_size**-0.5 @ keys.transpose(2, 3)).softmax(dim=-1)
-        return (weights @ values).transpose(1, 2).flatten(2)
+        return (weights @ values).transpose(1, 2).reshape(batch, tokens, -1)
 
 
 class ClassToken(nn.Module):

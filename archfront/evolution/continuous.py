@@ -35,3 +35,6 @@ class Continuous:
 
     def features(self, genes: Genes) -> Values:
         return (genes - self.problem.xl) / (self.problem.xu - self.problem.xl)
+
+    def summaries(self, features: Values) -> Values:
+        return features

@@ -46,3 +46,6 @@ class Listed:
 
     def features(self, genes: Genes) -> Values:
         return self.free.features(genes)
+
+    def summaries(self, features: Values) -> Values:
+        return self.free.summaries(features)

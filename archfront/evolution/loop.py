@@ -22,6 +22,9 @@ class Screen(Protocol):
 
     def learn(self, batch: Batch) -> None: ...
 
+    def pace(self, search: "Search") -> int:
+        """How many points to evaluate before it learns again."""
+
     def promising(self, search: "Search", rng: np.random.Generator) -> Genes:
         """Points to evaluate next, the best first."""
 
@@ -41,14 +44,16 @@ class Search:
     ) -> None:
         """`opening` is the size of the first generation, where it is not the population's."""
         self.variation, self.selector, self.size, self.seed = variation, selector, population, seed
-        self.starts, self.screen, self.opening = starts, screen, opening or population
+        self.starts, self.screen, self.opening = starts, screen, opening
         self.generation = 0
         self.known: set[bytes] = set()
         self.population: Batch | None = None
 
     @property
     def generation_size(self) -> int:
-        return self.size if self.generation else self.opening
+        if self.opening and not self.generation:
+            return self.opening
+        return self.screen.pace(self) if self.screen else self.size
 
     def run(self, evaluate: Evaluate, budget: int, history: Sequence[Batch] = ()) -> Iterator[Batch]:
         """Yield each generation until `budget` distinct points are known, or there are no more.

@@ -1,6 +1,7 @@
 """How new points are made from old ones."""
 
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from math import prod
 from typing import Protocol
 
@@ -32,6 +33,9 @@ class Variation(Protocol):
 
     def features(self, genes: Genes) -> Values:
         """Numbers of like size, for a model to learn from."""
+
+    def summaries(self, features: Values) -> Values:
+        """A few numbers that say much of a point, from its features."""
 
 
 class Categorical:
@@ -78,6 +82,24 @@ class Categorical:
     def features(self, genes: Genes) -> Values:
         """A flag for each value of each gene."""
         return (genes[:, self.flags[0]] == self.flags[1]).astype(float)
+
+    def summaries(self, features: Values) -> Values:
+        """Genes with the same choices, such as a cell's edges, tend to act alike, so their values are counted."""
+        return features @ self._pooling
+
+    @cached_property
+    def _pooling(self) -> Values:
+        """For each family of genes: how often it has each value, and its mean place among the values."""
+        families = [tuple(sorted(set(values))) for values in self.choices]
+        columns = []
+        for family in dict.fromkeys(family for family in families if len(family) > 1):
+            is_member = np.array([families[gene] == family for gene in self.flags[0]])
+            counts = (self.flags[1][:, None] == family) & is_member[:, None]
+            places = np.arange(len(family))
+            # Under uniform draws the counts together have a variance of about 1, as has the mean place.
+            size = np.sqrt(families.count(family))
+            columns += [counts / size, counts @ (places / places.std())[:, None] / size]
+        return np.hstack(columns) if columns else np.zeros((self.flags.shape[1], 1))
 
     def _draw(self, count: int, rng: np.random.Generator) -> Genes:
         genes = len(self.counts)

@@ -6,8 +6,9 @@ import numpy as np
 
 from archfront.evolution.arrays import Values
 from archfront.evolution.loop import Screen
+from archfront.evolution.screens.expected_gain import Given
 from archfront.evolution.screens.gain import GainScreen
-from archfront.evolution.screens.predictor import PredictorScreen
+from archfront.evolution.screens.predictor import GainPredictorScreen, PredictorScreen
 from archfront.evolution.screens.regressors import DEFAULT_REGRESSOR, REGRESSORS
 from archfront.evolution.selectors.catalogue import SCREENED
 from archfront.evolution.variation import Categorical
@@ -36,6 +37,10 @@ def make_screen(problem: Problem[Settings], evaluator: Evaluator) -> Screen | No
         )
 
     adapts = any(objective.adapt for objective in objectives)
+    if settings.screen == "auto" and settings.selector in SCREENED and not (adapts or problem.guide):
+        return GainPredictorScreen(
+            problem.goal, Given(cheap_values, expensive, NetworkFeatures(problem.space).log_sizes)
+        )
     features = problem.guide.features if problem.guide else NetworkFeatures(problem.space)
     spare = partial(settings.make_selector, is_spare=True)
     return PredictorScreen(problem.goal, cheap_values, expensive, features, REGRESSORS[name], spare, adapts)
@@ -49,4 +54,7 @@ class NetworkFeatures:
         self.sizes = space.summed(lambda block: (block.macs, block.params, len(block.layers)))
 
     def __call__(self, genes: Genes) -> Values:
-        return np.hstack([self.flags(genes), SIZE_WEIGHT * np.log1p(self.sizes(genes))])
+        return np.hstack([self.flags(genes), SIZE_WEIGHT * self.log_sizes(genes)])
+
+    def log_sizes(self, genes: Genes) -> Values:
+        return np.log1p(self.sizes(genes))

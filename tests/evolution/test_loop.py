@@ -4,8 +4,11 @@ from scipy.stats import spearmanr
 
 from archfront.evolution.goal import Goal, joined
 from archfront.evolution.loop import Search
+from archfront.evolution.screens.expected_gain import Given
 from archfront.evolution.screens.forecast import forecast
 from archfront.evolution.screens.gain import GainScreen
+from archfront.evolution.screens.outlook import Outlook
+from archfront.evolution.screens.predictor import GainPredictorScreen
 from archfront.evolution.screens.regressors import REGRESSORS
 from archfront.evolution.selectors.gain import greedy_hypervolume, greedy_picks
 from archfront.evolution.variation import Categorical
@@ -41,6 +44,9 @@ def test_the_screen_finds_better_points_on_the_same_budget():
 def test_a_long_search_forecasts_in_some_generations_only(monkeypatch):
     forecasts = []
     monkeypatch.setattr("archfront.evolution.screens.gain.ALWAYS_UNTIL", 50)
+    monkeypatch.setattr("archfront.evolution.screens.gain.CAREFUL_UNTIL", 10)
+    monkeypatch.setattr("archfront.evolution.screens.gain.TURNS_FROM", 0)
+    monkeypatch.setattr("archfront.evolution.screens.gain.OPENING", 10)
     monkeypatch.setattr(
         "archfront.evolution.screens.gain.forecast", lambda *given: forecasts.append(1) or forecast(*given)
     )
@@ -79,3 +85,35 @@ def test_predictors_rank_ofa_from_100_measurements(data, name):
         spearmanr(REGRESSORS[name](features[fitted], top1[fitted])(features[left_out]), top1[left_out]).statistic
         >= 0.95
     )
+
+
+def test_generations_grow_to_the_populations_size():
+    goal, variation = Goal([1, -1]), Categorical([range(3)] * 12)
+    search = Search(variation, greedy_hypervolume, 100, seed=0, screen=GainScreen(goal))
+    batches = search.run(lambda rows, _: goal.batch(rows, rows[:, :2] + rows[:, 2:4] / 3), 500)
+    assert [len(batch.genes) for batch in batches] == [33, 11, 14, 19, 25, 34, 45, 60, 80, 100, 79]
+
+
+def test_hindsight_is_the_forecast_without_that_point():
+    rng, variation = np.random.default_rng(0), Categorical([range(4)] * 5)
+    genes = np.unique(variation.sample(40, rng), axis=0)
+    outlook = Outlook(variation, genes, genes.sum(axis=1, keepdims=True) + rng.random((len(genes), 1)))
+    factor = outlook.factors[outlook.mixture[0]]
+    kernel = factor @ factor.T
+    warped = outlook.means + kernel[0, 1:] @ np.linalg.solve(kernel[1:, 1:], outlook.targets[1:])
+    assert outlook.hindsight(np.zeros(1))[0, 0] == pytest.approx(
+        outlook.best + outlook.span * (np.exp(warped) - outlook.offsets)
+    )
+
+
+def test_expected_gain_keeps_within_a_cheap_limit_and_improves_the_expensive_objective():
+    goal, weights = Goal([-1], highest=[np.inf, 10]), np.linspace(0, 1, 10)
+
+    def values(genes):
+        return np.column_stack([genes @ weights, genes.sum(axis=1)])
+
+    screen = GainPredictorScreen(goal, Given(lambda genes: values(genes) * [0, 1], [0], lambda genes: genes[:, :0]))
+    search = Search(Categorical([range(3)] * 10), greedy_hypervolume, 12, seed=0, screen=screen)
+    later = joined(list(search.run(lambda genes, _: goal.batch(genes, values(genes)), 72))[1:])
+    assert not later.violation.any()
+    assert later.values[:, 0].max() > 0.95 * 2 * weights[5:].sum()

@@ -6,6 +6,7 @@ from archfront.evolution.arrays import Costs, Genes
 from archfront.evolution.goal import Batch, Goal, joined
 from archfront.evolution.loop import Search
 from archfront.evolution.pareto import non_dominated
+from archfront.evolution.screens.expected_gain import ExpectedGain
 from archfront.evolution.screens.forecast import forecast
 from archfront.evolution.selectors.gain import directions, front_scaled, greedy_picks, reach, volumes_of
 
@@ -14,6 +15,10 @@ RECENT = 240
 MAX_FRONT, MAX_SCREENED = 400, 250
 # A forecast costs more than a generation of cheap objectives, and gains most while little is known.
 ALWAYS_UNTIL, THEN_EVERY = 1200, 8
+# The careful forecast holds every trial, and its cost grows with their cube.
+CAREFUL_UNTIL, OPENING = 300, 8
+# From here it takes turns with the quick one, which is bolder and polishes a front better.
+TURNS_FROM = 80
 
 
 class GainScreen:
@@ -26,7 +31,7 @@ class GainScreen:
 
     def learn(self, batch: Batch) -> None:
         self.recent = batch if self.recent is None else joined([self.recent, batch])
-        self.recent = self.recent.take(np.flatnonzero(np.isfinite(self.recent.violation))[-RECENT:])
+        self.recent = self.recent.take(np.flatnonzero(np.isfinite(self.recent.violation))[-CAREFUL_UNTIL:])
         front = np.concatenate([self.front, batch.costs[batch.violation == 0]])
         self.front = front[non_dominated(front)]
         if len(self.front) > 2 * MAX_FRONT:
@@ -37,8 +42,18 @@ class GainScreen:
                 np.argsort(-np.bincount(farthest, minlength=len(self.front)), kind="stable")[:MAX_FRONT]
             ]
 
+    def pace(self, search: Search) -> int:
+        """Generations grow to the population's size, since each early trial changes the forecast most."""
+        if self.recent is None:
+            return min(search.size, max(OPENING, search.size // 3))
+        return min(search.size, max(1, search.size * len(search.known) // CAREFUL_UNTIL))
+
     def promising(self, search: Search, rng: np.random.Generator) -> Genes:
         assert self.recent is not None and search.population is not None
+        if len(self.recent.genes) < 2:
+            return search.population.genes[:0]
+        if len(search.known) < (CAREFUL_UNTIL if search.generation % 2 else TURNS_FROM):
+            return ExpectedGain(self.goal, self.recent, search, rng).best(min(search.generation_size, MAX_SCREENED))
         if len(search.known) > ALWAYS_UNTIL and search.generation % THEN_EVERY:
             return search.population.genes[:0]
         wanted = min(search.size, MAX_SCREENED)
@@ -47,7 +62,8 @@ class GainScreen:
         if not len(self.front) or len(offspring) <= wanted:
             return offspring
         elite = search.population.take(np.flatnonzero(np.isfinite(search.population.violation))[:RECENT])
-        known, features = joined([elite, self.recent]).latest(), search.variation.features
+        recent = self.recent.take(np.arange(len(self.recent.genes))[-RECENT:])
+        known, features = joined([elite, recent]).latest(), search.variation.features
         signs = np.pad(self.goal.signs, (0, known.values.shape[1] - len(self.goal.signs)), constant_values=1)
         likely, hoped = signs * forecast(features(known.genes), signs * known.values, features(offspring))
         violation, costs = self.goal.violation(likely), self.goal.costs(hoped)

@@ -22,6 +22,8 @@ COSTS: dict[str, Builder] = {
     "flops": costs.macs,
     "params": costs.params,
     "memory": costs.memory,
+    "flash": costs.flash,
+    "ram": costs.ram,
     "latency": latency,
 }
 QUALITIES: dict[str, Builder] = {

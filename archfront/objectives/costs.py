@@ -1,13 +1,17 @@
-"""MACs, parameters and memory: counted, and exact."""
+"""MACs, parameters and bytes: counted from a layout."""
+
+import numpy as np
 
 from archfront.backends.runtime import BYTES
+from archfront.devices.arena import arena_bytes
+from archfront.devices.flash import flash_bytes
 from archfront.devices.memory import peak_activations
 from archfront.objectives.objective import About, Context, Objective, Values
-from archfront.spaces.layout import Genes
+from archfront.spaces.layout import Genes, Layout
 
 
 def macs(name: str, context: Context) -> Objective:
-    trust = "Multiply-accumulates of convolutions and linear layers, for one image. The field calls them FLOPs."
+    trust = "Multiply-accumulates of convolutions, linear layers and attention for one image, often called FLOPs."
     return Objective(_count(name, trust), context.space.summed(lambda block: block.macs))
 
 
@@ -24,6 +28,23 @@ def memory(name: str, context: Context) -> Objective:
 
     trust = f"Weights plus peak activations at batch 1, in {context.precision}. A runtime needs more for itself."
     return Objective(_count(name, trust, unit="bytes"), values)
+
+
+def flash(name: str, context: Context) -> Objective:
+    trust = f"The weights in {context.precision}, with their scales and the graph: about the size of a LiteRT file."
+    return Objective(_estimate(name, trust), context.space.summed(lambda block: flash_bytes(block, context.precision)))
+
+
+def ram(name: str, context: Context) -> Objective:
+    def arenas(layout: Layout, genes: Genes) -> Values:
+        return np.array([arena_bytes(layout, row, BYTES[context.precision]) for row in genes], dtype=float)
+
+    trust = f"The arena for input, activations and scratch in {context.precision}, planned as LiteRT plans it."
+    return Objective(_estimate(name, trust), lambda genes: context.space.by_layout(arenas, genes))
+
+
+def _estimate(name: str, trust: str) -> About:
+    return About(name=name, kind="predicted", trust=trust, unit="bytes", whole=True)
 
 
 def _count(name: str, trust: str, unit: str = "") -> About:

@@ -47,4 +47,6 @@ def require_front(run: StoredRun) -> None:
         violation = run.goal.violation(values)
         timed = [run.row_of[arch] for arch in run.results.timed if arch in run.row_of]
         row = timed[int(np.argmin(violation[timed]))] if timed else int(violation.argmin())
+        if not timed and not violation[row]:
+            raise InputError("every network that meets the constraints has a disconnected cell, so none is a winner")
         raise InputError(nearest_miss(run.settings, trials.archs[row], dict(zip(run.names, values[row], strict=True))))

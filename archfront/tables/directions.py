@@ -8,7 +8,7 @@ from pydantic import BaseModel, ValidationError
 from archfront.common.files import read_text
 from archfront.tables.table import Table
 
-OWN_SCORES = ("graph_score", "avg_deg", "top1_pred", "top1_w10")
+OWN_SCORES = ("darts_score", "graph_score", "avg_deg", "top1_pred", "top1_w10")
 """Names that only archfront gives to a column."""
 RUN_TABLES = ("trials.csv", "front.csv", "winners.csv")
 

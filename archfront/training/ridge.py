@@ -8,6 +8,7 @@ from torch.nn import functional
 
 # As a share of an image's squared norm, for each view of it. Choosing it by leave-one-out does no better.
 STRENGTH = 0.5
+TAUGHT_SHARE = 0.3
 # Keeps a nearly dead channel from being magnified, as a share of the mean variance.
 VARIANCE_FLOOR = 0.02
 
@@ -32,10 +33,18 @@ class Head(NamedTuple):
         return self._replace(weight=self.weight * factor, bias=self.bias * factor)
 
 
-def fit_head(features: Tensor, labels: Tensor, classes: int, views: int = 1) -> Head:
+def fit_head(features: Tensor, labels: Tensor, classes: int, views: float = 1) -> Head:
     """`features` holds `views` rows for each image."""
+    return _fitted(features, *_centred_targets(labels, classes), views)
+
+
+def fit_to_teacher(features: Tensor, scores: Tensor, views: float) -> Head:
+    """To another head's scores. Those are smooth already, and so need less penalty than labels do."""
+    return _fitted(features, scores - scores.mean(dim=0), scores.mean(dim=0), TAUGHT_SHARE * views)
+
+
+def _fitted(features: Tensor, targets: Tensor, shares: Tensor, views: float) -> Head:
     standard, mean, deviation = _standardised(features)
-    targets, shares = _centred_targets(labels, classes)
     if len(standard) < standard.shape[1]:
         weight = standard.T @ torch.cholesky_solve(targets, _factor(standard @ standard.T, len(standard), views)[0])
     else:
@@ -80,7 +89,7 @@ def _centred_targets(labels: Tensor, classes: int) -> tuple[Tensor, Tensor]:
     return targets - targets.mean(dim=0), targets.mean(dim=0)
 
 
-def _factor(products: Tensor, rows: int, views: int) -> tuple[Tensor, float]:
+def _factor(products: Tensor, rows: int, views: float) -> tuple[Tensor, float]:
     penalty = STRENGTH * views * float(products.trace()) / rows or 1
     products.diagonal().add_(penalty)
     return torch.linalg.cholesky(products), penalty

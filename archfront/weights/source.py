@@ -46,6 +46,8 @@ class WholeModel(NamedTuple):
     resolution: ImageSize
     tuned: bool
     accuracy: Accuracy
+    network: Callable[[], Network]
+    preprocessing: Preprocessing
 
 
 @dataclass(eq=False)

@@ -136,3 +136,21 @@ def test_an_oblong_crop_keeps_proportions_and_the_centre():
         pytest.approx([20.5, 178.5], abs=1),
         pytest.approx([60.5, 138.5], abs=1),
     )
+
+
+def test_a_numbered_view_shows_the_same_part_at_any_resolution(source):
+    photos = source._bench.photos
+    small, large = (
+        photos.read_views(lambda pixels: pixels, 50, Preprocessing(size=size, resize=size), mirrors=True)
+        for size in (64, 256)
+    )
+    shrunk = torch.nn.functional.avg_pool2d(large, 4)
+    same_photo = (small[:10] - small[40:]).abs().mean()
+    assert (shrunk - small).abs().mean() < 0.2 * same_photo
+
+
+def test_a_pupil_that_sees_what_its_teacher_saw_gives_the_teachers_scores():
+    features, unseen = torch.randn(2, 400, 6, generator=torch.Generator().manual_seed(0))
+    teacher = ridge.fit_head(features, features[:, :3].argmax(dim=1), 3)
+    pupil = ridge.fit_to_teacher(features, teacher(features), views=1)
+    assert torch.allclose(pupil(unseen), teacher(unseen), atol=0.01)

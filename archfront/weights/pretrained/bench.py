@@ -59,6 +59,7 @@ class Bench:
 
     def __init__(self, models: dict[str, Any], data: Data, largest: Shape) -> None:
         self.classes, self.is_small, self.largest = len(data.classes), data.is_small, largest
+        self.models = list(models)
         side = int(max(*largest[1:], 224) / CROP_SHARE)
         self.photos = Photos(data.train, data.seed, side)
         self.validation = data.validation and Photos(data.validation, data.seed, side)
@@ -88,7 +89,7 @@ class Bench:
         """A crop suits subjects in the middle, and the whole image those that fill it. Cross-validation tells which."""
         if self.is_small:
             return "stretch"
-        (model, _), count = next(iter(self._cutters)), min(len(self.photos), KEPT)
+        model, count = self.models[0], min(len(self.photos), KEPT)
         shrink = ORDERING_SIZE / mean_side(self.largest[1:])
         image = Shape(self.largest.channels, *(round(shrink * side) for side in self.largest[1:]))
         cut = whole_model(model, image)._replace(pooled=4, deviations=True)

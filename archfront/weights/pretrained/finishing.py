@@ -12,9 +12,10 @@ from archfront.datasets.images import Images
 from archfront.datasets.preprocessing import Preprocessing, fitted
 from archfront.spaces.pretrained.cuts import Cut, layout_of
 from archfront.training.accuracy import Accuracy, accuracy_of, answers_of
-from archfront.training.ridge import Head, calibrating_factor, fit_head, left_out_scores, smoothed_top1
+from archfront.training.ridge import Head, calibrating_factor, fit_head, fit_to_teacher, left_out_scores, smoothed_top1
 from archfront.weights.pretrained.assembly import feature_reader
 from archfront.weights.pretrained.bench import Bench, in_threads
+from archfront.weights.pretrained.lesson import teach
 from archfront.weights.pretrained.photos import KEPT, as_input, batch_rows
 from archfront.weights.pretrained.pieces import Chain
 from archfront.weights.pretrained.tuning import BATCH_SIZE, Tuning, learns, update_work
@@ -22,7 +23,7 @@ from archfront.weights.pretrained.tuning import BATCH_SIZE, Tuning, learns, upda
 MOST_IMAGES = 6000
 HELD_OUT_SHARE = 0.2
 # Each network is tuned for the same work, a few seconds of one core. It is counted and not timed, so that it repeats.
-WORK = 1.4e11
+WORK = 2e11
 MOST_EPOCHS = 30
 
 
@@ -51,6 +52,8 @@ class CutFinisher:
         # The photos' order keeps each class in its share, and has one of each at its start.
         learned = self.count if bench.validation else self.count - round(HELD_OUT_SHARE * self.count)
         self.learned = max(learned, len(self.labels.unique()))
+        # A larger set has labels enough.
+        self.lesson = teach(bench, mirrors=mirrors) if self.count <= KEPT else None
 
     def frozen(self, cut: Cut) -> Fitted:
         return self._with_head(self._candidate(cut, self.bench.cutter(cut).chain(cut), 0))
@@ -111,11 +114,11 @@ class CutFinisher:
 
     def _with_head(self, candidate: _Candidate) -> Fitted:
         cut, chain, updates, reader, plain = candidate
-        views, steps = [plain], self.bench.steps(cut)
-        # A second view is worth about a point to a small set, and little to a large one.
-        if self.mirrors and self.count <= KEPT:
-            views.append(self.bench.photos.read(lambda images: reader(images.flip(3)), self.count, steps))
-        head = fit_head(torch.cat(views), self.labels.repeat(len(views)), self.bench.classes, len(views))
+        if self.lesson:
+            views = self.bench.photos.read_views(reader, self.lesson.views, self.bench.steps(cut), mirrors=self.mirrors)
+            head = fit_to_teacher(torch.cat([plain, views]), self.lesson.scores, 1 + len(views) / len(plain))
+        else:
+            head = fit_head(plain, self.labels, self.bench.classes)
         # Tuned features have seen the images that leave-one-out would score.
         factor = calibrating_factor(*self._held_out_scores(candidate)) if updates else self._factor(plain)
         return Fitted(cut, chain, head.scaled(factor), updates)

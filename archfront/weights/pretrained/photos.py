@@ -14,8 +14,9 @@ from archfront.common.sizes import ImageSize, sides
 from archfront.datasets.images import Images
 from archfront.datasets.preprocessing import Preprocessing, fitted, in_own_colours
 from archfront.training.ranks import device
+from archfront.weights.pretrained.recent import Recent
 
-KEPT = 1000
+KEPT, VIEW_BYTES = 1000, 160e6
 SMALLEST_AREA = 0.7
 # Enough for a layer's weights to be worth fetching, and few enough for its output to stay in the processor's cache.
 PIXELS_A_CALL, CALLS_A_BATCH = 66_000, 6
@@ -33,6 +34,7 @@ class Photos:
         self.images, self.shorter_side = shuffled.take(np.argsort(places, kind="stable")), shorter_side
         self._opened: dict[int, Image.Image] = {}
         self._views: dict[tuple[int, Preprocessing], Tensor] = {}
+        self._read_views: Recent[list[NDArray[np.uint8]]] = Recent(VIEW_BYTES)
         self._fitted: dict[Preprocessing, dict[int, NDArray[np.uint8]]] = {}
 
     def __len__(self) -> int:
@@ -61,6 +63,11 @@ class Photos:
 
     def views(self, rows: Iterable[int], steps: Preprocessing, rng: np.random.Generator, *, mirrors: bool) -> Tensor:
         """A random part of each image, framed about as the whole is when it is classified."""
+        return as_input(self._view_pixels(rows, steps, rng, mirrors), steps)
+
+    def _view_pixels(
+        self, rows: Iterable[int], steps: Preprocessing, rng: np.random.Generator, mirrors: bool
+    ) -> NDArray[np.uint8]:
         pixels, size = [], sides(steps.size)[::-1]
         for image in map(self.open, rows):
             full = np.array(image.size)
@@ -71,7 +78,7 @@ class Photos:
             left, top, right, bottom = np.concatenate([corner, np.minimum(full, corner + lengths)]).tolist()
             view = in_own_colours(image.resize(size, Image.Resampling.BILINEAR, (left, top, right, bottom)), steps)
             pixels.append(np.atleast_3d(np.asarray(ImageOps.mirror(view) if mirrors and rng.random() < 0.5 else view)))
-        return as_input(np.stack(pixels), steps)
+        return np.stack(pixels)
 
     def fixed_views(self, count: int, steps: Preprocessing) -> Tensor:
         """The same each time, and made once for all the models."""
@@ -82,6 +89,18 @@ class Photos:
 
     def read(self, reader: Callable[[Tensor], Tensor], count: int, steps: Preprocessing) -> Tensor:
         return torch.cat([reader(self.batch(rows, steps)) for rows in batch_rows(count, steps.size)])
+
+    def read_views(
+        self, reader: Callable[[Tensor], Tensor], count: int, steps: Preprocessing, *, mirrors: bool
+    ) -> Tensor:
+        """The photos take turns, and each view shows the same part of its photo at any resolution."""
+        key = count, steps.shape, steps.fit, mirrors
+        if (batches := self._read_views.get(key)) is None:
+            rng = np.random.default_rng(1)
+            turns = ([number % len(self) for number in numbers] for numbers in batch_rows(count, steps.size))
+            batches = [self._view_pixels(rows, steps, rng, mirrors) for rows in turns]
+            self._read_views.put(key, batches, sum(pixels.nbytes for pixels in batches))
+        return torch.cat([reader(as_input(pixels, steps)) for pixels in batches])
 
 
 def images_a_call(size: ImageSize) -> int:

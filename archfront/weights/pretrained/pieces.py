@@ -3,11 +3,11 @@
 from collections.abc import Callable, Sequence
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional
 
-from archfront.spaces.layers import Act, Conv, Norm, Shape, SqueezeExcite
-from archfront.spaces.network import ACTIVATIONS, MomentPool, build_layer
+from archfront.spaces.layers import Act, Conv, MomentPool, Norm, Shape, SqueezeExcite
+from archfront.spaces.network import ACTIVATIONS, build_layer
 from archfront.spaces.pretrained.cuts import Cut
 from archfront.spaces.pretrained.timm_reader import Piece, Pieces, WeightedUnit
 
@@ -17,6 +17,8 @@ Watcher = Callable[[Piece, Tensor, Tensor], None]
 """Is shown each piece with its input and its output."""
 
 _FUNCTIONS = {kind: module() for kind, module in ACTIVATIONS.items()}
+# The same function, whose gradient torch computes several times as fast.
+_FUNCTIONS["relu"] = nn.Hardtanh(0, torch.inf)
 
 
 def run(pieces: Pieces, x: Tensor, watch: Watcher | None = None) -> Tensor:
@@ -36,7 +38,14 @@ def joined(unit: WeightedUnit, x: Tensor, inner: Tensor, watch: Watcher | None =
 
 def moments(inner: Tensor) -> Tensor:
     """[images, 2, channels]: the means, and the standard deviations."""
-    return MomentPool().forward(inner).view(len(inner), 2, -1)
+    mean = _mean(inner)
+    variance = (_mean(inner * inner) - mean * mean).relu()
+    return torch.stack([mean, (variance + MomentPool.STEADYING).sqrt()], dim=1)
+
+
+def _mean(maps: Tensor) -> Tensor:
+    """Taken this way its gradient has channels last too. Where two layouts meet, ReLU's is many times slower."""
+    return maps.permute(0, 2, 3, 1).mean((1, 2))
 
 
 def head_input(cut: Cut, pooled: dict[int, Tensor]) -> Tensor:
@@ -70,7 +79,7 @@ def _run_piece(piece: Piece, x: Tensor) -> Tensor:
     if isinstance(layer, Act):
         return _FUNCTIONS[layer.kind](x)
     if isinstance(layer, SqueezeExcite):
-        squeezed = _FUNCTIONS[layer.act](functional.linear(x.mean((2, 3)), tensors[0].flatten(1), tensors[1]))
+        squeezed = _FUNCTIONS[layer.act](functional.linear(_mean(x), tensors[0].flatten(1), tensors[1]))
         return (
             x * _FUNCTIONS[layer.gate](functional.linear(squeezed, tensors[2].flatten(1), tensors[3]))[..., None, None]
         )

@@ -32,6 +32,7 @@ SETTLING_IMAGES = 32
 
 # A search and its winners have a source each. They share the decoded images for as long as the data is in use.
 _benches: WeakKeyDictionary[Data, tuple[object, Bench]] = WeakKeyDictionary()
+_finishers: WeakKeyDictionary[Data, CutFinisher] = WeakKeyDictionary()
 
 
 @dataclass(eq=False)
@@ -84,7 +85,15 @@ class TimmWeights(WeightSource):
         every = self._versions(genes, epochs, "Finishing the whole models", both=True)
         scores = self._finisher.test(every, self.data.test)
         return [
-            WholeModel(fitted.cut.model, fitted.cut.text, fitted.cut.resolution, bool(fitted.updates), score)
+            WholeModel(
+                fitted.cut.model,
+                fitted.cut.text,
+                fitted.cut.resolution,
+                bool(fitted.updates),
+                score,
+                partial(self._module, fitted),
+                self._bench.steps(fitted.cut),
+            )
             for fitted, score in zip(every, scores, strict=True)
         ]
 
@@ -98,8 +107,10 @@ class TimmWeights(WeightSource):
 
     @property
     def _finisher(self) -> CutFinisher:
-        _ = self._bench.fit
-        return CutFinisher(self._bench, mirrors=self.data.mirrors, seed=self.data.seed)
+        if self.data not in _finishers or _finishers[self.data].bench is not self._bench:
+            _ = self._bench.fit
+            _finishers[self.data] = CutFinisher(self._bench, mirrors=self.data.mirrors, seed=self.data.seed)
+        return _finishers[self.data]
 
     def _search_top1(self, genes: Genes) -> NDArray[np.float64]:
         return np.array(self._bench.search_top1([self.space.cut(row) for row in genes]))
@@ -107,6 +118,7 @@ class TimmWeights(WeightSource):
     def _versions(self, genes: Genes, epochs: int | None, label: str, *, both: bool) -> list[Fitted]:
         log.info("%s (%d).", label, len(genes))
         self._bench.forget_activations()
+        release_freed_memory()
         versions, finish = [], partial(self._finisher.versions, epochs=epochs, both=both)
         with progress(label, len(genes)) as advance:
             for each in in_threads(finish, map(self.space.cut, genes)):

@@ -1,7 +1,7 @@
 """Fine-tune a cut in a few hundred steps.
 
-Only its pointwise convolutions learn, with batch norm frozen. Each takes Adam's steps in coordinates where its input
-is whitened, without which so few steps gain nothing.
+Only its later pointwise convolutions learn, with batch norm frozen. Each takes Adam's steps in coordinates where its
+input is whitened, without which so few steps gain nothing.
 """
 
 from collections.abc import Iterator, Sequence
@@ -24,10 +24,12 @@ from archfront.weights.pretrained.pieces import Chain, features, with_pieces
 from archfront.weights.pretrained.surgery import sampled_rows
 
 BATCH_SIZE, WHITENING_IMAGES = 8, 32
-RATE, HEAD_RATE = 7e-3, 1e-3
+RATE, HEAD_RATE = 1.4e-2, 1e-3
 FIRST_LAYERS_SHARE, BIAS_SHARE = 0.4, 0.3
+# The first layers cost most to teach, and gain nothing from it.
+FROZEN_SHARE = 0.3
 DAMPING, WARMUP_SHARE = 0.3, 0.1
-CALL_WORK, ACTIVATION_WORK, WEIGHT_WORK = 2e7, 150, 200
+CALL_WORK, ACTIVATION_WORK, WEIGHT_WORK = 7e6, 50, 200
 
 
 @dataclass
@@ -100,10 +102,11 @@ class Tuning:
             if learns(piece.layer, Shape(*entering.shape[1:])):
                 rows = sampled_rows(entering)
                 weight, bias = piece.tensors
-                scale = sampled_rows(leaving).std(dim=0, correction=0)
+                scale = _deviations(sampled_rows(leaving))
                 learners.append(_Learner(weight, bias, rows.mean(dim=0), _whitening(rows), scale))
 
         features(cut, chain, self.photos.batch(range(min(len(self.photos), WHITENING_IMAGES)), self.steps), watch)
+        learners = learners[int(FROZEN_SHARE * len(learners)) :]
         for learner, depth in zip(learners, np.linspace(1, 0, len(learners))[::-1].tolist(), strict=True):
             learner.weight.requires_grad_()
             learner.bias.requires_grad_()
@@ -124,11 +127,13 @@ def learns(layer: Layer, shape: Shape) -> bool:
 
 def update_work(layers: Sequence[tuple[Layer, Shape]]) -> float:
     """What one update costs, in MACs and their equivalents."""
-    work = 0.0
-    for layer, shape in layers:
+    learners = [place for place, each in enumerate(layers) if learns(*each)]
+    work, first = 0.0, learners[int(FROZEN_SHARE * len(learners))]
+    for place, (layer, shape) in enumerate(layers):
         if isinstance(layer, Conv):
-            work += CALL_WORK + BATCH_SIZE * (3 * layer.macs(shape) + ACTIVATION_WORK * layer.output(shape).elements)
-        if learns(layer, shape):
+            forward = CALL_WORK + BATCH_SIZE * (layer.macs(shape) + ACTIVATION_WORK * layer.output(shape).elements)
+            work += forward * (3 if place >= first else 1)
+        if place >= first and learns(layer, shape):
             work += layer.params(shape) * (2 * shape.channels + WEIGHT_WORK)
     return work
 
@@ -139,6 +144,10 @@ def _copied(piece: Piece) -> Piece:
         if isinstance(piece.layer, Conv)
         else piece
     )
+
+
+def _deviations(rows: Tensor) -> Tensor:
+    return (rows - rows.mean(dim=0)).square().mean(dim=0).sqrt()
 
 
 def _whitening(rows: Tensor) -> Tensor:

@@ -39,7 +39,13 @@ from archfront.studies.verdicts import judge
 from archfront.tables.reader import split_names
 from archfront.tables.writer import csv_text
 
-VALIDATION_TABLES = ("correlations.csv", "between_scores.csv", "operation_bias.csv", "random_search.csv")
+VALIDATION_TABLES = (
+    "correlations.csv",
+    "between_scores.csv",
+    "operation_bias.csv",
+    "random_search.csv",
+    "against_params.csv",
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,6 +69,8 @@ class ValidationResult:
     between_scores: "pandas.DataFrame"
     operation_bias: "pandas.DataFrame"
     random_search: "pandas.DataFrame"
+    against_params: "pandas.DataFrame"
+    verdict: str
 
 
 def compare(
@@ -162,11 +170,13 @@ def validate(
         found.between_scores(),
         found.operation_bias(),
         found.random_search(watts, settings.seed),
+        found.against_params(),
     ]
     heading = f"Scores against {Path(measured).name if isinstance(measured, str | Path) else 'a data frame'}"
     page = validation_html(found, dict(zip(VALIDATION_TABLES, tables, strict=True)), heading, title, notices)
     _write(folder := optional_path(out) or new_folder("validate"), names, [*map(csv_text, tables), page])
-    return ValidationResult(folder, *map(pandas.DataFrame, tables))
+    frames = {Path(name).stem: pandas.DataFrame(table) for name, table in zip(VALIDATION_TABLES, tables, strict=True)}
+    return ValidationResult(folder, **frames, verdict="\n".join(found.verdict()))
 
 
 def fit(

@@ -9,6 +9,7 @@ import archfront
 from archfront.cli import options as o
 from archfront.cli.printing import print_frame, write_out
 from archfront.common.files import validated
+from archfront.common.messages import log
 from archfront.evolution.selectors import catalogue
 from archfront.studies import points
 from archfront.tables.points import read_points
@@ -167,7 +168,7 @@ def validate(
     ] = None,
     objectives: Annotated[
         list[str] | None,
-        Option(help="The scores; by default the five graph scores. params and macs are always added.", metavar="A,B,…"),
+        Option(help="The scores; by default those that need no network. params and macs are added.", metavar="A,B,…"),
     ] = None,
     maximize: Annotated[
         list[str] | None, Option(help="Your own scores, or --column, of which more is better.", metavar="A,B,…")
@@ -196,7 +197,10 @@ def validate(
     ray_address: o.RayAddress = None,
 ) -> None:
     """Measure how well training-free scores rank trained networks."""
-    print_frame(archfront.validate(file, **o.given(locals(), "file")).correlations[VALIDATED])
+    found = archfront.validate(file, **o.given(locals(), "file"))
+    print_frame(found.correlations[VALIDATED])
+    for line in found.verdict.splitlines():
+        log.info("%s", line)
 
 
 def graph(

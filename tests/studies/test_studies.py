@@ -117,7 +117,8 @@ def test_validate_on_a_table_whose_answers_are_known(cli):
     cells = list(set(Nb201().texts(Nb201().sample(320, np.random.default_rng(0)))))
     known = archfront.score(cells, objectives="avg_deg,params")
     pd.DataFrame({"arch": cells, "error": -known.avg_deg}).to_csv("t.csv")
-    table = cli("validate t.csv --objectives avg_deg,avg_deg+wedge --watts 20 --out v").table.set_index("score")
+    finished = cli("validate t.csv --objectives avg_deg,avg_deg+wedge --watts 20 --out v")
+    table = finished.table.set_index("score")
     assert list(table.index) == ["avg_deg", "avg_deg+wedge", "params", "macs"]
     assert table.loc[
         "avg_deg", ["spearman", "kendall", "top10_kendall", "equal_macs_kendall"]
@@ -129,7 +130,9 @@ def test_validate_on_a_table_whose_answers_are_known(cli):
     search = read("v/random_search.csv").set_index(["score", "draws"])
     assert search.accuracy["avg_deg"].tolist() == search.accuracy["accuracy"].tolist()
     assert search.joules["avg_deg", 200] == pytest.approx(40 * search.seconds["avg_deg", 100])
-    assert Path("v/report.html").exists()
+    assert "Verdict: avg_deg, avg_deg+wedge beat counting parameters." in Path("v/report.html").read_text()
+    assert finished.err.splitlines()[-1] == "Verdict: avg_deg, avg_deg+wedge beat counting parameters."
+    assert read("v/against_params.csv").difference[0] == pytest.approx(1 - table.kendall["params"], abs=0.01)
 
 
 def test_validate_asks_which_column_is_the_accuracy(cli, data):

@@ -2,13 +2,15 @@ PYTHON ?= python3
 BIN := .venv/bin
 RUNNABLE := .venv/.runnable
 READY := .venv/.installed
+CONVERTER := .venv/litert-torch/.installed
 # A variable, because commas written in a call would part its arguments.
-EXTRAS := dev,ray,benchmarks
+EXTRAS := dev,ray,benchmarks,litert,openvino,ncnn,coreml
+SITE := import sysconfig; print(sysconfig.get_path("purelib"))
 export ARCHFRONT_DATA ?= $(abspath ../shared/data)
 
 .PHONY: install search test test-slow lint
 
-install: $(READY)
+install: $(READY) $(CONVERTER)
 
 # The lock is a list of constraints, so CUDA's packages are installed only where torch asks for them.
 # pip would compile on one core. Like pip, this passes over libraries' files that are meant for a later Python.
@@ -26,13 +28,20 @@ $(READY): pyproject.toml requirements.lock
 	$(call install-package,.[$(EXTRAS)])
 	touch $@ $(RUNNABLE)
 
+# litert-torch needs older libraries than the lock has. Its environment holds those, and borrows torch and the rest.
+$(CONVERTER): $(READY) requirements-litert-torch.lock
+	$(BIN)/python -m venv --clear --without-pip $(@D)
+	$(BIN)/python -c '$(SITE)' > "$$($(@D)/bin/python -c '$(SITE)')/borrowed.pth"
+	$(@D)/bin/python -m pip install --quiet --no-compile --no-deps --requirement requirements-litert-torch.lock
+	touch $@
+
 search: $(RUNNABLE)
 	$(BIN)/archfront search $(ARGS)
 
 test: $(READY)
 	$(BIN)/pytest -m 'not slow' $(ARGS)
 
-test-slow: $(READY)
+test-slow: $(READY) $(CONVERTER)
 	$(BIN)/pytest -m slow $(ARGS)
 
 lint: $(READY)

@@ -8,7 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+import pytest
 from PIL import Image
+
+from archfront import InputError
+from archfront.backends.catalogue import find_backend
 
 ROOT = Path(__file__).parent.parent
 SAMPLES = ROOT / "tests" / "samples"
@@ -35,6 +39,14 @@ class Finished(NamedTuple):
 
 def uniform_subnet(ks=3, e=3, d=2, r=160, w=1.0):
     return str({"ks": [ks] * 20, "e": [e] * 20, "d": [d] * 5, "r": r, "w": w})
+
+
+def installed(runtime):
+    """Its back end. Without its extra the test is skipped."""
+    try:
+        return find_backend(runtime)
+    except InputError as error:
+        pytest.skip(str(error))
 
 
 def saved(name, text):

@@ -22,11 +22,12 @@ from archfront.common.folders import chosen_file, shell_path
 from archfront.common.messages import log
 from archfront.common.plugins import using
 from archfront.devices import measure
-from archfront.devices.kit import SCRIPT, TIMINGS, profile_from_timings, write_kit
+from archfront.devices.kit import BENCHMARK, SCRIPT, TIMINGS, profile_from_timings, write_kit
+from archfront.devices.logs import log_files, logged_timings
 from archfront.problem.from_settings import chosen_space
 from archfront.problem.settings import ProblemSettings, make_settings
 from archfront.store.run import writing
-from archfront.tables.architectures import read_architectures
+from archfront.tables.architectures import ArchitectureTable, read_architectures
 from archfront.winners.verify import record_timings, write_winners_kit
 
 NETWORKS = range(10, 10_001)
@@ -54,34 +55,34 @@ def profile(
 ) -> "pandas.DataFrame":
     """Write a device profile, by timing this machine or from another device's `timings`, and return its one row.
 
-    With `kit`, write networks for a device to time, and return the table that it is to fill in.
+    With `kit`, write networks for a device to time, and return the table that it is to fill in. `timings` may also be
+    the log of a runtime's own benchmark, or a folder of logs, and `kit` then says which kit was timed.
     """
-    if kit and timings is not None:
+    logs = _logs_of(timings)
+    if kit and timings is not None and not logs:
         raise InputError("--kit writes a kit and --timings reads what came back: give one of them")
-    if kit and precision not in (None, "float32"):
-        raise InputError(
-            f"a kit's files are float32, not {precision}: write it without --precision, convert its files "
-            f"with the device's own tools, and give --precision {precision} with --timings"
-        )
     if column and timings is None:
         raise InputError("--column belongs to --timings")
     if networks not in NETWORKS:
         raise InputError(f"--networks is {networks}, not from {NETWORKS[0]} to {NETWORKS[-1]}")
-    file = None if timings is None else read_architectures(timings)
+    file = None if timings is None else _timed_networks(timings, logs, kit)
     sizes = {"resolution": resolution, "width": width, "classes": classes, "stem": stem}
     options = options_of({"space": space or (file and file.space_name), "data": data, **sizes})
     with using(options.objects):
         chosen = chosen_space(make_settings(ProblemSettings, **options.named))
-    if folder := optional_path(kit):
-        table = write_kit(folder, chosen, measure.calibration_networks(chosen, networks))
+    if not file and (folder := optional_path(kit)):
+        genes = measure.calibration_networks(chosen, networks)
+        table = write_kit(folder, chosen, genes, runtime or Runtime().name, precision or "float32")
         _say_how_to_time(folder, "archfront profile")
         return pandas.DataFrame(table)
-    path = chosen_file(optional_path(out), "profile.json", [file.table.path] if file else [])
+    path = chosen_file(optional_path(out), "profile.json", logs or ([file.table.path] if file else []))
     given = {"name": runtime, "provider": provider, "precision": precision, "threads": threads, "batch": batch}
     stated = options_of(given).named
     if file:
         validated(Runtime, stated)
-        made = profile_from_timings(file, chosen, column, device or column or file.table.path.stem, stated)
+        made = profile_from_timings(
+            file, chosen, column, device or column or (logs or [file.table.path])[0].stem, stated
+        )
     else:
         usual = {"provider": find_backend(runtime or Runtime().name).default_provider}
         made = measure.full_profile(chosen, validated(Runtime, usual | stated), networks)
@@ -99,22 +100,33 @@ def verify(
     timings: "AnyTable | None" = None,
     objective: str | None = None,
     column: str | None = None,
+    runtime: str | None = None,
+    precision: Precision | None = None,
     trust: Trust | None = None,
 ) -> Result:
     """Write a run's winners as a `kit`, or record their `timings`. One that breaks a limit gives way to the next."""
-    if bool(kit) == (timings is not None):
+    logs = _logs_of(timings)
+    if bool(kit) == (timings is not None) and not logs:
         raise InputError("give --kit to write the winners for the device, or --timings with what it measured")
     if column and timings is None:
         raise InputError("--column belongs to --timings")
     folder, trusted = located(run, trust)
     with writing(folder) as stored:
-        if kit:
-            write_winners_kit(stored, stored.space(trusted), Path(kit))
+        if timings is not None:
+            record_timings(stored, stored.space(trusted), _timed_networks(timings, logs, kit), objective, column)
+        elif kit:
+            write_winners_kit(stored, stored.space(trusted), Path(kit), objective, runtime, precision)
             _say_how_to_time(Path(kit), stored.command("verify"))
-        elif timings is not None:
-            record_timings(stored, stored.space(trusted), read_architectures(timings), objective, column)
     refresh(run)
     return result_of(stored, trusted)
+
+
+def _logs_of(timings: "AnyTable | None") -> list[Path]:
+    return log_files(Path(timings).expanduser()) if isinstance(timings, str | Path) else []
+
+
+def _timed_networks(timings: "AnyTable", logs: list[Path], kit: AnyPath | None) -> ArchitectureTable:
+    return read_architectures(pandas.DataFrame(logged_timings(logs, optional_path(kit))) if logs else timings)
 
 
 def _say_how_to_time(kit: Path, command: str) -> None:
@@ -122,3 +134,8 @@ def _say_how_to_time(kit: Path, command: str) -> None:
     log.info(
         "On the device, run `python %s` in a copy of %s. Then: %s --timings %s", SCRIPT.name, kit, command, timings
     )
+    if (kit / BENCHMARK).exists():
+        log.info(
+            "Without Python: `sh %s > timings.log` runs the runtime's own benchmark, and --timings reads that.",
+            BENCHMARK,
+        )

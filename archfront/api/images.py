@@ -22,5 +22,5 @@ def data(folder: str | Path, *, seed: int = 0, files: bool = False) -> pandas.Da
 
 
 def predict(model: str | Path, images: ImageSource | Iterable[ImageSource]) -> pandas.DataFrame:
-    """Classify files, folders, PIL images or arrays with a winner's or an export's ONNX file and its card."""
+    """Classify files, folders, PIL images or arrays with a winner's or an export's file and its card."""
     return pandas.DataFrame(predict_table(Path(model).expanduser(), images))

@@ -19,7 +19,8 @@ from archfront.api.arguments import (
     several,
 )
 from archfront.api.result import Result, located, refresh
-from archfront.common.errors import InputError
+from archfront.backends.runtime import BYTES, Precision
+from archfront.common.errors import InputError, unknown_name
 from archfront.common.files import digest
 from archfront.common.messages import log
 from archfront.common.plugins import using
@@ -30,11 +31,11 @@ from archfront.store.run import writing
 from archfront.tables.architectures import read_architectures
 from archfront.tables.reader import split_names
 from archfront.winners.builder import Builder
-from archfront.winners.evaluate import evaluate_run, evaluate_table, evaluate_timm
-from archfront.winners.export import Int8, export_network
+from archfront.winners.evaluate import evaluate_file, evaluate_run, evaluate_table, evaluate_timm
+from archfront.winners.export import Request, export_network
 from archfront.winners.lookup import best_within, named_network
+from archfront.winners.predict import is_network_file
 from archfront.winners.train import train_in_run
-from archfront.winners.trained import run_data
 
 
 @dataclass(frozen=True)
@@ -59,11 +60,13 @@ def evaluate(
     workers: int | None = None,
     ray_address: str | None = None,
 ) -> "pandas.DataFrame":
-    """Top-1 and top-5 on test images, of a run's winners, of architectures or of `timm:NAME`. A run keeps them."""
+    """Top-1 and top-5 on test images, of a run's winners, a network's file, architectures or `timm:NAME`."""
     options = options_of(locals(), "target", "trust")
     settings = make_settings(ProblemSettings, **options.named)
     if isinstance(target, str) and target.startswith("timm:"):
         return pandas.DataFrame(evaluate_timm(target, settings))
+    if isinstance(target, str | Path) and is_network_file(Path(target).expanduser()):
+        return pandas.DataFrame(evaluate_file(Path(target).expanduser(), settings))
     if isinstance(target, str) and recognise_space(target):
         target = [target]
     if isinstance(target, Result) or (isinstance(target, str | Path) and Path(target, FILE).exists()):
@@ -118,20 +121,24 @@ def export(
     out: AnyPath | None = None,
     format: Names | None = None,
     untrained: bool = False,
+    precision: Precision | None = None,
     int8: bool = False,
-    max_loss: float = 1.0,
+    max_loss: float | None = None,
     data: AnyPath | None = None,
     trust: Trust | None = None,
 ) -> Export:
     """Write a network as files that run without archfront: a winner, any architecture, or the best within a budget."""
     if (max or min) and (winner is not None or arch):
         raise InputError("choose by --winner, by --arch or by a budget, not by two of them")
+    if precision not in (None, *BYTES):
+        raise unknown_name("precision", precision, BYTES)
     folder, trusted = located(run, trust)
     with writing(folder) as stored:
         space = stored.space(trusted)
         build = Builder(stored, space).build
         if max or min:
-            chosen = best_within(stored, make_settings(Limits, max=max, min=min), build, trained_only=not untrained)
+            budget = make_settings(Limits, max=max, min=min)
+            chosen = best_within(stored, budget, build, space, trained_only=not untrained)
         else:
             chosen = named_network(space, stored.results.winners, winner, arch)
         if chosen not in stored.results.trained and not untrained:
@@ -140,9 +147,8 @@ def export(
                 "or export it as it is with --untrained"
             )
         target = optional_path(out) or folder / "exports" / f"network-{digest(chosen)[:8]}"
-        quantising = Int8(run_data(stored, None if data is None else str(data), chosen), max_loss) if int8 else None
-        formats = split_names(",".join(several(format)))
-        card = export_network(stored, space, chosen, target, formats, quantising, build)
+        formats, images = split_names(",".join(several(format))), None if data is None else str(data)
+        card = export_network(stored, space, chosen, target, Request(formats, precision, int8, max_loss, images), build)
     refresh(run)
     for name in set(stored.latencies) - stored.results.timed.get(chosen, {}).keys():
         log.info("%s is predicted, not verified on %s.", name, stored.plan.profiles[name].device)

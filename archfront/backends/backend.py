@@ -1,17 +1,23 @@
 """What every runtime does with a network: write it, load it, run it and time it."""
 
+import tempfile
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import AbstractContextManager, nullcontext
-from typing import TYPE_CHECKING, ClassVar
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from archfront.backends.blueprint import Blueprint
+from archfront.backends.model import Model, Pixels
 from archfront.backends.runtime import Precision, Runtime
-from archfront.backends.time_networks import Call
+from archfront.backends.time_networks import Call, noise
 from archfront.common.deferred import deferred
+from archfront.common.errors import InputError, unknown_name
+from archfront.common.files import write_file
 
 if TYPE_CHECKING:
     import torch
@@ -20,49 +26,130 @@ else:
 
 TOLERANCE = 1e-3
 
-Pixels = NDArray[np.float32]
 Forward = Callable[[Pixels], NDArray[np.float32]]
 """From one NCHW image to its logits."""
+Files = dict[str, bytes]
+"""One network's files, by what follows their common stem, such as `.xml` and `.bin`."""
+
+
+class Loaded(NamedTuple):
+    forward: Forward
+    shape: tuple[int, ...]
+    """The channels, height and width of the image that it takes."""
+    arch: str | None = None
+    """Where the file itself says."""
 
 
 class Backend(ABC):
-    """A `shape` is one image's channels, height and width."""
+    """Its module must import without its runtime, which `require` then asks for."""
 
     format: ClassVar[str]
-    """Its name in `export --format`."""
-    files: ClassVar[dict[Precision, str]]
-    """The precisions that it writes, each with the name of an export's file."""
+    """Its name in `export --format`, and that of its extra."""
+    suffixes: ClassVar[tuple[str, ...]]
+    """Of a network's files. The first is the file that users name."""
+    stem: ClassVar[str] = "model"
+    """Of an export's files."""
+    precisions: ClassVar[tuple[Precision, ...]] = ("float32", "int8")
+    """Those that it writes."""
     default_provider: ClassVar[str]
+    packages: ClassVar[tuple[str, ...]] = ()
+    """What its extra installs. The first is the runtime."""
+    runner: ClassVar[str | None] = None
+    """The module that runs its files without archfront, as `time_networks.py` describes."""
+    can_run: ClassVar[bool] = True
+
+    def require(self) -> None:
+        for package in self.packages:
+            try:
+                import_module(package)
+            except ImportError as error:
+                raise self.missing(f"{package}, which cannot be imported ({error})") from error
+
+    def missing(self, what: str) -> InputError:
+        extra = f"the extra archfront[{self.format}]; in archfront's folder: pip install '.[{self.format}]'"
+        return InputError(f"{self.format} needs {what}. Install {extra}")
+
+    def version(self) -> str:
+        return import_module(self.packages[0]).__version__
 
     @abstractmethod
-    def write(
-        self,
-        module: "torch.nn.Module",
-        shape: Sequence[int],
-        precision: Precision = "float32",
-        images: Iterable[Pixels] = (),
-    ) -> bytes:
-        """The file for one image at a time. int8 takes the ranges of its activations from `images`."""
+    def write(self, model: Model) -> Files:
+        """By the quickest road, since calibration writes hundreds of files."""
+
+    def export(self, model: Model) -> tuple[Files, str]:
+        """By its maker's converter, where that takes the model. With the name of what wrote them."""
+        return self.write(model), "archfront"
 
     @abstractmethod
-    def load(self, content: bytes) -> Forward: ...
+    def usage(self, file: str, precision: Precision) -> str:
+        """Python that takes `pixels`, one normalised image of height × width × channels, and leaves its `logits`."""
 
-    @abstractmethod
+    def benchmark(self, file: str, shape: Sequence[int]) -> str | None:
+        """The command by which its maker's own program times a file on one thread, where `devices/logs.py` reads it."""
+        return None
+
+    def interface(self, path: Path, shape: Sequence[int], classes: int) -> dict[str, Any]:
+        """A card's `layout`, `input` and `output`."""
+        return {
+            "layout": "NCHW",
+            "input": {"name": "images", "type": "float32", "shape": [1, *shape]},
+            "output": {"name": "logits", "shape": [1, classes]},
+        }
+
+    def open(self, path: Path) -> Loaded:
+        network = self._runner().Network(str(path))
+        return Loaded(network, tuple(network.shape[1:]))
+
+    def load(self, files: Files) -> Forward:
+        with self.on_disk(files) as path:
+            return self.open(path).forward
+
     def timed_call(self, blueprint: Blueprint, runtime: Runtime) -> Call:
         """A function that runs the network once, and returns when it has finished."""
+        self.check(runtime)
+        with self.on_disk(self.write(Model(blueprint, runtime.precision, batch=runtime.batch or 1))) as path:
+            return self.timed_file(path, runtime)
+
+    def timed_file(self, path: Path, runtime: Runtime) -> Call:
+        network = self._runner().Network(str(path), runtime.provider, runtime.threads or 1)
+        return network.repeated(noise(network.shape))
+
+    def check(self, runtime: Runtime) -> None:
+        """Refuse a way of timing that it does not have."""
+        if not self.can_run:
+            raise InputError(f"{runtime.name} cannot run on this machine, so it cannot be timed here")
+        if runtime.provider not in (available := self.providers()):
+            raise unknown_name(f"provider of {runtime.name}", runtime.provider, available)
+        if runtime.precision not in self.precisions:
+            raise InputError(f"{runtime.name} is timed in {' or '.join(self.precisions)}, not {runtime.precision}")
+
+    def providers(self) -> list[str]:
+        return self._runner().providers()
 
     def timing(self, runtime: Runtime) -> AbstractContextManager[None]:
         """Holds whatever the whole process must be set to while calls are timed."""
         return nullcontext()
 
-    def labelled(self, content: bytes, **entries: str) -> bytes:
-        """With metadata inside the file, where its format has room for any."""
-        return content
+    def labelled(self, files: Files, **entries: str) -> Files:
+        """With metadata inside, where the format has room for any."""
+        return files
 
-    def checked(self, module: "torch.nn.Module", shape: Sequence[int]) -> tuple[bytes, float]:
-        """The float32 file, and its `difference_from_torch`."""
-        content = self.write(module, shape)
-        return content, difference_from_torch(self.format, self.load(content), module, shape)
+    @contextmanager
+    def on_disk(self, files: Files) -> Iterator[Path]:
+        with tempfile.TemporaryDirectory() as folder:
+            yield self.save(files, Path(folder, "model"))
+
+    def save(self, files: Files, stem: Path) -> Path:
+        for suffix, content in files.items():
+            write_file(Path(f"{stem}{suffix}"), content)
+        return Path(f"{stem}{self.suffixes[0]}")
+
+    def _runner(self) -> Any:
+        return import_module(str(self.runner))
+
+
+def size_of(files: Files) -> int:
+    return sum(map(len, files.values()))
 
 
 def as_forward(module: "Callable[[torch.Tensor], torch.Tensor]") -> Forward:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from archfront.backends.random_tensors import random_tensors
 from archfront.common.deferred import deferred
 from archfront.spaces import network
-from archfront.spaces.layers import Block, Shape
+from archfront.spaces.layers import Block
 from archfront.spaces.layout import Genes, Layout, Step
 
 torch = deferred("torch")
@@ -22,8 +22,9 @@ class Blueprint(NamedTuple):
     """By their names in the torch module's state dictionary."""
 
     @property
-    def input_shape(self) -> Shape:
-        return self.layout.steps[0].shape
+    def input_shape(self) -> tuple[int, ...]:
+        """Of one image. A lone block may take tokens or a vector instead."""
+        return self.layout.steps[0].shape.sizes
 
     def module(self) -> "network.Network":
         module = network.build_network(self.layout, self.genes, seed=0)
@@ -35,6 +36,11 @@ def untrained(layout: Layout, genes: Genes | None = None, seed: int = 0) -> Blue
     """A layout that leaves nothing to choose needs no genes."""
     genes = np.zeros(1, dtype=np.int64) if genes is None else genes
     return Blueprint(layout, genes, random_tensors(layout, genes, seed))
+
+
+def blueprint_of(module: "network.Network") -> Blueprint:
+    tensors = {name: tensor.detach().cpu().contiguous().numpy() for name, tensor in module.state_dict().items()}
+    return Blueprint(module.layout, module.genes, tensors)
 
 
 def lone_block(block: Block) -> Blueprint:

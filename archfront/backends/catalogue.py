@@ -1,4 +1,4 @@
-"""Back ends by the name of their runtime, which is also that of its Python package."""
+"""Back ends by the name of their runtime."""
 
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING
@@ -11,10 +11,22 @@ if TYPE_CHECKING:
 BACKENDS = {
     "onnxruntime": "archfront.backends.onnx_runtime:OnnxRuntime",
     "torch": "archfront.backends.torch_program:TorchProgram",
+    "litert": "archfront.backends.litert.backend:LiteRt",
+    "openvino": "archfront.backends.openvino.backend:OpenVino",
+    "ncnn": "archfront.backends.ncnn.backend:Ncnn",
+    "coreml": "archfront.backends.core_ml:CoreMl",
 }
 
 
 def find_backend(runtime: str) -> "Backend":
+    """One that can be used: if its extra is missing, the error says how to install it."""
     if runtime not in BACKENDS:
         raise unknown_name("runtime", runtime, BACKENDS)
-    return resolve_name(BACKENDS[runtime])()
+    backend = resolve_name(BACKENDS[runtime])()
+    backend.require()
+    return backend
+
+
+def every_backend() -> dict[str, "Backend"]:
+    """Whether or not their extras are installed."""
+    return {runtime: resolve_name(place)() for runtime, place in BACKENDS.items()}

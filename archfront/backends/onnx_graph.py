@@ -1,44 +1,43 @@
-"""Write a blueprint as an ONNX file, with batch norm folded into the convolution before it, and count such a file."""
+"""Write a graph as an ONNX file, and count such a file. A quantised one is written in the QDQ form."""
 
-from collections.abc import Mapping
-from functools import reduce
-from math import prod, sqrt
+from math import inf, prod, sqrt
 from typing import Any
 
 import numpy as np
 import onnx
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike, DTypeLike
 
+from archfront.backends import exported_modules
 from archfront.backends.blueprint import Blueprint
-from archfront.backends.random_tensors import convolution_name
-from archfront.spaces import layers
-from archfront.spaces.layers import Block, Shape, pair
-from archfront.spaces.layout import Layout
+from archfront.backends.graph import NORM_EPSILON, UNCLAMPED, Graph, Node, graph_of, is_quantised
+from archfront.spaces.layers import MomentPool, Shape
 
 OPSET, IR_VERSION = 17, 8
-NORM_EPSILON = 1e-5
-NORM_PARTS = ("weight", "bias", "running_mean", "running_var")
-FOLDED = ".folded"
+LEARNED, FOLDED = ".learned", ".folded"
+_PLAIN = {
+    "add": "Add",
+    "sub": "Sub",
+    "mul": "Mul",
+    "mean": "GlobalAveragePool",
+    "h_swish": "HardSwish",
+    "sigmoid": "Sigmoid",
+}
 
 
 def onnx_file(blueprint: Blueprint, batch: int = 1) -> bytes:
+    return graph_as_onnx(graph_of(blueprint), batch)
+
+
+def graph_as_onnx(graph: Graph, batch: int = 1) -> bytes:
     model = onnx.ModelProto(ir_version=IR_VERSION, producer_name="archfront")
     model.opset_import.add(version=OPSET)
     model.graph.name = "network"
-    graph, values = _Graph(model.graph, blueprint.tensors), {Layout.image: "images"}
-    for number, kind, inputs, block in blueprint.layout.wiring(blueprint.genes):
-        sources = [values[source] for source in inputs]
-        if block:
-            values[number] = graph.block(f"blocks.{number}", block, sources[0])
-        elif kind == "concat":
-            values[number] = graph.node("Concat", *sources, axis=1)
-        else:
-            values[number] = reduce(lambda total, term: graph.node("Add", total, term), sources)
-    model.graph.node.add(op_type="Identity", input=[values[number]], output=["logits"])
-    output = blueprint.layout.steps[number].shape
-    is_flat = model.graph.node[-2].op_type == "Gemm" if len(model.graph.node) > 1 else False
-    model.graph.input.append(_described("images", batch, *blueprint.input_shape))
-    model.graph.output.append(_described("logits", batch, *(output[:1] if is_flat else output)))
+    writer = _Writer(model.graph, graph, batch)
+    for node in graph:
+        writer.add(node)
+    model.graph.node.add(op_type="Identity", input=[writer.values[-1]], output=["logits"])
+    model.graph.input.append(_described("images", batch, *graph[0].shape.sizes))
+    model.graph.output.append(_described("logits", batch, *graph[-1].shape.sizes))
     return model.SerializeToString()
 
 
@@ -48,7 +47,7 @@ def count_file(content: bytes) -> tuple[int, int]:
     sizes, params = {}, 0
     for tensor in model.graph.initializer:
         sizes[tensor.name] = list(tensor.dims)
-        if tensor.name.endswith(("weight", "bias", FOLDED)):
+        if tensor.name.endswith((LEARNED, FOLDED)):
             # A folded norm had a scale as well as the shift that is left of it.
             params += prod(tensor.dims) * (2 if tensor.name.endswith(FOLDED) else 1)
             tensor.ClearField("raw_data")
@@ -62,126 +61,103 @@ def _described(name: str, *sizes: int) -> onnx.ValueInfoProto:
     return onnx.helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, list(map(int, sizes)))
 
 
-class _Graph:
-    """Each method adds to the graph, and returns the name of the value that it made."""
+class _Writer:
+    """Each method adds to the file, and returns the name of the value that it made."""
 
-    def __init__(self, graph: onnx.GraphProto, tensors: Mapping[str, NDArray]) -> None:
-        self._graph, self._tensors = graph, tensors
+    def __init__(self, file: onnx.GraphProto, graph: Graph, batch: int) -> None:
+        self._file, self._graph, self._batch, self._is_quantised = file, graph, batch, is_quantised(graph)
+        self.values: list[str] = []
 
-    def node(self, operator: str, *inputs: str, **attributes: Any) -> str:
-        name = f"{operator}_{len(self._graph.node)}"
-        self._graph.node.append(onnx.helper.make_node(operator, inputs, [name], name, **attributes))
-        return name
+    def add(self, node: Node) -> None:
+        x = self._computed(node, *(self.values[source] for source in node.inputs)) if node.inputs else "images"
+        x = self._clamped(x, node)
+        is_logits = node is self._graph[-1] and node.kind == "dense"
+        self.values.append(self._on_grid(x, node) if self._is_quantised and not is_logits else x)
 
-    def block(self, name: str, block: Block, x: str) -> str:
-        kinds = [None, *(layer for layer, _ in block.layers), None]
-        for place, (layer, shape) in enumerate(block.layers):
-            if isinstance(layer, layers.Conv):
-                norm = f"{name}.{place + 1}" if isinstance(kinds[place + 2], layers.Norm) else None
-                x = self._convolution(convolution_name(f"{name}.{place}", layer, shape), layer, shape, norm, x)
-            elif not (isinstance(layer, layers.Norm) and isinstance(kinds[place], layers.Conv)):
-                x = self._layer(f"{name}.{place}", layer, shape, x)
-        return x
-
-    def _convolution(self, name: str, layer: layers.Conv, shape: Shape, norm: str | None, x: str) -> str:
-        weight, shift = self._tensors[f"{name}.weight"], []
-        if norm:
-            scale, bias, mean, variance = (self._tensors[f"{norm}.{part}"] for part in NORM_PARTS)
-            scale = scale / np.sqrt(variance + NORM_EPSILON)
-            weight, shift = weight * scale[:, None, None, None], [self._constant(bias - mean * scale, norm + FOLDED)]
-        above, below, left, right = layer.padding(shape)
-        return self.node(
-            "Conv",
-            x,
-            self._constant(weight, f"{name}.weight"),
-            *shift,
-            kernel_shape=pair(layer.kernel),
-            strides=pair(layer.stride),
-            dilations=pair(layer.dilation),
-            pads=[above, left, below, right],
-            group=layer.groups,
-        )
-
-    def _layer(self, name: str, layer: layers.Layer, shape: Shape, x: str) -> str:
-        match layer:
-            case layers.Norm():
-                return self.node("BatchNormalization", x, *self._stored(name, *NORM_PARTS), epsilon=NORM_EPSILON)
-            case layers.Act(kind):
-                return self._activation(kind, x)
-            case layers.Pool():
-                return self._pool(layer, shape, x)
-            case layers.Zero(stride):
-                if pair(stride) != (1, 1):
-                    x = self._cropped(x, shape, start=0, steps=pair(stride))
-                zeros, added = self.node("Mul", x, self._constant(0)), layer.output(shape).channels - shape.channels
-                return self.node("Pad", zeros, self._integers(0, 0, 0, 0, 0, added, 0, 0)) if added else zeros
-            case layers.FactorizedReduce(channels):
-                even = self._pointwise(f"{name}.even", x, "weight", stride=2)
-                if channels == 1:
-                    return even
-                # On an odd size the shifted half would come out one pixel short.
-                if shape.height % 2 or shape.width % 2:
-                    x = self.node("Pad", x, self._integers(0, 0, 0, 0, 0, 0, shape.height % 2, shape.width % 2))
-                odd = self._pointwise(f"{name}.odd", self._cropped(x, shape, start=1, steps=(1, 1)), "weight", stride=2)
-                return self.node("Concat", even, odd, axis=1)
-            case layers.SqueezeExcite(_, act, gate):
-                squeezed = self._pointwise(f"{name}.gate.1", self.node("GlobalAveragePool", x), "weight", "bias")
-                excited = self._pointwise(f"{name}.gate.3", self._activation(act, squeezed), "weight", "bias")
-                return self.node("Mul", x, self._activation(gate, excited))
-            case layers.GlobalPool():
-                return self.node("GlobalAveragePool", x)
-            case layers.MomentPool():
-                mean, square = (self.node("GlobalAveragePool", each) for each in (x, self.node("Mul", x, x)))
-                variance = self.node("Relu", self.node("Sub", square, self.node("Mul", mean, mean)))
-                deviation = self.node("Sqrt", self.node("Add", variance, self._constant(layer.STEADYING)))
-                return self.node("Concat", mean, deviation, axis=1)
-            case layers.Classifier():
-                return self.node(
-                    "Gemm", self.node("Flatten", x), *self._stored(f"{name}.1", "weight", "bias"), transB=1
-                )
-        raise TypeError(f"{layer!r} has no ONNX form")
-
-    def _activation(self, kind: str, x: str) -> str:
-        match kind:
-            case "relu6":
-                return self.node("Clip", x, self._constant(0), self._constant(6))
+    def _computed(self, node: Node, x: str = "", *others: str) -> str:
+        (above, below, left, right), entering = node.pads, self._graph[node.inputs[0]]
+        window = {"kernel_shape": node.kernel, "strides": node.stride, "pads": [above, left, below, right]}
+        match node.kind:
+            case "affine":
+                ones = np.ones(node.shape.channels)
+                learned = (self._constant(part.ravel(), LEARNED) for part in (node.weight, node.bias))
+                statistics = self._constant(0 * ones), self._constant(ones - NORM_EPSILON)
+                return self._node("BatchNormalization", x, *learned, *statistics, epsilon=NORM_EPSILON)
+            case "conv":
+                weights = self._tensors(node, node.weight, entering)
+                return self._node("Conv", x, *weights, dilations=[node.dilation] * 2, group=node.groups, **window)
+            case "dense":
+                flat = self._node("Flatten", x)
+                flat = self._on_grid(flat, entering) if self._is_quantised else flat
+                weights = self._tensors(node, node.weight.reshape(len(node.weight), -1), entering)
+                return self._node("Gemm", flat, *weights, transB=1)
+            case "avg" | "max":
+                return self._node("AveragePool" if node.kind == "avg" else "MaxPool", x, **window)
+            case "concat":
+                return self._node("Concat", x, *others, axis=node.shape.channel_axis)
+            case "deviation":
+                square = self._node("GlobalAveragePool", self._node("Mul", x, x))
+                variance = self._node("Relu", self._node("Sub", square, self._node("Mul", *others, *others)))
+                return self._node("Sqrt", self._node("Add", variance, self._constant(MomentPool.STEADYING)))
+            case "shift":
+                padded = self._node("Pad", x, self._integers(0, 0, 0, 0, 0, 0, 1, 1))
+                return self._cropped(padded, entering.shape, start=1, steps=(1, 1))
+            case "zero":
+                x = x if node.stride == (1, 1) else self._cropped(x, entering.shape, start=0, steps=node.stride)
+                zeros, added = self._node("Mul", x, self._constant(0)), node.shape.channels - entering.shape.channels
+                return self._node("Pad", zeros, self._integers(0, 0, 0, 0, 0, added, 0, 0)) if added else zeros
+            case "module" if node.call:
+                layer, name, tensors = node.call
+                exported = exported_modules.exported_graph(layer, entering.shape, self._batch, OPSET)
+                return exported_modules.add_module(self._file, name, exported, tensors, x)
+            case "clamp":
+                return x
             case "h_sigmoid":
-                return self.node("HardSigmoid", x, alpha=1 / 6)
-            case "silu":
-                return self.node("Mul", x, self.node("Sigmoid", x))
+                return self._node("HardSigmoid", x, alpha=1 / 6)
             case "gelu":
-                erf = self.node("Erf", self.node("Div", x, self._constant(sqrt(2))))
-                doubled = self.node("Mul", x, self.node("Add", erf, self._constant(1)))
-                return self.node("Mul", doubled, self._constant(0.5))
-        return self.node({"relu": "Relu", "h_swish": "HardSwish", "sigmoid": "Sigmoid"}[kind], x)
+                erf = self._node("Erf", self._node("Div", x, self._constant(sqrt(2))))
+                doubled = self._node("Mul", x, self._node("Add", erf, self._constant(1)))
+                return self._node("Mul", doubled, self._constant(0.5))
+        return self._node(_PLAIN[node.kind], x, *others)
 
-    def _pool(self, layer: layers.Pool, shape: Shape, x: str) -> str:
-        # The far sides are padded for the last window, since runtimes disagree on what `ceil_mode` means.
-        near = (layer.kernel - 1) // 2
-        sides = zip(shape[1:], layer.output(shape)[1:], strict=True)
-        far = [max(near, (places - 1) * layer.stride + layer.kernel - near - size) for size, places in sides]
-        operator = {"avg": "AveragePool", "max": "MaxPool"}[layer.kind]
-        return self.node(
-            operator, x, kernel_shape=pair(layer.kernel), strides=pair(layer.stride), pads=[near, near, *far]
+    def _tensors(self, node: Node, weight: Any, entering: Node) -> list[str]:
+        if not self._is_quantised:
+            biases = [] if node.bias is None else [self._constant(node.bias, FOLDED if node.has_norm else LEARNED)]
+            return [self._constant(weight, LEARNED), *biases]
+        bias, bias_scales = node.integer_bias(entering.grid)
+        stored = self._constant(weight, dtype=np.int8), self._constant(node.scales)
+        zeros = self._constant(np.zeros(len(weight)), dtype=np.int8)
+        return [
+            self._node("DequantizeLinear", *stored, zeros, axis=0),
+            self._node("DequantizeLinear", self._constant(bias, dtype=np.int32), self._constant(bias_scales), axis=0),
+        ]
+
+    def _clamped(self, x: str, node: Node) -> str:
+        if node.clamp == UNCLAMPED or (self._is_quantised and node.grid.keeps_within(node.clamp)):
+            return x
+        return (
+            self._node("Relu", x) if node.clamp[1] == inf else self._node("Clip", x, *map(self._constant, node.clamp))
         )
 
-    def _pointwise(self, name: str, x: str, *parts: str, stride: int = 1) -> str:
-        return self.node("Conv", x, *self._stored(name, *parts), kernel_shape=(1, 1), strides=pair(stride))
+    def _on_grid(self, x: str, node: Node) -> str:
+        """Unsigned, for which ONNX Runtime has the quicker kernels."""
+        grid = self._constant(node.grid.scale), self._constant(node.grid.zero + 128, dtype=np.uint8)
+        return self._node("DequantizeLinear", self._node("QuantizeLinear", x, *grid), *grid)
 
     def _cropped(self, x: str, shape: Shape, start: int, steps: tuple[int, int]) -> str:
         starts, ends = self._integers(start, start), self._integers(shape.height + 1, shape.width + 1)
-        return self.node("Slice", x, starts, ends, self._integers(2, 3), self._integers(*steps))
+        return self._node("Slice", x, starts, ends, self._integers(2, 3), self._integers(*steps))
 
-    def _stored(self, name: str, *parts: str) -> list[str]:
-        return [self._constant(self._tensors[f"{name}.{part}"], f"{name}.{part}") for part in parts]
+    def _node(self, operator: str, *inputs: str, **attributes: Any) -> str:
+        name = f"v{len(self._file.node)}"
+        self._file.node.append(onnx.helper.make_node(operator, inputs, [name], **attributes))
+        return name
 
-    def _constant(self, values: ArrayLike, name: str = "") -> str:
-        array, name = np.asarray(values, dtype="<f4"), name or f"constant_{len(self._graph.initializer)}"
-        tensor = self._graph.initializer.add(name=name, data_type=onnx.TensorProto.FLOAT, dims=array.shape)
-        tensor.raw_data = array.tobytes()
+    def _constant(self, values: ArrayLike, role: str = "", dtype: DTypeLike = np.float32) -> str:
+        array, name = np.asarray(values, dtype=dtype), f"c{len(self._file.initializer)}{role}"
+        kind = onnx.helper.np_dtype_to_tensor_dtype(array.dtype)
+        self._file.initializer.add(name=name, data_type=kind, dims=array.shape).raw_data = array.tobytes()
         return name
 
     def _integers(self, *values: int) -> str:
-        name = f"constant_{len(self._graph.initializer)}"
-        self._graph.initializer.append(onnx.numpy_helper.from_array(np.array(values, dtype=np.int64), name))
-        return name
+        return self._constant(values, dtype=np.int64)

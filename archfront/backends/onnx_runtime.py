@@ -7,73 +7,78 @@ import warnings
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from types import SimpleNamespace
-from typing import TYPE_CHECKING, ClassVar
 
 import onnx
 import onnxruntime
 
-from archfront.backends.backend import Backend, Forward, Pixels
-from archfront.backends.blueprint import Blueprint
-from archfront.backends.onnx_graph import OPSET, onnx_file
+from archfront.backends.backend import Backend, Files, Loaded
+from archfront.backends.model import Model, Pixels
+from archfront.backends.onnx_graph import OPSET, graph_as_onnx
 from archfront.backends.runtime import Precision, Runtime
 from archfront.backends.time_networks import CPU, Call, FellBack, onnx_run, open_session
+from archfront.common.cores import usable_cores
 from archfront.common.deferred import deferred
-from archfront.common.errors import InputError, unknown_name
+from archfront.common.errors import InputError
 
-if TYPE_CHECKING:
-    import torch
-else:
-    torch = deferred("torch")
+torch, quantization = deferred("torch"), deferred("onnxruntime.quantization")
 
-quantization = deferred("onnxruntime.quantization")
+CALIBRATION_IMAGES = 256
 
 
 class OnnxRuntime(Backend):
     format = "onnx"
-    files: ClassVar[dict[Precision, str]] = {"float32": "model.onnx", "int8": "model.int8.onnx"}
+    suffixes = (".onnx",)
     default_provider = CPU
 
-    def write(
-        self,
-        module: "torch.nn.Module",
-        shape: Sequence[int],
-        precision: Precision = "float32",
-        images: Iterable[Pixels] = (),
-    ) -> bytes:
-        model = _exported(module, shape)
-        return quantised(model, images) if precision == "int8" else model
+    def version(self) -> str:
+        return onnxruntime.__version__
 
-    def load(self, content: bytes) -> Forward:
-        session = open_session(content, threads=torch.get_num_threads())
-        return lambda images: session.run(None, {"images": images})[0]
+    def write(self, model: Model) -> Files:
+        if model.precision == "int8" and model.holds_modules:
+            return {".onnx": quantised(_exported(model), model.batches(CALIBRATION_IMAGES))}
+        return {".onnx": graph_as_onnx(model.graph, model.batch)}
 
-    def timed_call(self, blueprint: Blueprint, runtime: Runtime) -> Call:
-        if runtime.provider not in (available := onnxruntime.get_available_providers()):
-            raise unknown_name("execution provider", runtime.provider, available)
-        if runtime.precision != "float32":
-            raise InputError(f"ONNX Runtime is timed in float32; for {runtime.precision}, time a kit's files yourself")
-        with tempfile.TemporaryDirectory() as folder:
-            (path := Path(folder, "model.onnx")).write_bytes(onnx_file(blueprint, runtime.batch or 1))
-            try:
-                return onnx_run(str(path), runtime.provider, runtime.threads or 1)
-            except FellBack as error:
-                raise InputError(str(error)) from error
+    def export(self, model: Model) -> tuple[Files, str]:
+        return super().export(model) if model.precision == "int8" else ({".onnx": _exported(model)}, "torch.onnx")
 
-    def labelled(self, content: bytes, **entries: str) -> bytes:
+    def usage(self, file: str, precision: Precision) -> str:
+        return (
+            f"import onnxruntime\nnetwork = onnxruntime.InferenceSession({file!r})\n"
+            'logits = network.run(None, {"images": pixels.transpose(2, 0, 1)[None]})[0][0]'
+        )
+
+    def benchmark(self, file: str, shape: Sequence[int]) -> str:
+        return f"onnxruntime_perf_test -I -x 1 -m times -r 100 {file}"
+
+    def open(self, path: Path) -> Loaded:
+        session = open_session(str(path), threads=usable_cores())
+        given, arch = session.get_inputs()[0], session.get_modelmeta().custom_metadata_map.get("arch")
+        return Loaded(lambda images: session.run(None, {given.name: images})[0], tuple(given.shape[1:]), arch)
+
+    def providers(self) -> list[str]:
+        return onnxruntime.get_available_providers()
+
+    def timed_file(self, path: Path, runtime: Runtime) -> Call:
+        try:
+            return onnx_run(str(path), runtime.provider, runtime.threads or 1)
+        except FellBack as error:
+            raise InputError(str(error)) from error
+
+    def labelled(self, files: Files, **entries: str) -> Files:
         addition = onnx.ModelProto()
         onnx.helper.set_model_props(addition, entries)
         # Protocol buffers merge when they are joined, which spares parsing the weights.
-        return content + addition.SerializeToString()
+        return {".onnx": files[".onnx"] + addition.SerializeToString()}
 
 
-def _exported(module: "torch.nn.Module", shape: Sequence[int]) -> bytes:
+def _exported(model: Model) -> bytes:
     file = io.BytesIO()
     # The TorchScript exporter warns that it is deprecated, but it is ten times quicker than its successor.
     with warnings.catch_warnings(action="ignore"):
         torch.onnx.export(
-            module.eval(),
-            (torch.zeros(1, *shape),),
-            file,  # type: ignore[arg-type]
+            model.module.eval(),
+            (torch.zeros(model.input_sizes),),
+            file,
             dynamo=False,
             opset_version=OPSET,
             input_names=["images"],
@@ -83,8 +88,8 @@ def _exported(module: "torch.nn.Module", shape: Sequence[int]) -> bytes:
 
 
 def quantised(model: bytes, calibration: Iterable[Pixels]) -> bytes:
-    """Weights are scaled per channel, and activations by their range on the calibration images."""
-    feeds = ({"images": image[None]} for image in calibration)
+    """By ONNX Runtime's own quantiser: weights for each channel, and activations by their range on the batches."""
+    feeds = ({"images": batch} for batch in calibration)
     with tempfile.TemporaryDirectory() as folder:
         source, target = Path(folder, "float.onnx"), Path(folder, "int8.onnx")
         source.write_bytes(model)

@@ -9,6 +9,7 @@ from math import prod, sqrt
 import numpy as np
 from numpy.typing import NDArray
 
+from archfront.backends import exported_modules
 from archfront.spaces import layers
 from archfront.spaces.layers import Shape, pair
 from archfront.spaces.layout import Genes, Layout
@@ -66,6 +67,9 @@ class _Drawn:
                 return MAX_POOLED * power
             case layers.Zero():
                 return 0
+            case layers.Module():
+                self.tensors |= exported_modules.initial_tensors(name, layer, shape, int(self._rng.integers(2**31)))
+                return power
             case _:
                 return power
         return 1 if power else 0

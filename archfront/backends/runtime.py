@@ -10,10 +10,10 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from archfront.backends.catalogue import BACKENDS
+from archfront.backends.catalogue import BACKENDS, find_backend
 from archfront.common.deferred import deferred
+from archfront.common.errors import InputError
 from archfront.common.files import digest
-from archfront.common.versions import installed_version
 
 torch = deferred("torch")
 
@@ -28,7 +28,7 @@ class Runtime(BaseModel):
 
     name: str = "onnxruntime"
     provider: str = "CPUExecutionProvider"
-    """An execution provider of ONNX Runtime, or a device of torch."""
+    """An execution provider of ONNX Runtime, or a device of another runtime."""
     precision: Precision = "float32"
     threads: int | None = Field(default=1, ge=1)
     batch: int | None = Field(default=1, ge=1)
@@ -57,7 +57,11 @@ class Runtime(BaseModel):
         machine = f"{processor_name()!r}, {os.cpu_count()}, '{platform.system()}'"
         if self.uses_gpu:
             machine += f", {self.device()!r}"
-        return digest(f"[{machine}, '{installed_version(self.name)}', '{self.description}']")
+        try:
+            version = find_backend(self.name).version()
+        except InputError:
+            return ""
+        return digest(f"[{machine}, '{version}', '{self.description}']")
 
 
 @cache
@@ -67,3 +71,11 @@ def processor_name() -> str:
     lines = Path("/proc/cpuinfo").read_text().splitlines() if sys.platform == "linux" else []
     names = [line.partition(":")[2].strip() for line in lines if line.startswith("model name")]
     return names[0] if names else platform.processor() or platform.machine()
+
+
+def local_runtime(name: str | None, precision: Precision | None) -> Runtime:
+    """How this machine times a search. Only torch computes in float16 on a CPU, so for others that is float32."""
+    backend = find_backend(name := name or Runtime().name)
+    chosen = "float32" if precision is None or (precision == "float16" and name != "torch") else precision
+    backend.check(runtime := Runtime(name=name, provider=backend.default_provider, precision=chosen))
+    return runtime

@@ -1,8 +1,9 @@
-"""Time ONNX files, and write the timings as a CSV. It needs only Python 3.8, numpy and onnxruntime.
+"""Time networks' files, and write the timings as a CSV. It needs only Python 3.8, numpy and their runtime.
 
     python time_networks.py [--provider CPUExecutionProvider] [--threads 1]
 
-fills in the timings.csv that lies beside it.
+fills in the timings.csv that lies beside it. Files other than ONNX are run by the runner.py beside it, which has
+`RUNTIME`, `PROVIDER`, `providers()` and `Network(path, provider, threads)`, with `shape` and `repeated(images)`.
 """
 
 from __future__ import annotations
@@ -13,11 +14,15 @@ import json
 import sys
 import tempfile
 import time
+from contextlib import suppress
+from importlib import import_module
 from pathlib import Path
 from typing import Callable, NamedTuple, Sequence, TypeVar
 
 import numpy as np
-import onnxruntime
+
+with suppress(ImportError):
+    import onnxruntime
 
 CPU = "CPUExecutionProvider"
 
@@ -66,8 +71,12 @@ def onnx_run(model: bytes | str, provider: str = CPU, threads: int = 1) -> Call:
 
 def _on_noise(session: onnxruntime.InferenceSession) -> Call:
     images = session.get_inputs()[0]
-    feed = {images.name: np.random.default_rng(0).standard_normal(images.shape, dtype=np.float32)}
+    feed = {images.name: noise(images.shape)}
     return lambda: session.run(None, feed)
+
+
+def noise(shape: Sequence[int]) -> np.ndarray:
+    return np.random.default_rng(0).standard_normal(shape, dtype=np.float32)
 
 
 class Effort(NamedTuple):
@@ -177,24 +186,31 @@ def _median_ms(run: Call, seconds: float) -> float:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description="Fill in the timings.csv beside this script.")
-    parser.add_argument("--provider", default=CPU, choices=onnxruntime.get_available_providers())
-    parser.add_argument("--threads", type=int, default=1)
-    arguments = parser.parse_args()
     table = Path(__file__).with_name("timings.csv")
     with table.open(newline="", encoding="utf-8-sig") as file:
         rows = list(csv.DictReader(file))
+    is_onnx = rows[0]["file"].endswith(".onnx")
+    library = import_module("onnxruntime" if is_onnx else "runner")
+    providers = library.get_available_providers() if is_onnx else library.providers()
+    parser = argparse.ArgumentParser(description="Fill in the timings.csv beside this script.")
+    parser.add_argument("--provider", default=CPU if is_onnx else library.PROVIDER, choices=providers)
+    parser.add_argument("--threads", type=int, default=1)
+    arguments = parser.parse_args()
 
     def prepare(row: dict[str, str]) -> Call:
         print(f"timing {row['file']}", file=sys.stderr)
-        return onnx_run((table.parent / row["file"]).read_bytes(), arguments.provider, arguments.threads)
+        path = table.parent / row["file"]
+        if is_onnx:
+            return onnx_run(path.read_bytes(), arguments.provider, arguments.threads)
+        network = library.Network(str(path), arguments.provider, arguments.threads)
+        return network.repeated(noise(network.shape))
 
     try:
         # A few at a time, so that a phone has the memory for them.
         timings = Stopwatch(prepare(rows[0])).time_each(rows, prepare, 4, Effort(seconds=0.03, fewest_rounds=7))
     except FellBack as error:
         sys.exit(f"error: {error}")
-    runtime = f"onnxruntime {onnxruntime.__version__} {arguments.provider}"
+    runtime = (f"onnxruntime {library.__version__}" if is_onnx else library.RUNTIME) + f" {arguments.provider}"
     for row, timing in zip(rows, timings):
         row.update(latency=timing.milliseconds, spread=timing.spread, runtime=runtime, threads=arguments.threads)
     scratch = table.with_suffix(".partial")

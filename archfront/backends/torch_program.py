@@ -1,40 +1,57 @@
 """`torch.export` programs. Timing runs the module itself, on a CPU or a GPU."""
 
 import io
-from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager
-from typing import ClassVar
+from pathlib import Path
 
-import torch
-from torch import nn
-
-from archfront.backends.backend import Backend, Forward, Pixels, as_forward
+from archfront.backends.backend import Backend, Files, Loaded, as_forward
 from archfront.backends.blueprint import Blueprint
+from archfront.backends.model import Model
 from archfront.backends.runtime import Precision, Runtime
 from archfront.backends.time_networks import Call
+from archfront.common import repeatable
+from archfront.common.deferred import deferred
 from archfront.common.errors import InputError, unknown_name
-from archfront.common.repeatable import torch_threads
+from archfront.common.versions import installed_version
+
+torch = deferred("torch")
 
 
 class TorchProgram(Backend):
     format = "torch"
-    files: ClassVar[dict[Precision, str]] = {"float32": "model.pt2"}
+    suffixes = (".pt2",)
+    precisions = ("float32",)
     default_provider = "cpu"
 
-    def write(
-        self, module: nn.Module, shape: Sequence[int], precision: Precision = "float32", images: Iterable[Pixels] = ()
-    ) -> bytes:
-        torch.export.save(torch.export.export(module.eval(), (torch.zeros(1, *shape),)), content := io.BytesIO())
-        return content.getvalue()
+    def version(self) -> str:
+        return installed_version("torch")
 
-    def load(self, content: bytes) -> Forward:
-        return as_forward(torch.export.load(io.BytesIO(content)).module())
+    def write(self, model: Model) -> Files:
+        program = torch.export.export(model.module.eval(), (torch.zeros(model.input_sizes),))
+        torch.export.save(program, content := io.BytesIO())
+        return {".pt2": content.getvalue()}
 
-    def timed_call(self, blueprint: Blueprint, runtime: Runtime) -> Call:
+    def export(self, model: Model) -> tuple[Files, str]:
+        return self.write(model), "torch.export"
+
+    def usage(self, file: str, precision: Precision) -> str:
+        return (
+            f"import torch\nnetwork = torch.export.load({file!r}).module()\n"
+            "logits = network(torch.tensor(pixels).permute(2, 0, 1)[None].contiguous())[0].detach().numpy()"
+        )
+
+    def open(self, path: Path) -> Loaded:
+        program = torch.export.load(path)
+        return Loaded(as_forward(program.module()), tuple(program.example_inputs[0][0].shape[1:]))
+
+    def check(self, runtime: Runtime) -> None:
         if runtime.provider not in (available := ["cpu", "cuda"] if torch.cuda.is_available() else ["cpu"]):
             raise unknown_name("torch device", runtime.provider, available)
         if runtime.precision == "int8":
             raise InputError("torch is timed in float32 or float16, not int8")
+
+    def timed_call(self, blueprint: Blueprint, runtime: Runtime) -> Call:
+        self.check(runtime)
         dtype = getattr(torch, runtime.precision)
         module = blueprint.module().to(runtime.provider, dtype)
         images = torch.randn(runtime.batch or 1, *blueprint.input_shape, device=runtime.provider, dtype=dtype)
@@ -48,4 +65,4 @@ class TorchProgram(Backend):
         return call
 
     def timing(self, runtime: Runtime) -> AbstractContextManager[None]:
-        return torch_threads(runtime.threads or 1)
+        return repeatable.torch_threads(runtime.threads or 1)

@@ -11,7 +11,7 @@ from archfront.cli.printing import print_frame, print_run, print_table
 
 
 def evaluate(
-    target: Annotated[str, Argument(help="A run, a file of architectures, or timm:NAME.")],
+    target: Annotated[str, Argument(help="A run, a network's file, a file of architectures, or timm:NAME.")],
     data: o.Data = None,
     weights: o.Weights = None,
     epochs: o.Epochs = None,
@@ -63,11 +63,14 @@ def export(
         Path | None, Option(help="The folder to write; by default one under DIR/exports.", metavar="FOLDER")
     ] = None,
     format: Annotated[
-        str | None, Option(help="Any of onnx, safetensors, torch and ofa; all by default.", metavar="A,B,…")
+        str | None, Option(help="onnx, litert, openvino, ncnn, coreml, safetensors, torch or ofa.", metavar="A,B,…")
     ] = None,
     untrained: Annotated[bool, Option("--untrained", help="Allow a network that has no trained weights.")] = False,
-    int8: Annotated[bool, Option("--int8", help="Also write int8 ONNX, calibrated on --data.")] = False,
-    max_loss: Annotated[float, Option(help="The points of top-1 that int8 may lose.", metavar="X")] = 1.0,
+    precision: Annotated[str | None, Option(help="By default the run's.", metavar="float32|float16|int8")] = None,
+    int8: Annotated[bool, Option("--int8", help="Write int8, calibrated on --data. ONNX also stays in float.")] = False,
+    max_loss: Annotated[
+        float | None, Option(help="The points of top-1 that int8 may lose; 1 with --int8.", metavar="X")
+    ] = None,
     data: o.Data = None,
     trust: o.Trust = None,
 ) -> None:
@@ -83,12 +86,13 @@ def profile(
         Path | None, Option(help="Write a kit for another device to time, and no profile.", metavar="DIR")
     ] = None,
     timings: Annotated[
-        Path | None, Option(help="Fit the profile to a CSV of whole networks' milliseconds.", metavar="FILE")
+        Path | None, Option(help="Fit the profile to a CSV of milliseconds, or to a benchmark's log.", metavar="FILE")
     ] = None,
     column: Annotated[str | None, Option(help="The column of --timings.", metavar="NAME")] = None,
     device: Annotated[str | None, Option(help="The device's name in reports.", metavar="NAME")] = None,
     runtime: Annotated[
-        str | None, Option(help="onnxruntime (the default) or torch; with --timings, any name.", metavar="NAME")
+        str | None,
+        Option(help="onnxruntime, litert, openvino, ncnn or torch; any name with --timings.", metavar="NAME"),
     ] = None,
     provider: Annotated[
         str | None, Option(help="An execution provider of ONNX Runtime, or torch's cpu or cuda.", metavar="NAME")
@@ -106,7 +110,7 @@ def profile(
 ) -> None:
     """Make a device profile: by timing this machine, or from the timings of another device."""
     table = archfront.profile(**o.given(locals()))
-    if not kit:
+    if timings or not kit:
         print_frame(table)
 
 
@@ -115,11 +119,13 @@ def verify(
     kit: Annotated[
         Path | None, Option(help="Write the winners as a kit, for the device to time.", metavar="FOLDER")
     ] = None,
-    timings: Annotated[Path | None, Option(help="The kit's timings.csv, filled in.", metavar="FILE")] = None,
+    timings: Annotated[Path | None, Option(help="The kit's timings.csv filled in, or a log.", metavar="FILE")] = None,
     objective: Annotated[
         str | None, Option(help="The latency_NAME that was timed, where there are several.", metavar="NAME")
     ] = None,
     column: Annotated[str | None, Option(help="The column of --timings.", metavar="NAME")] = None,
+    runtime: Annotated[str | None, Option(help="Of the kit; by default the profile's.", metavar="NAME")] = None,
+    precision: Annotated[str | None, Option(help="Of the kit; by default the run's.", metavar="float32|int8")] = None,
     trust: o.Trust = None,
 ) -> None:
     """Time a run's winners on their own device. One that breaks a constraint gives way to the next."""

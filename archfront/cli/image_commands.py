@@ -19,7 +19,7 @@ def data(
 
 
 def predict(
-    model: Annotated[Path, Argument(help="A winner's or an export's ONNX file, with its card beside it.")],
+    model: Annotated[Path, Argument(help="A winner's or an export's network file, with its card beside it.")],
     images: Annotated[list[Path], Argument(help="Images, or folders of them.")],
 ) -> None:
     """Classify images with a trained network."""

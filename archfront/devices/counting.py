@@ -4,9 +4,12 @@ import torch
 from torch import nn
 from torch.utils.flop_counter import FlopCounterMode
 
+from archfront.spaces.modules.making import unfused
 
-def count_module(module: nn.Module, size: int) -> tuple[int, int]:
-    """MACs for one image, and parameters."""
-    with torch.no_grad(), FlopCounterMode(display=False) as counter:
-        module(torch.zeros(1, 3, size, size))
+
+def count_module(module: nn.Module, size: int | tuple[int, ...]) -> tuple[int, int]:
+    """MACs for one image, given by its side or its shape, and parameters."""
+    shape = (3, size, size) if isinstance(size, int) else size
+    with torch.no_grad(), unfused(), FlopCounterMode(display=False) as counter:
+        module(torch.zeros(1, *shape))
     return counter.get_total_flops() // 2, sum(parameter.numel() for parameter in module.parameters())

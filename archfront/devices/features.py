@@ -1,6 +1,6 @@
 """The counts by which a profile prices a block. Profiles store these names, so they must keep their meaning."""
 
-from archfront.spaces.layers import Block, Conv, MomentPool, SqueezeExcite, pair
+from archfront.spaces.layers import Block, Conv, Module, MomentPool, SqueezeExcite, pair
 
 TIMED = "timed_ms"
 FEATURES = ("layers", "excitations", "pointwise", "depthwise", "depthwise_outputs", "dense", "activations", "weights")
@@ -19,6 +19,9 @@ def block_features(block: Block) -> list[float]:
             # It squares its input and reads it twice, in about as many steps as a block has.
             counts["layers"] += 6
             counts["activations"] += 3 * shape.elements / 1e6
+        if isinstance(layer, Module):
+            counts["layers"] += layer.traced(shape).operations - 1
+            counts["activations"] += layer.traced(shape).written / 1e6 - written
         kind = "pointwise"
         if isinstance(layer, Conv) and layer.groups > 1:
             kind = "depthwise"

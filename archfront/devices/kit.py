@@ -1,6 +1,7 @@
 """A kit: networks for a device that cannot run archfront to time, and the timings that come back."""
 
 import re
+from importlib import import_module
 from pathlib import Path
 from typing import NamedTuple
 
@@ -8,8 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from archfront.backends.blueprint import untrained
-from archfront.backends.onnx_graph import onnx_file
-from archfront.backends.runtime import Runtime
+from archfront.backends.catalogue import find_backend
+from archfront.backends.model import Model
+from archfront.backends.runtime import BYTES, Precision, Runtime
 from archfront.common.errors import InputError
 from archfront.common.files import write_file
 from archfront.common.messages import log, progress
@@ -23,6 +25,8 @@ from archfront.tables.writer import Columns, csv_text
 
 TIMINGS = "timings.csv"
 SCRIPT = Path(__file__).parent.with_name("backends") / "time_networks.py"
+BENCHMARK = "benchmark.sh"
+_BENCHMARK_HEAD = 'cd "$(dirname "$0")"\nPATH=".:..:$PATH"\n'
 FEWEST = 10
 MOST_MACS_A_MILLISECOND = 3e9
 
@@ -34,18 +38,37 @@ class Timings(NamedTuple):
     milliseconds: NDArray[np.float64]
 
 
-def write_kit(folder: Path, space: Space, genes: Genes) -> Columns:
+def write_kit(folder: Path, space: Space, genes: Genes, runtime: str, precision: Precision) -> Columns:
+    backend = find_backend(runtime)
+    if not (backend.runner or runtime == Runtime().name):
+        raise InputError(f"there is no kit for {runtime}; time its networks as you like, and give --timings a CSV")
+    if precision not in backend.precisions:
+        raise InputError(f"a kit's files are {' or '.join(backend.precisions)}, not {precision}")
     if (folder / TIMINGS).exists():
         raise InputError(f"{folder} already holds a kit, whose timings would be lost; choose another folder")
-    files = [f"network-{number + 1}.onnx" for number in range(len(genes))]
+    files, commands = [], []
     with progress("Writing the kit", len(genes)) as advance:
-        for file, row in zip(files, genes, strict=True):
-            write_file(folder / file, onnx_file(untrained(space.layout(row), row)))
+        for number, row in enumerate(genes, start=1):
+            blueprint = untrained(space.layout(row), row)
+            files.append(backend.save(backend.write(Model(blueprint, precision)), folder / f"network-{number}").name)
+            if command := backend.benchmark(files[-1], blueprint.input_shape):
+                commands.append(f"echo {files[-1]}; {command} 2>&1\n")
             advance(1)
     write_file(folder / SCRIPT.name, SCRIPT.read_bytes())
+    if backend.runner:
+        write_file(folder / "runner.py", Path(str(import_module(backend.runner).__file__)).read_bytes())
+    if commands:
+        write_file(folder / BENCHMARK, _BENCHMARK_HEAD + "".join(commands))
     table: Columns = {"file": files, "arch": space.texts(genes), "latency": [None] * len(files)}
+    if (runtime, precision) != (Runtime().name, "float32"):
+        table |= {"runtime": [runtime] * len(files), "precision": [precision] * len(files)}
     write_file(folder / TIMINGS, csv_text(table))
     return table
+
+
+def stated_in(table: Table, name: str) -> str | None:
+    """What a kit's table says of its `runtime` or its `precision`."""
+    return (table.rows[0][index] or None) if (index := table.find(name)) is not None else None
 
 
 def read_timings(file: ArchitectureTable, space: Space, column: str | None) -> Timings:
@@ -78,8 +101,13 @@ def profile_from_timings(
         raise InputError(f"a profile needs the timings of {FEWEST} or more networks, and there are {count}")
     table, terms = file.table, network_terms(space, None)(genes)
     runtime: dict[str, object] = {"name": "runtime not stated", "provider": "", "threads": None, "batch": None}
-    if (index := table.find("runtime")) is not None and table.rows[0][index]:
-        runtime |= {"name": table.rows[0][index], "batch": 1}
+    if name := stated_in(table, "runtime"):
+        runtime |= {"name": name, "batch": 1}
+    written = stated_in(table, "precision") or ("float32" if table.find("file") is not None else None)
+    if written in BYTES:
+        runtime["precision"] = written
+        if (said := stated.get("precision", written)) != written:
+            log.warning("the kit's files are %s, so --precision %s is true only if you converted them", written, said)
     if threads := _median(table, "threads"):
         runtime["threads"] = round(threads)
     axes = {name: tuple(np.unique(values).tolist()) for name, values in space.axes_of(genes).items()}

@@ -52,7 +52,8 @@ class LatencyModel(BaseModel):
 class DeviceProfile(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
-    version: int = 1
+    version: int = 2
+    """In version 1 `int8` was only a label: its kits were float32 whatever was asked for."""
     device: str
     runtime: Runtime
     fingerprint: str = ""
@@ -124,7 +125,12 @@ class DeviceProfile(BaseModel):
             "published": "The sum of the block timings that Once-for-All's authors published.",
         }[self.method]
         error = "" if self.error is None else f" Mean error on networks left out: {self.error:.1%}."
-        return f"{self.device}; {self.runtime.description}. {how}{error}"
+        doubt = " Its int8 label cannot be trusted." if self.has_doubtful_int8 else ""
+        return f"{self.device}; {self.runtime.description}. {how}{error}{doubt}"
+
+    @property
+    def has_doubtful_int8(self) -> bool:
+        return self.version == 1 and self.runtime.precision == "int8"
 
 
 def network_terms(space: Space, timed: Mapping[str, float] | None) -> Callable[[Genes], NDArray[np.float64]]:

@@ -19,9 +19,9 @@ def timing_lock() -> AbstractContextManager[None]:
     return cache_lock("timing")
 
 
-def local_profile(space: Space, blocks: Sequence[Block]) -> DeviceProfile:
+def local_profile(space: Space, blocks: Sequence[Block], runtime: Runtime) -> DeviceProfile:
     """A profile that covers `blocks`. What the cache lacks is timed now."""
-    runtime, typical = Runtime(), space.typical()
+    typical = space.typical()
     identity = digest(f"{runtime.fingerprint()} {typical!r}")
     path = cache_folder() / f"latency-{identity}.json"
     with timing_lock():
@@ -33,7 +33,8 @@ def local_profile(space: Space, blocks: Sequence[Block]) -> DeviceProfile:
             except InputError as error:
                 log.warning("%s. It is being made again", error)
         if profile is None:
-            log.info("Timing this machine for the %s space, once. Leave it idle for half a minute.", space.name)
+            how = "" if runtime == Runtime() else f" in {runtime.name} at {runtime.precision}"
+            log.info("Timing this machine for the %s space%s, once. Leave it idle for half a minute.", space.name, how)
             profile = measure_profile(typical, runtime, covering=blocks)
             write_document(path, profile)
         if add_blocks(profile, blocks):

@@ -1,5 +1,6 @@
 """Latency, from a device profile."""
 
+from archfront.backends.runtime import local_runtime
 from archfront.devices import measure, this_machine
 from archfront.devices.profile import DeviceProfile
 from archfront.objectives.objective import About, Context, Objective
@@ -15,4 +16,4 @@ def profile_of(name: str, context: Context) -> DeviceProfile:
         return profile
     space, known = context.space, context.architectures
     blocks = space.reachable_blocks() if known is None else measure.used_blocks(space, known)
-    return this_machine.local_profile(space, blocks)
+    return this_machine.local_profile(space, blocks, local_runtime(context.runtime, context.precision))

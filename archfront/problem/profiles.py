@@ -6,7 +6,7 @@ from pathlib import Path
 
 from archfront.common.errors import InputError
 from archfront.common.files import read_document
-from archfront.common.messages import notice
+from archfront.common.messages import log, notice
 from archfront.common.sizes import mean_side
 from archfront.devices import note10
 from archfront.devices.profile import DeviceProfile
@@ -34,7 +34,14 @@ def read_profiles(entries: Sequence[str]) -> Profiles:
 def read_profile(path: Path) -> DeviceProfile:
     if path.is_dir():
         return note10.read_note10(path)
-    return read_document(path, DeviceProfile, "device profile")
+    profile = read_document(path, DeviceProfile, "device profile")
+    if profile.has_doubtful_int8:
+        log.warning(
+            "the int8 label of the profile %s cannot be trusted: the release that made it wrote float32 kits, so "
+            "unless you converted their files these are float32 timings. Make it again with --kit --precision int8",
+            path,
+        )
+    return profile
 
 
 def spelled_out(names: Iterable[str], profiles: Profiles) -> list[str]:

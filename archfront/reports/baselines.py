@@ -34,7 +34,8 @@ def best_known_figures(run: StoredRun, arch: str) -> dict[str, float]:
     """Measured times in place of predicted ones. A network that the search never met has only what was counted."""
     built = run.results.built.get(arch)
     counted = {"macs": built.macs, "flops": built.macs, "params": built.params} if built else {}
-    return counted | run.figures(arch) | measured_times(run, arch)
+    weighed = {"flash": built.file_bytes} if built and built.file_bytes else {}
+    return counted | run.figures(arch) | measured_times(run, arch) | weighed
 
 
 def breaks_limits(run: StoredRun, arch: str) -> bool:

@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple
 
+from archfront.backends.catalogue import every_backend
 from archfront.backends.runtime import Runtime
 from archfront.objectives.objective import Kind
 from archfront.reports.answers import answer_facts
@@ -19,8 +20,19 @@ class Figure(NamedTuple):
     source: str
 
 
-def winner_file(number: int) -> str:
-    return f"winners/winner-{number}.onnx"
+def winner_stem(number: int | str) -> str:
+    return f"winners/winner-{number}"
+
+
+def winner_file(run: StoredRun, number: int | str) -> str:
+    """That of the run's own runtime."""
+    suffix = every_backend()[run.settings.runtime].suffixes[0] if run.settings.runtime else ".onnx"
+    return winner_stem(number) + suffix
+
+
+def shipped_runtimes(run: StoredRun) -> list[str]:
+    """Those that winners are written for: the run's own, and always ONNX Runtime."""
+    return list(dict.fromkeys([run.settings.runtime or Runtime().name, Runtime().name]))
 
 
 def weights_origin(run: StoredRun, arch: str) -> str:
@@ -46,17 +58,26 @@ def network_figures(run: StoredRun, arch: str) -> dict[str, Figure]:
         if about.name in run.latencies:
             timed = run.results.timed.get(arch, {}).get(about.name)
             figures[f"{about.name}_measured"] = Figure(timed, "ms", "measured", latency_status(run, arch, about.name))
+        if about.name == "flash" and built and built.file_bytes:
+            source = f"The size of its file for {built.runtime.name}, in {run.settings.precision}."
+            figures["flash_measured"] = Figure(built.file_bytes, "bytes", "measured", source)
     if run.results.trained:
         if "top1" in figures:
             figures["top1_search"] = figures["top1"]
         source = f"{trained.images} test images of {trained.data}" if trained else "It has no trained weights."
+        how = f", by its int8 file in {next(iter(trained.int8_top1))}" if trained and trained.int8_top1 else ""
         for name in ("top1", "top5"):
-            figures[name] = Figure(getattr(trained, name, None), "%", "measured", source)
+            figures[name] = Figure(getattr(trained, name, None), "%", "measured", source + how)
+        if trained and trained.int8_top1:
+            figures["top1_float32"] = Figure(trained.float32_top1, "%", "measured", f"{source}, before quantising")
     if built:
         here = (run.plan.profiles[name] for name in run.latencies if name in run.results.timed.get(arch, {}))
-        if not any(profile.fingerprint and profile.runtime == Runtime() for profile in here):
-            source = f"The whole network on the machine that built it: {Runtime().description}."
+        if not any(profile.fingerprint and profile.runtime == built.runtime for profile in here):
+            source = f"The whole network on the machine that built it: {built.runtime.description}."
             figures[THIS_MACHINE] = Figure(built.this_machine_ms, "ms", "measured", source)
+        if built.float32_ms:
+            source = f"The whole network before quantising, in {built.runtime.name} on the machine that built it."
+            figures["float32_ms"] = Figure(built.float32_ms, "ms", "measured", source)
         source = f"Counted on the torch module, with {built.classes} classes."
         figures["macs_counted"] = Figure(built.macs, "", "exact", source)
         figures["params_counted"] = Figure(built.params, "", "exact", source)
@@ -86,6 +107,7 @@ def card(run: StoredRun, arch: str) -> dict[str, Any]:
         "preprocessing": trained and {"steps": trained.preprocessing.description, **trained.preprocessing.model_dump()},
         "classes": trained and trained.classes,
         "figures": {name: figure._asdict() for name, figure in network_figures(run, arch).items()},
+        "split": {"seed": run.settings.seed, "rule": run.plan.split_rule},
         "versions": run.plan.versions,
         "spreads": figure_spreads(run, arch),
         "answers": trained and trained.answers and answer_facts(trained.classes, trained.answers),

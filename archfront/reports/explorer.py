@@ -139,7 +139,7 @@ class Explorer:
             network["verdict"] = verdict(run, arch)
         if arch in results.winners:
             number = results.winners.index(arch) + 1
-            network |= {"winner": number, "file": winner_file(number)}
+            network |= {"winner": number, "file": winner_file(self._run, number)}
         if trained:
             network["weights"] = weights_origin(run, arch)
             network["beatenBy"] = clearly_better(run, arch)

@@ -9,7 +9,7 @@ from archfront.evolution.goal import Goal
 from archfront.evolution.hypervolume import REFERENCE, hypervolume
 from archfront.problem.scale import on_scale
 from archfront.reports.cards import network_figures
-from archfront.reports.verdict import first_verdict
+from archfront.reports.verdict import first_verdict, int8_verdict
 from archfront.store.judging import is_cost, judge_of
 from archfront.store.run import StoredRun
 
@@ -26,6 +26,8 @@ def summary(run: StoredRun) -> dict[str, Any]:
         "selector": run.settings.selector,
         "seed": run.settings.seed,
         "evaluations": len(run.trials.archs),
+        **({"reused": run.start.reused} if run.start.reused else {}),
+        **({"pending": len(run.handouts.pending)} if run.handouts else {}),
         "feasible": len(run.feasible),
         "failed": failures.total(),
         "failures": dict(failures.most_common(20)),
@@ -41,6 +43,7 @@ def summary(run: StoredRun) -> dict[str, Any]:
         "winners_by": run.names[judge_of(run)],
         "baselines": [baseline.model_dump() for baseline in run.results.baselines],
         **({"verdict": sentence} if (sentence := first_verdict(run)) else {}),
+        **({"int8": sentence} if (sentence := int8_verdict(run)) else {}),
         "notices": run.plan.notices,
         "settings": run.settings.model_dump(mode="json", exclude_none=True),
         "versions": run.plan.versions,

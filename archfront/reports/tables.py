@@ -15,12 +15,15 @@ def front_table(run: StoredRun) -> Columns:
 
 
 def trials_table(run: StoredRun) -> Columns:
-    """Columns for constraints and failures follow only in a run that has them."""
+    """Columns for constraints, failures and reused trials follow only in a run that has them."""
     table = _table(run, np.arange(len(run.trials.archs)), len(run.names))
     if run.settings.max or run.settings.min:
         _add(table, "feasible", np.isin(np.arange(len(run.trials.archs)), run.feasible).tolist())
     if any(run.trials.errors):
         _add(table, "error", run.trials.errors)
+    if run.start.reused:
+        sources = [source.name for source in run.start.sources for _ in range(source.trials)]
+        _add(table, "source", sources + [""] * (len(run.trials.archs) - len(sources)))
     return table
 
 
@@ -35,7 +38,7 @@ def winners_table(run: StoredRun) -> Columns:
         _add(table, f"{name}_status", [latency_status(run, arch, name) for arch in archs])
     if archs:
         _add(table, "weights", [weights_origin(run, arch) for arch in archs])
-        _add(table, "file", [winner_file(number + 1) for number in range(len(archs))])
+        _add(table, "file", [winner_file(run, number + 1) for number in range(len(archs))])
     spreads = [figure_spreads(run, arch) for arch in archs]
     for name in dict.fromkeys(name for known in spreads for name in known):
         _add(table, f"{name.removesuffix('_measured')}_spread", [known.get(name) for known in spreads])

@@ -1,6 +1,6 @@
 """A run in a few lines, for a terminal or a notebook."""
 
-from archfront.reports.cards import Figure, latency_status, network_figures, weights_origin
+from archfront.reports.cards import Figure, latency_status, network_figures, weights_origin, winner_file
 from archfront.reports.summary import summary
 from archfront.reports.timings import noise_warning
 from archfront.store.run import StoredRun
@@ -28,10 +28,16 @@ def closing_lines(run: StoredRun) -> list[str]:
             lines.append(f"{name} is {latency_status(run, unverified[0], name)}.")
     if noise := noise_warning(run):
         lines.append(f"warning: {noise}")
+    if speed := facts.get("int8"):
+        lines.append(speed)
     if "top1_w10" in run.names:
         lines.append("top1_w10 is an unvalidated ranking, not these networks' accuracy.")
     for reason, count in list(facts["failures"].items())[:3]:
         lines.append(f"warning: {count} of {facts['evaluations']} trials failed: {reason}")
+    if facts.get("pending"):
+        lines.append(f"Asked for and not yet told: {facts['pending']}.")
+    if "reused" in facts:
+        lines.append(f"Taken from --start-from: {facts['reused']} of the {facts['evaluations']} trials.")
     lines.append(
         f"Hypervolume {facts['hypervolume']:.4f} ({'exact' if facts['hypervolume_exact'] else 'estimated'}): "
         f"{facts['front_size']} of {facts['evaluations']} networks on the front, in {facts['seconds']:.0f} s."
@@ -44,5 +50,5 @@ def closing_lines(run: StoredRun) -> list[str]:
     lines.append(f"Report: {run.folder / 'report.html'} (tables beside it)")
     if winners:
         origins = "; ".join(dict.fromkeys(weights_origin(run, arch) for arch in winners))
-        lines.append(f"Winners: {run.folder / 'winners' / 'winner-N.onnx'} (weights: {origins})")
+        lines.append(f"Winners: {run.folder / winner_file(run, 'N')} (weights: {origins})")
     return lines

@@ -39,6 +39,23 @@ def first_verdict(run: StoredRun) -> str | None:
     return verdict(run, run.results.winners[0]) if run.results.winners else None
 
 
+def int8_verdict(run: StoredRun) -> str | None:
+    """What quantising did to the winners' speed on this machine, and to their accuracy."""
+    built = [run.results.built[arch] for arch in run.results.winners if arch in run.results.built]
+    if not (ratios := [each.float32_ms / each.this_machine_ms for each in built if each.float32_ms]):
+        return None
+    ratio, where = float(np.median(ratios)), f"{built[0].runtime.name} on this machine"
+    sentence = f"int8 is {ratio:.1f} times as fast as float32 in {where}"
+    if ratio <= 1 + SAME_SPEED:
+        sentence = f"int8 is no faster than float32 in {where}: it takes {1 / ratio:.1f} times as long"
+    elif slow := sum(each <= 1 + SAME_SPEED for each in ratios):
+        sentence += f", but no faster for {slow} of the {len(ratios)} winners"
+    trained = filter(None, map(run.results.trained.get, run.results.winners))
+    if changes := [each.top1 - each.float32_top1 for each in trained if each.float32_top1 is not None]:
+        return f"{sentence}. It changes the winners' top-1 by {np.mean(changes):+.1f} points on average."
+    return f"{sentence}."
+
+
 def clearly_better(run: StoredRun, arch: str) -> list[str]:
     """The run's networks that beat it on the same test images by more than the margin, the most accurate first."""
     trained, better = run.results.trained, []

@@ -27,6 +27,7 @@ class Network(nn.Module):
 
     def __init__(self, layout: Layout, genes: Genes) -> None:
         super().__init__()
+        self.layout, self.genes = layout, genes
         self.blocks = nn.ModuleDict()
         self.input_shape = layout.steps[0].shape
         self.channel_axes = [step.shape.channel_axis for step in layout.steps]

@@ -4,6 +4,7 @@ import re
 
 from pydantic import BaseModel, ConfigDict
 
+from archfront.backends.runtime import Runtime
 from archfront.datasets.images import Preprocessing, SplitRule
 from archfront.devices.profile import DeviceProfile
 from archfront.objectives.objective import About
@@ -75,6 +76,10 @@ class Trained(_Stored):
     """Where it is not `data`, on which the accuracy was last measured."""
     started_from: str | None = None
     """As given in `--weights`."""
+    int8_top1: dict[str, float] = {}
+    """Of the int8 file that the run keeps for each runtime. The figures above are then those of the first."""
+    float32_top1: float | None = None
+    """Where those are of int8."""
 
     @property
     def epochs(self) -> int:
@@ -91,6 +96,12 @@ class Built(_Stored):
     input_size: int
     this_machine_ms: float
     resident_bytes: int | None
+    runtime: Runtime = Runtime()
+    """That of `this_machine_ms`."""
+    float32_ms: float | None = None
+    """In the same runtime, where that is int8."""
+    file_bytes: int | None = None
+    """Of its file for the run's runtime and precision, where `flash` counts."""
 
 
 class Baseline(_Stored):

@@ -192,11 +192,14 @@ class StoredRun:
         return {} if row is None else dict(zip(self.names, self.trials.values[row].tolist(), strict=True))
 
     def best_known(self) -> Values:
-        """The trials' values, with measured latencies in place of predicted ones."""
+        """The trials' values, with measured latencies and file sizes in place of predicted ones."""
         values = self.trials.values.copy()
         for arch in self.results.timed.keys() & self.row_of.keys():
             for name, milliseconds in self.results.timed[arch].items():
                 values[self.row_of[arch], self.names.index(name)] = milliseconds
+        for arch, built in self.results.built.items():
+            if built.file_bytes and arch in self.row_of:
+                values[self.row_of[arch], self.names.index("flash")] = built.file_bytes
         return values
 
     @property

@@ -1,15 +1,19 @@
-"""Build networks of a run, count them again and time them whole."""
+"""Build networks of a run, count them again, weigh their files and time them whole."""
 
 import tempfile
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
 from pathlib import Path
 
+from archfront.backends.backend import Files, size_of
 from archfront.backends.catalogue import find_backend
-from archfront.backends.onnx_graph import count_file, onnx_file
-from archfront.backends.runtime import Runtime
+from archfront.backends.model import Model
+from archfront.backends.onnx_graph import count_file
+from archfront.backends.runtime import Precision, Runtime, local_runtime
 from archfront.backends.time_networks import Call, Effort, Stopwatch, Timing, onnx_run
 from archfront.common.messages import progress
+from archfront.devices import counting
 from archfront.devices.measure import stopwatch_for
 from archfront.devices.memory import peak_resident_bytes
 from archfront.devices.this_machine import timing_lock
@@ -20,10 +24,12 @@ from archfront.winners.networks import space_for, stored_blueprint
 from archfront.winners.reference_models import CLASSES, SIZE
 from archfront.winners.reference_timings import timed_baselines
 
-THIS_MACHINE_MS = "this_machine_ms"
+THIS_MACHINE_MS, IN_FLOAT = "this_machine_ms", "in float32"
 TIMED_TOGETHER, LOADED_TOGETHER = 10, 2
 EFFORT = Effort(most_rounds=11)
 PATIENCE = 10
+LONGEST_ORIGIN = 300
+"""Characters that are allowed for where the weights came from, which a file is labelled with once it has them."""
 
 
 class Builder:
@@ -31,8 +37,12 @@ class Builder:
 
     def __init__(self, run: StoredRun, space: Space) -> None:
         self._run, self._space = run, space
-        self._untrained: dict[str, bytes] = {}
+        self._untrained: dict[str, Files] = {}
         self._stopwatches: dict[Runtime, Stopwatch] = {}
+
+    @cached_property
+    def _shipped(self) -> Runtime:
+        return local_runtime(self._run.settings.runtime, self._run.settings.precision)
 
     def build(self, archs: Sequence[str]) -> None:
         """Count and time those that have not been yet."""
@@ -46,12 +56,12 @@ class Builder:
     def _classes(self, arch: str) -> int:
         return space_for(self._run, self._space, arch).classes
 
-    def onnx(self, arch: str) -> bytes:
-        """The files that were last timed are each handed over once, and not written again."""
-        content = self._untrained.pop(arch, None)
-        if content is None or arch in self._run.results.trained:
-            return onnx_file(stored_blueprint(self._run, self._space, arch))
-        return content
+    def files(self, arch: str, runtime: str = Runtime().name, precision: Precision = "float32") -> Files:
+        """At int8 they are not calibrated. The ONNX files that were last timed are handed over, not written again."""
+        is_plain = (runtime, precision) == (Runtime().name, "float32") and arch not in self._run.results.trained
+        if is_plain and arch in self._untrained:
+            return self._untrained.pop(arch)
+        return find_backend(runtime).write(Model(stored_blueprint(self._run, self._space, arch), precision))
 
     def _stopwatch(self, runtime: Runtime) -> Stopwatch:
         if runtime not in self._stopwatches:
@@ -62,9 +72,12 @@ class Builder:
         return self._stopwatches[runtime]
 
     def _build_together(self, archs: Sequence[str]) -> None:
-        results, profiles = self._run.results, self._run.plan.profiles
+        results, profiles, shipped = self._run.results, self._run.plan.profiles, self._shipped
         own = {name: profiles[name].runtime for name in self._run.latencies if profiles[name].is_this_machine()}
-        runtimes = {THIS_MACHINE_MS: Runtime(), **own}
+        runtimes = {THIS_MACHINE_MS: shipped, **own}
+        in_float = (
+            {IN_FLOAT: shipped.model_copy(update={"precision": "float32"})} if shipped.precision == "int8" else {}
+        )
         sizes = [self._space.input_size(self._space.parse(arch)) for arch in archs]
         with tempfile.TemporaryDirectory() as folder:
             files = {arch: Path(folder, f"{number}.onnx") for number, arch in enumerate(archs)}
@@ -73,13 +86,15 @@ class Builder:
                 counts, resident = {}, {}
                 for arch, file in files.items():
                     counts[arch] = self._write_and_count(arch, file)
-                    resident[arch] = pool.submit(peak_resident_bytes, file)
+                    if shipped == Runtime():
+                        resident[arch] = pool.submit(peak_resident_bytes, file)
             with timing_lock():
-                timings = {runtime: self._time(files, runtime) for runtime in dict.fromkeys(runtimes.values())}
+                timings = {each: self._time(files, each) for each in dict.fromkeys((runtimes | in_float).values())}
                 if self._space.classes == CLASSES and max(sizes) > SIZE / 2 and not results.baselines:
-                    columns = [name for name, runtime in runtimes.items() if runtime == Runtime()]
-                    results.baselines = timed_baselines(self._stopwatch(Runtime()), columns)
-            self._untrained = {arch: file.read_bytes() for arch, file in files.items() if arch not in results.trained}
+                    columns = [name for name, runtime in runtimes.items() if runtime == shipped]
+                    results.baselines = timed_baselines(self._stopwatch(shipped), shipped, columns)
+            untrained = {arch: file for arch, file in files.items() if arch not in results.trained}
+            self._untrained = {arch: {".onnx": file.read_bytes()} for arch, file in untrained.items()}
         for index, arch in enumerate(archs):
             timed = {name: timings[runtime][index] for name, runtime in runtimes.items()}
             results.built[arch] = Built(
@@ -88,7 +103,10 @@ class Builder:
                 classes=self._classes(arch),
                 input_size=sizes[index],
                 this_machine_ms=timed[THIS_MACHINE_MS].milliseconds,
-                resident_bytes=resident[arch].result(),
+                resident_bytes=resident[arch].result() if resident else None,
+                runtime=shipped,
+                float32_ms=timings[in_float[IN_FLOAT]][index].milliseconds if in_float else None,
+                file_bytes=self._file_bytes(arch) if "flash" in self._run.names else None,
             )
             results.spreads.setdefault(arch, {}).update({name: timing.spread for name, timing in timed.items()})
             if own:
@@ -96,8 +114,19 @@ class Builder:
         self._run.save()
 
     def _write_and_count(self, arch: str, file: Path) -> tuple[int, int]:
-        file.write_bytes(content := self.onnx(arch))
+        file.write_bytes(content := self.files(arch)[".onnx"])
+        if self._space.layout(self._space.parse(arch)).holds_modules:
+            module = stored_blueprint(self._run, self._space, arch).module()
+            return counting.count_module(module, module.input_shape)
         return count_file(content)
+
+    def _file_bytes(self, arch: str) -> int | None:
+        """A file's size does not depend on its weights' values, so it is known before any training."""
+        backend, precision = find_backend(self._shipped.name), self._run.settings.precision or "float32"
+        if precision not in backend.precisions:
+            return None
+        files = backend.write(Model(stored_blueprint(self._run, self._space, arch), precision))
+        return size_of(backend.labelled(files, arch=arch, weights=" " * LONGEST_ORIGIN))
 
     def _time(self, files: Mapping[str, Path], runtime: Runtime) -> list[Timing]:
         backend = find_backend(runtime.name)

@@ -1,12 +1,13 @@
-"""Accuracy on test images, for a run's winners, a table's architectures or a timm model."""
+"""Accuracy on test images, for a run's winners, a network's file, a table's architectures or a timm model."""
 
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from archfront.common.errors import DivergedError, InputError
+from archfront.common.errors import DivergedError, InputError, excerpt
 from archfront.common.folders import shell_path
 from archfront.common.messages import log
 from archfront.datasets.images import Data
@@ -23,6 +24,8 @@ from archfront.weights.source import NO_WEIGHTS
 from archfront.winners.builder import Builder
 from archfront.winners.files import write_winners
 from archfront.winners.networks import stored_network
+from archfront.winners.predict import Classifier
+from archfront.winners.scoring import file_accuracies
 from archfront.winners.selection import select_winners
 from archfront.winners.trained import finish_in_run, required_data, run_data, run_weights, score_again
 
@@ -32,6 +35,23 @@ def evaluate_timm(target: str, settings: ProblemSettings) -> Columns:
     _refuse(settings.model_fields_set, unused, "a timm model is scored as it was published")
     score = timm_models.score_timm(target.removeprefix("timm:"), required_data(settings.data, settings.seed))
     return {"arch": [target], "top1": [score.top1], "top5": [score.top5], "weights": ["published by timm"]}
+
+
+def evaluate_file(model: Path, settings: ProblemSettings) -> Columns:
+    """Images that have no split of their own are split as the run's were, so that none that it learned is scored."""
+    _refuse(
+        settings.model_fields_set, ("weights", "epochs", "space", "resolution", "stem"), "a file is scored as it is"
+    )
+    classifier = Classifier(model)
+    card = classifier.card
+    seed = settings.seed if "seed" in settings.model_fields_set else card.split.seed
+    data = required_data(settings.data, seed, card.split.rule)
+    if unknown := [name for name in data.classes if name not in classifier.classes]:
+        raise InputError(f"{data.name} has the class {excerpt(unknown[0])}, which {model} does not know")
+    places = np.array([classifier.classes.index(name) for name in data.classes])
+    test = replace(data.test, labels=places[data.test.labels])
+    (score,) = file_accuracies([classifier.forward], test, classifier.steps)
+    return {"arch": [card.arch], "top1": [score.top1], "top5": [score.top5], "weights": [card.weights]}
 
 
 def evaluate_table(table: ArchitectureTable, settings: ProblemSettings) -> Columns:
@@ -59,7 +79,7 @@ def evaluate_run(folder: Path, settings: ProblemSettings, trusted: Collection[An
         space, data = run.space(trusted), run_data(run, settings.data, next(iter(run.results.winners), None))
         builder = Builder(run, space)
         if not run.results.winners:
-            select_winners(run, run.settings.winners or Settings().winners, builder.build)
+            select_winners(run, run.settings.winners or Settings().winners, builder.build, space)
         if not (winners := run.results.winners):
             raise InputError(f"the run {folder} has no network that meets its constraints")
         epochs = run.settings.epochs if settings.epochs is None else settings.epochs

@@ -1,82 +1,247 @@
-"""A network of a run as files that run without archfront. Each is checked against the torch module."""
+"""A network of a run as files that run without archfront. Each is run in its own runtime, beside the torch module."""
 
 import json
 from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from archfront.backends.loaded_file import LoadedFile
-from archfront.backends.onnx_runtime import OnnxRuntime
+import numpy as np
+
+from archfront.backends.backend import Backend, Files, as_forward, difference_from_torch, size_of
+from archfront.backends.catalogue import every_backend
+from archfront.backends.model import Model
+from archfront.backends.runtime import Precision, Runtime
+from archfront.common.amounts import readable
 from archfront.common.errors import InputError, unknown_name
 from archfront.common.files import read_text, write_file
 from archfront.common.folders import refuse_overwriting
+from archfront.common.messages import log
 from archfront.common.staging import clear_leftovers, together
 from archfront.datasets.images import Data
-from archfront.reports.cards import card, weights_origin
+from archfront.reports.answers import answer_facts
+from archfront.reports.cards import card, shipped_runtimes, weights_origin
 from archfront.spaces.space import Space
-from archfront.store.records import Trained
+from archfront.store.records import Answers, Trained
 from archfront.store.run import StoredRun
-from archfront.training import accuracy, batches
-from archfront.winners.formats import Exportable, every_file_name, formats_of
-from archfront.winners.networks import space_for, stored_network
+from archfront.winners.answers import scored_fields
+from archfront.winners.file_cards import file_facts, with_files
+from archfront.winners.formats import WEIGHT_FILES, Exportable, weight_formats
+from archfront.winners.networks import space_for, stored_blueprint
+from archfront.winners.quantised import calibration_images, stored_int8
+from archfront.winners.scoring import file_accuracies
 from archfront.winners.selection import Build
-from archfront.winners.trained import require_same_classes
+from archfront.winners.trained import require_same_classes, run_data
 
-CALIBRATION_IMAGES = 256
+CARD = "card.json"
+BESIDE_FLOAT = "model.int8"
+COMPARED_IMAGES = 200
+USUAL_MAX_LOSS = 1.0
 
 
-class Int8(NamedTuple):
-    data: Data
-    max_loss: float
+class Request(NamedTuple):
+    formats: Sequence[str]
+    precision: Precision | None
+    """By default the run's, for each format that has it."""
+    int8: bool
+    """As `precision` is, except that ONNX is then written both in float and in int8."""
+    max_loss: float | None
     """In points of top-1."""
+    data: str | None
+
+
+@dataclass
+class _Made:
+    """One runtime's files."""
+
+    runtime: str
+    backend: Backend
+    stem: str
+    precision: Precision
+    files: Files = field(default_factory=dict)
+    facts: dict[str, Any] = field(default_factory=dict)
+    scored: dict[str, Any] = field(default_factory=dict)
+    """At int8, its own `top1`, `top5` and `answers`."""
+
+    @property
+    def name(self) -> str:
+        return self.stem + self.backend.suffixes[0]
 
 
 def export_network(
-    run: StoredRun, space: Space, arch: str, folder: Path, formats: Sequence[str], int8: Int8 | None, build: Build
+    run: StoredRun, space: Space, arch: str, folder: Path, request: Request, build: Build
 ) -> dict[str, Any]:
     """All files or none. Returns their card."""
-    writers = formats_of(space)
-    if unknown := set(formats) - writers.keys():
-        raise unknown_name(f"format for {space.name}", min(unknown), writers)
+    made, writers = _planned(run, space, request)
     clear_leftovers(folder)
-    if not (folder / "card.json").exists():
-        refuse_overwriting(folder, every_file_name())
-    elif json.dumps(arch) not in read_text(folder / "card.json"):
+    if not (folder / CARD).exists():
+        refuse_overwriting(folder, _every_file_name(folder))
+    elif json.dumps(arch) not in read_text(folder / CARD):
         raise InputError(f"{folder} holds the export of another network; choose another --out")
     build([arch])
-    chosen = Exportable(space_for(run, space, arch), arch, stored_network(run, space, arch), weights_origin(run, arch))
-    about: dict[str, Any] = card(run, arch) | {"difference_from_torch": {}}
-    files: dict[str, bytes] = {}
-    for name in formats or writers:
-        made, about["difference_from_torch"][name] = writers[name](chosen)
-        files |= made
-    if int8:
-        files[OnnxRuntime.files["int8"]], about["int8"] = _int8(chosen, run.results.trained.get(arch), *int8)
-    about["files"] = list(files)
-    files["card.json"] = json.dumps(about, indent=1).encode() + b"\n"
+    exporter = _Exporter(run, space, arch, request)
+    for each in made:
+        exporter.write(each)
+    exporter.compare([each for each in made if each.backend.can_run])
+    differences = {each.backend.format: each.facts.get("difference") for each in made if each.precision != "int8"}
+    about, files = card(run, arch) | {"difference_from_torch": differences}, Files()
+    chosen = Exportable(space_for(run, space, arch), arch, exporter.exact.module, weights_origin(run, arch))
+    for name in writers:
+        written, differences[name] = weight_formats(space)[name](chosen)
+        files |= written
     # What an earlier export left may have other weights, and the new card would vouch for it.
-    with together(folder, outdated=every_file_name()) as staged:
+    with together(folder, outdated=_every_file_name(folder)) as staged:
+        by_file = {}
+        for each in made:
+            path = each.backend.save(each.files, staged / each.stem)
+            by_file[each.name] = file_facts(each.backend, each.files, path, each.precision, about, CARD) | each.facts
         for name, content in files.items():
             write_file(staged / name, content)
+        about = with_files(about, by_file) | exporter.own_figures(about, made)
+        about["files"] = [*(each.stem + suffix for each in made for suffix in each.backend.suffixes), *files]
+        write_file(staged / CARD, json.dumps(about, indent=1) + "\n")
+    _warn_if_too_large(run, made)
     return about
 
 
-def _int8(chosen: Exportable, trained: Trained | None, data: Data, max_loss: float) -> tuple[bytes, dict[str, Any]]:
-    if not trained:
-        raise InputError("--int8 needs trained weights, or its loss of accuracy could not be measured")
-    require_same_classes(trained, data)
-    backend, network = OnnxRuntime(), chosen.network
-    transform, sample = (
-        batches.scoring_transform(trained.preprocessing),
-        data.train.sample(CALIBRATION_IMAGES, data.seed),
-    )
-    images = (transform(sample.open(row)).numpy() for row in range(len(sample)))
-    model = backend.write(network, network.input_shape, "int8", images)
-    before, after = accuracy.accuracies([network, LoadedFile(backend.load(model))], data.test, transform)
-    if before.top1 - after.top1 > max_loss:
-        raise InputError(
-            f"int8 lowers top-1 from {before.top1:.2f} to {after.top1:.2f}, which is more than "
-            f"--max-loss {max_loss:g} points, so nothing was exported"
-        )
-    facts = {"top1": after.top1, "float32_top1": before.top1, "images": len(data.test), "data": data.name}
-    return backend.labelled(model, arch=chosen.arch, weights=chosen.origin), facts
+def _planned(run: StoredRun, space: Space, request: Request) -> tuple[list[_Made], list[str]]:
+    """The runtimes' files, still empty, and the other formats."""
+    backends = {backend.format: (runtime, backend) for runtime, backend in every_backend().items()}
+    others = list(weight_formats(space))
+    if unknown := set(request.formats) - {*backends, *others}:
+        raise unknown_name(f"format for {space.name}", min(unknown), [*backends, *others])
+    if request.int8 and request.precision not in (None, "int8"):
+        raise InputError(f"--int8 and --precision {request.precision} ask for different files: give one of them")
+    usual = [*(every_backend()[name].format for name in shipped_runtimes(run)), "torch", *others]
+    formats, made = list(dict.fromkeys(request.formats or usual)), []
+    wanted = "int8" if request.int8 else request.precision or run.settings.precision or "float32"
+    for name in formats:
+        precisions = backends[name][1].precisions if name in backends else ("float32",)
+        if request.formats and request.precision and request.precision not in precisions:
+            raise InputError(f"the format {name} is written in {' or '.join(precisions)}, not {request.precision}")
+        if name in backends:
+            runtime, backend = backends[name]
+            backend.require()
+            is_kept = wanted in precisions and not (request.int8 and runtime == Runtime().name)
+            made.append(_Made(runtime, backend, backend.stem, wanted if is_kept else "float32"))
+    if request.int8 and ("onnx" in formats or all(each.precision != "int8" for each in made)):
+        made.append(_Made(*backends["onnx"], BESIDE_FLOAT, "int8"))
+    return made, [name for name in formats if name in others]
+
+
+class _Exporter:
+    def __init__(self, run: StoredRun, space: Space, arch: str, request: Request) -> None:
+        self._run, self._arch, self._request = run, arch, request
+        self._trained: Trained | None = run.results.trained.get(arch)
+        self.exact = Model(stored_blueprint(run, space, arch))
+        if request.int8 and not self._trained:
+            raise InputError("--int8 needs trained weights, or its loss of accuracy could not be measured")
+
+    @cached_property
+    def _data(self) -> Data:
+        data = run_data(self._run, self._request.data, self._arch)
+        if self._trained:
+            require_same_classes(self._trained, data)
+        return data
+
+    @cached_property
+    def _quantised(self) -> Model:
+        if not self._trained:
+            return Model(self.exact.blueprint, "int8")
+        return Model(self.exact.blueprint, "int8", calibration_images(self._data, self._trained.preprocessing))
+
+    def write(self, made: _Made) -> None:
+        backend, is_int8 = made.backend, made.precision == "int8"
+        if is_int8 and self._is_stored(made):
+            files, writer = stored_int8(self._run, self._arch, [made.runtime])[made.runtime], "archfront"
+        elif is_int8 and backend.can_run:
+            files, writer = backend.export(self._quantised)
+        else:
+            files, writer = backend.export(Model(self.exact.blueprint, made.precision))
+        made.files = backend.labelled(files, arch=self._arch, weights=weights_origin(self._run, self._arch))
+        made.facts = {"written_by": writer}
+        if not backend.can_run:
+            made.facts["checked"] = "It was not run. Its package parses, and has the module's input and output shapes."
+            log.warning("%s was converted but not run: check its accuracy where %s runs", made.name, backend.format)
+        elif not is_int8:
+            module, forward = self.exact.module, backend.load(made.files)
+            made.facts["difference"] = difference_from_torch(backend.format, forward, module, module.input_shape)
+
+    def _is_stored(self, made: _Made) -> bool:
+        return bool(self._trained and made.runtime in self._trained.int8_top1 and not self._request.data)
+
+    def compare(self, made: Sequence[_Made]) -> None:
+        """On test images: all of them where a file is int8 and needs an accuracy of its own, and else a sample."""
+        if not (trained := self._trained) or not made:
+            return
+        quantised = [each for each in made if each.precision == "int8"]
+        try:
+            test = self._data.test if quantised else self._data.test.sample(COMPARED_IMAGES, seed=0)
+        except InputError as error:
+            if self._request.data:
+                raise
+            log.warning("the files were not compared on real images: %s", error)
+            for each in quantised:
+                each.facts |= {"top1": trained.int8_top1[each.runtime], "float32_top1": trained.float32_top1}
+                self._check_loss(each)
+            return
+        forwards = [as_forward(self.exact.module), *(each.backend.load(each.files) for each in made)]
+        exact, *scores = file_accuracies(forwards, test, trained.preprocessing)
+        for each, score in zip(made, scores, strict=True):
+            agreement = 100 * float(np.mean(score.predicted == exact.predicted))
+            each.facts |= {"agreement_with_torch": agreement, "images": len(test), "data": self._data.name}
+            if each.precision == "int8":
+                each.scored = scored_fields(score, test)
+                each.facts |= {"top1": score.top1, "float32_top1": exact.top1}
+                self._check_loss(each)
+
+    def _check_loss(self, made: _Made) -> None:
+        before, after, limit = made.facts["float32_top1"], made.facts["top1"], self._request.max_loss
+        change = f"int8 lowers top-1 from {before:.2f} to {after:.2f}"
+        if limit is None and self._request.int8:
+            limit = USUAL_MAX_LOSS
+        if limit is not None and before - after > limit:
+            raise InputError(f"{change}, which is more than --max-loss {limit:g} points, so nothing was exported")
+        if limit is None and before - after > USUAL_MAX_LOSS:
+            log.warning("%s in %s", change, made.name)
+
+    def own_figures(self, about: dict[str, Any], made: Sequence[_Made]) -> dict[str, Any]:
+        """What differs from the run's card: the accuracy and the size are those of the first file."""
+        figures, first, trained = dict(about["figures"]), made[0] if made else None, self._trained
+        changes: dict[str, Any] = {"figures": figures}
+        if quantised := [each.facts for each in made if each.precision == "int8" and "top1" in each.facts]:
+            changes["int8"] = {name: quantised[0].get(name) for name in ("top1", "float32_top1", "images", "data")}
+        if first and "flash_measured" in figures:
+            figures["flash_measured"] |= {"value": size_of(first.files), "source": f"The size of {first.name}."}
+        if not trained:
+            return changes
+        values: dict[str, Any] = {}
+        if first and first.precision == "int8":
+            values = first.scored or {"top1": first.facts.get("top1")}
+        elif trained.int8_top1:
+            values = {"top1": trained.float32_top1}
+        for name in ("top1", "top5") if values else ():
+            where = f", {first.name} on {first.facts['images']} test images" if first and first.scored else ""
+            figures[name] |= {"value": values.get(name), "source": f"In {about.get('precision', 'float32')}{where}."}
+        if values:
+            answers: Answers | None = values.get("answers")
+            changes["answers"] = answers and answer_facts(trained.classes, answers)
+        return changes
+
+
+def _warn_if_too_large(run: StoredRun, made: Sequence[_Made]) -> None:
+    limit = run.settings.max.get("flash", np.inf)
+    for each in made:
+        if each.precision == run.settings.precision and (size := size_of(each.files)) > limit:
+            log.warning(
+                "%s takes %d bytes, more than --max flash=%s. A search with --runtime %s checks the size of that file",
+                *(each.name, size, readable(limit), each.runtime),
+            )
+
+
+def _every_file_name(folder: Path) -> list[str]:
+    names = [backend.stem + suffix for backend in every_backend().values() for suffix in backend.suffixes]
+    packages = (folder / name for name in names if not (folder / name).is_symlink())
+    packed = [file.relative_to(folder).as_posix() for each in packages for file in each.glob("**/*") if file.is_file()]
+    return [*names, f"{BESIDE_FLOAT}.onnx", *WEIGHT_FILES, *packed]

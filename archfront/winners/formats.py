@@ -1,9 +1,8 @@
-"""The formats of an export: each back end's file, plain weights, and those that a space has of its own."""
+"""The formats of an export that belong to no runtime: plain weights, and those that a space has of its own."""
 
 import io
 import json
 from collections.abc import Callable
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -11,8 +10,7 @@ import safetensors.torch
 import torch
 from torch import nn
 
-from archfront.backends.backend import Backend, as_forward, difference_from_torch
-from archfront.backends.catalogue import BACKENDS, find_backend
+from archfront.backends.backend import as_forward, difference_from_torch
 from archfront.common.deferred import deferred
 from archfront.spaces.network import Network
 from archfront.spaces.ofa import subnet
@@ -20,6 +18,8 @@ from archfront.spaces.space import Space
 from archfront.weights import supernet
 
 ofa_networks = deferred("ofa.imagenet_classification.networks")
+
+WEIGHT_FILES = ("model.safetensors", "net.config", "run.config", "init")
 
 
 class Exportable(NamedTuple):
@@ -33,19 +33,8 @@ Written = tuple[dict[str, bytes], float]
 """The files of one format, and the largest difference of their logits from torch's, as a share of their size."""
 
 
-def formats_of(space: Space) -> dict[str, Callable[[Exportable], Written]]:
-    first, *others = ((backend.format, partial(_backend_file, backend)) for backend in map(find_backend, BACKENDS))
-    return dict([first, ("safetensors", _safetensors), *others, *((name, _OWN[name]) for name in space.own_formats)])
-
-
-def every_file_name() -> list[str]:
-    of_backends = (name for backend in map(find_backend, BACKENDS) for name in backend.files.values())
-    return [*of_backends, "model.safetensors", "net.config", "run.config", "init"]
-
-
-def _backend_file(backend: Backend, chosen: Exportable) -> Written:
-    content, difference = backend.checked(chosen.network, chosen.network.input_shape)
-    return {backend.files["float32"]: backend.labelled(content, arch=chosen.arch, weights=chosen.origin)}, difference
+def weight_formats(space: Space) -> dict[str, Callable[[Exportable], Written]]:
+    return {"safetensors": _safetensors, **{name: _OWN[name] for name in space.own_formats}}
 
 
 def _safetensors(chosen: Exportable) -> Written:

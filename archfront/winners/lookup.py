@@ -30,7 +30,7 @@ def named_network(space: Space, winners: Sequence[str], winner: int | None, arch
     return winners[number - 1]
 
 
-def best_within(run: StoredRun, budget: Limits, build: Build, *, trained_only: bool) -> str:
+def best_within(run: StoredRun, budget: Limits, build: Build, space: Space, *, trained_only: bool) -> str:
     """The best network that meets the budget and the run's own constraints, by measurement where there is one."""
     limits = {}
     for side, tighter in (("max", min), ("min", max)):
@@ -44,10 +44,12 @@ def best_within(run: StoredRun, budget: Limits, build: Build, *, trained_only: b
     goal = goal_of(run.plan.columns, run.settings.objectives or (), tightest)
     trained = np.array([run.row_of[arch] for arch in run.results.trained if arch in run.row_of], dtype=np.intp)
     rows = trained if trained_only and len(trained) else np.arange(len(run.trials.archs))
-    if chosen := select_timed(run, rows, 1, goal, build):
+    if chosen := select_timed(run, rows, 1, goal, build, space):
         return chosen[0]
     values = run.best_known()
     row = rows[goal.violation(values[rows]).argmin()]
+    if not goal.violation(values[[row]])[0] and not space.connected(space.parse_all([run.trials.archs[row]]))[0]:
+        raise InputError("the only networks within that budget have a disconnected cell, and can only guess")
     among = "among the networks that have trained weights (--untrained adds the rest), " if rows is trained else ""
     raise InputError(
         among + nearest_miss(tightest, run.trials.archs[row], dict(zip(run.names, values[row], strict=True)))

@@ -1,4 +1,4 @@
-"""Classify images with an ONNX file and its card, without torch."""
+"""Classify images with a network's file and its card. Only torch's own format needs torch."""
 
 import json
 from collections.abc import Iterable, Iterator
@@ -6,21 +6,28 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import onnxruntime
 from numpy.typing import NDArray
 from PIL import Image
 from pydantic import BaseModel, ValidationError
 
+from archfront.backends.backend import Backend
+from archfront.backends.catalogue import every_backend
 from archfront.common.errors import InputError, check_version
 from archfront.common.files import read_text
 from archfront.common.messages import progress
 from archfront.datasets.decoding import BrokenImageError, open_image, upright_rgb
+from archfront.datasets.images import SplitRule
 from archfront.datasets.listings.tree import read_tree
 from archfront.datasets.notes import Note, log_notes, skipped
 from archfront.datasets.preprocessing import Preprocessing, fitted, normalised
 from archfront.reports.cards import CARD_VERSION, UNTRAINED
 
 ImageSource = str | Path | Image.Image | NDArray[np.uint8]
+
+
+class _Split(BaseModel):
+    seed: int = 0
+    rule: SplitRule = "by-name"
 
 
 class _Card(BaseModel):
@@ -31,30 +38,36 @@ class _Card(BaseModel):
     weights: str | None = None
     preprocessing: Preprocessing | None
     classes: list[str] | None
+    split: _Split = _Split()
+    by_file: dict[str, Any] = {}
 
 
 class Classifier:
     def __init__(self, model: Path) -> None:
         file = _network_file(model)
         card_file = _card_file(file)
-        card = _read_card(card_file)
+        self.card = card = _read_card(card_file)
         if card.weights == UNTRAINED or not card.preprocessing or not card.classes:
             raise InputError(f"{file} is untrained, so it cannot classify; train it on --data first")
         self.steps, self.classes = card.preprocessing, card.classes
+        backend = _backend_of(file)
+        if not backend.can_run:
+            raise InputError(f"{file} cannot be run on this machine; export another format to use it here")
+        backend.require()
         try:
-            self.session = onnxruntime.InferenceSession(file, providers=["CPUExecutionProvider"])
-        except Exception as error:  # ONNX Runtime's errors share no narrower base.
-            raise InputError(f"{file} is not an ONNX network that can be run: {error}") from error
-        self.input = self.session.get_inputs()[0]
-        shapes = self.input.shape[1:], self.session.get_outputs()[0].shape[1:]
-        arch = self.session.get_modelmeta().custom_metadata_map.get("arch", card.arch)
-        if shapes != (list(self.steps.shape), [len(self.classes)]) or arch != card.arch:
+            self.forward, shape, arch = backend.open(file)
+            fits = shape == self.steps.shape
+            outputs = self.forward(np.zeros((1, *shape), dtype=np.float32)).shape[1:] if fits else ()
+        except Exception as error:  # The runtimes' errors share no narrower base.
+            kind = "an ONNX" if backend.format == "onnx" else f"a {backend.format}"
+            raise InputError(f"{file} is not {kind} network that can be run: {error}") from error
+        if outputs != (len(self.classes),) or arch not in (None, card.arch):
             raise InputError(f"{card_file} is the card of another network than {file}")
 
     def classify(self, image: Image.Image) -> tuple[str, float]:
         """An RGB image's likeliest class, and its softmax probability."""
         pixels = normalised(fitted(image, self.steps), self.steps)
-        logits = self.session.run(None, {self.input.name: pixels[None]})[0][0].astype(np.float64)
+        logits = self.forward(pixels[None])[0].astype(np.float64)
         return self.classes[logits.argmax()], float(1 / np.exp(logits - logits.max()).sum())
 
 
@@ -114,18 +127,33 @@ def _in_memory(source: object, number: int) -> Image.Image:
     return upright_rgb(Image.fromarray(pixels[..., 0] if pixels.shape[2:] == (1,) else pixels))
 
 
+def is_network_file(path: Path) -> bool:
+    """By its name. An export's folder stands for the file that its card speaks of."""
+    return path.suffix in _by_suffix() or (len(str(path)) < 250 and (path / "card.json").is_file())
+
+
+def _by_suffix() -> dict[str, Backend]:
+    return {backend.suffixes[0]: backend for backend in every_backend().values()}
+
+
+def _backend_of(file: Path) -> Backend:
+    return _by_suffix().get(file.suffix) or _by_suffix()[".onnx"]
+
+
 def _network_file(model: Path) -> Path:
-    if model.is_file():
+    if model.is_file() or (model.is_dir() and model.suffix in _by_suffix()):
         return model
     if not model.is_dir():
         raise InputError(f"there is no network file {model}")
-    if (model / "model.onnx").is_file():
-        return model / "model.onnx"
-    files = sorted(model.glob("*.onnx"))
+    card = _read_card(model / "card.json") if (model / "card.json").is_file() else None
+    for name in [*(card.by_file if card else ()), "model.onnx"]:
+        if (model / Path(name).name).exists():
+            return model / Path(name).name
+    files = sorted(file for file in model.iterdir() if file.suffix in _by_suffix())
     if len(files) != 1:
         found = files or sorted(model.glob("winners/*.onnx"))
         example = f", such as {found[0]}" if found else ""
-        raise InputError(f"{model} holds {len(files)} ONNX files; name the one to use{example}")
+        raise InputError(f"{model} holds {len(files)} ONNX files or other networks; name the one to use{example}")
     return files[0]
 
 

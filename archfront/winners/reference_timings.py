@@ -4,8 +4,8 @@ from functools import cache
 from statistics import median
 
 from archfront.backends.blueprint import untrained
+from archfront.backends.catalogue import find_backend
 from archfront.backends.onnx_graph import count_file, onnx_file
-from archfront.backends.onnx_runtime import OnnxRuntime
 from archfront.backends.runtime import Runtime
 from archfront.backends.time_networks import Effort, Stopwatch
 from archfront.common.cache import cached_numbers, forget_numbers
@@ -16,10 +16,10 @@ from archfront.winners.reference_models import REFERENCE_MODELS
 EFFORT = Effort(fewest_rounds=7, most_rounds=13)
 
 
-def timed_baselines(watch: Stopwatch, columns: list[str]) -> list[Baseline]:
+def timed_baselines(watch: Stopwatch, runtime: Runtime, columns: list[str]) -> list[Baseline]:
     """Their times are kept in yardsticks, so that they are on the scale of whatever else `watch` has timed."""
-    measured = cache(lambda: _measure(watch))
-    file = f"baselines-1-{Runtime().fingerprint()}"
+    measured = cache(lambda: _measure(watch, runtime))
+    file = f"baselines-1-{runtime.fingerprint()}"
     known = cached_numbers(file, REFERENCE_MODELS, lambda name: measured()[name])
     if median(spread for *_, spread in known.values()) > NOISY_SPREAD:
         forget_numbers(file)
@@ -35,14 +35,16 @@ def timed_baselines(watch: Stopwatch, columns: list[str]) -> list[Baseline]:
     ]
 
 
-def _measure(watch: Stopwatch) -> dict[str, list[float]]:
-    counts, runs = [], []
+def _measure(watch: Stopwatch, runtime: Runtime) -> dict[str, list[float]]:
+    backend, counts, runs = find_backend(runtime.name), [], []
     for model in REFERENCE_MODELS.values():
         blueprint = untrained(model.layout())
         macs, params = count_file(onnx_file(blueprint))
         counts.append((macs, params + model.unbuilt_params))
-        runs.append(OnnxRuntime().timed_call(blueprint, Runtime()))
+        runs.append(backend.timed_call(blueprint, runtime))
+    with backend.timing(runtime):
+        timings = watch.time(runs, EFFORT)
     return {
         name: [*count, timing.milliseconds / watch.calm_ms, timing.spread]
-        for name, count, timing in zip(REFERENCE_MODELS, counts, watch.time(runs, EFFORT), strict=True)
+        for name, count, timing in zip(REFERENCE_MODELS, counts, timings, strict=True)
     }

@@ -71,8 +71,10 @@ def select_timed(
         values = run.best_known()
         failing = [row for row, excess in zip(picks, goal.violation(values[picks]), strict=True) if excess]
         for row in failing:
-            timings = run.results.timed[run.trials.archs[row]]
-            measured = " and ".join(f"{name} {readable(value)} ms" for name, value in timings.items())
+            arch = run.trials.archs[row]
+            figures = [f"{name} {readable(value)} ms" for name, value in run.results.timed.get(arch, {}).items()]
+            size = (built := run.results.built.get(arch)) and built.file_bytes
+            measured = " and ".join([*figures, f"flash {size} bytes"] if size else figures)
             log.info("A network measured %s, which breaks a constraint, so it gives way to the next.", measured)
         if not failing:
             break
@@ -91,6 +93,9 @@ def _expected(run: StoredRun, broken: list[int]) -> Values:
         column = run.names.index(name)
         untimed = [name not in run.results.timed.get(arch, ()) for arch in run.trials.archs]
         values[untimed, column] *= np.median(values[broken, column] / run.trials.values[broken, column])
+    if broken and "flash" in run.names:
+        column, unbuilt = run.names.index("flash"), [arch not in run.results.built for arch in run.trials.archs]
+        values[unbuilt, column] *= np.median(values[broken, column] / run.trials.values[broken, column])
     return values
 
 

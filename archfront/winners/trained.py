@@ -2,21 +2,28 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
+from archfront.backends.backend import Files
+from archfront.backends.blueprint import blueprint_of
+from archfront.backends.catalogue import find_backend
+from archfront.backends.model import Model
 from archfront.common.errors import DivergedError, InputError
 from archfront.common.executors import Executor
 from archfront.common.messages import log
 from archfront.datasets.images import Data, SplitRule
+from archfront.datasets.preprocessing import Preprocessing
 from archfront.datasets.sources import load_data
 from archfront.problem.settings import ProblemSettings
+from archfront.reports.cards import shipped_runtimes
 from archfront.spaces.layout import Genes
 from archfront.spaces.network import Network
 from archfront.spaces.space import Space
 from archfront.store.records import Trained
 from archfront.store.run import StoredRun, weights_name
-from archfront.training.accuracy import accuracies
+from archfront.training.accuracy import Accuracy, accuracies
 from archfront.training.batches import scoring_transform
 from archfront.training.checkpoints import save_weights
 from archfront.training.finishing import Finished
@@ -24,6 +31,8 @@ from archfront.training.ranks import rank
 from archfront.weights.catalogue import source_of
 from archfront.weights.source import WeightSource
 from archfront.winners.answers import scored_fields
+from archfront.winners.quantised import calibration_images, store_int8, stored_int8
+from archfront.winners.scoring import file_accuracies
 
 
 def run_data(run: StoredRun, source: str | None, arch: str | None = None) -> Data:
@@ -80,18 +89,34 @@ def store_trained(run: StoredRun, arch: str, finished: Finished, data: Data, wei
     """A winner's files must be written within the same `run.changing()`."""
     if rank():
         return
+    network, scored = finished.network, scored_fields(finished.accuracy, data.test)
+    steps = finished.preprocessing or data.preprocessing(network.input_shape.height)
     with run.changing():
-        save_weights(run.output(weights_name(arch)), finished.network, arch=arch)
+        save_weights(run.output(weights_name(arch)), network, arch=arch)
+        if run.settings.precision == "int8":
+            log.info("Quantising a trained network.")
+            model = Model(blueprint_of(network), "int8", calibration_images(data, steps))
+            by_runtime = {name: find_backend(name).write(model) for name in shipped_runtimes(run)}
+            store_int8(run, arch, by_runtime)
+            scored = _scored_in_int8(by_runtime, finished.accuracy, data, steps)
         run.results.trained[arch] = Trained(
             origin=finished.origin,
             data=data.name,
             classes=data.classes,
-            preprocessing=finished.preprocessing or data.preprocessing(finished.network.input_shape.height),
+            preprocessing=steps,
             started_from=weights,
-            **scored_fields(finished.accuracy, data.test),
+            **scored,
         )
         if finished.checkpoint:
             run.remove(finished.checkpoint)
+
+
+def _scored_in_int8(
+    by_runtime: dict[str, Files], in_float: Accuracy, data: Data, steps: Preprocessing
+) -> dict[str, Any]:
+    scores = file_accuracies([find_backend(name).load(files) for name, files in by_runtime.items()], data.test, steps)
+    top1 = {name: score.top1 for name, score in zip(by_runtime, scores, strict=True)}
+    return scored_fields(scores[0], data.test) | {"int8_top1": top1, "float32_top1": in_float.top1}
 
 
 def score_again(run: StoredRun, networks: dict[str, Network], data: Data) -> None:
@@ -104,7 +129,10 @@ def score_again(run: StoredRun, networks: dict[str, Network], data: Data) -> Non
         scores = accuracies([networks[arch] for arch in archs], data.test, scoring_transform(steps))
         for arch, score in zip(archs, scores, strict=True):
             sources = {"data": data.name, "training_data": trained[arch].training_data or trained[arch].data}
-            trained[arch] = trained[arch].model_copy(update=sources | scored_fields(score, data.test))
+            scored = scored_fields(score, data.test)
+            if runtimes := list(trained[arch].int8_top1):
+                scored = _scored_in_int8(stored_int8(run, arch, runtimes), score, data, steps)
+            trained[arch] = trained[arch].model_copy(update=sources | scored)
     run.save()
 
 

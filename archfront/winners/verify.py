@@ -5,13 +5,18 @@ from pathlib import Path
 
 import numpy as np
 
+from archfront.backends.catalogue import BACKENDS, every_backend
+from archfront.backends.runtime import Precision, Runtime
 from archfront.common.errors import InputError, unknown_name
 from archfront.common.messages import log
-from archfront.devices.kit import read_timings, write_kit
+from archfront.devices.kit import read_timings, stated_in, write_kit
+from archfront.devices.profile import DeviceProfile
+from archfront.reports.cards import shipped_runtimes
 from archfront.reports.files import require_front, write_outputs
 from archfront.spaces.space import Space
 from archfront.store.run import StoredRun
 from archfront.tables.architectures import ArchitectureTable
+from archfront.tables.table import Table
 from archfront.winners.builder import Builder
 from archfront.winners.files import write_winners
 from archfront.winners.selection import replace_failing_winners
@@ -20,10 +25,32 @@ FARTHEST_FROM_PREDICTION = 30
 """As a factor: between what a wrong profile does, and the thousand that a wrong unit does."""
 
 
-def write_winners_kit(run: StoredRun, space: Space, folder: Path) -> None:
+def write_winners_kit(
+    run: StoredRun, space: Space, folder: Path, objective: str | None, runtime: str | None, precision: Precision | None
+) -> None:
+    """By default for the runtime and the precision that the latency's profile was timed in."""
     if not run.results.winners:
         raise InputError(f"the run {run.folder} has no winners")
-    write_kit(folder, space, np.array([space.parse(arch) for arch in run.results.winners]))
+    if objective and objective not in run.latencies:
+        raise unknown_name("latency", objective, run.latencies)
+    timed = [run.plan.profiles[name].runtime for name in ([objective] if objective else run.latencies)]
+    names = [*filter(None, map(_kit_runtime, (each.name for each in timed))), *shipped_runtimes(run)]
+    is_int8 = "int8" in (timed[0].precision if timed else None, run.settings.precision)
+    genes = np.array([space.parse(arch) for arch in run.results.winners])
+    write_kit(folder, space, genes, runtime or names[0], precision or ("int8" if is_int8 else "float32"))
+
+
+def _kit_runtime(stated: str | None) -> str | None:
+    """A kit's script writes the version and the provider after the name."""
+    name = (stated or "").partition(" ")[0]
+    return name if name == Runtime().name or (name in BACKENDS and every_backend()[name].runner) else None
+
+
+def _warn_if_timed_otherwise(table: Table, profile: DeviceProfile) -> None:
+    runtimes = _kit_runtime(stated_in(table, "runtime")), _kit_runtime(profile.runtime.name)
+    for found, wanted in (runtimes, (stated_in(table, "precision"), profile.runtime.precision)):
+        if found and wanted and found != wanted:
+            log.warning("these timings are in %s, and the profile of %s is in %s", found, profile.device, wanted)
 
 
 def record_timings(
@@ -36,6 +63,7 @@ def record_timings(
     if (name := objective or run.latencies[0]) not in run.latencies:
         raise unknown_name("latency", name, run.latencies)
     genes, milliseconds = read_timings(file, space, column)
+    _warn_if_timed_otherwise(file.table, run.plan.profiles[name])
     archs = np.array(space.texts(genes))
     _require_plausible(run, name, archs.tolist(), milliseconds.tolist(), file.table.path)
     timed = {arch: float(np.median(milliseconds[archs == arch])) for arch in archs.tolist()}
@@ -51,7 +79,7 @@ def record_timings(
     rows = [run.row_of[arch] for arch in before]
     with run.changing():
         if broken := int((run.goal.violation(run.best_known()[rows]) > 0).sum()):
-            replace_failing_winners(run, builder.build)
+            replace_failing_winners(run, builder.build, space)
             log.info("%d of the winners broke a constraint on the device, and gave way to the next.", broken)
         write_winners(run, builder)
         write_outputs(run)

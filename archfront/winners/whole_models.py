@@ -1,16 +1,28 @@
 """The whole models that a run's networks were cut from, treated as its winners are."""
 
+from archfront.backends.blueprint import blueprint_of
+from archfront.backends.catalogue import find_backend
+from archfront.backends.model import Model
+from archfront.common.messages import log, progress
 from archfront.common.sizes import size_text
 from archfront.datasets.images import Data
+from archfront.reports.cards import shipped_runtimes
 from archfront.spaces.layout import Genes
 from archfront.spaces.space import Space
 from archfront.store.records import UncutModel
 from archfront.store.run import StoredRun
+from archfront.training.accuracy import Accuracy
+from archfront.weights.source import WholeModel
+from archfront.winners.quantised import calibration_images
+from archfront.winners.scoring import file_accuracies
 from archfront.winners.trained import source_in_run
 
 
 def score_whole_models(run: StoredRun, space: Space, genes: Genes, data: Data) -> None:
     source = source_in_run(run, space, genes, data, run.settings.weights)
+    models = source.whole_models(genes, run.settings.epochs)
+    if run.settings.precision == "int8":
+        models = _in_int8(models, shipped_runtimes(run)[0], data)
     run.results.uncut = [
         UncutModel(
             model=each.model,
@@ -20,6 +32,20 @@ def score_whole_models(run: StoredRun, space: Space, genes: Genes, data: Data) -
             top1=each.accuracy.top1,
             predicted=each.accuracy.predicted.tolist(),
         )
-        for each in source.whole_models(genes, run.settings.epochs)
+        for each in models
     ]
     run.save()
+
+
+def _in_int8(models: list[WholeModel], runtime: str, data: Data) -> list[WholeModel]:
+    log.info("Quantising the whole models (%d).", len(models))
+    backend, scores = find_backend(runtime), dict[int, Accuracy]()
+    with progress("Quantising the whole models", len(models)) as advance:
+        for steps in dict.fromkeys(model.preprocessing for model in models):
+            images, forwards = calibration_images(data, steps), {}
+            for place, model in enumerate(models):
+                if model.preprocessing == steps:
+                    forwards[place] = backend.load(backend.write(Model(blueprint_of(model.network()), "int8", images)))
+                    advance(1)
+            scores |= dict(zip(forwards, file_accuracies(list(forwards.values()), data.test, steps), strict=True))
+    return [model._replace(accuracy=scores[place]) for place, model in enumerate(models)]

@@ -15,6 +15,10 @@ from archfront.spaces.catalogue import SPACES
 from archfront.winners.reference_models import REFERENCE_MODELS, SIZE
 
 
+def loaded(content):
+    return OnnxRuntime().load({".onnx": content})
+
+
 def with_learned_norms(blueprint, rng):
     """An untrained norm does nothing, and so would be folded rightly by any formula."""
     vectors = {name: each for name, each in blueprint.tensors.items() if each.ndim == 1}
@@ -51,7 +55,7 @@ def test_every_layer_computes_and_counts_as_its_module():
         content, images = onnx_file(blueprint), 4 * rng.standard_normal((1, *shape), dtype="f")
         onnx.checker.check_model(content, full_check=True)
         expected = as_forward(blueprint.module())(images)
-        np.testing.assert_allclose(OnnxRuntime().load(content)(images), expected, atol=1e-4, err_msg=block.key)
+        np.testing.assert_allclose(loaded(content)(images), expected, atol=1e-4, err_msg=block.key)
         assert count_file(content) == (block.macs, block.params)
 
 
@@ -63,8 +67,9 @@ def test_a_spaces_file_is_its_module(name):
     genes = space.sample(1, rng)
     blueprint = with_learned_norms(untrained(space.layout(genes[0]), genes[0]), rng)
     content = onnx_file(blueprint)
-    assert difference_from_torch(name, OnnxRuntime().load(content), blueprint.module(), blueprint.input_shape) < 1e-4
-    assert count_file(content) == tuple(space.summed(lambda block: (block.macs, block.params))(genes)[0])
+    assert difference_from_torch(name, loaded(content), blueprint.module(), blueprint.input_shape) < 1e-4
+    if not blueprint.layout.holds_modules:
+        assert count_file(content) == tuple(space.summed(lambda block: (block.macs, block.params))(genes)[0])
 
 
 @pytest.mark.parametrize("name", ["ofa", pytest.param("darts", marks=pytest.mark.slow)])
@@ -72,7 +77,7 @@ def test_untrained_logits_are_of_a_usual_size_and_depend_on_the_image(name):
     space = SPACES[name]()
     genes = space.extremes()[1]
     blueprint = untrained(space.layout(genes), genes)
-    forward = OnnxRuntime().load(onnx_file(blueprint))
+    forward = loaded(onnx_file(blueprint))
     first, second = map(forward, np.random.default_rng(0).standard_normal((2, 1, *blueprint.input_shape), dtype="f"))
     assert 0.01 < first.std() < 100
     assert np.abs(first - second).max() > 0.003 * np.abs(first).max()
@@ -89,4 +94,4 @@ def test_a_reference_model_is_timms(name):
         theirs.conv_head.bias = None
     ours = blueprint.module().state_dict().values()
     theirs.load_state_dict(dict(zip(theirs.state_dict(), ours, strict=True)))
-    assert difference_from_torch(name, OnnxRuntime().load(content), theirs, blueprint.input_shape) < 1e-4
+    assert difference_from_torch(name, loaded(content), theirs, blueprint.input_shape) < 1e-4

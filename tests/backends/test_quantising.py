@@ -2,7 +2,6 @@ import numpy as np
 import torch
 from onnx import TensorProto, helper, numpy_helper
 
-from archfront.backends.loaded_file import LoadedFile
 from archfront.backends.onnx_runtime import OnnxRuntime, quantised
 from archfront.datasets.images import Images
 from archfront.training.accuracy import accuracies
@@ -15,9 +14,9 @@ def test_int8_sums_do_not_saturate():
     node = helper.make_node("Conv", ["images", "weights"], ["logits"], kernel_shape=[1, 1])
     graph = helper.make_graph([node], "sum", ends[:1], ends[1:], [weights])
     model = helper.make_model(graph, ir_version=9, opset_imports=[helper.make_opsetid("", 18)])
-    images = torch.ones(1, 32, 4, 4)
-    summed = LoadedFile(OnnxRuntime().load(quantised(model.SerializeToString(), images.numpy())))(images)
-    assert torch.allclose(summed, 32 * images, rtol=0.02)
+    images = np.ones((1, 32, 4, 4), dtype=np.float32)
+    summed = OnnxRuntime().load({".onnx": quantised(model.SerializeToString(), [images])})(images)
+    assert np.allclose(summed, 32 * images, rtol=0.02)
 
 
 def test_tied_logits_go_to_the_earlier_class():

@@ -14,6 +14,7 @@ from scipy.stats import kendalltau
 from support import CELL, read, saved, uniform_subnet
 
 import archfront
+from archfront.backends.runtime import Runtime
 from archfront.backends.time_networks import Effort, Stopwatch
 from archfront.devices.interpolation import interpolated_times
 from archfront.devices.measure import warn_if_noisy
@@ -175,12 +176,12 @@ def test_baselines_are_timed_once_unless_that_was_noisy(monkeypatch, tmp_path):
     monkeypatch.setenv("ARCHFRONT_CACHE", str(tmp_path))
     spreads = iter([0.5, 0.01])
 
-    def measure(_):
+    def measure(*_):
         return dict.fromkeys(reference_timings.REFERENCE_MODELS, (300, 20, 4, next(spreads)))
 
     monkeypatch.setattr(reference_timings, "_measure", measure)
     for calm_ms in (1, 2, 3):
-        first = reference_timings.timed_baselines(SimpleNamespace(calm_ms=calm_ms), ["latency"])[0]
+        first = reference_timings.timed_baselines(SimpleNamespace(calm_ms=calm_ms), Runtime(), ["latency"])[0]
         assert (first.macs, first.params, first.timed) == (300, 20, {"latency": 4 * calm_ms})
     assert not list(spreads)
 
@@ -202,11 +203,6 @@ def test_profile_measures_this_machine(cli, flags):
     cells = [CELL.replace("nor_conv_3x3", "none"), CELL]
     light, heavy = archfront.score(cells, objectives="latency", resolution=16, device_profile="profile.json").latency
     assert 0 < light < heavy
-
-
-def test_a_kit_is_not_called_int8(cli):
-    assert "a kit's files are float32" in cli("profile --kit kit --precision int8", status=2).err
-    assert not Path("kit").exists()
 
 
 def test_an_unknown_provider_lists_the_known(cli):

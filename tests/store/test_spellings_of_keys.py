@@ -72,7 +72,7 @@ def test_a_selectors_key():
 def test_a_runtimes_description_and_fingerprint(monkeypatch):
     assert runtime.Runtime().description == "onnxruntime CPUExecutionProvider, float32, 1 thread, batch 1"
     monkeypatch.setattr(runtime, "processor_name", lambda: "Some CPU")
-    monkeypatch.setattr(runtime, "installed_version", lambda _: "1.20.0")
+    monkeypatch.setattr("onnxruntime.__version__", "1.20.0")
     monkeypatch.setattr("os.cpu_count", lambda: 8)
     monkeypatch.setattr("platform.system", lambda: "Linux")
     assert runtime.Runtime().fingerprint() == "4735f5b5caeba068"

@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from archfront.backends.blueprint import Blueprint
-from archfront.backends.onnx_graph import NORM_EPSILON, NORM_PARTS, onnx_file
+from archfront.backends.graph import NORM_EPSILON, NORM_PARTS
+from archfront.backends.onnx_graph import onnx_file
 from archfront.backends.random_tensors import convolution_name
 from archfront.backends.time_networks import open_session
 from archfront.spaces.layers import Classifier, Conv, Norm, SqueezeExcite

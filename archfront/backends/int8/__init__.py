@@ -1,0 +1,1 @@
+"""From a float graph to one of int8 weights and activations, for any runtime."""

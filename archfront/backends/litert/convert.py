@@ -1,0 +1,39 @@
+"""Run litert-torch on a saved `torch.export` program: python convert.py PROGRAM TARGET [IMAGES.npy for int8]
+
+It is a script, since litert-torch needs older libraries than archfront's and may live in an environment of its own.
+"""
+
+import sys
+from pathlib import Path
+
+import litert_torch
+import numpy as np
+import torch
+from ai_edge_quantizer import quantizer, recipe
+
+
+class ChannelsLast(torch.nn.Module):
+    def __init__(self, network: torch.nn.Module) -> None:
+        super().__init__()
+        self.network = network
+
+    def forward(self, images: torch.Tensor) -> torch.Tensor:
+        return self.network(images.permute(0, 3, 1, 2) if images.ndim == 4 else images)
+
+
+def channels_last(images: np.ndarray) -> np.ndarray:
+    return np.ascontiguousarray(images.transpose(0, 2, 3, 1) if images.ndim == 4 else images)
+
+
+def main(program_file: str, target: str, images_file: str = "") -> None:
+    program = torch.export.load(program_file)
+    example = torch.from_numpy(channels_last(program.example_inputs[0][0].numpy()))
+    litert_torch.convert(ChannelsLast(program.module()), (example,)).export(target)
+    if images_file:
+        rounding = quantizer.Quantizer(bytearray(Path(target).read_bytes()), recipe.static_wi8_ai8())
+        feeds = [{"args_0": channels_last(batch)} for batch in np.load(images_file)]
+        Path(target).write_bytes(rounding.quantize(rounding.calibrate({"serving_default": feeds})).quantized_model)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

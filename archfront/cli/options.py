@@ -23,12 +23,8 @@ Objectives = Annotated[
     list[str] | None,
     _option(
         WHAT,
-<<<<<<< ours
-        "avg_deg, graph_score, top1_pred, top1, macs, params, memory, flash, ram, latency, a proxy, a column, "
-=======
-        "avg_deg, graph_score, darts_score, top1_pred, top1, macs, params, memory, latency, a proxy, a column, "
->>>>>>> theirs
-        "or module:function.",
+        "avg_deg, graph_score, darts_score, top1_pred, top1, macs, params, memory, flash, ram, latency, a proxy, "
+        "a column, or module:function.",
         "A,B,…",
     ),
 ]

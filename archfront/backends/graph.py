@@ -83,12 +83,21 @@ class Node:
         return self.weight.shape[1] == 1 and self.groups == self.shape.channels > 1
 
     @property
+    def is_swish_gate(self) -> bool:
+        """In an integer form. Its weights are whole multiples of one scale, which is all that files store."""
+        return self.clamp == UNIT and self.is_depthwise
+
+    @property
+    def stored_scales(self) -> Any:
+        return self.scales[:1] if self.is_swish_gate else self.scales
+
+    @property
     def float_weight(self) -> NDArray[np.float32]:
         return self.weight if self.scales is None else self.weight * self.scales[:, None, None, None]
 
     def integer_bias(self, entering: Grid) -> tuple[NDArray[np.int32], NDArray[np.float32]]:
         """With its scales, which are those of the products that it is added to."""
-        scales = self.scales * np.float32(entering.scale)
+        scales = self.stored_scales * np.float32(entering.scale)
         return np.rint(self.bias / scales).astype(np.int32), scales
 
 

@@ -66,13 +66,13 @@ class _Writer:
 
     def __init__(self, file: onnx.GraphProto, graph: Graph, batch: int) -> None:
         self._file, self._graph, self._batch, self._is_quantised = file, graph, batch, is_quantised(graph)
+        self._zero_points: dict[tuple[int, ...], str] = {}
         self.values: list[str] = []
 
     def add(self, node: Node) -> None:
         x = self._computed(node, *(self.values[source] for source in node.inputs)) if node.inputs else "images"
         x = self._clamped(x, node)
-        is_logits = node is self._graph[-1] and node.kind == "dense"
-        self.values.append(self._on_grid(x, node) if self._is_quantised and not is_logits else x)
+        self.values.append(self._on_grid(x, node) if self._is_quantised else x)
 
     def _computed(self, node: Node, x: str = "", *others: str) -> str:
         (above, below, left, right), entering = node.pads, self._graph[node.inputs[0]]
@@ -84,12 +84,12 @@ class _Writer:
                 statistics = self._constant(0 * ones), self._constant(ones - NORM_EPSILON)
                 return self._node("BatchNormalization", x, *learned, *statistics, epsilon=NORM_EPSILON)
             case "conv":
-                weights = self._tensors(node, node.weight, entering)
+                weights = self._tensors(node, node.weight)
                 return self._node("Conv", x, *weights, dilations=[node.dilation] * 2, group=node.groups, **window)
             case "dense":
                 flat = self._node("Flatten", x)
                 flat = self._on_grid(flat, entering) if self._is_quantised else flat
-                weights = self._tensors(node, node.weight.reshape(len(node.weight), -1), entering)
+                weights = self._tensors(node, node.weight.reshape(len(node.weight), -1))
                 return self._node("Gemm", flat, *weights, transB=1)
             case "avg" | "max":
                 return self._node("AveragePool" if node.kind == "avg" else "MaxPool", x, **window)
@@ -120,17 +120,16 @@ class _Writer:
                 return self._node("Mul", doubled, self._constant(0.5))
         return self._node(_PLAIN[node.kind], x, *others)
 
-    def _tensors(self, node: Node, weight: Any, entering: Node) -> list[str]:
+    def _tensors(self, node: Node, weight: Any) -> list[str]:
         if not self._is_quantised:
             biases = [] if node.bias is None else [self._constant(node.bias, FOLDED if node.has_norm else LEARNED)]
             return [self._constant(weight, LEARNED), *biases]
-        bias, bias_scales = node.integer_bias(entering.grid)
-        stored = self._constant(weight, dtype=np.int8), self._constant(node.scales)
-        zeros = self._constant(np.zeros(len(weight)), dtype=np.int8)
-        return [
-            self._node("DequantizeLinear", *stored, zeros, axis=0),
-            self._node("DequantizeLinear", self._constant(bias, dtype=np.int32), self._constant(bias_scales), axis=0),
-        ]
+        # ONNX Runtime rounds a float bias itself, which spares the file its scales.
+        scales = node.stored_scales.squeeze() if node.is_swish_gate else node.scales
+        if scales.shape not in self._zero_points:
+            self._zero_points[scales.shape] = self._constant(np.zeros(scales.shape), dtype=np.int8)
+        stored = self._constant(weight, dtype=np.int8), self._constant(scales), self._zero_points[scales.shape]
+        return [self._node("DequantizeLinear", *stored, axis=0), self._constant(node.bias)]
 
     def _clamped(self, x: str, node: Node) -> str:
         if node.clamp == UNCLAMPED or (self._is_quantised and node.grid.keeps_within(node.clamp)):

@@ -24,7 +24,7 @@ from archfront.winners.networks import space_for, stored_blueprint
 from archfront.winners.reference_models import CLASSES, SIZE
 from archfront.winners.reference_timings import timed_baselines
 
-THIS_MACHINE_MS, IN_FLOAT = "this_machine_ms", "in float32"
+THIS_MACHINE_MS = "this_machine_ms"
 TIMED_TOGETHER, LOADED_TOGETHER = 10, 2
 EFFORT = Effort(most_rounds=11)
 PATIENCE = 10
@@ -75,9 +75,6 @@ class Builder:
         results, profiles, shipped = self._run.results, self._run.plan.profiles, self._shipped
         own = {name: profiles[name].runtime for name in self._run.latencies if profiles[name].is_this_machine()}
         runtimes = {THIS_MACHINE_MS: shipped, **own}
-        in_float = (
-            {IN_FLOAT: shipped.model_copy(update={"precision": "float32"})} if shipped.precision == "int8" else {}
-        )
         sizes = [self._space.input_size(self._space.parse(arch)) for arch in archs]
         with tempfile.TemporaryDirectory() as folder:
             files = {arch: Path(folder, f"{number}.onnx") for number, arch in enumerate(archs)}
@@ -89,7 +86,7 @@ class Builder:
                     if shipped == Runtime():
                         resident[arch] = pool.submit(peak_resident_bytes, file)
             with timing_lock():
-                timings = {each: self._time(files, each) for each in dict.fromkeys((runtimes | in_float).values())}
+                timings = {runtime: self._time(files, runtime) for runtime in dict.fromkeys(runtimes.values())}
                 if self._space.classes == CLASSES and max(sizes) > SIZE / 2 and not results.baselines:
                     columns = [name for name, runtime in runtimes.items() if runtime == shipped]
                     results.baselines = timed_baselines(self._stopwatch(shipped), shipped, columns)
@@ -105,7 +102,7 @@ class Builder:
                 this_machine_ms=timed[THIS_MACHINE_MS].milliseconds,
                 resident_bytes=resident[arch].result() if resident else None,
                 runtime=shipped,
-                float32_ms=timings[in_float[IN_FLOAT]][index].milliseconds if in_float else None,
+                float32_ms=timings[shipped][len(archs) + index].milliseconds if shipped.precision == "int8" else None,
                 file_bytes=self._file_bytes(arch) if "flash" in self._run.names else None,
             )
             results.spreads.setdefault(arch, {}).update({name: timing.spread for name, timing in timed.items()})
@@ -129,12 +126,15 @@ class Builder:
         return size_of(backend.labelled(files, arch=arch, weights=" " * LONGEST_ORIGIN))
 
     def _time(self, files: Mapping[str, Path], runtime: Runtime) -> list[Timing]:
+        """Of each network, and at int8 then of each in float32: they take turns, so that the two compare."""
         backend = find_backend(runtime.name)
+        in_float = [runtime.model_copy(update={"precision": "float32"})] if runtime.precision == "int8" else []
 
-        def prepare(arch: str) -> Call:
-            if runtime == Runtime():
+        def prepare(arch: str, own: Runtime) -> Call:
+            if own == Runtime():
                 return onnx_run(str(files[arch]))
-            return backend.timed_call(stored_blueprint(self._run, self._space, arch), runtime)
+            return backend.timed_call(stored_blueprint(self._run, self._space, arch), own)
 
         with backend.timing(runtime):
-            return self._stopwatch(runtime).time(list(map(prepare, files)), EFFORT)
+            calls = [prepare(arch, own) for own in (runtime, *in_float) for arch in files]
+            return self._stopwatch(runtime).time(calls, EFFORT)

@@ -99,4 +99,6 @@ def with_int8_weight(node: Node, entering: Grid) -> Node:
     # A channel that is all but dead must still hold its bias in 32 bits, and be rescaled by a factor that kernels take.
     least = (np.abs(node.bias) + 1024 * node.grid.scale) / (entering.scale * LARGEST_BIAS)
     scales = np.maximum(needed, least).astype(np.float32)
+    if node.is_swish_gate:
+        scales[:] = scales.max()
     return replace(node, weight=np.rint(node.weight / scales[:, None, None, None]).astype(np.int8), scales=scales)

@@ -8,13 +8,13 @@ import torch
 from torch import Tensor
 
 from archfront.backends.graph import RELU6, UNIT, Graph, Node
-from archfront.backends.int8.form import STEM, Ends, grid_over, tied_groups, with_grids
+from archfront.backends.int8.form import LARGEST_DEPTHWISE_WEIGHT, Ends, grid_over, tied_groups, with_grids
 from archfront.backends.int8.simulation import outputs, rounded
 
 SAMPLED_VALUES = 60_000
 # Ranges from a few images are rough, so channels are brought only part of the way, as a power of their ratio.
-EVENING, STEM_EVENING = 0.85, 0.9
-MOST_RATIO, EVENED_RANGE = 256, 20
+EVENING = 0.85
+EVENED_RANGE, SMALLEST_GATE = 20, 1 / 256
 CLIPS = (1, 0.8, 0.64, 0.5, 0.4, 0.3, 0.22, 0.15)
 VARIANCE_FLOOR = 0.01
 _PASS_GAINS = ("add", "sub", "clamp", "avg", "max", "mean")
@@ -68,10 +68,10 @@ def _gains(graph: Graph, sizes: list[Tensor]) -> list[Tensor]:
     for place, node in enumerate(graph):
         if node.kind in _CURVED or node.clamp == RELU6:
             fixed |= {groups[place], *(groups[list(node.inputs)] if node.weight is None else ())}
-    summed = {groups[place] for place, node in enumerate(graph) if node.kind == "add"}
-    # Products and joins take their gains from their inputs, so they cannot also take those of a sum.
+    bound = {groups[node.inputs[0]] for node in graph if node.kind == "add" or node.is_swish_gate}
+    # Products and joins take their gains from their inputs, so they cannot also suit a sum or a gate.
     derived = {place: node for place, node in enumerate(graph) if node.kind in ("mul", "concat")}
-    fixed |= summed.intersection(groups[list(derived)])
+    fixed |= bound.intersection(groups[list(derived)])
     while more := {groups[i] for at, node in derived.items() if groups[at] in fixed for i in node.inputs} - fixed:
         fixed |= more
     gains: dict[int, Tensor] = {}
@@ -80,16 +80,19 @@ def _gains(graph: Graph, sizes: list[Tensor]) -> list[Tensor]:
             continue
         size = torch.stack([sizes[member] for member in np.flatnonzero(groups == group)]).amax(dim=0)
         entering = [gains[groups[source]] for source in node.inputs]
-        is_stem = place == STEM or (node.inputs == (STEM,) and node.clamp == UNIT)
-        power, largest = STEM_EVENING if is_stem else EVENING, float(size.max())
+        largest, steps = float(size.max()), LARGEST_DEPTHWISE_WEIGHT
         if group in fixed or not largest:
             gains[group] = torch.ones_like(size)
         elif place in derived:
             gains[group] = torch.cat(entering) if node.kind == "concat" else entering[0] * entering[1]
         elif node.clamp == UNIT:
-            gains[group] = size.clamp(min=1 / MOST_RATIO) ** -power
+            gains[group] = size.clamp(min=SMALLEST_GATE) ** -EVENING
+            if node.is_swish_gate:
+                undoing = (steps * entering[0].min() / entering[0]).round()
+                gains[group] = (undoing * gains[group]).round().clamp(max=steps) / undoing
         else:
-            gains[group] = (size / largest).clamp(min=1 / MOST_RATIO) ** -power * (EVENED_RANGE / largest)
+            # What undoes these is a whole number of steps, so that a swish's gate needs only one scale.
+            gains[group] = steps / (steps * (size / largest) ** EVENING).ceil().clamp(min=1) * (EVENED_RANGE / largest)
     return [gains[group] for group in groups]
 
 

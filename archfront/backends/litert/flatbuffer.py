@@ -170,7 +170,7 @@ class _Operators:
     def _convolution(self, node: Node, entering: Node, x: int) -> int:
         x, padding = self._padded(node, entering, x)
         axis, order = (3, (1, 2, 3, 0)) if node.is_depthwise else (0, (0, 2, 3, 1))
-        weight = self.file.constant(node.weight.transpose(order), node.scales, axis)
+        weight = self.file.constant(node.weight.transpose(order), node.stored_scales, axis)
         bias = self.file.constant(*node.integer_bias(entering.grid)) if self._is_int8 else self.file.constant(node.bias)
         fields = {
             "Padding": padding,

@@ -85,7 +85,7 @@ def test_a_module_is_counted_and_written_as_it_runs(case):
     module, images = blueprint.module(), rng.standard_normal((1, *shape.sizes), dtype="f")
     assert block.params == sum(weight.numel() for weight in module.parameters())
     onnx.checker.check_model(content := onnx_file(blueprint), full_check=True)
-    np.testing.assert_allclose(OnnxRuntime().load(content)(images), as_forward(module)(images), atol=1e-4)
+    np.testing.assert_allclose(OnnxRuntime().load({".onnx": content})(images), as_forward(module)(images), atol=1e-4)
     assert torch.equal(before, torch.get_rng_state())
 
 

@@ -1,4 +1,4 @@
-"""What each term of graph_score adds, on rows that played no part in designing it."""
+"""What each term of graph_score adds, and how darts_score ranks, on rows that played no part in designing them."""
 
 import numpy as np
 import pandas as pd
@@ -20,6 +20,11 @@ def unseen_half(name, archs, accuracy):
     return name, archs.iloc[rows], accuracy.iloc[rows]
 
 
+def unseen_darts():
+    table = pd.read_csv(data_file("darts/DARTS_archs_CIFAR10.csv"), header=None)
+    return unseen_half("darts", table[0], table[1])
+
+
 def tables():
     for name, title in (
         ("cifar10", "CIFAR-10 (design)"),
@@ -28,9 +33,9 @@ def tables():
     ):
         table = pd.read_csv(data_file(f"nb201/nasbench201_{name}.csv"))
         yield f"NAS-Bench-201, {title}", ("nb201", table["arch str"], table["test accuracy"])
-    subnets, darts = measured_subnets(), pd.read_csv(data_file("darts/DARTS_archs_CIFAR10.csv"), header=None)
+    subnets = measured_subnets()
     yield "OFA, 224 px", unseen_half("ofa", subnets.arch, subnets.top1)
-    yield "DARTS", unseen_half("darts", darts[0], darts[1])
+    yield "DARTS", unseen_darts()
     micro = pd.read_csv(data_file("transnas/micro.csv"))
     for task in micro.columns[1:]:
         yield f"TransNAS, {task}", unseen_half("transnas", micro.arch, micro[task])
@@ -56,4 +61,7 @@ if __name__ == "__main__":
     result = pd.DataFrame({title: taus(*rows) for title, rows in tables()}).T
     print(result.round(3).to_string())
     check("graph_score on CIFAR-100: τ", result.graph_score["NAS-Bench-201, CIFAR-100"], at_least=0.7)
+    _, genotypes, accuracies = unseen_darts()
+    scored = archfront.score(genotypes, objectives="darts_score").darts_score
+    check("darts_score on DARTS: τ", kendalltau(scored, accuracies).statistic, at_least=0.7)
     finish()

@@ -27,7 +27,7 @@ Build = Callable[[Sequence[str]], None]
 """Times architectures, and records their timings in the run."""
 
 
-def select_winners(run: StoredRun, count: int, build: Build, space: Space | None = None) -> None:
+def select_winners(run: StoredRun, count: int, build: Build, space: Space) -> None:
     before, run.results.winners = run.results.winners, select_timed(run, run.feasible, count, run.goal, build, space)
     for arch in before:
         if arch in run.results.trained and arch not in run.results.winners:
@@ -39,7 +39,7 @@ def select_winners(run: StoredRun, count: int, build: Build, space: Space | None
     run.save()
 
 
-def replace_failing_winners(run: StoredRun, build: Build, space: Space | None = None) -> None:
+def replace_failing_winners(run: StoredRun, build: Build, space: Space) -> None:
     """The others keep their places, and with them their timings and weights."""
     judge = judge_of(run)
     for failing in list(run.results.winners):
@@ -55,16 +55,14 @@ def replace_failing_winners(run: StoredRun, build: Build, space: Space | None = 
     run.results.winners.sort(key=lambda arch: run.plan.columns[judge].sign * run.trials.values[run.row_of[arch], judge])
 
 
-def select_timed(
-    run: StoredRun, rows: Indexes, count: int, goal: Goal, build: Build, space: Space | None = None
-) -> list[str]:
+def select_timed(run: StoredRun, rows: Indexes, count: int, goal: Goal, build: Build, space: Space) -> list[str]:
     """Among `rows`, and within the limits of `goal` by measurement."""
     broken: list[int] = []
     for attempt in range(MAX_ROUNDS):
         values = _expected(run, broken if attempt >= LITERAL_ROUNDS else [])
         picks = _pick(run, rows[goal.violation(values[rows]) == 0], count)
         # Reading every trial's text takes seconds, so it waits until a pick shows the need.
-        if space and picks and not _connected(run, space, picks).all():
+        if picks and not _connected(run, space, picks).all():
             rows = rows[_connected(run, space, rows.tolist())]
             picks = _pick(run, rows[goal.violation(values[rows]) == 0], count)
         build([run.trials.archs[row] for row in picks])

@@ -31,7 +31,12 @@ class Listed:
         return self.rows[rng.integers(len(self.rows), size=count)]
 
     def offspring(self, parents: Genes, count: int, rng: np.random.Generator, boldness: float) -> Genes:
-        children = self.free.offspring(parents, count, rng, boldness)
+        return self._listed(self.free.offspring(parents, count, rng, boldness), rng, boldness)
+
+    def children(self, first: Genes, second: Genes, rng: np.random.Generator) -> Genes:
+        return self._listed(self.free.children(first, second, rng), rng, 1)
+
+    def _listed(self, children: Genes, rng: np.random.Generator, boldness: float) -> Genes:
         if absent := [index for index, child in enumerate(children) if child.tobytes() not in self.keys]:
             rows = self.rows[rng.permutation(len(self.rows))[:MAX_COMPARED]]
             differences = np.zeros((len(absent), len(rows)), dtype=np.int16)

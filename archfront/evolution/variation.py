@@ -28,6 +28,9 @@ class Variation(Protocol):
     def offspring(self, parents: Genes, count: int, rng: np.random.Generator, boldness: float) -> Genes:
         """`boldness` is 1 at first, and grows while the offspring keep turning out to be known."""
 
+    def children(self, first: Genes, second: Genes, rng: np.random.Generator) -> Genes:
+        """As many offspring as pairs."""
+
     def everything(self) -> Genes | None:
         """Every point, if they are few enough to list."""
 
@@ -68,6 +71,10 @@ class Categorical:
 
     def offspring(self, parents: Genes, count: int, rng: np.random.Generator, boldness: float) -> Genes:
         first, second = parents[rng.integers(len(parents), size=(2, count))]
+        return self.children(first, second, rng, boldness)
+
+    def children(self, first: Genes, second: Genes, rng: np.random.Generator, boldness: float = 1) -> Genes:
+        count = len(first)
         crossed = (rng.random(first.shape) < 0.5) & (rng.random((count, 1)) < CROSSOVER_RATE)
         mutated = rng.random(first.shape) < boldness / max(1, self.free.sum())
         return self.canonical(np.where(mutated, self._draw(count, rng), np.where(crossed, second, first)))

@@ -51,7 +51,7 @@ def test_a_long_search_forecasts_in_some_generations_only(monkeypatch):
         "archfront.evolution.screens.gain.forecast", lambda *given: forecasts.append(1) or forecast(*given)
     )
     assert len(searched(40, 200, Goal([1, -1]), GainScreen(Goal([1, -1]))).genes) == 200
-    assert len(forecasts) == len([1, 2, 3, 4, 5, 8, 16])
+    assert len(forecasts) == len([1, 2, 3, 4, 5, 12])
 
 
 def test_each_greedy_pick_adds_most():

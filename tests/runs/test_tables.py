@@ -71,6 +71,7 @@ def test_a_changed_table_stops_a_resume(cli):
 
 def test_a_comparison_never_reuses_runs_of_a_changed_table(cli):
     command = "compare --table device.csv --objectives macs,ms,joules --selectors nsga2 --seeds 1 --population 2"
+    command += " --figures none"
     cli(command, "--no-ablation --out c")
     assert "already finished" in cli(command, "--no-ablation --out c").err
     Path("device.csv").write_text(Path("device.csv").read_text().replace(";-7,0;", ";-6,0;", 1))

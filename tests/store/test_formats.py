@@ -68,7 +68,7 @@ def test_an_unfinished_training_of_version_1_is_found_by_its_name():
 )
 def test_a_comparison_of_version_1_is_not_run_again(cli, name, flags):
     shutil.copytree(SAMPLES / name, "kept")
-    cli("compare --population 4 --no-ablation --out kept", flags)
+    cli("compare --population 4 --no-ablation --figures none --out kept", flags)
     assert len(list(Path("kept/runs").iterdir())) == len(list((SAMPLES / name / "runs").iterdir()))
     assert Path("kept/summary.csv").read_bytes() == (SAMPLES / name / "summary.csv").read_bytes()
 

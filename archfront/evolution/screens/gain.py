@@ -1,11 +1,13 @@
 """The default selector's screen: of many offspring, evaluate those expected to add most hypervolume."""
 
+from itertools import chain
+
 import numpy as np
 
 from archfront.evolution.arrays import Costs, Genes
 from archfront.evolution.goal import Batch, Goal, joined
 from archfront.evolution.loop import Search
-from archfront.evolution.pareto import non_dominated
+from archfront.evolution.pareto import non_dominated, unit_scaled
 from archfront.evolution.screens.expected_gain import ExpectedGain
 from archfront.evolution.screens.forecast import forecast
 from archfront.evolution.selectors.gain import directions, front_scaled, greedy_picks, reach, volumes_of
@@ -14,11 +16,12 @@ OFFSPRING_EACH, FEWEST_OFFSPRING = 3, 200
 RECENT = 240
 MAX_FRONT, MAX_SCREENED = 400, 250
 # A forecast costs more than a generation of cheap objectives, and gains most while little is known.
-ALWAYS_UNTIL, THEN_EVERY = 1200, 8
+ALWAYS_UNTIL, THEN_EVERY = 1200, 12
 # The careful forecast holds every trial, and its cost grows with their cube.
 CAREFUL_UNTIL, OPENING = 300, 8
 # From here it takes turns with the quick one, which is bolder and polishes a front better.
 TURNS_FROM = 80
+SUITORS = 12
 
 
 class GainScreen:
@@ -55,10 +58,11 @@ class GainScreen:
         if len(search.known) < (CAREFUL_UNTIL if search.generation % 2 else TURNS_FROM):
             return ExpectedGain(self.goal, self.recent, search, rng).best(min(search.generation_size, MAX_SCREENED))
         if len(search.known) > ALWAYS_UNTIL and search.generation % THEN_EVERY:
-            return search.population.genes[:0]
+            return _bred_nearby(search, 2 * search.size, rng)
         wanted = min(search.size, MAX_SCREENED)
         count = max(FEWEST_OFFSPRING, OFFSPRING_EACH * wanted)
-        offspring = np.array(search.unknown(search.candidates(2 * count // 3, rng), count))
+        nearby = [_bred_nearby(search, count, rng)] if len(search.known) > CAREFUL_UNTIL else []
+        offspring = np.array(search.unknown(chain(nearby, search.candidates(2 * count // 3, rng)), count))
         if not len(self.front) or len(offspring) <= wanted:
             return offspring
         elite = search.population.take(np.flatnonzero(np.isfinite(search.population.violation))[:RECENT])
@@ -75,3 +79,13 @@ class GainScreen:
         own = reach(front_scaled(costs[feasible], self.front), rays)
         covered = reach(front_scaled(self.front, self.front), rays).max(axis=1, keepdims=True)
         return offspring[feasible[greedy_picks(volumes_of(own, len(rays)), wanted, volumes_of(covered, len(rays)))]]
+
+
+def _bred_nearby(search: Search, count: int, rng: np.random.Generator) -> Genes:
+    """Each parent takes the nearest of a few others, since a cross of a front's two ends is seldom good."""
+    assert search.population is not None
+    genes, costs = search.population.genes, np.nan_to_num(search.population.costs)
+    places, first = unit_scaled(costs), rng.integers(len(genes), size=count)
+    suitors = (first[:, None] + rng.integers(1, max(2, len(genes)), size=(count, SUITORS))) % len(genes)
+    nearest = np.square(places[suitors] - places[first, None]).sum(axis=2).argmin(axis=1)
+    return search.variation.children(genes[first], genes[suitors[np.arange(count), nearest]], rng)

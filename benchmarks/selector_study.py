@@ -1,4 +1,4 @@
-"""Every selector on every problem of docs/selectors.md. None of these seeds was used to choose the default."""
+"""The comparisons of docs/selectors.md that `compare` makes. None of these seeds was used to choose the default."""
 
 import sys
 import tempfile
@@ -11,34 +11,32 @@ DEVICES = (
     "edgegpu_latency,raspi4_latency,pixel3_latency,eyeriss_latency,fpga_latency,"
     "edgegpu_energy,eyeriss_energy,eyeriss_arithmetic_intensity,fpga_energy"
 )
+OURS, PEERS = "hv,hv-plain,nsga3,astar", "pymoo:nsga2,pymoo:rvea"
+COMMON = ["--selectors", f"{OURS},{PEERS}", "--seeds", 10]
 PROBLEMS = {
     "nb201": [
         *("--table", data_file("nb201/nasbench201_cifar10.csv"), "--table", DATA / "nb201/hw_cifar10.csv"),
         *("--objectives", f"test accuracy,{DEVICES}", "--maximize", "test accuracy"),
-        *("--counts", "4,6,8,10", "--budget", 300, "--population", 20, "--seeds", 20),
+        *("--counts", "4,6,8,10", "--budget", 300, "--population", 20, *COMMON),
     ],
-    "ofa": ["--objectives", "top1_pred,macs,avg_deg,latency,params,memory,graph_score,wedge", "--counts", "2,4,8"],
-    "darts": [
-        "--space",
-        "darts",
-        "--objectives",
-        "graph_score,macs,params,avg_deg",
-        "--counts",
-        "2,4",
-        "--budget",
-        800,
-    ],
-    "dtlz2": ["--problem", "dtlz2", "--counts", "3,8,15"],
-    "dtlz5": ["--problem", "dtlz5", "--counts", "3,8"],
-    "wfg2": ["--problem", "wfg2", "--counts", "3,8"],
-    "wfg6": ["--problem", "wfg6", "--counts", "3,8,15"],
+    "ofa": ["--objectives", "top1_pred,macs,params,memory", "--counts", "2,4", *COMMON],
+    "dtlz2": ["--problem", "dtlz2", "--counts", 8, *COMMON],
+    "wfg2": ["--problem", "wfg2", "--counts", 3, *COMMON],
     "uniform": ["--problem", "uniform", "--counts", "4,5,6,10,15"],
 }
-ABLATED = ("nb201", "uniform")
+ABLATED = ("uniform",)
 
 
 def study(name: str, folder: Path) -> None:
-    archfront("compare", *PROBLEMS[name], "--ablation" if name in ABLATED else "--no-ablation", "--out", folder)
+    archfront(
+        "compare",
+        *PROBLEMS[name],
+        "--ablation" if name in ABLATED else "--no-ablation",
+        "--figures",
+        "none",
+        "--out",
+        folder,
+    )
     summary, runs = pd.read_csv(folder / "summary.csv"), pd.read_csv(folder / "runs.csv")
     print(f"\n{name}")
     figures = {

@@ -123,11 +123,13 @@ def summary_latex(comparison: Comparison, summary: list[Row], verdicts: Sequence
     interval = "95% interval" if settings.seeds >= 6 else "range"
     tables = []
     for figure in (name for name in PRINTED if name in figure_names(comparison)):
-        caption = f"{PRINTED[figure]} on {comparison.problem}{budget}: median of {settings.seeds} seeds [{interval}]."
+        caption = (
+            f"{PRINTED[figure]} on {comparison.problem}{budget}: median of {settings.seeds} seeds, with its {interval}."
+        )
         is_tested = figure == "hypervolume" and all(each.pairs and each.has_enough_seeds for each in verdicts)
         if is_tested:
             caption += (
-                " Bold: the best, and those not significantly worse (Wilcoxon signed-rank test of all pairs,"
+                " Bold: no other is significantly better (Wilcoxon signed-rank test of all pairs,"
                 " Holm's correction, 5% level)."
             )
         elif figure == "hypervolume":
@@ -137,7 +139,7 @@ def summary_latex(comparison: Comparison, summary: list[Row], verdicts: Sequence
         body = [
             [Cell(name)]
             + [
-                _cell(rows[each.objectives, name], figure, is_bold=is_tested and name in each.leaders)
+                _cell(rows[each.objectives, name], figure, is_bold=is_tested and each.is_unbeaten(name))
                 for each in verdicts
             ]
             for name in settings.selectors

@@ -52,6 +52,9 @@ class Verdict:
         best, *others = self.ranking
         return [best, *(other for other in others if self.between(best, other).winner != best)]
 
+    def is_unbeaten(self, name: str) -> bool:
+        return all(pair.winner in ("", name) for pair in self.pairs if name in (pair.first, pair.second))
+
     def __str__(self) -> str:
         (best, *level), where = self.leaders, f"At {self.objectives} objectives"
         if not self.pairs:

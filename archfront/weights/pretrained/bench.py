@@ -29,8 +29,8 @@ from archfront.weights.pretrained.pieces import with_pieces
 from archfront.weights.pretrained.recent import Recent
 from archfront.weights.pretrained.surgery import for_grey
 
-REPAIR_BYTES, POOLED_BYTES = 100e6, 200e6
-MOST_THREADS, FAMILIES_A_RELEASE = 8, 3
+REPAIR_BYTES, POOLED_BYTES = 100e6, 150e6
+MOST_THREADS = 8
 CROP_SHARE = 0.875
 
 Fit = Literal["crop", "stretch"]
@@ -123,10 +123,9 @@ class Bench:
         jobs = sorted(families.values(), key=lambda family: -family[0].image.elements)
         found = in_threads(lambda family: [(cut, self._search_top1(cut)) for cut in family], jobs)
         top1: dict[Cut, float] = {}
-        for done, family in enumerate(found):
+        for family in found:
             top1.update(family)
-            if done % FAMILIES_A_RELEASE == 0:
-                release_freed_memory()
+            release_freed_memory()
         return [top1[cut] for cut in cuts]
 
     def forget_activations(self) -> None:

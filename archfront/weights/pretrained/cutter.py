@@ -13,7 +13,7 @@ from archfront.datasets.preprocessing import Preprocessing
 from archfront.spaces.pretrained.cuts import Cut
 from archfront.spaces.pretrained.timm_reader import WeightedUnit
 from archfront.spaces.pretrained.units import DROPPED, Unit
-from archfront.weights.pretrained.photos import Photos, batch_rows
+from archfront.weights.pretrained.photos import Photos, batch_rows, gathered
 from archfront.weights.pretrained.pieces import Chain, joined, run
 from archfront.weights.pretrained.recent import Recent
 from archfront.weights.pretrained.surgery import Channels, repaired, sampled_rows, survey, trimmed
@@ -85,13 +85,13 @@ class Cutter:
         return self.photos.fixed_views(count, self.steps(size))
 
     def _targets_at(self, size: ImageSize) -> list[Tensor]:
-        """Sampled rows of what each unit of the whole model gives."""
+        """Sampled rows of what each unit of the whole model gives, in half precision to save memory."""
         with self._lock:
             if size not in self._targets:
                 x, targets = self._images(size), []
                 for unit in self.whole:
                     x = joined(unit, x, _inner(unit, x, size))
-                    targets.append(sampled_rows(x))
+                    targets.append(sampled_rows(x).half())
                     x = run(unit.after, x)
                 self._targets[size] = targets
             return self._targets[size]
@@ -109,7 +109,7 @@ class Cutter:
 
 
 def _inner(unit: WeightedUnit, x: Tensor, size: ImageSize) -> Tensor:
-    return torch.cat([run(unit.inner, x[rows.start : rows.stop]) for rows in batch_rows(len(x), size)])
+    return gathered((run(unit.inner, x[rows.start : rows.stop]) for rows in batch_rows(len(x), size)), len(x))
 
 
 def _bytes_of(done: Repaired) -> int:

@@ -12,7 +12,7 @@ from archfront.spaces.pretrained.cuts import MOST_POOLED
 from archfront.spaces.pretrained.guide import whole_model
 from archfront.training.ridge import fit_head
 from archfront.weights.pretrained.assembly import feature_reader
-from archfront.weights.pretrained.bench import Bench, in_threads
+from archfront.weights.pretrained.bench import Bench, in_threads, release_freed_memory
 
 FEWEST_VIEWS, MOST_VIEWS, VIEWS_A_PHOTO = 600, 1000, 1.5
 SMALLEST_SIDE = 160
@@ -30,6 +30,7 @@ def teach(bench: Bench, *, mirrors: bool) -> Lesson:
     photos = bench.photos
     views = min(MOST_VIEWS, max(FEWEST_VIEWS, round(VIEWS_A_PHOTO * len(photos))))
     found = torch.cat(list(in_threads(partial(_features, bench, views, mirrors), bench.models)), dim=1)
+    release_freed_memory()
     labels = photos.labels(len(photos))
     labels = torch.cat([labels, labels[torch.arange(views) % len(photos)]])
     return Lesson(views, fit_head(found, labels, bench.classes, len(found) / len(photos))(found))

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache
+from itertools import chain
 from math import prod
 
 import numpy as np
@@ -16,7 +17,8 @@ from archfront.datasets.preprocessing import Preprocessing, fitted, in_own_colou
 from archfront.training.ranks import device
 from archfront.weights.pretrained.recent import Recent
 
-KEPT, VIEW_BYTES = 1000, 160e6
+KEPT = 1000
+FITTED_BYTES, VIEW_BYTES = 220e6, 160e6
 SMALLEST_AREA = 0.7
 # Enough for a layer's weights to be worth fetching, and few enough for its output to stay in the processor's cache.
 PIXELS_A_CALL, CALLS_A_BATCH = 66_000, 6
@@ -32,10 +34,10 @@ class Photos:
             own = shuffled.labels == label
             places[own] = np.arange(own.sum()) / own.sum()
         self.images, self.shorter_side = shuffled.take(np.argsort(places, kind="stable")), shorter_side
-        self._opened: dict[int, Image.Image] = {}
-        self._views: dict[tuple[int, Preprocessing], Tensor] = {}
+        self._opened: dict[int, NDArray[np.uint8]] = {}
+        self._views: dict[tuple[int, Preprocessing], NDArray[np.uint8]] = {}
         self._read_views: Recent[list[NDArray[np.uint8]]] = Recent(VIEW_BYTES)
-        self._fitted: dict[Preprocessing, dict[int, NDArray[np.uint8]]] = {}
+        self._fitted: Recent[NDArray[np.uint8]] = Recent(FITTED_BYTES)
 
     def __len__(self) -> int:
         return len(self.images)
@@ -44,22 +46,23 @@ class Photos:
         return torch.from_numpy(self.images.labels[:count]).to(device())
 
     def open(self, row: int) -> Image.Image:
-        if (image := self._opened.get(row)) is None:
-            image = self.images.open(row)
-            if (shrink := self.shorter_side / min(image.size)) < 1:
-                size = round(image.width * shrink), round(image.height * shrink)
-                image = image.resize(size, Image.Resampling.BICUBIC)
-            if row < KEPT:
-                self._opened[row] = image
+        if row in self._opened:
+            return Image.fromarray(self._opened[row])
+        image = self.images.open(row)
+        if (shrink := self.shorter_side / min(image.size)) < 1:
+            image = image.resize((round(image.width * shrink), round(image.height * shrink)), Image.Resampling.BICUBIC)
+        # An array takes three bytes a pixel, and Pillow four.
+        if row < KEPT:
+            self._opened[row] = np.asarray(image)
         return image
 
     def batch(self, rows: range, steps: Preprocessing) -> Tensor:
-        known, pixels = self._fitted.setdefault(steps, {}), []
-        for row in rows:
-            pixels.append(known[row] if row in known else fitted(self.open(row), steps))
-            if row < KEPT:
-                known[row] = pixels[-1]
-        return as_input(np.stack(pixels), steps)
+        key = rows, steps.shape, steps.fit
+        if (pixels := self._fitted.get(key)) is None:
+            pixels = np.stack([fitted(self.open(row), steps) for row in rows])
+            if rows.start < KEPT:
+                self._fitted.put(key, pixels, pixels.nbytes)
+        return as_input(pixels, steps)
 
     def views(self, rows: Iterable[int], steps: Preprocessing, rng: np.random.Generator, *, mirrors: bool) -> Tensor:
         """A random part of each image, framed about as the whole is when it is classified."""
@@ -84,11 +87,11 @@ class Photos:
         """The same each time, and made once for all the models."""
         if (count, steps) not in self._views:
             rows = (np.arange(count) % len(self)).tolist()
-            self._views[count, steps] = self.views(rows, steps, np.random.default_rng(0), mirrors=True)
-        return self._views[count, steps]
+            self._views[count, steps] = self._view_pixels(rows, steps, np.random.default_rng(0), mirrors=True)
+        return as_input(self._views[count, steps], steps)
 
     def read(self, reader: Callable[[Tensor], Tensor], count: int, steps: Preprocessing) -> Tensor:
-        return torch.cat([reader(self.batch(rows, steps)) for rows in batch_rows(count, steps.size)])
+        return gathered((reader(self.batch(rows, steps)) for rows in batch_rows(count, steps.size)), count)
 
     def read_views(
         self, reader: Callable[[Tensor], Tensor], count: int, steps: Preprocessing, *, mirrors: bool
@@ -100,7 +103,17 @@ class Photos:
             turns = ([number % len(self) for number in numbers] for numbers in batch_rows(count, steps.size))
             batches = [self._view_pixels(rows, steps, rng, mirrors) for rows in turns]
             self._read_views.put(key, batches, sum(pixels.nbytes for pixels in batches))
-        return torch.cat([reader(as_input(pixels, steps)) for pixels in batches])
+        return gathered((reader(as_input(pixels, steps)) for pixels in batches), count)
+
+
+def gathered(parts: Iterator[Tensor], count: int) -> Tensor:
+    """`count` rows. Small results that waited for a `cat` would keep the large buffers between them from reuse."""
+    first = next(parts)
+    whole, start = first.new_empty(count, *first.shape[2:], first.shape[1]).movedim(-1, 1), 0
+    for part in chain([first], parts):
+        whole[start : start + len(part)] = part
+        start += len(part)
+    return whole
 
 
 def images_a_call(size: ImageSize) -> int:

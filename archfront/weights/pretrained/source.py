@@ -120,6 +120,7 @@ class TimmWeights(WeightSource):
         self._bench.forget_activations()
         release_freed_memory()
         versions, finish = [], partial(self._finisher.versions, epochs=epochs, both=both)
+        release_freed_memory()
         with progress(label, len(genes)) as advance:
             for each in in_threads(finish, map(self.space.cut, genes)):
                 versions += each

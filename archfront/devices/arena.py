@@ -10,7 +10,7 @@ from archfront.spaces.layout import Genes, Layout
 
 ALIGNMENT = 64
 # Tensors below this share of the largest fit into the gaps that the others leave.
-SMALL_SHARE = 1 / 16
+SMALL_SHARE = 1 / 64
 
 
 class _Operator(NamedTuple):

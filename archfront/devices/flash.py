@@ -8,17 +8,22 @@ from archfront.spaces.layers import Block, Layer, Shape
 OPERATOR, WEIGHTED = 150, 230
 # In int8 a channel has a 32-bit bias, and a scale for that and for its weights.
 INT8_CHANNEL = 12
+# Zero points are shared between tensors of one length, and come to about this for each.
+ZERO_POINTS = 170
 
 
 def flash_bytes(block: Block, precision: Precision) -> int:
     total, follows_convolution = 0, False
+    channel, described = (INT8_CHANNEL, WEIGHTED + ZERO_POINTS) if precision == "int8" else (BYTES[precision], WEIGHTED)
     for layer, shape in block.layers:
         is_folded = isinstance(layer, layers.Norm) or layer in (layers.Act("relu"), layers.Act("relu6"))
         if not (is_folded and follows_convolution):
             follows_convolution = isinstance(layer, layers.Conv)
             weights, channels, weighted, others = _counts(layer, shape, precision)
-            total += weights * BYTES[precision] + channels * (INT8_CHANNEL if precision == "int8" else BYTES[precision])
-            total += OPERATOR * (weighted + others) + WEIGHTED * weighted
+            total += weights * BYTES[precision] + channels * channel
+            total += (
+                OPERATOR * (weighted + others) + described * weighted
+            )
     return total
 
 

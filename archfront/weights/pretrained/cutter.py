@@ -5,7 +5,6 @@ from math import prod
 from threading import RLock
 from typing import NamedTuple
 
-import torch
 from torch import Tensor
 
 from archfront.common.sizes import ImageSize, sides

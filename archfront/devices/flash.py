@@ -37,7 +37,8 @@ def _counts(layer: Layer, shape: Shape, precision: Precision) -> tuple[int, int,
         case layers.Norm() | layers.Zero():
             return shape.channels, layer.output(shape).channels, 1, 0
         case layers.Act("h_swish") if precision == "int8":
-            return shape.channels, shape.channels, 1, 1
+            # A gate with one weight and a 32-bit bias for each channel, and a product.
+            return 5 * shape.channels, 0, 1, 1
         case layers.SqueezeExcite(squeezed):
             return layer.macs(shape), shape.channels + squeezed, 2, 2
         case layers.Classifier(classes):

@@ -151,7 +151,8 @@ class Explorer:
     def extras(self, arch: str) -> list[dict[str, Any]]:
         """Figures of the real network that are no measures. A recount is left out where it agrees with the search."""
         figures, searched = network_figures(self._run, arch), self._run.figures(arch)
-        names = {"top5": "test top-5", "resident_bytes": "resident memory"}
+        names = {"top5": "test top-5", "resident_bytes": "resident memory", "flash_measured": "file size"}
+        names |= {"top1_float32": "test top-1 in float32", "float32_ms": "time in float32"}
         for name in ("macs", "params"):
             if (counted := figures.get(f"{name}_counted")) and counted.value != searched.get(name):
                 names[f"{name}_counted"] = f"{name}, counted"

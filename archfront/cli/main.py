@@ -1,5 +1,7 @@
 """The entry point. It imports next to nothing, so that Ctrl-C is caught from the first moment."""
 
+import atexit
+import gc
 import signal
 import sys
 from types import FrameType
@@ -7,11 +9,14 @@ from types import FrameType
 from archfront.common.deferred import deferred
 
 INTERRUPTED = 130
+YOUNG_OBJECTS = 10_000
 
 application = deferred("archfront.cli.application")
 
 
 def main() -> None:
+    # Frozen objects are left to the end of the process, and not taken apart one by one.
+    atexit.register(gc.freeze)
     was_interrupted = False
 
     def interrupt(_signal: int, _frame: FrameType | None) -> None:
@@ -22,6 +27,9 @@ def main() -> None:
     before = signal.getsignal(signal.SIGINT)
     # A job in a shell's background goes on ignoring it.
     signal.signal(signal.SIGINT, before if before == signal.SIG_IGN else interrupt)
+    # Imports and tables make a great many objects that all stay, and the collector would keep walking them.
+    thresholds = gc.get_threshold()
+    gc.set_threshold(YOUNG_OBJECTS)
     try:
         application.run()
     except BaseException:
@@ -30,4 +38,5 @@ def main() -> None:
             sys.exit(INTERRUPTED)
         raise
     finally:
+        gc.set_threshold(*thresholds)
         signal.signal(signal.SIGINT, before)

@@ -6,14 +6,15 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from filelock import FileLock, Timeout
 from platformdirs import user_cache_path
 
+from archfront.common.deferred import deferred
 from archfront.common.files import write_file
 from archfront.common.folders import shell_path
 from archfront.common.messages import log
 
 SILENT_WAIT_SECONDS = 10
+filelock = deferred("filelock")
 
 
 def cache_folder() -> Path:
@@ -25,10 +26,10 @@ def cache_folder() -> Path:
 @contextmanager
 def cache_lock(name: str) -> Iterator[None]:
     """Wait for it. Without `flock`, one that was left by a process on another machine would be waited for forever."""
-    lock = FileLock(path := cache_folder() / f"{name}.lock", is_singleton=True)
+    lock = filelock.FileLock(path := cache_folder() / f"{name}.lock", is_singleton=True)
     try:
         lock.acquire(timeout=SILENT_WAIT_SECONDS)
-    except Timeout:
+    except filelock.Timeout:
         log.info("Waiting for another archfront. If it was killed on another machine: rm %s", shell_path(path))
         lock.acquire()
     try:

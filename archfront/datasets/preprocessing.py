@@ -1,6 +1,5 @@
 """From an RGB image to a network's input, without torch."""
 
-from statistics import fmean
 from typing import Literal
 
 import numpy as np
@@ -39,7 +38,7 @@ class Preprocessing(BaseModel):
         changes: dict[str, object] = {"size": image_size(height, width)}
         changes["resize"] = image_size(resize, resize * width // height)
         if channels == 1:
-            changes |= {"mean": (round(fmean(self.mean), 6),), "std": (round(fmean(self.std), 6),)}
+            changes |= {"mean": (round(sum(self.mean) / 3, 6),), "std": (round(sum(self.std) / 3, 6),)}
         return self.model_copy(update=changes)
 
     @property

@@ -21,9 +21,7 @@ def flash_bytes(block: Block, precision: Precision) -> int:
             follows_convolution = isinstance(layer, layers.Conv)
             weights, channels, weighted, others = _counts(layer, shape, precision)
             total += weights * BYTES[precision] + channels * channel
-            total += (
-                OPERATOR * (weighted + others) + described * weighted
-            )
+            total += OPERATOR * (weighted + others) + described * weighted
     return total
 
 

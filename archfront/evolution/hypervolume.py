@@ -3,11 +3,13 @@
 from math import fsum, prod
 from typing import NamedTuple
 
-import moocore
 import numpy as np
 
+from archfront.common.deferred import deferred
 from archfront.evolution.arrays import Costs
 from archfront.evolution.pareto import non_dominated
+
+moocore = deferred("moocore")
 
 REFERENCE = 1.1
 """The reference point in every objective, on a run's scale."""

@@ -1,9 +1,11 @@
 """Domination and scaling."""
 
-import moocore
 import numpy as np
 
+from archfront.common.deferred import deferred
 from archfront.evolution.arrays import Costs, Indexes
+
+moocore = deferred("moocore")
 
 
 def non_dominated(costs: Costs) -> Indexes:

@@ -1,28 +1,54 @@
-"""Predicted latency against whole networks that were left out of the calibration. Run it on an idle machine."""
+"""Predicted latency against whole networks that were left out of the calibration. Run it on an idle machine.
 
+python benchmarks/latency.py [--runtimes onnxruntime,litert] [--spaces ofa,darts] [--precision int8] [--runs 3]
+"""
+
+import argparse
 import os
 import tempfile
 
 import numpy as np
 from common import check, finish
 
+from archfront.backends.runtime import Runtime, local_runtime
 from archfront.backends.time_networks import Effort
 from archfront.devices.measure import stopwatch_for, time_networks
 from archfront.devices.this_machine import local_profile
-from archfront.spaces.catalogue import SPACES
+from archfront.spaces.catalogue import find_space
+from archfront.spaces.space import Space
 from archfront.winners.builder import PATIENCE
 
-THOROUGH = Effort(seconds=0.05, fewest_rounds=17)
+THOROUGH = Effort(seconds=0.02, fewest_rounds=17)
 
-with tempfile.TemporaryDirectory() as os.environ["ARCHFRONT_CACHE"]:
-    for space in (SPACES["ofa"](), SPACES["darts"]()):
-        genes = space.sample(20, np.random.default_rng(1))
-        profile = local_profile(space, space.reachable_blocks())
-        # A fresh stopwatch, as for a run's winners: it takes no scale from the profile.
-        watch = stopwatch_for(profile.runtime)
-        watch.expect(profile.calm_ms, PATIENCE)
-        timings = time_networks(space, genes, profile.runtime, watch, THOROUGH)
-        errors = profile.latency(space)(genes) / [timing.milliseconds for timing in timings] - 1
-        print(f"bias {errors.mean():+.1%}; the machine drifted by {watch.calm_ms / profile.calm_ms - 1:+.1%}")
-        check(f"{space.name}: mean error on 20 networks", np.abs(errors).mean(), at_most=0.05)
+
+def mean_error(space: Space, runtime: Runtime, networks: int, seed: int) -> float:
+    genes = space.sample(networks, np.random.default_rng(seed))
+    with tempfile.TemporaryDirectory() as os.environ["ARCHFRONT_CACHE"]:
+        profile = local_profile(space, space.reachable_blocks(), runtime)
+    # A fresh stopwatch, as for a run's winners: it takes no scale from the profile.
+    watch = stopwatch_for(runtime)
+    watch.expect(profile.calm_ms, PATIENCE)
+    milliseconds, spreads = np.array(time_networks(space, genes, runtime, watch, THOROUGH)).T
+    errors = profile.latency(space)(genes) / milliseconds - 1
+    print(
+        f"error {np.abs(errors).mean():.1%}, bias {errors.mean():+.1%}, spread {np.median(spreads):.1%}; "
+        f"the machine drifted by {watch.calm_ms / profile.calm_ms - 1:+.1%}",
+        flush=True,
+    )
+    return float(np.abs(errors).mean())
+
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("--runtimes", default="onnxruntime,litert,openvino,ncnn")
+parser.add_argument("--spaces", default="pretrained")
+parser.add_argument("--precision", default="float32")
+parser.add_argument("--runs", type=int, default=3)
+parser.add_argument("--networks", type=int, default=20)
+arguments = parser.parse_args()
+for name in arguments.runtimes.split(","):
+    for space_name in arguments.spaces.split(","):
+        chosen = find_space(space_name)().typical(), local_runtime(name, arguments.precision)
+        found = [mean_error(*chosen, arguments.networks, seed) for seed in range(1, arguments.runs + 1)]
+        # The median of three is within the target when two of them are.
+        check(f"{space_name} in {name} at {arguments.precision}: mean error", np.median(found), at_most=0.05)
 finish()

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from scipy.optimize import least_squares, nnls
 
 from archfront.common.cross_validation import left_out_predictions
-from archfront.devices.features import TIMED
+from archfront.devices.features import FINE, TIMED
 from archfront.devices.profile import FIXED, TERMS, LatencyModel
 
 Array = NDArray[np.float64]
@@ -16,6 +16,7 @@ Fit = Callable[[Array, Array], LatencyModel]
 CALIBRATION = (FIXED, TIMED, "layers", "weights")
 DISPATCH = (FIXED, "layers", "excitations")
 WORK = tuple(term for term in TERMS if term not in (TIMED, "excitations"))
+FEWEST_FOR_FINE = 60
 OVERLAPS = (1, 2, 4, 16)
 # A timing that is further off than this counts for less than its square: it is more likely an accident.
 OUTLIER = 0.03
@@ -42,10 +43,11 @@ def left_out_error(fit: Fit, terms: Array, milliseconds: Array) -> float:
 
 
 def _fit_overlap(terms: Array, milliseconds: Array, p: float) -> tuple[float, LatencyModel]:
-    columns = _columns(terms, WORK + DISPATCH)
+    priced = tuple(term for term in WORK if term not in FINE or len(terms) >= FEWEST_FOR_FINE)
+    columns = _columns(terms, priced + DISPATCH)
     # In these units a price is the share of a typical network's time that its term explains.
     units = np.median(milliseconds) / np.maximum(columns.mean(axis=0), 1e-9)
-    is_work = np.arange(len(units)) < len(WORK)
+    is_work = np.arange(len(units)) < len(priced)
     work, dispatch = columns * units * is_work, columns * units * ~is_work
 
     def residuals(shares: Array) -> Array:
@@ -55,11 +57,13 @@ def _fit_overlap(terms: Array, milliseconds: Array, p: float) -> tuple[float, La
         a, b = (work @ shares)[:, None], (dispatch @ shares)[:, None]
         return (a ** (p - 1) * work + b ** (p - 1) * dispatch) / (a**p + b**p)
 
-    start = np.where(is_work, 1 / len(WORK), 1 / len(DISPATCH))
+    start = np.where(is_work, 1 / len(priced), 1 / len(DISPATCH))
     result = least_squares(residuals, start, jacobian, bounds=(0, np.inf), loss="soft_l1", f_scale=OUTLIER)
     prices = (result.x * units).tolist()
     model = LatencyModel(
-        work=dict(zip(WORK, prices, strict=False)), dispatch=dict(zip(DISPATCH, prices[len(WORK) :], strict=True)), p=p
+        work=dict(zip(priced, prices, strict=False)),
+        dispatch=dict(zip(DISPATCH, prices[len(priced) :], strict=True)),
+        p=p,
     )
     return result.cost, model
 

@@ -16,7 +16,7 @@ from archfront.objectives.columns import Source, TableColumns
 from archfront.objectives.graph import GRAPH_SCORES
 from archfront.objectives.objective import Context
 from archfront.problem.problem import Problem
-from archfront.problem.profiles import Profiles, read_profiles, spelled_out, within_profiles
+from archfront.problem.profiles import Profiles, check_runtime, read_profiles, spelled_out, within_profiles
 from archfront.problem.settings import AnySettings, ProblemSettings, SpaceSettings
 from archfront.problem.told import told_names
 from archfront.spaces.catalogue import DEFAULT_SPACE, find_space, make_space
@@ -127,6 +127,7 @@ def _context(
             settings = settings.changed(resolution=(max(SMALLEST_INPUT, data.image_size),))
     elif settings.weights or settings.epochs is not None:
         raise InputError("--weights and --epochs are for measuring accuracy, which needs --data")
+    check_runtime(settings, profiles)
     precisions = [profile.runtime.precision for profile in profiles.values() if profile]
     return settings, Context(
         _space_for(settings, data),

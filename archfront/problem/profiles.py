@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
+from archfront.backends.catalogue import BACKENDS
+from archfront.backends.runtime import local_runtime
 from archfront.common.errors import InputError
 from archfront.common.files import read_document
 from archfront.common.messages import log, notice
@@ -42,6 +44,17 @@ def read_profile(path: Path) -> DeviceProfile:
             path,
         )
     return profile
+
+
+def check_runtime(settings: AnySettings, profiles: Profiles) -> None:
+    """Before anything is spent: that the runtime can be used here, and that the profiles were timed as it ships."""
+    if settings.runtime:
+        local_runtime(settings.runtime, settings.precision)
+    for device, timed in {each.device: each.runtime for each in profiles.values() if each}.items():
+        if settings.precision == "int8" and timed.precision != "int8":
+            notice(f"the profile of {device} was timed in {timed.precision}, so its latency is not that of int8")
+        if settings.runtime and (name := timed.name.partition(" ")[0]) in BACKENDS and name != settings.runtime:
+            notice(f"the profile of {device} was timed in {name}, so its latency is not that of {settings.runtime}")
 
 
 def spelled_out(names: Iterable[str], profiles: Profiles) -> list[str]:

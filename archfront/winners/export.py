@@ -1,6 +1,7 @@
 """A network of a run as files that run without archfront. Each is run in its own runtime, beside the torch module."""
 
 import json
+import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -23,7 +24,7 @@ from archfront.datasets.images import Data
 from archfront.reports.answers import answer_facts
 from archfront.reports.cards import card, shipped_runtimes, weights_origin
 from archfront.spaces.space import Space
-from archfront.store.records import Answers, Trained
+from archfront.store.records import Trained
 from archfront.store.run import StoredRun
 from archfront.winners.answers import scored_fields
 from archfront.winners.file_cards import file_facts, with_files
@@ -62,7 +63,7 @@ class _Made:
     files: Files = field(default_factory=dict)
     facts: dict[str, Any] = field(default_factory=dict)
     scored: dict[str, Any] = field(default_factory=dict)
-    """At int8, its own `top1`, `top5` and `answers`."""
+    """Its own `top1`, `top5` and `answers`, where they may differ from the run's."""
 
     @property
     def name(self) -> str:
@@ -98,10 +99,14 @@ def export_network(
             by_file[each.name] = file_facts(each.backend, each.files, path, each.precision, about, CARD) | each.facts
         for name, content in files.items():
             write_file(staged / name, content)
-        about = with_files(about, by_file) | exporter.own_figures(about, made)
+        about = _as_of_first_file(with_files(about, by_file), made, run.results.trained.get(arch))
         about["files"] = [*(each.stem + suffix for each in made for suffix in each.backend.suffixes), *files]
         write_file(staged / CARD, json.dumps(about, indent=1) + "\n")
+    _remove_emptied_packages(folder)
     _warn_if_too_large(run, made)
+    timed = run.results.built[arch].runtime
+    if made and run.latencies and (made[0].runtime, made[0].precision) != (timed.name, timed.precision):
+        log.info("The card's times are not those of %s: see --runtime and --precision of `search`.", made[0].name)
     return about
 
 
@@ -172,29 +177,33 @@ class _Exporter:
         return bool(self._trained and made.runtime in self._trained.int8_top1 and not self._request.data)
 
     def compare(self, made: Sequence[_Made]) -> None:
-        """On test images: all of them where a file is int8 and needs an accuracy of its own, and else a sample."""
+        """On test images: all of them where a file needs an accuracy of its own, and else a sample."""
         if not (trained := self._trained) or not made:
             return
-        quantised = [each for each in made if each.precision == "int8"]
+        is_scored = bool(trained.int8_top1) or any(each.precision == "int8" for each in made)
         try:
-            test = self._data.test if quantised else self._data.test.sample(COMPARED_IMAGES, seed=0)
+            test = self._data.test if is_scored else self._data.test.sample(COMPARED_IMAGES, seed=0)
         except InputError as error:
             if self._request.data:
                 raise
             log.warning("the files were not compared on real images: %s", error)
-            for each in quantised:
-                each.facts |= {"top1": trained.int8_top1[each.runtime], "float32_top1": trained.float32_top1}
-                self._check_loss(each)
+            for each in made if is_scored else ():
+                top1 = trained.int8_top1[each.runtime] if each.precision == "int8" else trained.float32_top1
+                self._record(each, {"top1": top1}, trained.float32_top1)
             return
         forwards = [as_forward(self.exact.module), *(each.backend.load(each.files) for each in made)]
         exact, *scores = file_accuracies(forwards, test, trained.preprocessing)
         for each, score in zip(made, scores, strict=True):
-            agreement = 100 * float(np.mean(score.predicted == exact.predicted))
+            agreement = 100 * int(np.count_nonzero(score.predicted == exact.predicted)) / len(test)
             each.facts |= {"agreement_with_torch": agreement, "images": len(test), "data": self._data.name}
-            if each.precision == "int8":
-                each.scored = scored_fields(score, test)
-                each.facts |= {"top1": score.top1, "float32_top1": exact.top1}
-                self._check_loss(each)
+            if is_scored:
+                self._record(each, scored_fields(score, test), exact.top1)
+
+    def _record(self, made: _Made, scored: dict[str, Any], float32_top1: float | None) -> None:
+        made.scored = scored
+        made.facts |= {"top1": scored["top1"], "float32_top1": float32_top1}
+        if made.precision == "int8":
+            self._check_loss(made)
 
     def _check_loss(self, made: _Made) -> None:
         before, after, limit = made.facts["float32_top1"], made.facts["top1"], self._request.max_loss
@@ -206,28 +215,22 @@ class _Exporter:
         if limit is None and before - after > USUAL_MAX_LOSS:
             log.warning("%s in %s", change, made.name)
 
-    def own_figures(self, about: dict[str, Any], made: Sequence[_Made]) -> dict[str, Any]:
-        """What differs from the run's card: the accuracy and the size are those of the first file."""
-        figures, first, trained = dict(about["figures"]), made[0] if made else None, self._trained
-        changes: dict[str, Any] = {"figures": figures}
-        if quantised := [each.facts for each in made if each.precision == "int8" and "top1" in each.facts]:
-            changes["int8"] = {name: quantised[0].get(name) for name in ("top1", "float32_top1", "images", "data")}
-        if first and "flash_measured" in figures:
-            figures["flash_measured"] |= {"value": size_of(first.files), "source": f"The size of {first.name}."}
-        if not trained:
-            return changes
-        values: dict[str, Any] = {}
-        if first and first.precision == "int8":
-            values = first.scored or {"top1": first.facts.get("top1")}
-        elif trained.int8_top1:
-            values = {"top1": trained.float32_top1}
-        for name in ("top1", "top5") if values else ():
-            where = f", {first.name} on {first.facts['images']} test images" if first and first.scored else ""
-            figures[name] |= {"value": values.get(name), "source": f"In {about.get('precision', 'float32')}{where}."}
-        if values:
-            answers: Answers | None = values.get("answers")
-            changes["answers"] = answers and answer_facts(trained.classes, answers)
-        return changes
+
+def _as_of_first_file(about: dict[str, Any], made: Sequence[_Made], trained: Trained | None) -> dict[str, Any]:
+    """The run's card, with the accuracy and the size of the file that it now speaks of."""
+    figures, first = about["figures"], made[0] if made else None
+    if quantised := [each.facts for each in made if each.precision == "int8" and each.scored]:
+        about["int8"] = {name: quantised[0].get(name) for name in ("top1", "float32_top1", "images", "data")}
+    if first and "flash_measured" in figures:
+        figures["flash_measured"] |= {"value": size_of(first.files), "source": f"The size of {first.name}."}
+    precision = first.precision if first else "float32"
+    if not trained or not (trained.int8_top1 or precision == "int8"):
+        return about
+    scored = (first and first.scored) or {"top1": trained.float32_top1 if precision == "float32" else None}
+    source = f"{first.name} in {precision}" if first else "The weights in float32"
+    for name in ("top1", "top5"):
+        figures[name] |= {"value": scored.get(name), "source": f"{source}, on the test images."}
+    return about | {"answers": scored.get("answers") and answer_facts(trained.classes, scored["answers"])}
 
 
 def _warn_if_too_large(run: StoredRun, made: Sequence[_Made]) -> None:
@@ -245,3 +248,9 @@ def _every_file_name(folder: Path) -> list[str]:
     packages = (folder / name for name in names if not (folder / name).is_symlink())
     packed = [file.relative_to(folder).as_posix() for each in packages for file in each.glob("**/*") if file.is_file()]
     return [*names, f"{BESIDE_FLOAT}.onnx", *WEIGHT_FILES, *packed]
+
+
+def _remove_emptied_packages(folder: Path) -> None:
+    for package in (folder / name for name in _every_file_name(folder)):
+        if package.is_dir() and not package.is_symlink() and not any(map(Path.is_file, package.rglob("*"))):
+            shutil.rmtree(package)

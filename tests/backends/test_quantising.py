@@ -2,8 +2,13 @@ import numpy as np
 import torch
 from onnx import TensorProto, helper, numpy_helper
 
+from archfront.backends.backend import as_forward
+from archfront.backends.blueprint import lone_block
+from archfront.backends.model import Model
+from archfront.backends.onnx_graph import onnx_file
 from archfront.backends.onnx_runtime import OnnxRuntime, quantised
 from archfront.datasets.images import Images
+from archfront.spaces.layers import Act, Block, Classifier, Conv, Shape, op
 from archfront.training.accuracy import accuracies
 
 
@@ -25,3 +30,19 @@ def test_tied_logits_go_to_the_earlier_class():
 
     images = Images(np.zeros((4, 2, 2), dtype=np.uint8), np.array([0, 0, 4, 5]))
     assert accuracies([torch.nn.Flatten()], images, tied_logits)[0][:2] == (50, 75)
+
+
+def test_channels_of_very_different_sizes_survive_a_hard_swish():
+    """As in the stem of a MobileNetV3: the convolution after the swish magnifies the quiet channels again."""
+    stage = Conv(8, 3), Act("h_swish"), Conv(8, 3, groups=8), Act(), Classifier(4)
+    blueprint = lone_block(Block(op("stem", *stage), Shape(3, 6, 6)))
+    sizes = np.geomspace(0.05, 10, 8, dtype=np.float32)[:, None, None, None]
+    blueprint.tensors["blocks.1.0.weight"] *= sizes
+    blueprint.tensors["blocks.1.2.weight"] /= sizes
+    images = np.random.default_rng(0).standard_normal((80, 3, 6, 6), dtype=np.float32)
+    backend, expected = OnnxRuntime(), as_forward(blueprint.module())(images[60:])
+    ours = backend.write(Model(blueprint, "int8", images[:60]))
+    plain = {".onnx": quantised(onnx_file(blueprint), images[:60, None])}
+    found = (np.concatenate(list(map(backend.load(files), images[60:, None]))) for files in (ours, plain))
+    our_error, plain_error = (np.std(logits - expected) / expected.std() for logits in found)
+    assert our_error < 0.1 < plain_error

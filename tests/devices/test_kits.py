@@ -7,7 +7,7 @@ from pathlib import Path
 
 import onnx
 import pytest
-from support import CELL, SAMPLES, installed, read, saved
+from support import CELL, QUICK, SAMPLES, installed, read, saved
 
 import archfront
 from archfront.devices.logs import logged_timings
@@ -83,6 +83,13 @@ def test_a_released_profile_that_says_int8_is_doubted(cli):
     assert "int8" not in cli(*score, SAMPLES / "profile-1.json").err
     profile["runtime"]["precision"] = "int8"
     assert "int8 label of the profile old.json cannot be" in cli(*score, saved("old.json", json.dumps(profile))).err
+
+
+def test_a_runtime_is_checked_before_the_search_and_against_the_profile(cli):
+    assert "unknown runtime 'tflite'" in cli(QUICK, "--runtime tflite --out run", status=2).err
+    assert not Path("run").exists()
+    flags = "--objectives latency --resolution 8 --runtime torch --device-profile"
+    assert "not that of torch" in cli("score", saved("a.txt", CELL), flags, SAMPLES / "profile-1.json").err
 
 
 @pytest.mark.slow

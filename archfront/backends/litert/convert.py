@@ -9,7 +9,8 @@ from pathlib import Path
 import litert_torch
 import numpy as np
 import torch
-from ai_edge_quantizer import quantizer, recipe
+from ai_edge_quantizer import calibrator, quantizer, recipe, recipe_manager
+from ai_edge_quantizer.utils import qsv_utils
 
 
 class ChannelsLast(torch.nn.Module):
@@ -25,14 +26,21 @@ def channels_last(images: np.ndarray) -> np.ndarray:
     return np.ascontiguousarray(images.transpose(0, 2, 3, 1) if images.ndim == 4 else images)
 
 
+def quantised(model: bytearray, batches: np.ndarray) -> bytes:
+    """By the widest ranges. The quantiser's own calibration averages them over the images, and so clips most."""
+    rules = recipe_manager.RecipeManager()
+    rules.load_quantization_recipe(recipe.static_wi8_ai8())
+    ranges = calibrator.Calibrator(model, qsv_update_func=qsv_utils.min_max_update)
+    ranges.calibrate({"serving_default": [{"args_0": channels_last(batch)} for batch in batches]}, rules)
+    return quantizer.Quantizer(model, recipe.static_wi8_ai8()).quantize(ranges.get_model_qsvs()).quantized_model
+
+
 def main(program_file: str, target: str, images_file: str = "") -> None:
     program = torch.export.load(program_file)
     example = torch.from_numpy(channels_last(program.example_inputs[0][0].numpy()))
     litert_torch.convert(ChannelsLast(program.module()), (example,)).export(target)
     if images_file:
-        rounding = quantizer.Quantizer(bytearray(Path(target).read_bytes()), recipe.static_wi8_ai8())
-        feeds = [{"args_0": channels_last(batch)} for batch in np.load(images_file)]
-        Path(target).write_bytes(rounding.quantize(rounding.calibrate({"serving_default": feeds})).quantized_model)
+        Path(target).write_bytes(quantised(bytearray(Path(target).read_bytes()), np.load(images_file)))
 
 
 if __name__ == "__main__":

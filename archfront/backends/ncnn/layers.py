@@ -17,7 +17,6 @@ _SQUARE, _ROOT = 4, 5
 _HARD = f"0={1 / 6:e} 1={0.5:e}"
 _ACTIVATIONS = {"h_swish": ("HardSwish", _HARD), "h_sigmoid": ("HardSigmoid", _HARD)}
 _ACTIVATIONS |= {"sigmoid": ("Sigmoid", ""), "gelu": ("GELU", "")}
-_FUSED = {"h_swish": f"9=6 -23310=2,{1 / 6:e},{0.5:e}", "sigmoid": "9=4"}
 
 
 def graph_as_ncnn(graph: Graph) -> tuple[bytes, bytes]:
@@ -76,8 +75,6 @@ class _Writer:
                 return self._layer("UnaryOp", (steadied,), f"0={_ROOT}")
             case "clamp":
                 return self._layer("Noop", (x,), "") if node.clamp == UNCLAMPED else self._clamped(x, node.clamp)
-        if self._fused_activation(node.inputs[0]):
-            return x
         kind, options = _ACTIVATIONS[node.kind]
         return self._layer(kind, (x,), options)
 
@@ -89,7 +86,7 @@ class _Writer:
         content = node.weight.astype("<f4" if node.scales is None else np.int8).tobytes()
         self.weights.append(tag + content + bytes(-len(content) % 4))
         self._floats(node.bias)
-        options = self._fused_activation(place) or _fused_clamp(node.clamp)
+        options = _fused_clamp(node.clamp)
         if node.scales is not None:
             self._floats(1 / node.scales)
             self._floats(_input_factor(self._graph[node.inputs[0]]))
@@ -97,8 +94,13 @@ class _Writer:
             options += f" 8={REQUANTISED if hands_on_int8 else SCALED}"
             if hands_on_int8:
                 self._floats(_input_factor(node))
-        if node.kind == "dense":
-            return self._layer("InnerProduct", (x,), f"0={node.shape.channels} 1=1 2={node.weight.size} {options}")
+        if node.kind == "dense" or (self._graph[node.inputs[0]].shape[1:], node.kernel, node.groups) == (
+            (1, 1),
+            (1, 1),
+            1,
+        ):
+            x = self._layer("InnerProduct", (x,), f"0={node.shape.channels} 1=1 2={node.weight.size} {options}")
+            return x if node.kind == "dense" else self._layer("Reshape", (x,), input_sizes(node.shape))
         options = (
             f"0={node.shape.channels} 1={node.kernel[1]} 11={node.kernel[0]} 2={node.dilation} 3={node.stride[1]} "
             f"13={node.stride[0]} 4={left} 15={right} 14={above} 16={below} 5=1 6={node.weight.size} {options}"
@@ -106,10 +108,6 @@ class _Writer:
         if node.groups > 1:
             return self._layer("ConvolutionDepthWise", (x,), f"7={node.groups} {options}")
         return self._layer("Convolution", (x,), options)
-
-    def _fused_activation(self, place: int) -> str:
-        node, reader = self._graph[place], self._sole_reader.get(place)
-        return _FUSED.get(reader.kind, "") if reader and node.kind == "conv" and node.clamp == UNCLAMPED else ""
 
     def _mean(self, x: int, node: Node) -> int:
         return self._layer("Reshape", (self._layer("Pooling", (x,), "0=1 4=1"),), input_sizes(node.shape))

@@ -150,7 +150,9 @@ def race(folder: Path, problem: str, count: int, budgets: dict[str, list[int]], 
             )
             if problem not in TEST_PROBLEMS:
                 check(
-                    "    p that hv is no worse", mannwhitneyu(volumes, theirs, alternative="less").pvalue, at_least=0.05
+                    f"    p of {name} leading on {problem} by chance",
+                    mannwhitneyu(volumes, theirs, alternative="less").pvalue,
+                    at_least=0.05,
                 )
             if name in (GP, NEHVI):
                 check("    share of its time", np.median(seconds) / np.median(their_seconds), at_most=0.1)

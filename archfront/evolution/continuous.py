@@ -7,7 +7,7 @@ from pymoo.core.population import Population
 from pymoo.operators.crossover.sbx import SBX
 from pymoo.operators.mutation.pm import PM
 
-from archfront.evolution.arrays import Genes, Indexes, Values
+from archfront.evolution.arrays import Costs, Genes, Values
 
 
 class Continuous:
@@ -26,16 +26,13 @@ class Continuous:
         return rng.uniform(self.problem.xl, self.problem.xu, (count, self.problem.n_var))
 
     def offspring(self, parents: Genes, count: int, rng: np.random.Generator, boldness: float) -> Genes:
-        return self._bred(parents, rng.integers(len(parents), size=(-(-count // 2), 2)), rng)[:count]
-
-    def children(self, first: Genes, second: Genes, rng: np.random.Generator) -> Genes:
-        pairs = np.arange(2 * len(first)).reshape(2, -1).T
-        return self._bred(np.concatenate([first, second]), pairs[: -(-len(first) // 2)], rng)[: len(first)]
-
-    def _bred(self, parents: Genes, pairs: Indexes, rng: np.random.Generator) -> Genes:
-        """Two for each pair."""
+        pairs = rng.integers(len(parents), size=(-(-count // 2), 2))
         children = SBX(eta=30, prob=1.0).do(self.problem, Population.new(X=parents), pairs, random_state=rng)
-        return rng.permutation(PM(eta=20).do(self.problem, children, random_state=rng).get("X"))
+        return rng.permutation(PM(eta=20).do(self.problem, children, random_state=rng).get("X"))[:count]
+
+    def near_offspring(self, parents: Genes, costs: Costs, count: int, rng: np.random.Generator) -> Genes:
+        """Of any parents, since this crossover's steps would shrink with the distance between them."""
+        return self.offspring(parents, count, rng, 1)
 
     def everything(self) -> None:
         return None

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from archfront.evolution.arrays import Genes, Values
+from archfront.evolution.arrays import Costs, Genes, Values
 from archfront.evolution.variation import Variation
 
 NEIGHBOURS = 4
@@ -33,8 +33,8 @@ class Listed:
     def offspring(self, parents: Genes, count: int, rng: np.random.Generator, boldness: float) -> Genes:
         return self._listed(self.free.offspring(parents, count, rng, boldness), rng, boldness)
 
-    def children(self, first: Genes, second: Genes, rng: np.random.Generator) -> Genes:
-        return self._listed(self.free.children(first, second, rng), rng, 1)
+    def near_offspring(self, parents: Genes, costs: Costs, count: int, rng: np.random.Generator) -> Genes:
+        return self._listed(self.free.near_offspring(parents, costs, count, rng), rng, 1)
 
     def _listed(self, children: Genes, rng: np.random.Generator, boldness: float) -> Genes:
         if absent := [index for index, child in enumerate(children) if child.tobytes() not in self.keys]:

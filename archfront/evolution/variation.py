@@ -7,9 +7,11 @@ from typing import Protocol
 
 import numpy as np
 
-from archfront.evolution.arrays import Genes, Values
+from archfront.evolution.arrays import Costs, Genes, Values
+from archfront.evolution.pareto import unit_scaled
 
 CROSSOVER_RATE = 0.9
+SUITORS = 12
 MAX_LISTED = 200_000
 
 
@@ -28,8 +30,8 @@ class Variation(Protocol):
     def offspring(self, parents: Genes, count: int, rng: np.random.Generator, boldness: float) -> Genes:
         """`boldness` is 1 at first, and grows while the offspring keep turning out to be known."""
 
-    def children(self, first: Genes, second: Genes, rng: np.random.Generator) -> Genes:
-        """As many offspring as pairs."""
+    def near_offspring(self, parents: Genes, costs: Costs, count: int, rng: np.random.Generator) -> Genes:
+        """Of parents with like costs, where that helps: a cross of a front's two ends is seldom good."""
 
     def everything(self) -> Genes | None:
         """Every point, if they are few enough to list."""
@@ -71,9 +73,16 @@ class Categorical:
 
     def offspring(self, parents: Genes, count: int, rng: np.random.Generator, boldness: float) -> Genes:
         first, second = parents[rng.integers(len(parents), size=(2, count))]
-        return self.children(first, second, rng, boldness)
+        return self._children(first, second, rng, boldness)
 
-    def children(self, first: Genes, second: Genes, rng: np.random.Generator, boldness: float = 1) -> Genes:
+    def near_offspring(self, parents: Genes, costs: Costs, count: int, rng: np.random.Generator) -> Genes:
+        """Each parent takes the nearest of a few others."""
+        places, first = unit_scaled(np.nan_to_num(costs)), rng.integers(len(parents), size=count)
+        suitors = (first[:, None] + rng.integers(1, max(2, len(parents)), size=(count, SUITORS))) % len(parents)
+        nearest = np.square(places[suitors] - places[first, None]).sum(axis=2).argmin(axis=1)
+        return self._children(parents[first], parents[suitors[np.arange(count), nearest]], rng, 1)
+
+    def _children(self, first: Genes, second: Genes, rng: np.random.Generator, boldness: float) -> Genes:
         count = len(first)
         crossed = (rng.random(first.shape) < 0.5) & (rng.random((count, 1)) < CROSSOVER_RATE)
         mutated = rng.random(first.shape) < boldness / max(1, self.free.sum())

@@ -138,7 +138,8 @@ def _attainment(comparison: Comparison, count: int) -> Iterator[Plot]:
             steps = {"x": numbers(x[1:]), "y": numbers(y[:-1]), "mode": "lines+markers" if len(x) == 2 else "lines"}
             traces.append({"name": contender.name, "line": {"color": colour(index)}} | steps)
     if traces:
-        caption = f"The median attainment surface in the first two of {count} objectives: what half of the seeds reach"
+        seen = "2 objectives" if count == 2 else f"the first two of {count} objectives"
+        caption = f"What half of the seeds reach: the median attainment surface in {seen}"
         names = comparison.names(count)
         yield Plot(caption, traces, names[0], names[1], name=f"attainment-{count}")
 

@@ -117,3 +117,9 @@ def test_expected_gain_keeps_within_a_cheap_limit_and_improves_the_expensive_obj
     later = joined(list(search.run(lambda genes, _: goal.batch(genes, values(genes)), 72))[1:])
     assert not later.violation.any()
     assert later.values[:, 0].max() > 0.95 * 2 * weights[5:].sum()
+
+
+def test_near_offspring_come_from_parents_of_like_cost():
+    parents, rng = np.repeat([[0], [1]], 10, axis=0) * np.ones(40, dtype=int), np.random.default_rng(0)
+    children = Categorical([range(2)] * 40).near_offspring(parents, parents[:, :1].astype(float), 100, rng)
+    assert (np.abs(children.mean(axis=1) - 0.5) > 0.35).all()

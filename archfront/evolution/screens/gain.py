@@ -1,5 +1,6 @@
 """The default selector's screen: of many offspring, evaluate those expected to add most hypervolume."""
 
+from functools import partial
 from itertools import chain
 
 import numpy as np
@@ -7,7 +8,7 @@ import numpy as np
 from archfront.evolution.arrays import Costs, Genes
 from archfront.evolution.goal import Batch, Goal, joined
 from archfront.evolution.loop import Search
-from archfront.evolution.pareto import non_dominated, unit_scaled
+from archfront.evolution.pareto import non_dominated
 from archfront.evolution.screens.expected_gain import ExpectedGain
 from archfront.evolution.screens.forecast import forecast
 from archfront.evolution.selectors.gain import directions, front_scaled, greedy_picks, reach, volumes_of
@@ -21,7 +22,6 @@ ALWAYS_UNTIL, THEN_EVERY = 1200, 12
 CAREFUL_UNTIL, OPENING = 300, 8
 # From here it takes turns with the quick one, which is bolder and polishes a front better.
 TURNS_FROM = 80
-SUITORS = 12
 
 
 class GainScreen:
@@ -57,11 +57,12 @@ class GainScreen:
             return search.population.genes[:0]
         if len(search.known) < (CAREFUL_UNTIL if search.generation % 2 else TURNS_FROM):
             return ExpectedGain(self.goal, self.recent, search, rng).best(min(search.generation_size, MAX_SCREENED))
+        breed = partial(search.variation.near_offspring, search.population.genes, search.population.costs)
         if len(search.known) > ALWAYS_UNTIL and search.generation % THEN_EVERY:
-            return _bred_nearby(search, 2 * search.size, rng)
+            return breed(2 * search.size, rng)
         wanted = min(search.size, MAX_SCREENED)
         count = max(FEWEST_OFFSPRING, OFFSPRING_EACH * wanted)
-        nearby = [_bred_nearby(search, count, rng)] if len(search.known) > CAREFUL_UNTIL else []
+        nearby = [breed(count, rng)] if len(search.known) > CAREFUL_UNTIL else []
         offspring = np.array(search.unknown(chain(nearby, search.candidates(2 * count // 3, rng)), count))
         if not len(self.front) or len(offspring) <= wanted:
             return offspring
@@ -79,13 +80,3 @@ class GainScreen:
         own = reach(front_scaled(costs[feasible], self.front), rays)
         covered = reach(front_scaled(self.front, self.front), rays).max(axis=1, keepdims=True)
         return offspring[feasible[greedy_picks(volumes_of(own, len(rays)), wanted, volumes_of(covered, len(rays)))]]
-
-
-def _bred_nearby(search: Search, count: int, rng: np.random.Generator) -> Genes:
-    """Each parent takes the nearest of a few others, since a cross of a front's two ends is seldom good."""
-    assert search.population is not None
-    genes, costs = search.population.genes, np.nan_to_num(search.population.costs)
-    places, first = unit_scaled(costs), rng.integers(len(genes), size=count)
-    suitors = (first[:, None] + rng.integers(1, max(2, len(genes)), size=(count, SUITORS))) % len(genes)
-    nearest = np.square(places[suitors] - places[first, None]).sum(axis=2).argmin(axis=1)
-    return search.variation.children(genes[first], genes[suitors[np.arange(count), nearest]], rng)

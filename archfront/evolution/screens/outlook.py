@@ -32,7 +32,7 @@ class _View(NamedTuple):
     """Features, centred and scaled so that two known points are 1 apart on average."""
 
     centre: Values
-    size: Values
+    size: float
 
     def __call__(self, features: Values) -> Values:
         return (features - self.centre) / self.size

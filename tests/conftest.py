@@ -17,6 +17,11 @@ def own_cache(tmp_path_factory):
 def own_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", [*sys.path])
+    yield
+    # Another test may write a module of the same name.
+    for file in tmp_path.glob("*.py"):
+        if getattr(sys.modules.get(file.stem), "__file__", None) == str(file):
+            del sys.modules[file.stem]
 
 
 @pytest.fixture(scope="session")

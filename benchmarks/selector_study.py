@@ -24,7 +24,7 @@ PROBLEMS = {
     "wfg2": ["--problem", "wfg2", "--counts", 3, *COMMON],
     "uniform": ["--problem", "uniform", "--counts", "4,5,6,10,15"],
 }
-ABLATED = ("uniform",)
+ABLATED = ("nb201", "uniform")
 
 
 def study(name: str, folder: Path) -> None:

@@ -1,6 +1,6 @@
 """The default search beside Bayesian optimisers on small budgets, and beside pymoo's algorithms on a large one.
 
-Costs are CPU seconds on one thread. A peer's runs are kept in --cache, since together they take about half an hour.
+Costs are CPU seconds on one thread. A peer's runs are kept in --cache, since together they take about 25 minutes.
 The default was designed with other seeds, and on other tables or objectives.
 """
 
@@ -37,7 +37,7 @@ SMALL = (50, 100, 300)
 SMALL_RUNS = {
     ("nb201", 2): {GP: [50, 300, 50], NEHVI: [100, 50, 50], TPE: [100] * 3},
     ("nb201", 4): {GP: [100], NEHVI: [50], TPE: [100] * 3},
-    ("ofa", 2): {GP: [50, 50], NEHVI: [100, 50], TPE: [100] * 3},
+    ("ofa", 2): {GP: [50], NEHVI: [100], TPE: [100] * 3},
 }
 LARGE_PROBLEMS = [
     ("nb201", 4),

@@ -1,5 +1,6 @@
 """Quantise a trained network on unlabelled images, layer by layer. Each makes up for the rounding before it."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -7,7 +8,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from archfront.backends.graph import Graph, Node, with_convolutions
+from archfront.backends.graph import Graph, Node
 from archfront.backends.int8.form import grid_over, integer_form, with_int8_weight
 from archfront.backends.int8.ranges import VARIANCE_FLOOR, evened_and_ranged, pixel_rows
 from archfront.backends.int8.simulation import clamped, last_readers, rounded, unclamped
@@ -22,6 +23,8 @@ FITTED_ROWS = 8000
 # The pull towards the trained weights, as so many images' evidence for each input channel.
 LAYER_PULL, HEAD_PULL = 2.0, 0.3
 
+Loader = Callable[[Graph], Callable[[NDArray[np.float32]], NDArray[np.float32]]]
+
 
 @torch.no_grad()
 def calibrated(graph: Graph, images: NDArray[np.float32]) -> Graph:
@@ -29,10 +32,15 @@ def calibrated(graph: Graph, images: NDArray[np.float32]) -> Graph:
     count = int(np.clip(LAYER_PIXELS // images[0, 0].size, FEWEST_IMAGES, MOST_IMAGES))
     first = torch.from_numpy(images[:count]).contiguous(memory_format=torch.channels_last)
     ranged = evened_and_ranged(integer_form(graph), first)
-    quantised = _corrected(ranged, first)
+    return with_refitted_head(graph, _corrected(ranged, first), images, _in_onnx_runtime)
+
+
+def with_refitted_head(graph: Graph, quantised: Graph, images: NDArray[np.float32], load: Loader) -> Graph:
+    """On the features that the runtime behind `load` really computes."""
     if graph[-1].kind != "dense":
         return quantised
-    return [*quantised[:-1], _refitted_head(with_convolutions(graph)[-1], graph, quantised, images)]
+    exact, rough = _features(graph, images, _in_onnx_runtime), _features(quantised, images, load)
+    return [*quantised[:-1], _refitted_head(graph[-1], quantised, exact, rough)]
 
 
 def _corrected(graph: Graph, images: Tensor) -> Graph:
@@ -67,9 +75,8 @@ def _regressed(weight: Tensor, inputs: Tensor, wanted: Tensor, *, pull: float) -
     return weight + torch.linalg.solve(products, (inputs.T @ (wanted - inputs @ weight.T)).double()).T.float()
 
 
-def _refitted_head(head: Node, graph: Graph, quantised: Graph, images: NDArray[np.float32]) -> Node:
+def _refitted_head(head: Node, quantised: Graph, exact: Tensor, rough: Tensor) -> Node:
     """To give the float network's logits from the features that the integer one really has."""
-    exact, rough = (_features(each, images) for each in (graph, quantised))
     weight = torch.tensor(head.weight).flatten(1)
     logits = exact @ weight.T + torch.tensor(head.bias)
     # Each feature alone gives a first guess, since some have another scale now, or another definition.
@@ -87,8 +94,13 @@ def _refitted_head(head: Node, graph: Graph, quantised: Graph, images: NDArray[n
     return replace(node, bias=bias.numpy())
 
 
-def _features(graph: Graph, images: NDArray[np.float32]) -> Tensor:
+def _features(graph: Graph, images: NDArray[np.float32], load: Loader) -> Tensor:
     """What the last node reads, of the images and of their mirror images: any picture shows what rounding does."""
-    session = open_session(graph_as_onnx(graph[: graph[-1].inputs[0] + 1]), threads=torch.get_num_threads())
+    forward = load(graph[: graph[-1].inputs[0] + 1])
     views = (np.ascontiguousarray(view[None]) for image in images for view in (image, image[:, :, ::-1]))
-    return torch.from_numpy(np.stack([session.run(None, {"images": view})[0].ravel() for view in views]))
+    return torch.from_numpy(np.stack([forward(view).ravel() for view in views]))
+
+
+def _in_onnx_runtime(graph: Graph) -> Callable[[NDArray[np.float32]], NDArray[np.float32]]:
+    session = open_session(graph_as_onnx(graph), threads=torch.get_num_threads())
+    return lambda images: session.run(None, {"images": images})[0]

@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from archfront.backends.backend import Backend, Files
-from archfront.backends.model import Model
+from archfront.backends.graph import Graph, graph_of
+from archfront.backends.model import Model, calibration
 from archfront.backends.ncnn.layers import graph_as_ncnn, input_sizes
 from archfront.backends.runtime import Precision
 from archfront.common.deferred import deferred
@@ -42,7 +43,16 @@ class Ncnn(Backend):
             raise InputError("ncnn runs one image at a time, so --batch must be 1")
         if model.holds_modules:
             return self._converted(model)
-        return dict(zip(self.suffixes, graph_as_ncnn(model.graph), strict=True))
+        if model.precision != "int8" or model.images is None:
+            return self._files(model.graph)
+        # ncnn rounds about zero and in other places, so its features are not those that the classifier was fitted to.
+        graphs = graph_of(model.blueprint), model.graph
+        return self._files(
+            calibration.with_refitted_head(*graphs, model.images, lambda each: self.load(self._files(each)))
+        )
+
+    def _files(self, graph: Graph) -> Files:
+        return dict(zip(self.suffixes, graph_as_ncnn(graph), strict=True))
 
     def export(self, model: Model) -> tuple[Files, str]:
         return super().export(model) if model.precision == "int8" else (self._converted(model), "pnnx")

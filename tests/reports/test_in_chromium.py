@@ -29,7 +29,7 @@ def test_exploring_a_front_of_5000(cli, opened):
     page.select_option("#y", label="memory")
     expect(page.locator("#scatter .ytitle")).to_contain_text("memory (bytes)")
     page.locator("#front tbody tr").first.click()
-    assert page.locator("#picture rect").count() == 12
+    assert page.locator("#picture rect").count() == 10
     assert cli(shlex.split(page.inner_text("#command"))[1:], "--format onnx").table.macs[0] == 41_476_224
 
 
@@ -59,7 +59,7 @@ def test_users_names_stay_text(cli, opened):
 def test_a_comparisons_figures_save_as_svg(cli, opened):
     cli("compare --problem dtlz2 --counts 3,4 --selectors hv,astar --population 4 --seeds 2 --figures none --out c")
     page = opened("c/report.html")
-    assert page.locator("figure").count() == 10
+    assert page.locator("figure").count() == 12
     with page.expect_download() as download:
         page.locator("figure button.plain").nth(2).click()
     assert Path(download.value.path()).read_text().startswith("<svg")

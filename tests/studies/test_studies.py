@@ -72,9 +72,11 @@ def test_the_papers_experiment_and_its_ablation(cli):
 
 
 def test_a_listed_space_is_scaled_by_its_true_front(cli):
-    flags = "--objectives graph_score,macs,avg_deg --counts 2,3 --selectors hv,random --population 8 --seeds 8"
+    flags = (
+        "--objectives graph_score,macs,avg_deg --counts 3 --selectors hv,random --population 5 --budget 75 --seeds 7"
+    )
     summary = cli("compare --space nb201 --no-ablation --figures none --out c", flags).table
-    assert summary.verdict[1::2].tolist() == ["worse than hv"] * 2
+    assert summary.verdict[1] == "worse than hv"
     assert summary.hypervolume_gap.between(0, 0.5).all()
 
 

@@ -20,6 +20,8 @@ MAX_FRONT, MAX_SCREENED = 400, 250
 ALWAYS_UNTIL, THEN_EVERY = 1200, 12
 # The careful forecast holds every trial, and its cost grows with their cube.
 CAREFUL_UNTIL, OPENING = 300, 8
+# A smaller population keeps the pace of this one, or it would pay for a forecast at nearly every trial.
+PACED_AS = 20
 # From here it takes turns with the quick one, which is bolder and polishes a front better.
 TURNS_FROM = 80
 
@@ -49,7 +51,7 @@ class GainScreen:
         """Generations grow to the population's size, since each early trial changes the forecast most."""
         if self.recent is None:
             return min(search.size, max(OPENING, search.size // 3))
-        return min(search.size, max(1, search.size * len(search.known) // CAREFUL_UNTIL))
+        return min(search.size, max(1, max(search.size, PACED_AS) * len(search.known) // CAREFUL_UNTIL))
 
     def promising(self, search: Search, rng: np.random.Generator) -> Genes:
         assert self.recent is not None and search.population is not None

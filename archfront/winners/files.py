@@ -7,6 +7,7 @@ from archfront.backends.backend import Files, size_of
 from archfront.backends.catalogue import every_backend, find_backend
 from archfront.backends.runtime import Precision
 from archfront.common.files import write_file
+from archfront.common.messages import log
 from archfront.reports.cards import card, shipped_runtimes, weights_origin, winner_stem
 from archfront.store.run import StoredRun
 from archfront.winners.builder import Builder
@@ -34,6 +35,8 @@ def _write_winner(run: StoredRun, builder: Builder, arch: str, number: int) -> N
     }
     if (built := run.results.built[arch]).file_bytes:
         built.file_bytes = size_of(by_runtime[shipped_runtimes(run)[0]])
+        if built.file_bytes > run.settings.max.get("flash", built.file_bytes):
+            log.warning("once trained, winner %d takes %d bytes, which breaks --max flash", number, built.file_bytes)
     about, by_file = card(run, arch), {}
     for name, files in by_runtime.items():
         path = find_backend(name).save(files, stem)

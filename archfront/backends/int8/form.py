@@ -57,7 +57,12 @@ def _copy(node: Node, inputs: tuple[int, ...]) -> Node:
 
 def nominally_quantised(graph: Graph) -> Graph:
     """With the ranges that random weights give, for files that are only timed. It needs neither images nor torch."""
-    graph = integer_form(graph)
+    # OpenVINO stores equal tensors once, so untrained biases must differ for a file to have its real size.
+    rng, graph = np.random.default_rng(0), integer_form(graph)
+    graph = [
+        node if node.weight is None else replace(node, bias=node.bias + rng.random(len(node.bias), "f") / 1000)
+        for node in graph
+    ]
     ends = [(max(node.clamp[0], -NOMINAL_RANGE), min(node.clamp[1], NOMINAL_RANGE)) for node in graph]
     graph = with_grids(graph, ends)
     return [node if node.weight is None else with_int8_weight(node, graph[node.inputs[0]].grid) for node in graph]

@@ -26,8 +26,8 @@ from archfront.datasets.images import Data
 from archfront.datasets.preprocessing import Preprocessing
 from archfront.store.run import StoredRun
 from archfront.winners.networks import stored_blueprint
-from archfront.winners.quantised import calibration_images
-from archfront.winners.scoring import file_accuracies
+from archfront.winners.shipping.quantised import calibration_images
+from archfront.winners.shipping.scoring import file_accuracies
 from archfront.winners.trained import run_data
 
 RUNTIMES = ("onnxruntime", "litert", "openvino", "ncnn")

@@ -10,7 +10,7 @@ from archfront.common.messages import log
 from archfront.datasets.sources import load_data
 from archfront.datasets.survey import check_pixels, class_counts, file_splits
 from archfront.problem.settings import TrainingSettings
-from archfront.winners.predict import ImageSource, predict_table
+from archfront.winners.shipping.predict import ImageSource, predict_table
 
 
 def data(folder: str | Path, *, seed: int = 0, files: bool = False) -> pandas.DataFrame:

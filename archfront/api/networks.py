@@ -32,9 +32,9 @@ from archfront.tables.architectures import read_architectures
 from archfront.tables.reader import split_names
 from archfront.winners.builder import Builder
 from archfront.winners.evaluate import evaluate_file, evaluate_run, evaluate_table, evaluate_timm
-from archfront.winners.export import Request, export_network
 from archfront.winners.lookup import best_within, named_network
-from archfront.winners.predict import is_network_file
+from archfront.winners.shipping.export import Request, export_network
+from archfront.winners.shipping.predict import is_network_file
 from archfront.winners.train import train_in_run
 
 

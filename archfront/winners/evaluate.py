@@ -24,9 +24,9 @@ from archfront.weights.source import NO_WEIGHTS
 from archfront.winners.builder import Builder
 from archfront.winners.files import write_winners
 from archfront.winners.networks import stored_network
-from archfront.winners.predict import Classifier
-from archfront.winners.scoring import file_accuracies
 from archfront.winners.selection import select_winners
+from archfront.winners.shipping.predict import Classifier
+from archfront.winners.shipping.scoring import file_accuracies
 from archfront.winners.trained import finish_in_run, required_data, run_data, run_weights, score_again
 
 

@@ -11,8 +11,8 @@ from archfront.common.messages import log
 from archfront.reports.cards import card, shipped_runtimes, weights_origin, winner_stem
 from archfront.store.run import StoredRun
 from archfront.winners.builder import Builder
-from archfront.winners.file_cards import file_facts, with_files
-from archfront.winners.quantised import stored_int8
+from archfront.winners.shipping.file_cards import file_facts, with_files
+from archfront.winners.shipping.quantised import stored_int8
 
 
 def write_winners(run: StoredRun, builder: Builder) -> None:

@@ -31,8 +31,8 @@ from archfront.training.ranks import rank
 from archfront.weights.catalogue import source_of
 from archfront.weights.source import WeightSource
 from archfront.winners.answers import scored_fields
-from archfront.winners.quantised import calibration_images, store_int8, stored_int8
-from archfront.winners.scoring import file_accuracies
+from archfront.winners.shipping.quantised import calibration_images, store_int8, stored_int8
+from archfront.winners.shipping.scoring import file_accuracies
 
 
 def run_data(run: StoredRun, source: str | None, arch: str | None = None) -> Data:

@@ -13,8 +13,8 @@ from archfront.store.records import UncutModel
 from archfront.store.run import StoredRun
 from archfront.training.accuracy import Accuracy
 from archfront.weights.source import WholeModel
-from archfront.winners.quantised import calibration_images
-from archfront.winners.scoring import file_accuracies
+from archfront.winners.shipping.quantised import calibration_images
+from archfront.winners.shipping.scoring import file_accuracies
 from archfront.winners.trained import source_in_run
 
 

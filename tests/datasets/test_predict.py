@@ -12,7 +12,7 @@ from support import saved, write_images
 
 from archfront import InputError
 from archfront.common.messages import collected_notices
-from archfront.winners.predict import predict_table
+from archfront.winners.shipping.predict import predict_table
 
 CHANNEL_MEANS = """
 <ir_version: 8, opset_import: ["" : 17]>
@@ -77,7 +77,6 @@ def test_images_that_are_refused(images, message):
 
 
 def test_torch_is_not_imported(colours):
-    code = (
-        "import sys, archfront.winners.predict as p; p.predict_table(*sys.argv[1:]); sys.exit('torch' in sys.modules)"
-    )
+    code = "import sys, archfront.winners.shipping.predict as p; p.predict_table(*sys.argv[1:]); "
+        "sys.exit('torch' in sys.modules)"
     subprocess.run([sys.executable, "-c", code, network(), colours], check=True)

@@ -27,12 +27,12 @@ from archfront.spaces.space import Space
 from archfront.store.records import Trained
 from archfront.store.run import StoredRun
 from archfront.winners.answers import scored_fields
-from archfront.winners.file_cards import file_facts, with_files
-from archfront.winners.formats import WEIGHT_FILES, Exportable, weight_formats
 from archfront.winners.networks import space_for, stored_blueprint
-from archfront.winners.quantised import calibration_images, stored_int8
-from archfront.winners.scoring import file_accuracies
 from archfront.winners.selection import Build
+from archfront.winners.shipping.file_cards import file_facts, with_files
+from archfront.winners.shipping.formats import WEIGHT_FILES, Exportable, weight_formats
+from archfront.winners.shipping.quantised import calibration_images, stored_int8
+from archfront.winners.shipping.scoring import file_accuracies
 from archfront.winners.trained import require_same_classes, run_data
 
 CARD = "card.json"

@@ -1,0 +1,1 @@
+"""Networks as files that run without archfront: quantised, exported, scored and used."""

@@ -77,6 +77,5 @@ def test_images_that_are_refused(images, message):
 
 
 def test_torch_is_not_imported(colours):
-    code = "import sys, archfront.winners.shipping.predict as p; p.predict_table(*sys.argv[1:]); "
-        "sys.exit('torch' in sys.modules)"
+    code = "import sys, archfront; archfront.predict(*sys.argv[1:]); sys.exit('torch' in sys.modules)"
     subprocess.run([sys.executable, "-c", code, network(), colours], check=True)

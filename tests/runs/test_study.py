@@ -173,7 +173,7 @@ study = archfront.Study("run", space="nb201", objectives=["error", "macs"], scre
 while True:
     for arch in study.ask(2):
         print("asked", arch, flush=True)
-        study.tell(arch, {"error": len(arch)})
+        study.tell(arch, {"error": arch.count("none")})
         print("told", arch, flush=True)
 """
 
@@ -199,7 +199,7 @@ def test_workers_that_are_killed_at_any_moment_lose_nothing(cli):
     assert set(asked) <= stored | set(study.pending)
     assert study.pending and not stored & set(study.pending)
     for arch in study.pending:
-        study.tell(arch, len(arch))
+        study.tell(arch, arch.count("none"))
     trials = Result("run").trials
     assert cli("resume run").table.error[0] == trials.error.min()
     assert Result("run").summary["finished"] and Result("run").trials.equals(trials)

@@ -79,10 +79,13 @@ def hypervolume(points: pd.DataFrame) -> float:
 
 def compare(results: Path, seeds: int, peer_seeds: int) -> None:
     runs = {}
+    # Runs that are kept must find their photos again.
+    for name in SETS:
+        with photo_set(name) as folder:
+            shutil.copytree(folder, results / name, dirs_exist_ok=True)
     for seed in range(seeds):
         for name in SETS:
-            with photo_set(name) as folder:
-                runs[name, seed] = one_run(folder, results / f"{name}-{seed}", seed, with_peers=seed < peer_seeds)
+            runs[name, seed] = one_run(results / name, results / f"{name}-{seed}", seed, with_peers=seed < peer_seeds)
             print(name, seed, {key: round(float(value), 3) for key, value in runs[name, seed].items()}, flush=True)
     table = pd.DataFrame(runs).T
     print(table.mean().round(3).to_string())

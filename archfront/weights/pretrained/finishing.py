@@ -23,7 +23,7 @@ from archfront.weights.pretrained.tuning import BATCH_SIZE, Tuning, learns, upda
 MOST_IMAGES = 6000
 HELD_OUT_SHARE = 0.2
 # Each network is tuned for the same work, a few seconds of one core. It is counted and not timed, so that it repeats.
-WORK = 1.6e11
+WORK = 1.4e11
 MOST_EPOCHS = 30
 
 

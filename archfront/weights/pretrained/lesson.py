@@ -14,7 +14,7 @@ from archfront.training.ridge import fit_head
 from archfront.weights.pretrained.assembly import feature_reader
 from archfront.weights.pretrained.bench import Bench, in_threads, release_freed_memory
 
-FEWEST_VIEWS, MOST_VIEWS, VIEWS_A_PHOTO = 600, 1000, 1.5
+FEWEST_VIEWS, MOST_VIEWS, VIEWS_A_PHOTO = 600, 1000, 1.2
 SMALLEST_SIDE = 160
 
 

@@ -1,6 +1,7 @@
 """What the benchmarks share. Each prints its figures beside its targets, and exits 1 if it misses one."""
 
 import argparse
+import io
 import os
 import subprocess
 import sys
@@ -73,6 +74,15 @@ def photo_set(name: str) -> Iterator[Path]:
     with tempfile.TemporaryDirectory() as folder, tarfile.open(data_file(f"{name}.tar.xz")) as archive:
         archive.extractall(folder, filter="data")
         yield Path(folder, name)
+
+
+@contextmanager
+def source_of(commit: str) -> Iterator[Path]:
+    with tempfile.TemporaryDirectory() as folder:
+        content = subprocess.check_output(["git", "-C", CHECKOUT, "archive", commit])
+        with tarfile.open(fileobj=io.BytesIO(content)) as archive:
+            archive.extractall(folder, filter="data")
+        yield Path(folder)
 
 
 def run_parts(parts: Mapping[str, Callable[[Path], None]], about: str | None) -> None:

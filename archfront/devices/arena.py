@@ -4,6 +4,7 @@ from collections import Counter
 from functools import cache
 from typing import NamedTuple
 
+from archfront.devices.flash import unfolded_layers
 from archfront.spaces import layers
 from archfront.spaces.layers import Block, Shape, pair
 from archfront.spaces.layout import Genes, Layout
@@ -84,13 +85,8 @@ def _operators(layout: Layout, genes: Genes, *, is_int8: bool) -> list[_Operator
 @cache
 def _block_operators(block: Block, is_int8: bool) -> list[_Operator]:
     found: list[_Operator] = []
-    follows_convolution = False
-    for layer, shape in block.layers:
+    for layer, shape in unfolded_layers(block):
         x, written = len(found), layer.output(shape).elements
-        is_folded = isinstance(layer, layers.Norm) or layer in (layers.Act("relu"), layers.Act("relu6"))
-        if is_folded and follows_convolution:
-            continue
-        follows_convolution = isinstance(layer, layers.Conv)
         match layer:
             case layers.Conv() | layers.Pool():
                 found += _windowed(layer, shape, x)

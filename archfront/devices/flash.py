@@ -1,5 +1,7 @@
 """The bytes that a block takes in a network's file. The overheads are those of LiteRT's format."""
 
+from collections.abc import Iterator
+
 from archfront.backends.runtime import BYTES, Precision
 from archfront.spaces import layers
 from archfront.spaces.layers import Block, Layer, Shape
@@ -13,16 +15,23 @@ ZERO_POINTS = 170
 
 
 def flash_bytes(block: Block, precision: Precision) -> int:
-    total, follows_convolution = 0, False
+    total = 0
     channel, described = (INT8_CHANNEL, WEIGHTED + ZERO_POINTS) if precision == "int8" else (BYTES[precision], WEIGHTED)
+    for layer, shape in unfolded_layers(block):
+        weights, channels, weighted, others = _counts(layer, shape, precision)
+        total += weights * BYTES[precision] + channels * channel
+        total += OPERATOR * (weighted + others) + described * weighted
+    return total
+
+
+def unfolded_layers(block: Block) -> Iterator[tuple[Layer, Shape]]:
+    """Those that stay operators in a file, where a convolution takes in the norm and the ReLU after it."""
+    follows_convolution = False
     for layer, shape in block.layers:
         is_folded = isinstance(layer, layers.Norm) or layer in (layers.Act("relu"), layers.Act("relu6"))
         if not (is_folded and follows_convolution):
             follows_convolution = isinstance(layer, layers.Conv)
-            weights, channels, weighted, others = _counts(layer, shape, precision)
-            total += weights * BYTES[precision] + channels * channel
-            total += OPERATOR * (weighted + others) + described * weighted
-    return total
+            yield layer, shape
 
 
 def _counts(layer: Layer, shape: Shape, precision: Precision) -> tuple[int, int, int, int]:

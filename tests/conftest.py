@@ -68,3 +68,14 @@ def tiny_checkpoint(tmp_path_factory):
     path = tmp_path_factory.mktemp("checkpoint") / "tiny.pth"
     torch.save({"state_dict": random_timm_model("test_efficientnet", num_classes=7).state_dict()}, path)
     return path
+
+
+@pytest.fixture(scope="session")
+def tiny_imagenet_checkpoint(tmp_path_factory):
+    """The same model, with a classifier for ImageNet's 1,000 classes."""
+    import torch
+    from timm_support import random_timm_model
+
+    path = tmp_path_factory.mktemp("checkpoint") / "tiny-imagenet.pth"
+    torch.save({"state_dict": random_timm_model("test_efficientnet").state_dict()}, path)
+    return path

@@ -52,6 +52,7 @@ def profile(
     classes: int | None = None,
     stem: Literal["imagenet", "cifar"] | None = None,
     data: AnyPath | None = None,
+    imagenet: bool | None = None,
 ) -> "pandas.DataFrame":
     """Write a device profile, by timing this machine or from another device's `timings`, and return its one row.
 
@@ -67,7 +68,7 @@ def profile(
         raise InputError(f"--networks is {networks}, not from {NETWORKS[0]} to {NETWORKS[-1]}")
     file = None if timings is None else _timed_networks(timings, logs, kit)
     sizes = {"resolution": resolution, "width": width, "classes": classes, "stem": stem}
-    options = options_of({"space": space or (file and file.space_name), "data": data, **sizes})
+    options = options_of({"space": space or (file and file.space_name), "data": data, "imagenet": imagenet, **sizes})
     with using(options.objects):
         chosen = chosen_space(make_settings(ProblemSettings, **options.named))
     if not file and (folder := optional_path(kit)):

@@ -1,4 +1,4 @@
-"""`data` and `predict`. Neither imports torch."""
+"""`data` and `predict`. Neither imports torch, except to read ImageNet's labels."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -13,9 +13,10 @@ from archfront.problem.settings import TrainingSettings
 from archfront.winners.shipping.predict import ImageSource, predict_table
 
 
-def data(folder: str | Path, *, seed: int = 0, files: bool = False) -> pandas.DataFrame:
+def data(folder: str | Path, *, seed: int = 0, files: bool = False, imagenet: bool | None = None) -> pandas.DataFrame:
     """What is understood of a folder of images: each class's counts, or with `files` each image's class and split."""
-    found = load_data(Path(folder).expanduser(), validated(TrainingSettings, {"seed": seed}).seed, quiet=True)
+    settings = validated(TrainingSettings, {"seed": seed, "imagenet": imagenet})
+    found = load_data(Path(folder).expanduser(), settings.seed, imagenet=settings.imagenet, quiet=True)
     for warning in [*found.warnings, *check_pixels(found)]:
         log.warning("%s", warning)
     return pandas.DataFrame(file_splits(found) if files else class_counts(found))

@@ -31,7 +31,8 @@ from archfront.store.run import writing
 from archfront.tables.architectures import read_architectures
 from archfront.tables.reader import split_names
 from archfront.winners.builder import Builder
-from archfront.winners.evaluate import evaluate_file, evaluate_run, evaluate_table, evaluate_timm
+from archfront.winners.evaluate import evaluate_file, evaluate_table, evaluate_timm
+from archfront.winners.evaluate_run import evaluate_run
 from archfront.winners.lookup import best_within, named_network
 from archfront.winners.shipping.export import Request, export_network
 from archfront.winners.shipping.predict import is_network_file
@@ -49,7 +50,9 @@ class Export:
 def evaluate(
     target: "Result | AnyTable | Iterable[str]",
     *,
+    winner: int | None = None,
     data: AnyPath | None = None,
+    imagenet: bool | None = None,
     weights: AnyPath | None = None,
     epochs: int | None = None,
     space: AnySpace | None = None,
@@ -61,19 +64,21 @@ def evaluate(
     ray_address: str | None = None,
 ) -> "pandas.DataFrame":
     """Top-1 and top-5 on test images, of a run's winners, a network's file, architectures or `timm:NAME`."""
-    options = options_of(locals(), "target", "trust")
+    options = options_of(locals(), "target", "trust", "winner")
     settings = make_settings(ProblemSettings, **options.named)
-    if isinstance(target, str) and target.startswith("timm:"):
-        return pandas.DataFrame(evaluate_timm(target, settings))
-    if isinstance(target, str | Path) and is_network_file(Path(target).expanduser()):
-        return pandas.DataFrame(evaluate_file(Path(target).expanduser(), settings))
     if isinstance(target, str) and recognise_space(target):
         target = [target]
     if isinstance(target, Result) or (isinstance(target, str | Path) and Path(target, FILE).exists()):
         folder, trusted = located(target, trust)
-        table = evaluate_run(folder, settings, trusted)
+        table = evaluate_run(folder, winner, settings, trusted)
         refresh(target)
         return pandas.DataFrame(table)
+    if winner is not None:
+        raise InputError("--winner has no use here: only a run has winners")
+    if isinstance(target, str) and target.startswith("timm:"):
+        return pandas.DataFrame(evaluate_timm(target, settings))
+    if isinstance(target, str | Path) and is_network_file(Path(target).expanduser()):
+        return pandas.DataFrame(evaluate_file(Path(target).expanduser(), settings))
     with using(options.objects):
         return pandas.DataFrame(evaluate_table(read_architectures(target), settings))
 
@@ -88,6 +93,7 @@ def train(
     learning_rate: float | None = None,
     teacher: str | None = None,
     data: AnyPath | None = None,
+    imagenet: bool | None = None,
     weights: AnyPath | None = None,
     epochs: int | None = None,
     trust: Trust | None = None,
@@ -100,7 +106,7 @@ def train(
         folder,
         winner=winner,
         arch=arch,
-        settings=make_settings(TrainingSettings, data=data, weights=weights, epochs=epochs),
+        settings=make_settings(TrainingSettings, data=data, imagenet=imagenet, weights=weights, epochs=epochs),
         recipe=None if recipe is None else str(recipe),
         changes={"batch_size": batch_size, "learning_rate": learning_rate},
         teacher=None if teacher is None else str(teacher),

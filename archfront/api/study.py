@@ -68,6 +68,7 @@ class Study:
         threshold: float | None = None,
         predictor: AnyPath | None = None,
         data: AnyPath | None = None,
+        imagenet: bool | None = None,
         weights: AnyPath | None = None,
         epochs: int | None = None,
         table: "Tables | None" = None,

@@ -12,7 +12,9 @@ from archfront.cli.printing import print_frame, print_run, print_table
 
 def evaluate(
     target: Annotated[str, Argument(help="A run, a network's file, a file of architectures, or timm:NAME.")],
+    winner: Annotated[int | None, Option(help="Only this winner of a run.", metavar="N")] = None,
     data: o.Data = None,
+    imagenet: o.ImageNet = None,
     weights: o.Weights = None,
     epochs: o.Epochs = None,
     space: o.Space = None,
@@ -38,6 +40,7 @@ def train(
     learning_rate: Annotated[float | None, Option(metavar="X", help="In place of the recipe's.")] = None,
     teacher: Annotated[str | None, Option(metavar="timm:NAME", help="A pretrained model to distil.")] = None,
     data: o.Data = None,
+    imagenet: o.ImageNet = None,
     weights: o.Weights = None,
     epochs: o.Epochs = None,
     trust: o.Trust = None,
@@ -107,6 +110,7 @@ def profile(
     classes: o.Classes = None,
     stem: o.Stem = None,
     data: o.Data = None,
+    imagenet: o.ImageNet = None,
 ) -> None:
     """Make a device profile: by timing this machine, or from the timings of another device."""
     table = archfront.profile(**o.given(locals()))

@@ -79,14 +79,22 @@ Seed = Annotated[int | None, _option(HOW, "0 by default.", "N")]
 
 Data = Annotated[
     str | None,
-    _option(DATA, "A folder of class folders, a CSV of labels, or cifar10, cifar100, fashion-mnist, digits.", "DIR"),
+    _option(DATA, "A folder of images, a CSV or list of labels, or cifar10, cifar100, fashion-mnist, digits.", "DIR"),
+]
+ImageNet = Annotated[
+    bool | None,
+    _option(
+        DATA,
+        "Whether the labels are ImageNet's classes. By default WordNet ids are, and numbers are checked.",
+        None,
+        "--imagenet/--no-imagenet",
+    ),
 ]
 Weights = Annotated[
     str | None,
     _option(
         DATA,
-        "ofa: its supernet's file (downloaded by default), timm:mobilenetv3_large_100, or `none` for random. "
-        "timm:NAME: your own checkpoint.",
+        "ofa: its supernet's file (downloaded by default), or `none` for random. timm:NAME: your own checkpoint.",
         "FILE",
     ),
 ]

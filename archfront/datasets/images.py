@@ -2,7 +2,8 @@
 
 import math
 import os
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal
 
@@ -18,7 +19,12 @@ from archfront.datasets.splitting import count_apart, drawn_for_holdout, too_few
 SMALL_BELOW = 128
 HOLDOUT_SHARE, MAX_HOLDOUT = 0.1, 10_000
 
-SplitRule = Literal["by-name", "shuffled"]
+SplitRule = Literal["by-content", "by-name", "shuffled"]
+"""How a folder with no splits of its own is split, the newest rule first. A run keeps the rule that it began with.
+
+`by-content` splits ImageNet's classes by each file's content, and other classes as `by-name` does.
+"""
+SPLIT_RULE: SplitRule = "by-content"
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,22 +94,45 @@ class Data:
     mirrors: bool = True
     """Whether an image's mirror image is of the same class."""
     validation: Images | None = None
-    """Only where the data has three splits of its own."""
+    """The data's own, where it has three splits, or the part of ImageNet's validation set that is never scored."""
     split_rule: SplitRule = "shuffled"
     warnings: tuple[str, ...] = ()
     fingerprint: str = ""
     """Changes with the images' names, classes, splits and contents."""
     learned_with: Preprocessing | None = None
     """That of the weights which are being trained further."""
+    digests: Mapping[str, str] = field(default_factory=dict)
+    """Of each file's content, where the images were split by it."""
 
     @property
     def train(self) -> Images:
         if self.training is None:
             raise InputError(
-                f"{self.name} has no train/ folder. Training and batch-norm recalibration need images "
-                "other than those that are scored: add train/ with the same class folders"
+                f"{self.name} has no train/ folder, or too few images of each class to train on. Training needs "
+                "images other than those that are scored: add train/ with the same class folders"
             )
         return self.training
+
+    @property
+    def calibration(self) -> Images:
+        """The images on which statistics are taken, for batch norm or int8. They are never scored."""
+        return self.training or self.validation or self.train
+
+    @property
+    def seen(self) -> set[str]:
+        """The digests of the images that a network may learn from or be chosen on, where those are known."""
+        parts = filter(None, (self.training, self.validation)) if self.digests else ()
+        return {self.digests[file] for images in parts for file in images.sources}
+
+    def testing_all_but(self, seen: Collection[str]) -> "Data":
+        """Make test images of all that a network has not seen, where the images were split by content."""
+        if not (self.digests and self.unsplit):
+            return self
+        seen = set(seen)
+        rows = np.flatnonzero([self.digests[file] not in seen for file in self.unsplit.sources])
+        if not len(rows):
+            raise InputError(f"every image in {self.name} helped to choose or to fit the network, so none can test it")
+        return replace(self, test=self.unsplit.take(rows))
 
     @property
     def splits(self) -> dict[str, Images]:
@@ -115,7 +144,8 @@ class Data:
     def search_split(self) -> tuple[Images, Images]:
         """The images that a search learns from, and those that it chooses on."""
         if self.validation is not None:
-            return self.train, self.validation
+            halves = self.validation.divide(np.arange(len(self.validation)) % 2 == 0)
+            return (self.training, self.validation) if self.training else halves
         share = min(HOLDOUT_SHARE, MAX_HOLDOUT / len(self.train))
         if self.split_rule == "shuffled":
             return self.train.split(share, self.seed)

@@ -1,4 +1,4 @@
-"""Splits that follow from each image's name and the seed."""
+"""Splits that follow from each image's name or content, and the seed."""
 
 import hashlib
 import os
@@ -38,13 +38,26 @@ def drawn_for_holdout(names: Sequence[str], labels: NDArray[np.int64], share: fl
     return is_apart
 
 
+def drawn_by_content(digests: Sequence[str], labels: NDArray[np.int64], count: int, seed: int) -> NDArray[np.bool_]:
+    """Draw about `count` images at even steps through the classes. Copies stay together, and one image is left."""
+    distinct, first, places = np.unique(digests, return_index=True, return_inverse=True)
+    order = np.lexsort((np.array([_uniform(digest, seed) for digest in distinct]), labels[first]))
+    count = min(len(order) - 1, round(count * len(order) / len(digests)))
+    is_drawn = np.zeros(len(order), dtype=bool)
+    is_drawn[order[((np.arange(count) + _uniform("start", seed)) * len(order) / max(1, count)).astype(int)]] = True
+    return is_drawn[places]
+
+
 def count_apart(count: int, share: float) -> int:
     """A class of two images or more is on both sides."""
     return min(count - 1, max(1, round(share * count)))
 
 
 def too_few_images() -> InputError:
-    return InputError("there are too few images to hold some out: give each class three or more")
+    return InputError(
+        "there are too few images to hold some out: give each class three or more. "
+        "If the labels are ImageNet's classes, give --imagenet"
+    )
 
 
 def _classes_in_order(labels: NDArray[np.int64], places: NDArray[np.float64]) -> list[NDArray[np.intp]]:

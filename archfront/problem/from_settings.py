@@ -9,7 +9,7 @@ from archfront.common.amounts import readable
 from archfront.common.errors import InputError, unknown_name
 from archfront.common.messages import log, notice
 from archfront.common.sizes import sides, square_side
-from archfront.datasets.images import Data, SplitRule
+from archfront.datasets.images import SPLIT_RULE, Data, SplitRule
 from archfront.datasets.sources import load_data
 from archfront.objectives.catalogue import BUILT_IN, COSTS, QUALITIES, default_objectives
 from archfront.objectives.columns import Source, TableColumns
@@ -19,8 +19,10 @@ from archfront.problem.problem import Problem
 from archfront.problem.profiles import Profiles, check_runtime, read_profiles, spelled_out, within_profiles
 from archfront.problem.settings import AnySettings, ProblemSettings, SpaceSettings
 from archfront.problem.told import told_names
-from archfront.spaces.catalogue import DEFAULT_SPACE, find_space, make_space
+from archfront.spaces.catalogue import DEFAULT_SPACE, find_space, keeps_classifier, make_space
 from archfront.spaces.layout import Genes
+from archfront.spaces.pretrained.imagenet_space import PretrainedImageNet
+from archfront.spaces.pretrained.space import Pretrained
 from archfront.spaces.space import Space, Surrogate
 from archfront.tables.architectures import ArchitectureTable, read_architectures
 from archfront.tables.published import table_path
@@ -33,7 +35,7 @@ def search_problem(
     settings: AnySettings,
     folder: Path | None = None,
     profiles: Profiles | None = None,
-    split_rule: SplitRule = "by-name",
+    split_rule: SplitRule = SPLIT_RULE,
 ) -> Problem[AnySettings]:
     """`profiles` are those that a run stored, and take the place of the files that the settings name."""
     tables = _tables(settings)
@@ -76,8 +78,9 @@ def chosen_space(settings: ProblemSettings) -> Space:
 
 
 def space_of(settings: SpaceSettings, classes: int | None, *, small_images: bool = False) -> Space:
+    kind = find_space(settings.space)
     return make_space(
-        find_space(settings.space),
+        PretrainedImageNet.like(kind) if settings.imagenet and isinstance(kind, Pretrained) else kind,
         resolutions=settings.resolution and tuple(sorted(set(settings.resolution), key=sides)),
         channels=settings.channels,
         widths=settings.width and tuple(sorted(set(settings.width))),
@@ -102,6 +105,8 @@ def _with_stated(settings: AnySettings, file: ArchitectureTable) -> AnySettings:
     stated = {name: value for name, value in file.stated.items() if getattr(settings, name) is None}
     if settings.data:
         stated.pop("classes", None)
+    if settings.imagenet is None and keeps_classifier(file.table.rows[0][file.column]):
+        settings = settings.changed(imagenet=True)
     if stated:
         flags = " ".join(f"--{name} {np.squeeze(value)}" for name, value in stated.items())
         notice(f"{file.table.path} implies {flags}")
@@ -116,13 +121,17 @@ def _context(
     settings: AnySettings,
     profiles: Profiles | None = None,
     folder: Path | None = None,
-    split_rule: SplitRule = "by-name",
+    split_rule: SplitRule = SPLIT_RULE,
 ) -> tuple[AnySettings, Context]:
     kind = find_space(settings.space)
     profiles = read_profiles(settings.device_profile) if profiles is None else profiles
     data = None
     if settings.data:
-        data = load_data(settings.data, settings.seed, split_rule)
+        data = load_data(settings.data, settings.seed, split_rule, imagenet=settings.imagenet)
+        # A run that began under an earlier rule gave its pretrained networks new classifiers, and goes on so.
+        if data.is_imagenet and split_rule == SPLIT_RULE:
+            settings = settings.changed(imagenet=True)
+            _say_how_many_outputs(data)
         if data.is_small and not settings.resolution and kind.keeps_small_images():
             settings = settings.changed(resolution=(max(SMALLEST_INPUT, data.image_size),))
     elif settings.weights or settings.epochs is not None:
@@ -144,6 +153,15 @@ def _context(
         seed=settings.seed,
         folder=folder,
     )
+
+
+def _say_how_many_outputs(data: Data) -> None:
+    present = len(np.unique(np.concatenate([images.labels for images in data.splits.values()])))
+    if present < len(data.classes) / 2:
+        notice(
+            f"the images are of {present} of ImageNet's classes, and the networks will have all {len(data.classes):,} "
+            f"outputs; --no-imagenet gives them {present}"
+        )
 
 
 def _problem(settings: AnySettings, context: Context, tables: list[ArchitectureTable]) -> Problem[AnySettings]:

@@ -74,7 +74,7 @@ Size = Annotated[int, Field(ge=1, le=512)]
 STORED = """space objectives max min resolution width classes stem surrogate threshold precision predictor
 device_profile table maximize missing range data weights epochs seed selector alpha p diversity greedy problem selectors
 counts seeds budget population iterations screen winners by ablation runtime channels ref
-told start_from""".split()  # noqa: SIM905
+told start_from imagenet""".split()  # noqa: SIM905
 
 
 class _Part(BaseModel):
@@ -86,7 +86,12 @@ class _Part(BaseModel):
         return self.model_copy(update=changes)
 
 
-class SpaceSettings(_Part):
+class _Labelling(_Part):
+    imagenet: bool | None = None
+    """Whether the labels are ImageNet's classes. That decides both how images are read and what a space holds."""
+
+
+class SpaceSettings(_Labelling):
     space: str | None = None
     resolution: Annotated[tuple[Resolution, ...], Field(min_length=1), Commas] | None = None
     channels: int | None = None
@@ -100,7 +105,7 @@ class Limits(_Part):
     min: Amounts = {}
 
 
-class TrainingSettings(_Part):
+class TrainingSettings(_Labelling):
     data: PathText | None = None
     weights: PathText | None = None
     epochs: int | None = Field(default=None, ge=0)

@@ -3,6 +3,7 @@
 from collections import Counter
 from typing import Any
 
+from archfront.datasets.imagenet import readable_names
 from archfront.store.records import Answers
 
 
@@ -40,6 +41,7 @@ def worst_mistakes(classes: list[str], answers: Answers) -> list[dict[str, Any]]
 
 def answer_facts(classes: list[str], answers: Answers) -> dict[str, Any]:
     """As cards and the page hold them."""
+    classes = readable_names(classes)
     return {
         "per_class": class_accuracies(classes, answers),
         "confusion": confusion_counts(answers),

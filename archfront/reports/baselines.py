@@ -1,13 +1,14 @@
 """timm's models beside a run, and which of their figures compare with the run's own."""
 
-import re
-
+from archfront.datasets.imagenet import CLASS_COUNT, WORDNET_ID
+from archfront.reports.cards import searched_figures
+from archfront.reports.margins import margin_of
 from archfront.reports.timings import measured_times, shared_clock
 from archfront.store.records import Trained, UncutModel
 from archfront.store.run import StoredRun
 from archfront.tables.writer import Columns
 
-IMAGENET_CLASSES, IMAGENET_TEST_IMAGES = 1000, 50_000
+IMAGENET_TEST_IMAGES = 50_000
 
 
 def baselines_table(run: StoredRun) -> Columns:
@@ -15,6 +16,8 @@ def baselines_table(run: StoredRun) -> Columns:
     table: Columns = {
         name: [getattr(model, name) for model in models] for name in ("model", "resolution", "tuned", "top1")
     }
+    if run.keeps_classifiers:
+        table["top1_margin"] = [margin_of(model.top1, len(model.predicted)) for model in models]
     return table | {
         "latency_measured": [measured_times(run, model.arch)[clock] for model in models],
         "arch": [model.arch for model in models],
@@ -26,8 +29,13 @@ def uncut_clock(run: StoredRun) -> str:
     return shared_clock(run, [measured_times(run, arch) for arch in archs])
 
 
-def uncut_name(model: UncutModel) -> str:
-    return f"{'fine-tuned' if model.tuned else 'frozen'} {model.model} at {model.resolution} px"
+def uncut_name(run: StoredRun, model: UncutModel) -> str:
+    name = f"{model.model} at {model.resolution} px"
+    return name if run.keeps_classifiers else f"{'fine-tuned' if model.tuned else 'frozen'} {name}"
+
+
+def uncut_group(run: StoredRun, model: UncutModel) -> str:
+    return "stock" if run.keeps_classifiers else "tuned" if model.tuned else "frozen"
 
 
 def best_known_figures(run: StoredRun, arch: str) -> dict[str, float]:
@@ -35,7 +43,7 @@ def best_known_figures(run: StoredRun, arch: str) -> dict[str, float]:
     built = run.results.built.get(arch)
     counted = {"macs": built.macs, "flops": built.macs, "params": built.params} if built else {}
     weighed = {"flash": built.file_bytes} if built and built.file_bytes else {}
-    return counted | run.figures(arch) | measured_times(run, arch) | weighed
+    return counted | searched_figures(run, arch) | measured_times(run, arch) | weighed
 
 
 def breaks_limits(run: StoredRun, arch: str) -> bool:
@@ -56,10 +64,11 @@ def shares_test(run: StoredRun, trained: Trained, model: UncutModel) -> bool:
 def estimates_imagenet(run: StoredRun) -> bool:
     """Whether `top1_pred` is the shipped estimate. A user's predictor may be for any images."""
     is_estimated = any(about.name == "top1_pred" and about.kind == "predicted" for about in run.plan.columns)
-    return is_estimated and not run.settings.predictor and run.plan.classes == IMAGENET_CLASSES
+    return is_estimated and not run.settings.predictor and run.plan.classes == CLASS_COUNT
 
 
 def is_imagenet_test(trained: Trained) -> bool:
     """Whether it was scored on the whole set that timm's published figures are for."""
-    is_whole = (len(trained.classes), trained.images) == (IMAGENET_CLASSES, IMAGENET_TEST_IMAGES)
-    return is_whole and all(re.fullmatch(r"n\d{8}", name) for name in trained.classes)
+    # All but those that are set apart for batch norm, where there are no training images.
+    is_whole = 0.95 * IMAGENET_TEST_IMAGES <= trained.images <= IMAGENET_TEST_IMAGES
+    return is_whole and len(trained.classes) == CLASS_COUNT and all(map(WORDNET_ID.fullmatch, trained.classes))

@@ -4,8 +4,11 @@ from typing import Any, NamedTuple
 
 from archfront.backends.catalogue import every_backend
 from archfront.backends.runtime import Runtime
+from archfront.datasets.imagenet import is_imagenet_classifier, readable_names
+from archfront.objectives.estimates import ESTIMATES
 from archfront.objectives.objective import Kind
 from archfront.reports.answers import answer_facts
+from archfront.reports.margins import margin_of
 from archfront.reports.timings import THIS_MACHINE
 from archfront.store.run import StoredRun
 
@@ -47,9 +50,18 @@ def latency_status(run: StoredRun, arch: str, name: str) -> str:
     )
 
 
+def searched_figures(run: StoredRun, arch: str) -> dict[str, float]:
+    """Return what the search knew of a network, without the estimates for weights that it does not have."""
+    figures, trained = run.figures(arch), run.results.trained.get(arch)
+    start = trained and (trained.started_from or run.settings.weights)
+    if start and (start == "none" or start.startswith("timm:")):
+        return {name: value for name, value in figures.items() if name not in ESTIMATES}
+    return figures
+
+
 def network_figures(run: StoredRun, arch: str) -> dict[str, Figure]:
     """The search's figures, each latency followed by its measurement, and then those of the real network."""
-    known, built, trained = run.figures(arch), run.results.built.get(arch), run.results.trained.get(arch)
+    known, built, trained = searched_figures(run, arch), run.results.built.get(arch), run.results.trained.get(arch)
     figures = {}
     for about in run.plan.columns:
         value = known.get(about.name)
@@ -68,6 +80,9 @@ def network_figures(run: StoredRun, arch: str) -> dict[str, Figure]:
         how = f", by its int8 file in {next(iter(trained.int8_top1))}" if trained and trained.int8_top1 else ""
         for name in ("top1", "top5"):
             figures[name] = Figure(getattr(trained, name, None), "%", "measured", source + how)
+        if trained and is_imagenet_classifier(trained.classes):
+            margin = margin_of(trained.top1, trained.images)
+            figures["top1_margin"] = Figure(margin, "points", "measured", f"At 95% confidence, from {source}")
         if trained and trained.int8_top1:
             figures["top1_float32"] = Figure(trained.float32_top1, "%", "measured", f"{source}, before quantising")
     if built:
@@ -97,6 +112,7 @@ def card(run: StoredRun, arch: str) -> dict[str, Any]:
     """All that someone needs to use the network's file without archfront."""
     built, trained = run.results.built[arch], run.results.trained.get(arch)
     image = trained.preprocessing.shape if trained else (3, built.input_size, built.input_size)
+    seen = {"seen": run.results.seen} if run.results.seen else {}
     return {
         "version": CARD_VERSION,
         "space": run.settings.space,
@@ -106,8 +122,9 @@ def card(run: StoredRun, arch: str) -> dict[str, Any]:
         "output": {"name": "logits", "shape": [1, built.classes]},
         "preprocessing": trained and {"steps": trained.preprocessing.description, **trained.preprocessing.model_dump()},
         "classes": trained and trained.classes,
+        **({"class_names": names} if trained and (names := readable_names(trained.classes)) != trained.classes else {}),
         "figures": {name: figure._asdict() for name, figure in network_figures(run, arch).items()},
-        "split": {"seed": run.settings.seed, "rule": run.plan.split_rule},
+        "split": {"seed": run.settings.seed, "rule": run.plan.split_rule} | seen,
         "versions": run.plan.versions,
         "spreads": figure_spreads(run, arch),
         "answers": trained and trained.answers and answer_facts(trained.classes, trained.answers),

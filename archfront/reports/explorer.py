@@ -16,6 +16,7 @@ from archfront.reports.baselines import (
     estimates_imagenet,
     is_imagenet_test,
     uncut_clock,
+    uncut_group,
     uncut_name,
 )
 from archfront.reports.cards import network_figures, weights_origin, winner_file
@@ -151,7 +152,11 @@ class Explorer:
     def extras(self, arch: str) -> list[dict[str, Any]]:
         """Figures of the real network that are no measures. A recount is left out where it agrees with the search."""
         figures, searched = network_figures(self._run, arch), self._run.figures(arch)
-        names = {"top5": "test top-5", "resident_bytes": "resident memory", "flash_measured": "file size"}
+        names = {
+            "top1_margin": "margin of test top-1",
+            "top5": "test top-5",
+        }
+        names |= {"resident_bytes": "resident memory", "flash_measured": "file size"}
         names |= {"top1_float32": "test top-1 in float32", "float32_ms": "time in float32"}
         for name in ("macs", "params"):
             if (counted := figures.get(f"{name}_counted")) and counted.value != searched.get(name):
@@ -168,8 +173,8 @@ class Explorer:
         # The search scored only the frozen model.
         values: dict[Key, float] = {name: known[name] for name in known if not model.tuned or _is_size(run, name)}
         return {
-            "name": uncut_name(model),
-            "group": "tuned" if model.tuned else "frozen",
+            "name": uncut_name(run, model),
+            "group": uncut_group(run, model),
             "values": self._values(values | {self._uncut_test(model): model.top1}),
         }
 

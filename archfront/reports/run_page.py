@@ -4,8 +4,9 @@ from typing import Any
 
 from archfront.common.amounts import readable
 from archfront.common.folders import shell_path
-from archfront.reports.baselines import uncut_clock, uncut_within_limits
+from archfront.reports.baselines import uncut_clock, uncut_group, uncut_within_limits
 from archfront.reports.explorer import Explorer, page_name
+from archfront.reports.margins import margin_of
 from archfront.reports.pages.render import render
 from archfront.reports.summary import hypervolume_curve
 from archfront.reports.timings import measured_times, noise_warning, spread
@@ -30,6 +31,7 @@ def report_html(run: StoredRun, facts: dict[str, Any]) -> str:
         measures=explorer.measures,
         extras=explorer.extras(run.results.winners[0]) if run.results.winners else [],
         uncut=_uncut_rows(run),
+        are_stock=run.keeps_classifiers,
         settings=run.settings.toml(),
         resume=f"archfront resume {shell_path(run.folder.resolve())}",
         page=explorer.data() | {"curve": hypervolume_curve(run)},
@@ -57,7 +59,8 @@ def _uncut_rows(run: StoredRun) -> list[dict[str, Any]]:
             "resolution": model.resolution,
             "ms": measured_times(run, model.arch)[clock],
             "spread": spread(run, model.arch, clock),
+            "margin": margin_of(model.top1, len(model.predicted)),
             "is_within": model in within,
         }
-        rows.setdefault(model.arch, shared)["tuned" if model.tuned else "frozen"] = model.top1
+        rows.setdefault(model.arch, shared)[uncut_group(run, model)] = model.top1
     return sorted(rows.values(), key=lambda row: row["ms"])

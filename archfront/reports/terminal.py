@@ -1,10 +1,17 @@
 """A run in a few lines, for a terminal or a notebook."""
 
+from archfront.datasets.imagenet import CLASS_COUNT
+from archfront.evolution.hypervolume import REFERENCE
 from archfront.reports.cards import Figure, latency_status, network_figures, weights_origin, winner_file
 from archfront.reports.summary import summary
 from archfront.reports.timings import noise_warning
 from archfront.store.run import StoredRun
 from archfront.tables.writer import Columns
+
+AVG_DEG = (
+    "avg_deg is the mean number of links that a channel has in the network's graph: "
+    "a training-free hint of accuracy, not a measurement."
+)
 
 
 def brief_winners(run: StoredRun) -> Columns:
@@ -42,6 +49,12 @@ def closing_lines(run: StoredRun) -> list[str]:
         f"Hypervolume {facts['hypervolume']:.4f} ({'exact' if facts['hypervolume_exact'] else 'estimated'}): "
         f"{facts['front_size']} of {facts['evaluations']} networks on the front, in {facts['seconds']:.0f} s."
     )
+    lines.append(
+        "Hypervolume is the volume that the front dominates, with each objective scaled from 0 to 1: more is better, "
+        f"and a network that was best at everything would have {REFERENCE ** len(run.plan.scale):.2f}."
+    )
+    if "avg_deg" in run.names:
+        lines.append(AVG_DEG)
     if "measured_hypervolume" in facts:
         names = ", ".join(facts["measured_hypervolume_scale"])
         lines.append(f"Hypervolume of the measured winners {facts['measured_hypervolume']:.4f}, in {names}.")
@@ -51,4 +64,13 @@ def closing_lines(run: StoredRun) -> list[str]:
     if winners:
         origins = "; ".join(dict.fromkeys(weights_origin(run, arch) for arch in winners))
         lines.append(f"Winners: {run.folder / winner_file(run, 'N')} (weights: {origins})")
+    if winners and not run.results.trained:
+        lines += ["The winners are untrained: their weights are random, so they cannot classify yet.", _next_step(run)]
     return lines
+
+
+def _next_step(run: StoredRun) -> str:
+    command = f"{run.command('evaluate')} --data"
+    if run.settings.space == "ofa" and run.plan.classes == CLASS_COUNT:
+        return f"To give them OFA's weights and measure their accuracy: {command} IMAGENET_VAL"
+    return f"To train them briefly and measure their accuracy: {command} IMAGES"

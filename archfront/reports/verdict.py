@@ -1,8 +1,5 @@
 """One sentence on whether a network is better than one of timm's models would have been."""
 
-from math import sqrt
-from statistics import NormalDist
-
 import numpy as np
 
 from archfront.common.amounts import readable
@@ -13,11 +10,11 @@ from archfront.reports.baselines import (
     uncut_name,
     uncut_within_limits,
 )
+from archfront.reports.margins import paired_difference
 from archfront.reports.timings import measured_times, shared_clock, spread
 from archfront.store.records import Answers, Trained
 from archfront.store.run import StoredRun
 
-Z = NormalDist().inv_cdf(0.975)
 SAME_SPEED = 0.05
 """Times that differ by less than this share, or than their spread, are called equal."""
 SAME_ACCURACY, SAME_ESTIMATE = 0.5, 1.0
@@ -69,40 +66,32 @@ def clearly_better(run: StoredRun, arch: str) -> list[str]:
     return sorted(better, key=lambda other: -trained[other].top1)
 
 
-def paired_difference(own_hits: np.ndarray, other_hits: np.ndarray) -> tuple[float, float]:
-    """In points, with a margin that covers the 95% interval of Bonett and Price (2012), which suits few images."""
-    gained, lost = int((own_hits & ~other_hits).sum()), int((other_hits & ~own_hits).sum())
-    count = len(own_hits) + 2
-    lead, centre = (gained - lost) / len(own_hits), (gained - lost) / count
-    variance = ((gained + lost + 2) / count - centre**2) / count
-    return 100 * lead, 100 * (Z * sqrt(variance) + abs(lead - centre))
-
-
 def _beside_whole_models(run: StoredRun, arch: str, trained: Trained, answers: Answers) -> str:
     """The first winner meets the best model within the limits, and a cheaper one the best that is as fast."""
     models = run.results.uncut
     times = {each: measured_times(run, each) for each in (arch, *(model.arch for model in models))}
     clock = shared_clock(run, times.values())
     ms = {each: known[clock] for each, known in times.items()}
+    kind = "stock model" if run.keeps_classifiers else "whole model"
     if run.results.winners[:1] == [arch]:
         rivals = uncut_within_limits(run)
-        role = "the most accurate whole model" + (" within the limits" if len(rivals) < len(models) else "")
+        role = f"the most accurate {kind}" + (" within the limits" if len(rivals) < len(models) else "")
     else:
         rivals = [model for model in models if ms[model.arch] <= ms[arch]]
-        role = "the most accurate whole model that is no slower"
+        role = f"the most accurate {kind} that is no slower"
     if not rivals:
         rivals = [model for model in models if ms[model.arch] == min(ms[each.arch] for each in models)]
-        role = "the fastest whole model"
+        role = f"the fastest {kind}"
     rival = max(rivals, key=lambda model: (model.top1, -ms[model.arch]))
     test = f"on {trained.images:,} test images"
     if rival.arch == arch and rival.predicted == answers.predicted:
-        return f"is itself {role} ({uncut_name(rival)}): {trained.top1:.1f}% {test}, in {readable(ms[arch])} ms"
+        return f"is itself {role} ({uncut_name(run, rival)}): {trained.top1:.1f}% {test}, in {readable(ms[arch])} ms"
     labels = np.array(answers.labels)
     lead, margin = paired_difference(labels == answers.predicted, labels == rival.predicted)
     accuracy = "with no clear difference in accuracy" if abs(lead) <= margin else f"and is {_standing(lead)}"
     noise = max(spread(run, each, clock) or 0 for each in (arch, rival.arch))
     return (
-        f"{_speed(ms[arch], ms[rival.arch], noise)} {role} ({uncut_name(rival)}), {accuracy}: "
+        f"{_speed(ms[arch], ms[rival.arch], noise)} {role} ({uncut_name(run, rival)}), {accuracy}: "
         f"{_times(ms[arch], ms[rival.arch])}, and {trained.top1:.1f}% against {rival.top1:.1f}% {test} "
         f"({lead:+.1f} ± {margin:.1f} points at 95% confidence)"
     )

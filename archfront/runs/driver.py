@@ -112,8 +112,11 @@ def _finish_winners(run: StoredRun, problem: Problem[Settings], executor: Execut
         making.build(problem.space.texts(guide.whole_models))
     select_winners(run, settings.winners, making.build, problem.space)
     if data := problem.context.data:
-        untrained = [arch for arch in run.results.winners if arch not in run.results.trained]
-        trained.finish_in_run(run, problem.space, untrained, data, settings.weights, settings.epochs, executor)
+        if untrained := [arch for arch in run.results.winners if arch not in run.results.trained]:
+            source = trained.source_in_run(
+                run, problem.space, problem.space.parse_all(untrained), data, settings.weights
+            )
+            trained.finish_in_run(run, source, untrained, settings.epochs, executor)
         if guide and not run.results.uncut:
             whole_models.score_whole_models(run, problem.space, guide.whole_models, data)
     files.write_winners(run, making)

@@ -10,6 +10,7 @@ from archfront.common.errors import InputError, unknown_name
 from archfront.common.executors import Executor
 from archfront.common.messages import collected_notices, notice
 from archfront.common.versions import library_versions
+from archfront.datasets.images import SPLIT_RULE
 from archfront.evolution.arrays import Values
 from archfront.evolution.selectors.catalogue import SCREENED
 from archfront.objectives.latency import profile_of
@@ -63,7 +64,7 @@ def plan_run(run: StoredRun, executor: Executor) -> Prepared:
         sources = [] if plan else [read_earlier(name, problem) for name in settings.start_from or ()]
         if (data := problem.context.data) and settings.winners and not plan:
             # Fail now, and not after the search, if the winners cannot be measured.
-            _ = data.train
+            _ = data.calibration
             source_of(problem.space)(problem.space, data, settings.weights).recipe(settings.epochs)
 
         profiles = {name: profile_of(name, problem.context) for name in filter(problem.is_latency, problem.parts)}
@@ -89,10 +90,12 @@ def plan_run(run: StoredRun, executor: Executor) -> Prepared:
                 notices=list(dict.fromkeys(notices)),
                 versions=library_versions(),
                 is_of_cuts=bool(problem.guide),
-                split_rule="by-name",
+                split_rule=SPLIT_RULE,
                 images=data.fingerprint if data else "",
             )
+            run.results.seen = sorted(data.seen if data else ())
             documents = {"settings": settings.toml(), "plan": plan.model_dump_json()}
+            documents["results"] = run.results.model_dump_json()
             run.store.write(documents | ({"start": run.start.model_dump_json()} if sources else {}), reused)
             run.settings, run.stored_plan = settings, plan
     return _after_start(Prepared(problem, evaluator, starts, opening), run)

@@ -25,9 +25,11 @@ SIZE_WEIGHT = 10
 def make_screen(problem: Problem[Settings], evaluator: Evaluator) -> Screen | None:
     settings, objectives = problem.settings, problem.objectives
     expensive = [column for column, objective in enumerate(objectives) if objective.job_size]
+    guide = problem.guide
     name: str = settings.screen
     if name == "auto":
-        name = DEFAULT_REGRESSOR if expensive else "gain" if settings.selector in SCREENED else "none"
+        regressor = (guide and guide.regressor) or DEFAULT_REGRESSOR
+        name = regressor if expensive else "gain" if settings.selector in SCREENED else "none"
     if name not in REGRESSORS:
         return GainScreen(problem.goal) if name == "gain" else None
 
@@ -37,11 +39,11 @@ def make_screen(problem: Problem[Settings], evaluator: Evaluator) -> Screen | No
         )
 
     adapts = any(objective.adapt for objective in objectives)
-    if settings.screen == "auto" and settings.selector in SCREENED and not (adapts or problem.guide):
+    if settings.screen == "auto" and settings.selector in SCREENED and not (adapts or guide):
         return GainPredictorScreen(
             problem.goal, Given(cheap_values, expensive, NetworkFeatures(problem.space).log_sizes)
         )
-    features = problem.guide.features if problem.guide else NetworkFeatures(problem.space)
+    features = guide.features if guide else NetworkFeatures(problem.space)
     spare = partial(settings.make_selector, is_spare=True)
     return PredictorScreen(problem.goal, cheap_values, expensive, features, REGRESSORS[name], spare, adapts)
 

@@ -11,6 +11,7 @@ from archfront.spaces.nb201 import Nb201
 from archfront.spaces.nds import NDS_SPACES, nds_space_of
 from archfront.spaces.ofa import Ofa
 from archfront.spaces.pretrained.cuts import SPELLING
+from archfront.spaces.pretrained.imagenet_space import IMAGENET_MODELS
 from archfront.spaces.pretrained.space import DEFAULT_MODELS, Pretrained
 from archfront.spaces.space import Space
 from archfront.spaces.transnas import TransNas
@@ -59,13 +60,19 @@ def make_space(kind: type[Space] | Space, **options: Any) -> Space:
     return replace(kind, **given) if isinstance(kind, Space) else kind(**given)
 
 
+def keeps_classifier(text: str) -> bool:
+    """Tell whether an architecture's spelling is that of a timm model with its ImageNet classifier."""
+    return bool((match := SPELLING.fullmatch(text.strip())) and match["crop"])
+
+
 def recognise_space(text: str, *others: str) -> str | None:
     """The built-in space that an architecture's spelling belongs to. `others` tell NDS's spaces apart."""
     text = text.strip()
     if re.match(r"(\w+\.)?Genotype", text):
         return nds_space_of([text, *others]) if "depth=" in text else Darts.name
     if match := SPELLING.fullmatch(text):
-        return "pretrained" if match[1] in DEFAULT_MODELS else f"timm:{match[1]}"
+        usual = IMAGENET_MODELS if match["crop"] else DEFAULT_MODELS
+        return "pretrained" if match["model"] in usual else f"timm:{match['model']}"
     if text.startswith("64-41414-"):
         return TransNas.name
     if text.startswith("{") and "embed_dim" in text:

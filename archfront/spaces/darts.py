@@ -96,6 +96,12 @@ class Darts(Space):
         normal, reduction = self.cell_edges(genes)
         return np.logical_and(normal.is_live.any(axis=1), reduction.is_live.any(axis=1))
 
+    def soundness(self, genes: Genes) -> NDArray[np.float64]:
+        """Published normal cells have a convolution on half their edges or more. Reduction cells often have none."""
+        normal = self.cell_edges(genes)[0]
+        convolves = np.array(["conv" in name for name in self.operations])[normal.operations] & normal.is_live
+        return self.connected(genes) * (1 + np.minimum(convolves.sum(axis=1), self.nodes)) / (1 + self.nodes)
+
     def cell_edges(self, genes: Genes) -> tuple[CellEdges, CellEdges]:
         """Of the normal cells, and of the reduction cells."""
         return self._edges(genes[:, : self.genes_per_cell]), self._edges(genes[:, self.genes_per_cell :])

@@ -38,6 +38,8 @@ class Guide(NamedTuple):
     """The first generation, after the whole models."""
     features: Callable[[Genes], NDArray[np.float64]]
     """What a predictor of accuracy learns from."""
+    regressor: str | None = None
+    """The predictor that suits those features, where it is not the usual one."""
 
 
 @dataclass(frozen=True)
@@ -148,6 +150,10 @@ class Space(ABC):
     def connected(self, genes: Genes) -> NDArray[np.bool_]:
         """Whether any signal gets from the image to the logits. A network without one can only guess."""
         return self.by_layout(_carries_signal, genes) > 0
+
+    def soundness(self, genes: Genes) -> NDArray[np.float64]:
+        """Grade networks as winners: 0 if one can only guess, and up to 1 for one that is worth training."""
+        return self.connected(genes).astype(float)
 
     def sample(self, count: int, rng: np.random.Generator) -> Genes:
         return self.canonical(np.column_stack([rng.choice(values, count) for values in self.choices]))

@@ -18,8 +18,8 @@ from archfront.common.staging import clear_leftovers
 from archfront.evolution.arrays import Indexes, Values
 
 FILE = "run.sqlite"
-VERSION = 2
-"""Version 2 only adds fields to the records, so one of version 1 is read as it is, and becomes 2 when written."""
+VERSION = 3
+"""Each version only adds fields to the records, so an earlier one is read as it is, and is renumbered when written."""
 
 LOCK_PATIENCE_SECONDS, SILENT_WAIT_SECONDS = 0.2, 30
 

@@ -146,5 +146,7 @@ class Results(_Stored):
     """Of repeated timings, as a share of the time: for the columns of `timed`, and for `this_machine_ms`."""
     baselines: list[Baseline] = []
     uncut: list[UncutModel] = []
+    seen: list[str] = []
+    """The digests of the images that networks learned from or were chosen on, where those were split by content."""
     unreported_training: str = ""
     """Names the `train` command whose weights are stored, until it has ended."""

@@ -15,6 +15,7 @@ from archfront.common.files import Document, digest, validated, write_file
 from archfront.common.folders import shell_path
 from archfront.common.plugins import trusting_only
 from archfront.common.staging import Staging
+from archfront.datasets.images import SPLIT_RULE
 from archfront.evolution.arrays import Indexes, Values
 from archfront.evolution.goal import Goal
 from archfront.evolution.hypervolume import Hypervolume, hypervolume
@@ -42,6 +43,10 @@ class StoredRun:
         self.settings = validated(Settings, known, self._damaged)
         self.results = self._read("results", Results) or Results()
         self.stored_plan = self._read("plan", Plan)
+        has_used_images = self.settings.data or self.results.trained or any(folder.glob("checkpoints/*"))
+        if self.stored_plan and not has_used_images:
+            # It has no split to keep.
+            self.stored_plan.split_rule = SPLIT_RULE
         self.start = self._read("start", Start) or Start()
         self.handouts = self._read("handouts", Handouts)
         """None, unless the run is a study."""
@@ -96,7 +101,8 @@ class StoredRun:
                 yield
             self._change.withdraw(self._outdated)
             changes = Changes(count=self._changes + 1)
-            self.store.write({"results": self.results.model_dump_json(), "changes": changes.model_dump_json()})
+            documents = {"results": self.results, "changes": changes, "plan": self.plan}
+            self.store.write({name: document.model_dump_json() for name, document in documents.items()})
         finally:
             self._change = None
             self.mend()
@@ -205,6 +211,11 @@ class StoredRun:
     @property
     def latencies(self) -> list[str]:
         return [name for name in self.names if name in self.plan.profiles]
+
+    @property
+    def keeps_classifiers(self) -> bool:
+        """Whether its networks are cut from timm's models, and have those models' ImageNet classifiers."""
+        return self.plan.is_of_cuts and bool(self.settings.imagenet)
 
     def was_searched_on(self, trained: Trained) -> bool:
         """Whether its accuracy is on the test images of the search's own data, and so compares with the baselines'."""

@@ -291,7 +291,7 @@ def _among(settings: CompareSettings, unused: tuple[str, ...]) -> tuple[str, ...
 def _claim(folder: Path, comparison: Comparison) -> None:
     """Runs are kept for a later command only if they are of the same problem; it may add selectors and seeds."""
     shared = comparison.settings.changed(
-        selectors=(), counts=(), seeds=None, seed=None, ablation=None, screen=None, ref=()
+        selectors=(), counts=(), seeds=None, seed=None, ablation=None, screen=None, ref=(), imagenet=None
     )
     identity, path = Identity(settings=shared.toml()), folder / "comparison.json"
     if not path.exists():

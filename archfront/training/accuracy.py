@@ -29,6 +29,10 @@ class Accuracy(NamedTuple):
     probability: NDArray[np.float32]
 
     @property
+    def images(self) -> int:
+        return len(self.predicted)
+
+    @property
     def is_finite(self) -> bool:
         """Whether the logits were numbers. If not, the figures mean nothing."""
         return bool(np.isfinite(self.probability).all())
@@ -76,7 +80,7 @@ def recalibrate(networks: Sequence[nn.Module], images: Images, transform: Transf
     """Replace batch norm's statistics with those of a sample of `images`, which must not be scored later."""
     sample = images.sample(RECALIBRATION_IMAGES, seed)
     if len(sample) < 2:
-        raise InputError("batch norm cannot be recalibrated on fewer than two training images")
+        raise InputError("batch norm cannot be recalibrated on fewer than two images")
     norms = {part: part.momentum for net in networks for part in net.modules() if isinstance(part, nn.BatchNorm2d)}
     # Batches of equal size, since each has the same weight in the statistics.
     plan = [rows.tolist() for rows in np.array_split(np.arange(len(sample)), -(-len(sample) // BATCH_SIZE))]

@@ -1,5 +1,6 @@
 """From starting weights to a network that can be shipped, with its accuracy on the test images."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -30,7 +31,7 @@ class Finished(NamedTuple):
 
 @dataclass(frozen=True)
 class Finishing:
-    """Train networks, recalibrate their batch norm on training images, and score them on the test images."""
+    """Train networks, recalibrate their batch norm on other images, and score them on the test images."""
 
     space: Space
     data: Data
@@ -48,17 +49,18 @@ class Finishing:
             finished.append(attempt)
         return finished
 
-    def attempts(self, networks: list[Network], genes: Genes, executor: Executor) -> list[Finished | DivergedError]:
-        """A network that diverges has its error in its place, and costs the others nothing."""
-        training_images, jobs = self.data.train, list(zip(networks, genes, strict=True))
-        trained = list(executor(self._train, jobs) if self.recipe.epochs else networks)
-        sound = {row: each for row, each in enumerate(trained) if isinstance(each, Network)}
-        sizes = [self.space.input_size(genes[row]) for row in sound]
-        scores = iter(score_by_size(list(sound.values()), sizes, self.data, self.data.test, training_images))
-        return [
-            each if isinstance(each, DivergedError) else self._finished(each, next(scores), row)
-            for each, row in zip(trained, genes, strict=True)
-        ]
+    def attempts(self, networks: list[Network], genes: Genes, executor: Executor) -> Iterator[Finished | DivergedError]:
+        """Yield each network when it is scored. One that diverges has its error in its place."""
+        if not self.recipe.epochs:
+            yield from self._scored(networks, genes)
+            return
+        for trained, row in zip(executor(self._train, list(zip(networks, genes, strict=True))), genes, strict=True):
+            yield from [trained] if isinstance(trained, DivergedError) else self._scored([trained], row[None])
+
+    def _scored(self, networks: list[Network], genes: Genes) -> list[Finished | DivergedError]:
+        sizes = [self.space.input_size(row) for row in genes]
+        scores = score_by_size(networks, sizes, self.data, self.data.test, self.data.calibration)
+        return list(map(self._finished, networks, scores, genes))
 
     @property
     def description(self) -> str:
@@ -70,6 +72,8 @@ class Finishing:
 
     def checkpoint(self, genes: Genes) -> Path | None:
         """Named for all that decides the training, so that no other resumes from it. The spelling must not change."""
+        if not self.recipe.epochs:
+            return None
         images = f"{self.data.name!r}, {self.data.classes}, {len(self.data.train)}"
         teacher = f", {self.teacher.name!r}" if self.teacher else ""
         identity = f"({genes.tolist()}, {self.recipe.key}, {self.origin!r}, {images}{teacher})"

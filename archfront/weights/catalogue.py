@@ -12,6 +12,7 @@ SOURCES = {
     "random": "archfront.weights.random_source:RandomWeights",
     "supernet": "archfront.weights.supernet_source:SupernetWeights",
     "timm": "archfront.weights.pretrained.source:TimmWeights",
+    "timm-imagenet": "archfront.weights.imagenet.source:ImageNetWeights",
 }
 
 

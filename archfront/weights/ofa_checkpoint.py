@@ -65,8 +65,8 @@ def _find(weights: str | None, width: float) -> Path:
 
 def _downloaded(name: str, blob: str) -> Path:
     remedy = (
-        "pass it as --weights FILE. Or start from --weights timm:mobilenetv3_large_100, "
-        "or from scratch with --weights none"
+        "pass it as --weights FILE. Without it, `archfront search --space pretrained --data …` gives trained "
+        "winners, and --weights none trains these from scratch"
     )
     if not (mirror := os.environ.get("ARCHFRONT_OFA_URL")):
         return download_git_blob(f"{URL}/{name}", name, blob, remedy)

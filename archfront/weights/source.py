@@ -16,7 +16,7 @@ from archfront.datasets.images import Data, Preprocessing
 from archfront.spaces.layout import Genes
 from archfront.spaces.network import Network
 from archfront.spaces.space import Space
-from archfront.training.accuracy import Accuracy
+from archfront.training.accuracy import RECALIBRATION_IMAGES, Accuracy
 from archfront.training.finishing import Finished, Finishing
 from archfront.training.recipes import Recipe, default_recipe
 
@@ -77,6 +77,8 @@ class WeightSource(ABC):
     def recipe(self, epochs: int | None) -> Recipe:
         """Weights that were made for ImageNet need no training on it, unless epochs are asked for."""
         recipe = default_recipe(pretrained=self.has_learned, epochs=(epochs or 0) if self.is_ready else epochs)
+        if recipe.epochs:
+            _ = self.data.train
         if not recipe.epochs and not self.knows_classes:
             raise InputError(
                 "with --epochs 0 the classifier would keep its random weights, and top1 would mean nothing"
@@ -95,6 +97,12 @@ class WeightSource(ABC):
         for part in np.split(genes, range(TOGETHER, len(genes), TOGETHER)):
             yield from finishing.attempts([self.network(row) for row in part], part, executor)
 
+    def fitting(self, epochs: int) -> str:
+        """Say what `finished` does to a network before it is scored."""
+        if epochs:
+            return f"train each for {epochs} {'epochs' if epochs > 1 else 'epoch'} on {len(self.data.train):,} images"
+        return f"recompute batch norm on {min(RECALIBRATION_IMAGES, len(self.data.calibration)):,} other images"
+
     def preprocessing(self, genes: Genes) -> Preprocessing:
         """What the weights of `network` expect."""
         return self.data.preprocessing(self.space.input_size(genes))
@@ -105,4 +113,5 @@ class WeightSource(ABC):
 
     @property
     def held_out(self) -> str:
-        return f"Top-1 on {len(self.data.search_split[1])} images held out from the training set"
+        origin = "held out from the training set" if self.data.training else "set apart from the validation set"
+        return f"Top-1 on {len(self.data.search_split[1])} images {origin}"

@@ -1,6 +1,11 @@
-"""timm's models, scored with their own preprocessing."""
+"""timm's models: loading them, and scoring them with their own preprocessing."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
 
 import timm
+import torch
 from huggingface_hub import constants as hub
 from huggingface_hub.file_download import repo_folder_name
 from torch import nn
@@ -9,6 +14,7 @@ from archfront.common.errors import InputError
 from archfront.datasets.images import Data
 from archfront.spaces.pretrained.timm_reader import require_timm_model
 from archfront.training.accuracy import Accuracy, accuracies
+from archfront.weights.source import NO_WEIGHTS
 
 PREFIX = "timm:"
 
@@ -23,16 +29,56 @@ def create_timm(name: str, pretrained: bool) -> nn.Module:
         raise InputError(f"cannot load timm:{name}: {reason}.{remedy}") from error
 
 
+def load_models(names: Sequence[str], checkpoint: str | None, classes: int = 0) -> dict[str, Any]:
+    """Load models with timm's weights or the user's. With `classes`, each must have a classifier for that many."""
+    if checkpoint == NO_WEIGHTS:
+        raise InputError("--weights none leaves nothing to search: these networks are cut from trained models")
+    if checkpoint and len(names) > 1:
+        raise InputError("--weights is a checkpoint of one model; say which with --space timm:NAME")
+    with torch.random.fork_rng(devices=[]):
+        models: dict[str, Any] = {name: create_timm(name, pretrained=checkpoint is None) for name in names}
+        for name, model in models.items():
+            if checkpoint:
+                _load_checkpoint(name, model, checkpoint)
+            if classes not in (0, model.num_classes):
+                raise InputError(
+                    f"{checkpoint or name} has {model.num_classes} classes, not ImageNet's {classes}. "
+                    "Give --no-imagenet to fit a new classifier"
+                )
+    return models
+
+
+def weights_origin(checkpoint: str | None) -> str:
+    return f"the checkpoint {Path(checkpoint).name}" if checkpoint else "timm's pretrained weights"
+
+
 def score_timm(name: str, data: Data) -> Accuracy:
     model = create_timm(name, pretrained=True)
-    if model.num_classes != len(data.classes):
+    # Numbers are sorted as text, which is no model's order.
+    if model.num_classes != len(data.classes) or all(map(str.isdecimal, data.classes)):
         raise InputError(
-            f"timm:{name} has {model.num_classes} classes and {data.name} has {len(data.classes)}. "
-            "For ImageNet's classes, name each folder by its WordNet id, such as n01440764"
+            f"timm:{name} has {model.num_classes} classes, and {data.name} has {len(data.classes)} of its own. If "
+            "they are ImageNet's, label them with WordNet ids such as n01440764, or from 0 to 999 and give --imagenet"
         )
     transform = timm.data.create_transform(**timm.data.resolve_model_data_config(model))
     # A finished model learns nothing here, so a folder with no split of its own is scored whole.
     return accuracies([model], data.unsplit or data.test, transform)[0]
+
+
+def _load_checkpoint(name: str, model: Any, checkpoint: str) -> None:
+    if not Path(checkpoint).is_file():
+        raise InputError(f"--weights: there is no file {checkpoint}")
+    try:
+        state = timm.models.load_state_dict(checkpoint)
+        head = f"{model.pretrained_cfg['classifier']}."
+        # A classifier that is more than one linear layer is of no use to a search, and is left out.
+        if not (classes := len(state.get(f"{head}bias", ()))):
+            state = {key: tensor for key, tensor in state.items() if not key.startswith(head)}
+        model.reset_classifier(classes)
+        model.load_state_dict(state)
+    except Exception as error:  # torch, safetensors and pickle each have errors of their own.
+        reason = " ".join(str(error).split())[:200]
+        raise InputError(f"--weights: {checkpoint} is not a checkpoint of timm's {name} ({reason})") from error
 
 
 def _how_to_copy(name: str) -> str:

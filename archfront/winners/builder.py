@@ -87,7 +87,9 @@ class Builder:
                         resident[arch] = pool.submit(peak_resident_bytes, file)
             with timing_lock():
                 timings = {runtime: self._time(files, runtime) for runtime in dict.fromkeys(runtimes.values())}
-                if self._space.classes == CLASSES and max(sizes) > SIZE / 2 and not results.baselines:
+                # Stock models that were scored on the run's own images say more than published figures.
+                is_comparable = self._space.classes == CLASSES and not self._run.keeps_classifiers
+                if is_comparable and max(sizes) > SIZE / 2 and not results.baselines:
                     columns = [name for name, runtime in runtimes.items() if runtime == shipped]
                     results.baselines = timed_baselines(self._stopwatch(shipped), shipped, columns)
             untrained = {arch: file for arch, file in files.items() if arch not in results.trained}

@@ -15,10 +15,11 @@ from archfront.winners.shipping.file_cards import file_facts, with_files
 from archfront.winners.shipping.quantised import stored_int8
 
 
-def write_winners(run: StoredRun, builder: Builder) -> None:
+def write_winners(run: StoredRun, builder: Builder, only: str | None = None) -> None:
     builder.build(run.results.winners)
     for number, arch in enumerate(run.results.winners, start=1):
-        _write_winner(run, builder, arch, number)
+        if only in (None, arch):
+            _write_winner(run, builder, arch, number)
     suffixes = {".json", *(suffix for name in shipped_runtimes(run) for suffix in every_backend()[name].suffixes)}
     for path in (run.folder / "winners").glob("winner-*"):
         found = re.fullmatch(r"winner-(\d+)", path.stem)

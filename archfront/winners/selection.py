@@ -1,10 +1,12 @@
 """Select a few winners from a front of thousands.
 
-One whose measured latency breaks a limit gives way to the next, and one whose cell is disconnected is never picked.
+One whose measured latency breaks a limit gives way to the next. One whose cell is disconnected is never picked, and
+one with hardly a convolution only if the limits leave no other.
 """
 
 import shlex
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,8 +17,9 @@ from archfront.evolution.arrays import Indexes, Values
 from archfront.evolution.goal import Goal
 from archfront.evolution.pareto import non_dominated
 from archfront.spaces.space import Space
-from archfront.store.judging import cost_of, judge_of
+from archfront.store.judging import cost_of, is_cost, judge_of
 from archfront.store.run import StoredRun
+from archfront.winners.beside_stock import pick_beside_stock, timed_contenders
 
 LITERAL_ROUNDS, MAX_ROUNDS = 3, 12
 # A network is useful while it keeps this much of the best one's lead over chance.
@@ -25,10 +28,21 @@ NARROWEST_RANGE, LEAST_RATIO = 8, 1.15
 
 Build = Callable[[Sequence[str]], None]
 """Times architectures, and records their timings in the run."""
+Pick = Callable[[StoredRun, Indexes, int], list[int]]
+"""Picks so many of a run's rows, the best first."""
 
 
 def select_winners(run: StoredRun, count: int, build: Build, space: Space) -> None:
-    before, run.results.winners = run.results.winners, select_timed(run, run.feasible, count, run.goal, build, space)
+    rows, pick = run.feasible, None
+    guide = space.search_guide() if run.keeps_classifiers else None
+    if (
+        guide
+        and run.names[judge_of(run)] == "top1"
+        and (cost := cost_of(run)) is not None
+        and is_cost(run, run.names[cost])
+    ):
+        rows, pick = timed_contenders(run, build), partial(pick_beside_stock, space.texts(guide.whole_models))
+    before, run.results.winners = run.results.winners, select_timed(run, rows, count, run.goal, build, space, pick)
     for arch in before:
         if arch in run.results.trained and arch not in run.results.winners:
             export = f"{run.command('export')} --arch {shlex.quote(arch)}"
@@ -55,16 +69,20 @@ def replace_failing_winners(run: StoredRun, build: Build, space: Space) -> None:
     run.results.winners.sort(key=lambda arch: run.plan.columns[judge].sign * run.trials.values[run.row_of[arch], judge])
 
 
-def select_timed(run: StoredRun, rows: Indexes, count: int, goal: Goal, build: Build, space: Space) -> list[str]:
+def select_timed(
+    run: StoredRun, rows: Indexes, count: int, goal: Goal, build: Build, space: Space, pick: Pick | None = None
+) -> list[str]:
     """Among `rows`, and within the limits of `goal` by measurement."""
     broken: list[int] = []
+    pick = pick or _pick
     for attempt in range(MAX_ROUNDS):
         values = _expected(run, broken if attempt >= LITERAL_ROUNDS else [])
-        picks = _pick(run, rows[goal.violation(values[rows]) == 0], count)
+        within = rows[goal.violation(values[rows]) == 0]
+        picks = pick(run, within, count)
         # Reading every trial's text takes seconds, so it waits until a pick shows the need.
-        if picks and not _connected(run, space, picks).all():
-            rows = rows[_connected(run, space, rows.tolist())]
-            picks = _pick(run, rows[goal.violation(values[rows]) == 0], count)
+        if picks and (_soundness(run, space, picks) < 1).any():
+            grades = _soundness(run, space, within.tolist())
+            picks = pick(run, within[(grades > 0) & (grades == grades.max())], count)
         build([run.trials.archs[row] for row in picks])
         values = run.best_known()
         failing = [row for row, excess in zip(picks, goal.violation(values[picks]), strict=True) if excess]
@@ -80,8 +98,8 @@ def select_timed(run: StoredRun, rows: Indexes, count: int, goal: Goal, build: B
     return [run.trials.archs[row] for row in picks if row not in failing]
 
 
-def _connected(run: StoredRun, space: Space, rows: list[int]) -> NDArray[np.bool_]:
-    return space.connected(space.parse_all([run.trials.archs[row] for row in rows]))
+def _soundness(run: StoredRun, space: Space, rows: list[int]) -> NDArray[np.float64]:
+    return space.soundness(space.parse_all([run.trials.archs[row] for row in rows]))
 
 
 def _expected(run: StoredRun, broken: list[int]) -> Values:

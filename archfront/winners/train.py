@@ -48,7 +48,8 @@ def train_in_run(
     with process_group(), nullcontext(StoredRun(folder)) if rank() else writing(folder) as run:
         space = run.space(trusted)
         arch = named_network(space, run.results.winners, winner, arch)
-        data, weights = run_data(run, settings.data, arch), run_weights(run, settings.weights)
+        data, weights = run_data(run, settings.data, arch, settings.imagenet), run_weights(run, settings.weights)
+        _ = data.train
         asked = [arch, data.name, settings.weights and weights, settings.epochs, recipe, changes, teacher]
         request = digest(json.dumps(asked))
         if _as_first_process_finds(run.results.unreported_training == request):

@@ -1,10 +1,8 @@
 """The trained weights of a run's networks, and their accuracy on test images."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
-
-import numpy as np
 
 from archfront.backends.backend import Files
 from archfront.backends.blueprint import blueprint_of
@@ -13,6 +11,7 @@ from archfront.backends.model import Model
 from archfront.common.errors import DivergedError, InputError
 from archfront.common.executors import Executor
 from archfront.common.messages import log
+from archfront.datasets.imagenet import is_imagenet_classifier
 from archfront.datasets.images import Data, SplitRule
 from archfront.datasets.preprocessing import Preprocessing
 from archfront.datasets.sources import load_data
@@ -35,14 +34,24 @@ from archfront.winners.shipping.quantised import calibration_images, store_int8,
 from archfront.winners.shipping.scoring import file_accuracies
 
 
-def run_data(run: StoredRun, source: str | None, arch: str | None = None) -> Data:
-    """By default the images that `arch`, or else the run, was trained on, and never those that only scored it.
+def run_data(run: StoredRun, source: str | None, arch: str | None = None, imagenet: bool | None = None) -> Data:
+    """Load `source`, or else the images that `arch` or the run was trained on, and never those that only scored it.
 
-    They are split by the run's seed, so that its test images are never ones that it trained on.
+    Its test images are never ones that the run learned from.
     """
     trained = run.results.trained.get(arch or "") or next(reversed(run.results.trained.values()), None)
     usual = (trained.training_data or trained.data) if trained else run.settings.data
-    return required_data(source or usual, run.settings.seed, run.plan.split_rule)
+    if imagenet is None and source and ProblemSettings(data=source).anchored().data != usual:
+        imagenet = reading_for(trained.classes) if trained else None
+    elif imagenet is None:
+        imagenet = is_imagenet_classifier(trained.classes) if trained else run.settings.imagenet
+    data = required_data(source or usual, run.settings.seed, run.plan.split_rule, imagenet)
+    return data.testing_all_but({*data.seen, *run.results.seen})
+
+
+def reading_for(classes: Sequence[str]) -> bool | None:
+    """Return `imagenet` for new images of a trained network. It may have an output for each of a few WordNet ids."""
+    return None if is_imagenet_classifier(classes) else False
 
 
 def run_weights(run: StoredRun, given: str | None) -> str | None:
@@ -51,13 +60,14 @@ def run_weights(run: StoredRun, given: str | None) -> str | None:
     return ProblemSettings(weights=given).anchored().weights or run.settings.weights or next(filter(None, later), None)
 
 
-def required_data(source: str | None, seed: int, split_rule: SplitRule = "by-name") -> Data:
+def required_data(source: str | None, seed: int, split_rule: SplitRule, imagenet: bool | None) -> Data:
     if not source:
         raise InputError("accuracy is measured on images: give --data")
-    return load_data(source, seed, split_rule)
+    return load_data(source, seed, split_rule, imagenet=imagenet)
 
 
 def source_in_run(run: StoredRun, space: Space, genes: Genes, data: Data, weights: str | None) -> WeightSource:
+    _ = data.calibration
     is_as_searched = weights == run.settings.weights and data.name == run.settings.data
     space = replace(space, classes=len(data.classes))
     return source_of(space)(space, data, weights, genes, run.folder if is_as_searched else None)
@@ -65,24 +75,25 @@ def source_in_run(run: StoredRun, space: Space, genes: Genes, data: Data, weight
 
 def finish_in_run(
     run: StoredRun,
-    space: Space,
+    source: WeightSource,
     archs: Sequence[str],
-    data: Data,
-    weights: str | None,
     epochs: int | None,
     executor: Executor,
+    publish: Callable[[str], None] | None = None,
 ) -> None:
-    if not archs:
-        return
-    _ = data.train
-    genes = np.array([space.parse(arch) for arch in archs])
-    source = source_in_run(run, space, genes, data, weights)
-    networks = source.finished(genes, None if source.is_ready else epochs, executor, run.folder / "checkpoints")
+    """Give networks their weights and store them. With `publish`, each is stored when it is done, with its files."""
+    genes, epochs = source.space.parse_all(archs), None if source.is_ready else epochs
+    # Networks that need no training are otherwise scored together, and would all end at once.
+    parts = genes[:, None] if publish and source.is_ready else [genes]
+    networks = (each for part in parts for each in source.finished(part, epochs, executor, run.folder / "checkpoints"))
     for arch, finished in zip(archs, networks, strict=True):
         if isinstance(finished, DivergedError):
             log.warning("%s. The run keeps what it had for %s", finished, arch)
-        else:
-            store_trained(run, arch, finished, data, weights)
+            continue
+        with run.changing():
+            store_trained(run, arch, finished, source.data, source.weights)
+            if publish:
+                publish(arch)
 
 
 def store_trained(run: StoredRun, arch: str, finished: Finished, data: Data, weights: str | None = None) -> None:
@@ -107,6 +118,7 @@ def store_trained(run: StoredRun, arch: str, finished: Finished, data: Data, wei
             started_from=weights,
             **scored,
         )
+        run.results.seen = sorted({*run.results.seen, *data.seen})
         if finished.checkpoint:
             run.remove(finished.checkpoint)
 
@@ -119,26 +131,20 @@ def _scored_in_int8(
     return scored_fields(scores[0], data.test) | {"int8_top1": top1, "float32_top1": in_float.top1}
 
 
-def score_again(run: StoredRun, networks: dict[str, Network], data: Data) -> None:
-    """Networks that have weights are scored as they are, so they need no training images."""
-    trained = run.results.trained
-    for arch in networks:
-        require_same_classes(trained[arch], data)
-    for steps in {trained[arch].preprocessing for arch in networks}:
-        archs = [arch for arch in networks if trained[arch].preprocessing == steps]
-        scores = accuracies([networks[arch] for arch in archs], data.test, scoring_transform(steps))
-        for arch, score in zip(archs, scores, strict=True):
-            sources = {"data": data.name, "training_data": trained[arch].training_data or trained[arch].data}
-            scored = scored_fields(score, data.test)
-            if runtimes := list(trained[arch].int8_top1):
-                scored = _scored_in_int8(stored_int8(run, arch, runtimes), score, data, steps)
-            trained[arch] = trained[arch].model_copy(update=sources | scored)
-    run.save()
+def score_again(run: StoredRun, arch: str, network: Network, data: Data) -> None:
+    """Score a network with the weights that it has, so that it needs no training images."""
+    trained = run.results.trained[arch]
+    (score,) = accuracies([network], data.test, scoring_transform(trained.preprocessing))
+    sources = {"data": data.name, "training_data": trained.training_data or trained.data}
+    scored = scored_fields(score, data.test)
+    if runtimes := list(trained.int8_top1):
+        scored = _scored_in_int8(stored_int8(run, arch, runtimes), score, data, trained.preprocessing)
+    run.results.trained[arch] = trained.model_copy(update=sources | scored)
 
 
 def require_same_classes(trained: Trained, data: Data) -> None:
     if trained.classes != data.classes:
         raise InputError(
             f"the run's weights are for the classes of {trained.data}, and {data.name} has others. "
-            "To replace those weights, say what to start from with --weights"
+            "If they are ImageNet's, give --imagenet. To replace those weights, say what to start from with --weights"
         )

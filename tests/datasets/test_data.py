@@ -40,7 +40,7 @@ def test_the_shuffled_rule_scores_val_before_test():
 
 def test_wordnet_ids_keep_their_imagenet_indexes():
     data = load_data(str(write_images(Path("set/val"), ["n01443537", "n03028079"], 2).parent))
-    assert (len(data.classes), data.test.labels.tolist()) == (1000, [1, 1, 497, 497])
+    assert (len(data.classes), sorted(data.unsplit.labels)) == (1000, [1, 1, 497, 497])
     with pytest.raises(InputError, match="no train/ folder"):
         _ = data.train
 

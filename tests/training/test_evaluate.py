@@ -62,6 +62,7 @@ def test_the_checkpoint_is_downloaded_once_and_each_image_decoded_once_for_each_
         message = cli("evaluate a.txt --data", imagenet, status=2).err
         assert NAME in message
         assert "--weights none" in message
+        assert "timm:" not in message
         Path(NAME).symlink_to(checkpoint)
         load_supernet(None, [1.0], load_data(imagenet))
         server.shutdown()
@@ -94,7 +95,7 @@ def test_a_search_with_imagenet_measures_its_winners(cli, checkpoint, imagenet):
     assert "measured winners" in finished.err
     Path("imagenet/train").rename("elsewhere")
     assert cli("evaluate run").table.top1.tolist() == [25], "a network that has its weights needs no training images"
-    assert "no train/" in cli("evaluate run --weights", checkpoint, status=2).err
+    assert cli("evaluate run --weights", checkpoint).table.images.tolist() == [4], "half is set apart for batch norm"
 
 
 def test_other_classes_get_a_new_head(cli, checkpoint, colours):

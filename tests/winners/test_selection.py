@@ -2,11 +2,14 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from support import DARTS_V2
 
 import archfront
+from archfront.spaces.darts import Darts
 from archfront.spaces.nb201 import Nb201
 from archfront.store.run import StoredRun
 from archfront.winners import selection
+from archfront.winners.beside_stock import spread_by_gain
 
 
 def picked_latencies(monkeypatch, latencies, top1):
@@ -36,3 +39,36 @@ def test_a_disconnected_cell_is_never_picked():
     run = StoredRun(result.folder)
     assert cells[2] not in set(result.front.arch)
     assert selection.select_timed(run, run.feasible, 5, run.goal, lambda _: None, space) == cells[1:3]
+
+
+def test_a_darts_winner_has_convolutions_on_half_its_normal_cell():
+    space = Darts()
+    result = archfront.search(space="darts", objectives="avg_deg,macs", budget=600, winners=0)
+    run = StoredRun(result.folder)
+    winners = selection.select_timed(run, run.feasible, 5, run.goal, lambda _: None, space)
+    assert min(arch.partition("reduce")[0].count("conv") for arch in result.front.arch) < 4
+    assert len(winners) > 2
+    assert min(arch.partition("reduce")[0].count("conv") for arch in winners) >= 4
+    assert space.soundness(space.parse_all([DARTS_V2])) == [1]
+
+
+def picks_beside_stock(count, *networks):
+    top1, costs, is_stock = map(np.array, zip(*networks, strict=True))
+    return [networks[place] for place in spread_by_gain(top1, costs, is_stock, count)]
+
+
+def test_a_stock_model_wins_unless_it_is_clearly_beaten():
+    stock, slightly_better, better = (80.0, 8.0, True), (80.4, 11.0, False), (81.0, 11.0, False)
+    assert picks_beside_stock(1, stock, slightly_better) == [stock]
+    assert picks_beside_stock(1, stock, better) == [better]
+
+
+def test_each_band_of_costs_gives_the_network_that_gains_most_on_the_stock_models():
+    stock = [(80.0, 8.0, True), (76.0, 3.0, True), (72.0, 2.0, True), (70.0, 1.0, True)]
+    between, nearly_as_slow_as_a_better_one = (75.0, 2.5, False), (75.9, 2.9, False)
+    assert picks_beside_stock(3, *stock, between, nearly_as_slow_as_a_better_one) == [stock[0], between, stock[3]]
+
+
+def test_empty_bands_give_their_places_to_other_networks():
+    networks = [(80.0, 8.0, True), (79.0, 7.5, False), (78.0, 7.0, False), (70.0, 1.0, True)]
+    assert picks_beside_stock(4, *networks) == picks_beside_stock(9, *networks) == networks

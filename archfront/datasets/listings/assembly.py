@@ -5,12 +5,17 @@ from dataclasses import replace
 import numpy as np
 
 from archfront.common.errors import InputError
-from archfront.datasets.imagenet import are_imagenet_classes, imagenet_classes
+from archfront.datasets.imagenet import CLASS_COUNT, imagenet_classes
 from archfront.datasets.images import Data, Images, SplitRule
 from archfront.datasets.listings.contents import Samples
 from archfront.datasets.listings.listing import Labels, Listing
 from archfront.datasets.notes import Note, skipped
-from archfront.datasets.splitting import TEST_SHARE, drawn_for_test
+from archfront.datasets.splitting import TEST_SHARE, drawn_by_content, drawn_for_test
+
+MOST_SET_APART = 2000
+"""Of a validation set. OFA's own evaluation recomputes batch norm on as many."""
+FEWEST_TO_TRAIN_ON, VALIDATION_IMAGES = 5, 50
+"""Images of each class. ImageNet's validation set has 50."""
 
 
 def without_faulty(listing: Listing, samples: Samples) -> Listing:
@@ -19,22 +24,28 @@ def without_faulty(listing: Listing, samples: Samples) -> Listing:
         split: {file: name for file, name in labels.items() if not samples[file].fault}
         for split, labels in listing.splits.items()
     }
-    lost = _class_names(listing.splits) - _class_names(splits)
-    if len(_class_names(splits)) < 2 and faults:
+    sound = Listing(listing.root, {split: labels for split, labels in splits.items() if labels})
+    lost = listing.classes - sound.classes
+    if len(sound.classes) < 2 and faults:
         raise InputError(f"{listing.root} has readable images of fewer than two classes; {faults[0]}")
     notes = [*faults, *(skipped(name, "a class with no readable images") for name in sorted(lost)), *listing.notes]
-    return Listing(listing.root, {split: labels for split, labels in splits.items() if labels}, notes)
+    return replace(sound, notes=notes)
 
 
-def assemble(name: str, listing: Listing, seed: int, split_rule: SplitRule) -> Data:
-    is_imagenet = are_imagenet_classes(_class_names(listing.splits))
+def assemble(
+    name: str, listing: Listing, samples: Samples, seed: int, split_rule: SplitRule, *, is_imagenet: bool
+) -> Data:
     classes = imagenet_classes() if is_imagenet else _own_classes(listing)
     parts = {split: _images(labels, classes, str(listing.root)) for split, labels in listing.splits.items()}
     training = parts.get("train")
     scored = parts.get("test") or parts.get("validation")
     data = Data(name, classes, training, scored or parts["train"], seed, is_imagenet, split_rule=split_rule)
-    if scored:
+    if training and scored:
         return replace(data, validation=parts["validation"]) if len(parts) == 3 else data
+    if is_imagenet and (scored or split_rule == "by-content"):
+        return _split_by_content(data, samples, is_validation_set=bool(scored) or _is_validation_set(data.test))
+    if scored:
+        return data
     images = data.train
     if split_rule == "shuffled":
         training, test = images.split(TEST_SHARE, seed)
@@ -43,15 +54,35 @@ def assemble(name: str, listing: Listing, seed: int, split_rule: SplitRule) -> D
     return replace(data, training=training, test=test, unsplit=images)
 
 
+def _is_validation_set(images: Images) -> bool:
+    """Tell a validation set that is not named as one by how few images each class has."""
+    classes = len(np.unique(images.labels))
+    each = len(images) / classes
+    return each < FEWEST_TO_TRAIN_ON or (each <= VALIDATION_IMAGES and classes > CLASS_COUNT / 2)
+
+
+def _split_by_content(data: Data, samples: Samples, *, is_validation_set: bool) -> Data:
+    """Split ImageNet's images so that every layout of them gives the same parts, in the same shuffled order."""
+    digests = {file: samples[file].digest[:6].hex() for file in data.test.sources}
+    images = data.test.take(np.lexsort((data.test.labels, np.array(list(digests.values())))))
+    count = min(MOST_SET_APART, len(images) // 2) if is_validation_set else round((1 - TEST_SHARE) * len(images))
+    is_apart = drawn_by_content([digests[file] for file in images.sources], images.labels, count, data.seed)
+    apart, test = (images.take(np.flatnonzero(side)) for side in (is_apart, ~is_apart))
+    training, validation = (None, apart or None) if is_validation_set else (apart or None, None)
+    return replace(data, training=training, validation=validation, test=test, unsplit=images, digests=digests)
+
+
 def split_notes(data: Data, listing: Listing) -> list[Note]:
     if listing.splits.keys() == {"validation", "test"}:
         return [skipped("the validation split", "there are no training images, so only the test split is scored")]
+    if data.digests and not data.training:
+        return []
     untested = np.setdiff1d((data.training or data.test).labels, data.test.labels)
     return [Note("classes with no test images", data.classes[label]) for label in untested]
 
 
 def _own_classes(listing: Listing) -> list[str]:
-    every = _class_names(listing.splits)
+    every = listing.classes
     classes = set(listing.splits["train"].values()) if "train" in listing.splits else every
     if unseen := every - classes:
         file = next(file for labels in listing.splits.values() for file in labels if labels[file] == min(unseen))
@@ -59,10 +90,6 @@ def _own_classes(listing: Listing) -> list[str]:
     if len(classes) < 2:
         raise InputError(f"{listing.root} has one class, {min(classes)!r}; a classifier needs two or more")
     return sorted(classes)
-
-
-def _class_names(splits: dict[str, Labels]) -> set[str]:
-    return {name for labels in splits.values() for name in labels.values()}
 
 
 def _images(labels: Labels, classes: list[str], root: str) -> Images:

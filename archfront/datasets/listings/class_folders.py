@@ -26,6 +26,7 @@ def list_class_folders(root: Folder) -> Listing:
         # Unlabelled images are often put in one folder, such as test/unknown, to please a loader.
         if known and len(names) < 2 and not names & known:
             listing.notes.append(skipped(outer.path, f"its images are not in class folders, so they give no {split}"))
+            listing.unlabelled.append(outer.path)
         else:
             listing.splits[split] = _classes(folder, listing.notes)
             known |= names
@@ -56,8 +57,8 @@ def no_classes(folder: Path, *, has_images: bool) -> InputError:
         return InputError(f"{folder} holds no class folders with images")
     return InputError(
         f"{folder} holds images but no class folders. Move each image into a folder named for its class, or add a "
-        "CSV with the columns file and label. For ImageNet's flat val/, the folder's name is the WordNet id, which "
-        "LOC_val_solution.csv or the devkit gives"
+        "CSV with the columns file and label. For ImageNet's flat val/, add Kaggle's LOC_val_solution.csv or "
+        "Caffe's val.txt"
     )
 
 

@@ -3,6 +3,7 @@
 import re
 
 from archfront.common.errors import InputError
+from archfront.datasets.imagenet import WORDNET_ID
 from archfront.datasets.listings.listing import split_named
 from archfront.tables.reader import Table
 
@@ -11,6 +12,8 @@ LABEL_TITLES = (
     *("diagnosis", "dx", "classid", "labelid", "categoryid"),
 )
 SPLIT_TITLES = ("split", "set", "subset", "dataset", "partition", "phase", "usage")
+KAGGLE_BOXES = "PredictionString"
+"""The column of Kaggle's ImageNet tables, which has a WordNet id and four numbers for each box."""
 FLAGS = {"0": False, "0.0": False, "false": False, "1": True, "1.0": True, "true": True}
 
 
@@ -31,6 +34,9 @@ def row_splits(table: Table) -> list[str] | None:
 
 def row_classes(table: Table, file_column: int) -> list[list[str]]:
     """The classes that each row gives: from the label column, or from a column of 0 and 1 for each class."""
+    if KAGGLE_BOXES in table.header:
+        boxes = table.header.index(KAGGLE_BOXES)
+        return [sorted(set(WORDNET_ID.findall(row[boxes]))) for row in table.rows]
     ignored = (file_column, _titled(table, (*SPLIT_TITLES, "isvalid")))
     others = [column for column, title in enumerate(table.header) if title and column not in ignored]
     label = _titled(table, LABEL_TITLES)

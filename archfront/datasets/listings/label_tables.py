@@ -1,6 +1,5 @@
 """Classes and splits from CSV files that name the images."""
 
-import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
@@ -8,8 +7,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from archfront.common.errors import InputError
-from archfront.datasets.images import relative_name
-from archfront.datasets.listings.label_columns import row_classes, row_splits
+from archfront.datasets.imagenet import WORDNET_ID
+from archfront.datasets.listings.image_index import ImageIndex, comparable, folder_split
+from archfront.datasets.listings.label_columns import KAGGLE_BOXES, row_classes, row_splits
 from archfront.datasets.listings.listing import Listing, split_named
 from archfront.datasets.listings.tree import Folder
 from archfront.datasets.notes import Note, skipped
@@ -25,34 +25,9 @@ class _Entry(NamedTuple):
     split: str | None
 
 
-class _ImageIndex:
-    """Finds an image by any tail of its path, with or without its suffix."""
-
-    def __init__(self, root: Folder) -> None:
-        self.root = root.path
-        self.files = {_comparable(relative_name(file, str(root.path))): file for file in root.all_images()}
-        self.tails: dict[str, list[str]] = defaultdict(list)
-        for name in self.files:
-            for tail in _tails(name):
-                self.tails[tail].append(name)
-                self.tails[tail.rpartition(".")[0]].append(name)
-
-    def find(self, cell: str, table: Path, split: str | None = None) -> list[str]:
-        """The names that the cell may mean."""
-        written = _comparable(cell.replace("\\", "/").removeprefix("./"))
-        beside = _comparable((table.parent.relative_to(self.root) / written).as_posix())
-        if beside in self.files:
-            return [beside]
-        # A path from another machine has the image's whole name as its tail.
-        names = self.tails.get(written) or [tail for tail in _tails(written) if tail in self.files][:1]
-        if len(names) > 1:
-            return [name for name in names if _folder_split(name) == (split or "train")] or names
-        return [name for name in names if (split, _folder_split(name)) != ("train", "test")]
-
-
 def list_tables(root: Folder, tables: Sequence[Path], *, defer_to_folders: bool) -> Listing:
     """No splits if no table labels the images. The notes then say why."""
-    listing, index = Listing(root.path), _ImageIndex(root)
+    listing, index = Listing(root.path), ImageIndex(root)
     entries: list[_Entry] = []
     for path in tables:
         try:
@@ -72,7 +47,7 @@ def list_tables(root: Folder, tables: Sequence[Path], *, defer_to_folders: bool)
     return listing
 
 
-def _with_file_column(table: Table, index: _ImageIndex) -> tuple[Table, int]:
+def _with_file_column(table: Table, index: ImageIndex) -> tuple[Table, int]:
     """The column that names the most images. Of equals, file names come before what may be row numbers."""
     sample = table.rows[:: max(1, len(table.rows) // ROWS_SAMPLED)]
 
@@ -83,7 +58,7 @@ def _with_file_column(table: Table, index: _ImageIndex) -> tuple[Table, int]:
     column = max(range(len(table.header)), key=merit)
     # A column of classes may match a few files by chance, such as 0.jpg and 1.jpg.
     count, has_suffixes, _ = merit(column)
-    if not has_suffixes and 2 * count < len(sample):
+    if not has_suffixes and 2 * count < len(sample) and not (count and KAGGLE_BOXES in table.header):
         raise InputError(f"{table.path} has no column that names the images in {index.root}")
     if len(table.header) == 2 and index.find(table.header[column], table.path):
         header = ["file", "label"] if column == 0 else ["label", "file"]
@@ -91,10 +66,8 @@ def _with_file_column(table: Table, index: _ImageIndex) -> tuple[Table, int]:
     return table, column
 
 
-def _entries(
-    table: Table, column: int, classes: list[list[str]], index: _ImageIndex
-) -> tuple[list[_Entry], list[Note]]:
-    own_split = _folder_split(table.path.relative_to(index.root).as_posix()) or split_named(table.path.stem)
+def _entries(table: Table, column: int, classes: list[list[str]], index: ImageIndex) -> tuple[list[_Entry], list[Note]]:
+    own_split = folder_split(table.path.relative_to(index.root).as_posix()) or split_named(table.path.stem)
     splits: Sequence[str | None] = row_splits(table) or [own_split] * len(table.rows)
     entries, notes = [], []
     for row, given, split in zip(table.rows, classes, splits, strict=True):
@@ -110,41 +83,31 @@ def _entries(
 def _repeats_folders(entries: list[_Entry]) -> bool:
     """Whether the table adds nothing to class folders, as an index of them or a table of predictions does."""
     folders = {folder for entry in entries for folder in entry.name.split("/")[:-1]}
-    classes = {_comparable(name) for entry in entries for name in entry.classes}
-    adds_splits = any(entry.split not in (None, _folder_split(entry.name)) for entry in entries)
+    classes = {comparable(name) for entry in entries for name in entry.classes}
+    adds_splits = any(entry.split not in (None, folder_split(entry.name)) for entry in entries)
     return 2 * len(classes & folders) > len(classes) and not adds_splits
 
 
-def _label(listing: Listing, entries: list[_Entry], index: _ImageIndex) -> None:
+def _label(listing: Listing, entries: list[_Entry], index: ImageIndex) -> None:
     classes: dict[str, set[str]] = defaultdict(set)
     splits: dict[str, set[str]] = defaultdict(set)
     for entry in entries:
         classes[entry.name].update(entry.classes)
         if entry.split:
             splits[entry.name].add(entry.split)
-    in_split_folders = all(map(_folder_split, classes))
+    in_split_folders = all(map(folder_split, classes))
+    if classes and all(WORDNET_ID.fullmatch(each) for given in classes.values() for each in given):
+        # Kaggle's table has only those training images that have boxes. The others are named by their class.
+        for name in index.files.keys() - classes.keys():
+            classes[name].update(WORDNET_ID.findall(name) if folder_split(name) == "train" else ())
     for name, file in index.files.items():
         if len(classes[name]) != 1:
             reason = "it is given several classes" if classes[name] else "no table gives its class"
             listing.notes.append(skipped(file, reason))
             continue
-        usual = str(_folder_split(name)) if in_split_folders else "train"
+        usual = str(folder_split(name)) if in_split_folders else "train"
         for split in sorted(splits[name] or {usual}):
             if split == "unlabelled":
                 listing.notes.append(skipped(file, "not in a split"))
             else:
                 listing.splits.setdefault(split, {})[file] = min(classes[name])
-
-
-def _folder_split(name: str) -> str | None:
-    """The split for which the outermost such folder of a relative path is named."""
-    return next(filter(None, map(split_named, name.split("/")[:-1])), None)
-
-
-def _tails(name: str) -> list[str]:
-    parts = name.split("/")
-    return ["/".join(parts[start:]) for start in range(len(parts))]
-
-
-def _comparable(name: str) -> str:
-    return unicodedata.normalize("NFC", name)

@@ -1,26 +1,79 @@
-"""Decide how a folder keeps its data set: inside a wrapper, with tables of labels, or in class folders."""
+"""Decide how a folder keeps its data set: inside a wrapper, in class folders, or labelled by tables, lists or names."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from archfront.common.errors import InputError
+from archfront.datasets.imagenet import WORDNET_ID, are_imagenet_ids
 from archfront.datasets.listings.class_folders import list_class_folders, passed_over, split_folders
+from archfront.datasets.listings.label_lists import find_lists, list_from_lists
 from archfront.datasets.listings.label_tables import TABLE_SUFFIXES, list_tables
 from archfront.datasets.listings.listing import Listing, split_named
 from archfront.datasets.listings.tree import Folder, read_tree
-from archfront.datasets.notes import Note
+from archfront.datasets.notes import Note, skipped
 
 
-def list_images(source: Path) -> Listing:
-    """`source` is a folder, or a table of the images in its folder."""
-    tree = read_tree(source if source.is_dir() else source.parent)
-    if source.is_dir():
+def list_images(source: Path, *, joins_lists: bool = True) -> Listing:
+    """List the labelled images of a folder, or those that a table or a list names.
+
+    With `joins_lists`, a list labels a split that has no class folders where the other splits have them.
+    """
+    if not source.is_dir():
+        return _list_file(source)
+    tree = read_tree(source)
+    try:
         listing = _list_folder(tree, tree.all_unreadable())
-    else:
-        listing = list_tables(tree, [source], defer_to_folders=False)
-        listing.notes += tree.all_unreadable()
+    except InputError as error:
+        return _list_flat(tree, str(error))
+    if len(listing.classes) < 2 and not are_imagenet_ids(listing.classes):
+        # What looked like one class is the folder in which all the images lie.
+        return _list_flat(tree, "", otherwise=listing)
+    return _with_listed_splits(listing, tree) if joins_lists else listing
+
+
+def _list_file(source: Path) -> Listing:
+    tree = read_tree(source.parent)
+    as_table = list_tables(tree, [source], defer_to_folders=False)
+    listing = as_table if as_table.splits else list_from_lists(tree, [source])
     if not listing.splits:
-        raise _with_causes(f"{source} gives no image a class", listing.notes)
-    return listing
+        raise _with_causes(f"{source} gives no image a class", listing.notes or as_table.notes)
+    return replace(listing, notes=listing.notes + tree.all_unreadable())
+
+
+def _list_flat(tree: Folder, refusal: str, otherwise: Listing | None = None) -> Listing:
+    """Label images that are in no class folders, from lists or from the WordNet ids in their names."""
+    listing = list_from_lists(tree, find_lists(tree))
+    if not listing.splits:
+        ids = {file: WORDNET_ID.findall(Path(file).name) for file in tree.all_images()}
+        named = {file: found[0] for file, found in ids.items() if found}
+        if 2 * len(named) > len(ids):
+            notes = [skipped(file, "its name has no WordNet id") for file in ids if file not in named]
+            listing = Listing(tree.path, {"train": named}, notes)
+    if listing.splits:
+        return replace(listing, notes=listing.notes + tree.all_unreadable())
+    if otherwise and not listing.notes:
+        return otherwise
+    raise _with_causes(refusal or f"{tree.path} has no class folders, and no list that can be read", listing.notes)
+
+
+def _with_listed_splits(listing: Listing, tree: Folder) -> Listing:
+    """Add the splits that only a list labels, as Tiny ImageNet's validation split is."""
+    if not listing.unlabelled:
+        return listing
+    # Beside class folders of other names, a list's numbers could stand for any of them.
+    takes_numbers = are_imagenet_ids(listing.classes)
+    splits, notes = dict(listing.splits), listing.notes
+    for folder in listing.unlabelled:
+        split = str(split_named(folder.name))
+        paths = [path for path in find_lists(tree) if folder in path.parents or split_named(path.stem) == split]
+        listed = list_from_lists(tree, paths)
+        labels = {file: name for own in listed.splits.values() for file, name in own.items()}
+        labels = {file: name for file, name in labels.items() if folder in Path(file).parents}
+        if labels and (takes_numbers or set(labels.values()) <= listing.classes):
+            splits[split] = labels
+            notes = [note for note in notes if note.subject != str(folder)]
+        notes = notes + listed.notes
+    return Listing(listing.root, splits, notes)
 
 
 def _list_folder(folder: Folder, notes: list[Note]) -> Listing:
@@ -36,7 +89,7 @@ def _list_folder(folder: Folder, notes: list[Note]) -> Listing:
         listing = list_class_folders(folder)
     except InputError as error:
         raise _with_causes(str(error), notes) from error
-    return Listing(folder.path, listing.splits, notes + listing.notes)
+    return replace(listing, notes=notes + listing.notes)
 
 
 def _wrapped(folder: Folder) -> Folder | None:

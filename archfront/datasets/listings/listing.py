@@ -29,6 +29,12 @@ class Listing:
     splits: dict[str, Labels] = field(default_factory=dict)
     """Images with no split of their own are under `train`."""
     notes: list[Note] = field(default_factory=list)
+    unlabelled: list[Path] = field(default_factory=list)
+    """The folders of splits whose images are not in class folders."""
+
+    @property
+    def classes(self) -> set[str]:
+        return {name for labels in self.splits.values() for name in labels.values()}
 
 
 def split_named(name: str) -> str | None:

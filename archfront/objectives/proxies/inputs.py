@@ -72,7 +72,7 @@ class Prober:
     def _draw(self, shape: Shape, count: int) -> tuple[torch.Tensor, torch.Tensor]:
         if self.data:
             transform = batches.scoring_transform(self.data.preprocessing(shape.height).for_input(*shape))
-            return next(batches.in_order(self.data.train.sample(count, self.seed), transform, count))
+            return next(batches.in_order(self.data.calibration.sample(count, self.seed), transform, count))
         generator = torch.Generator().manual_seed(self.seed)
         noise = torch.randn(count, *shape, generator=generator)
         return noise, torch.randint(self.space.classes, (count,), generator=generator)

@@ -36,7 +36,7 @@ def proxy(name: str, context: Context) -> Objective:
 
 def training_data(context: Context) -> Data | None:
     """Test images must play no part in choosing a network."""
-    return context.data if context.data and context.data.training else None
+    return context.data if context.data and (context.data.training or context.data.validation) else None
 
 
 def announced_images(name: str, context: Context) -> str:

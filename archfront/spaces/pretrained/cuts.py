@@ -12,7 +12,11 @@ from archfront.spaces.pretrained import timm_reader
 from archfront.spaces.pretrained.units import DROPPED, Trim, Unit, staged
 
 MOST_POOLED = 4
-SPELLING = re.compile(rf"([\w.-]+)@(\d{{1,4}}(?:x\d{{1,4}})?)(g?):([0-4]s?(?:,[0-4]s?)*):([1-{MOST_POOLED}])(d?)")
+STOCK, USUAL_CROP = 0, 85
+SPELLING = re.compile(
+    r"(?P<model>[\w.-]+)@(?P<size>\d{1,4}(?:x\d{1,4})?)(?P<grey>g?):(?P<blocks>[0-4]s?(?:,[0-4]s?)*):"
+    rf"(?:(?P<pooled>[1-{MOST_POOLED}])(?P<deviations>d?)|(?P<crop>stock|c[5-9]\d|c100))"
+)
 
 
 class Cut(NamedTuple):
@@ -24,6 +28,8 @@ class Cut(NamedTuple):
     """How many of the last blocks the head reads."""
     deviations: bool
     """Whether it reads each channel's standard deviation beside its mean."""
+    crop: int | None = None
+    """Set where the model's own classifier is the head: the centre crop in percent, or `STOCK` for timm's model."""
 
     @property
     def resolution(self) -> ImageSize:
@@ -41,9 +47,14 @@ class Cut(NamedTuple):
         return self.deviations and not self.units[place].is_pooled
 
     def canonical(self) -> "Cut":
-        units = self.units[: len(self.trims)]
-        trims = (_possible(unit, trim, unit is units[-1]) for unit, trim in zip(units, self.trims, strict=False))
+        wholes = tuple(unit.whole for unit in self.units)
+        # The model's own classifier needs its last block.
+        given = self.trims if self.crop is None else self.trims + wholes[len(self.trims) :]
+        units = self.units[: len(given)]
+        trims = (_possible(unit, trim, unit is units[-1]) for unit, trim in zip(units, given, strict=False))
         cut = self._replace(trims=tuple(trims))
+        if cut.crop == STOCK and cut.trims != wholes:
+            cut = cut._replace(crop=USUAL_CROP)
         places = cut.pooled_places
         return cut._replace(pooled=len(places), deviations=any(map(cut.reads_deviations, places)))
 
@@ -51,16 +62,21 @@ class Cut(NamedTuple):
     def text(self) -> str:
         blocks = ",".join(f"{trim.quarters}{'s' if trim.excites else ''}" for trim in self.trims[1:])
         image = size_text(self.resolution) + ("g" if self.image.channels == 1 else "")
-        return f"{self.model}@{image}:{blocks}:{self.pooled}{'d' if self.deviations else ''}"
+        head = f"{self.pooled}{'d' if self.deviations else ''}"
+        if self.crop is not None:
+            head = "stock" if self.crop == STOCK else f"c{self.crop}"
+        return f"{self.model}@{image}:{blocks}:{head}"
 
 
 def read_cut(text: str) -> Cut:
     if not (match := SPELLING.fullmatch(text.strip())):
         raise InputError(f"{excerpt(text)} is not like mobilenetv3_small_100@128:4s,4,0,3s,2:3d")
-    model, size, grey, blocks, pooled, deviations = match.groups()
+    model, size, grey, blocks, pooled, deviations, crop = match.groups()
     trims = (Trim(int(block[0]), block.endswith("s")) for block in blocks.split(","))
     image = Shape(1 if grey else 3, *sides(read_size(size)))
-    cut = Cut(model, image, (timm_reader.units_of(model)[0].whole, *trims), int(pooled), bool(deviations))
+    cut = Cut(model, image, (timm_reader.units_of(model)[0].whole, *trims), int(pooled or 1), bool(deviations))
+    if crop:
+        cut = cut._replace(crop=STOCK if crop == "stock" else int(crop[1:]))
     if cut != cut.canonical():
         raise InputError(f"{model} has no network {text.strip()}; the nearest is {cut.canonical().text}")
     return cut

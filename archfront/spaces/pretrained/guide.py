@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from math import log
 
 import numpy as np
+from numpy.typing import NDArray
 
 from archfront.common.sizes import mean_side
 from archfront.spaces.layers import Shape
@@ -35,7 +36,15 @@ def opening_cuts(wholes: Sequence[Cut]) -> list[Cut]:
 
 
 def cut_features(cut: Cut, models: Sequence[str]) -> list[float]:
-    """Of like size. What is removed is summed over parts of the model, since blocks that lie close matter alike."""
+    """Describe a cut in numbers of like size."""
+    depth = (len(cut.trims) - 1) / (len(cut.units) - 1)
+    head = 1 / cut.pooled, cut.deviations / 3
+    size = 3 * log(mean_side(cut.resolution))
+    return [*(float(model == cut.model) for model in models), size, 5 * depth, *head, *removed_by_part(cut).flat]
+
+
+def removed_by_part(cut: Cut) -> NDArray[np.float64]:
+    """Sum what is narrowed, dropped and without squeeze-excite over parts of the model, whose blocks matter alike."""
     blocks = len(cut.units) - 1
     removed = np.zeros((PARTS, 3))
     for place, (unit, trim) in enumerate(zip(cut.units[1:], cut.trims[1:], strict=False)):
@@ -45,7 +54,4 @@ def cut_features(cut: Cut, models: Sequence[str]) -> list[float]:
             is_dropped / 2,
             (trim.excites != unit.whole.excites) / 5,
         )
-    depth = (len(cut.trims) - 1) / blocks
-    head = 1 / cut.pooled, cut.deviations / 3
-    size = 3 * log(mean_side(cut.resolution))
-    return [*(float(model == cut.model) for model in models), size, 5 * depth, *head, *removed.flat]
+    return removed

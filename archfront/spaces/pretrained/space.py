@@ -7,7 +7,7 @@ it reads their deviations, and then two for each block: its width in quarters (0
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -35,6 +35,8 @@ class Pretrained(Space):
     weight_source = "timm"
     default_winners = 8
     has_few_blocks = False
+    default_models: ClassVar[tuple[str, ...]] = DEFAULT_MODELS
+    keeps_classifier: ClassVar[bool] = False
 
     models: tuple[str, ...] = DEFAULT_MODELS
     resolutions: tuple[ImageSize, ...] = (64, 96, 128, 160, 224)
@@ -48,7 +50,7 @@ class Pretrained(Space):
 
     @property
     def name(self) -> str:  # type: ignore[override]
-        return "pretrained" if self.models == DEFAULT_MODELS else f"timm:{self.models[0]}"
+        return "pretrained" if self.models == self.default_models else f"timm:{self.models[0]}"
 
     @property
     def images(self) -> list[Shape]:
@@ -63,7 +65,7 @@ class Pretrained(Space):
     def choices(self) -> list[Sequence[int]]:
         head = [range(2, self._most_blocks + 1), range(1, MOST_POOLED + 1), (0, 1)]
         block = [(DROPPED, 1, 2, 2, 3, 3, FULL, FULL), (0, 1)]
-        return [range(len(self.models)), list(map(_image_gene, self.images)), *head, *block * self._most_blocks]
+        return [range(len(self.models)), list(map(image_gene, self.images)), *head, *block * self._most_blocks]
 
     @property
     def shape_genes(self) -> tuple[int, ...]:
@@ -73,7 +75,7 @@ class Pretrained(Space):
         model, image, blocks, pooled, deviations, *rest = map(int, genes)
         trims = map(Trim, rest[: 2 * blocks : 2], map(bool, rest[1::2]))
         stem = Trim(FULL, excites=False)
-        return Cut(self.models[model], _image_of(image), (stem, *trims), pooled, bool(deviations))
+        return Cut(self.models[model], image_of(image), (stem, *trims), pooled, bool(deviations))
 
     def genes(self, cuts: Sequence[Cut]) -> Genes:
         """Blocks beyond the cut are whole, so that a later cut brings them back as they were trained."""
@@ -81,14 +83,18 @@ class Pretrained(Space):
         for cut in cuts:
             trims = [*cut.trims[1:], *[Trim(FULL, excites=True)] * self._most_blocks][: self._most_blocks]
             head = len(cut.trims) - 1, cut.pooled, cut.deviations
-            rows.append([self.models.index(cut.model), _image_gene(cut.image), *head, *sum(trims, ())])
+            rows.append([self.models.index(cut.model), image_gene(cut.image), *head, *sum(trims, ())])
         return np.array(rows, dtype=np.int64).reshape(len(cuts), len(self.shape_genes))
 
     def canonical(self, genes: Genes) -> Genes:
         return self.genes([self.cut(row).canonical() for row in genes.tolist()])
 
     def parse(self, text: str) -> list[int]:
-        if (cut := read_cut(text)).model not in self.models:
+        cut = read_cut(text)
+        if (cut.crop is not None) != self.keeps_classifier:
+            head, flag = ("a new", "--no-imagenet") if self.keeps_classifier else ("ImageNet's", "--imagenet")
+            raise InputError(f"{cut.text} has {head} classifier, so it needs {flag}")
+        if cut.model not in self.models:
             raise unknown_name(f"model of the space {self.name}", cut.model, self.models)
         _check_resolution(cut.resolution)
         return self.genes([cut])[0].tolist()
@@ -117,7 +123,7 @@ class Pretrained(Space):
         return {"resolution": tuple(map(mean_side, self.resolutions))}
 
     def axes_of(self, genes: Genes) -> dict[str, NDArray[Any]]:
-        return {"resolution": np.array([mean_side(_image_of(gene)[1:]) for gene in genes[:, IMAGE].tolist()])}
+        return {"resolution": np.array([mean_side(image_of(gene)[1:]) for gene in genes[:, IMAGE].tolist()])}
 
     def reachable_blocks(self) -> list[Block]:
         return []
@@ -148,11 +154,11 @@ def _check_resolution(resolution: ImageSize) -> None:
         raise InputError(f"resolution is {size_text(resolution)}, not from {SIDES[0]} to {SIDES[-1]}")
 
 
-def _image_gene(image: Shape) -> int:
+def image_gene(image: Shape) -> int:
     """One gene, so that crossover cannot part a height from its width."""
     return (image.channels * SIDES.stop + image.height) * SIDES.stop + image.width
 
 
-def _image_of(gene: int) -> Shape:
+def image_of(gene: int) -> Shape:
     rest, width = divmod(gene, SIDES.stop)
     return Shape(*divmod(rest, SIDES.stop), width)

@@ -1,57 +1,30 @@
 """The models and the images of one search, and all that can be had from them without a gradient."""
 
-import ctypes
-import platform
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property, partial
-from typing import Any, Literal, TypeVar, get_args
+from typing import Any, Literal, get_args
 
-import torch
 from torch import Tensor
 
-from archfront.common.cores import usable_cores
-from archfront.common.repeatable import torch_threads
 from archfront.common.sizes import ImageSize, mean_side, sides
 from archfront.datasets.images import Data
 from archfront.datasets.preprocessing import Preprocessing
 from archfront.spaces.layers import Shape
 from archfront.spaces.pretrained.cuts import Cut
 from archfront.spaces.pretrained.guide import whole_model
-from archfront.spaces.pretrained.timm_reader import Piece, read_model
-from archfront.training.ranks import device
+from archfront.spaces.pretrained.timm_reader import read_model
 from archfront.training.ridge import fit_head, left_out_scores, smoothed_top1
 from archfront.weights.pretrained.assembly import feature_reader
-from archfront.weights.pretrained.cutter import ORDERING_SIZE, Cutter, Repaired
+from archfront.weights.pretrained.cutter import ORDERING_SIZE, Caches, Cutter
 from archfront.weights.pretrained.feature_cache import FeatureCache
 from archfront.weights.pretrained.photos import KEPT, Photos
-from archfront.weights.pretrained.pieces import with_pieces
-from archfront.weights.pretrained.recent import Recent
+from archfront.weights.pretrained.pieces import on_device, with_pieces
 from archfront.weights.pretrained.surgery import for_grey
+from archfront.weights.pretrained.threads import in_threads, release_freed_memory
 
-REPAIR_BYTES, POOLED_BYTES = 100e6, 150e6
-MOST_THREADS = 8
+POOLED_BYTES = 150e6
 CROP_SHARE = 0.875
 
 Fit = Literal["crop", "stretch"]
-Job = TypeVar("Job")
-Done = TypeVar("Done")
-
-
-def in_threads(function: Callable[[Job], Done], jobs: Iterable[Job]) -> Iterator[Done]:
-    """Small networks run faster side by side than on shared threads, and then add up alike on any number of cores."""
-    pool = ThreadPoolExecutor(min(MOST_THREADS, usable_cores()) if device().type == "cpu" else 1)
-    with torch_threads(1):
-        try:
-            yield from pool.map(torch.no_grad()(function), jobs)
-        finally:
-            pool.shutdown(cancel_futures=True)
-
-
-def release_freed_memory() -> None:
-    """glibc keeps what threads have freed, which after tensors of so many sizes is most of a gigabyte."""
-    if platform.libc_ver()[0] == "glibc":
-        ctypes.CDLL(None).malloc_trim(0)
 
 
 class Bench:
@@ -63,11 +36,11 @@ class Bench:
         side = int(max(*largest[1:], 224) / CROP_SHARE)
         self.photos = Photos(data.train, data.seed, side)
         self.validation = data.validation and Photos(data.validation, data.seed, side)
-        self._repairs: Recent[Repaired] = Recent(REPAIR_BYTES)
+        self._repairs = Caches()
         self._norms: dict[str, tuple[tuple[float, ...], tuple[float, ...]]] = {}
         self._cutters: dict[tuple[str, int], Cutter] = {}
         for name, model in models.items():
-            stem, *blocks = (with_pieces(unit, _on_device) for unit in read_model(name, model))
+            stem, *blocks = (with_pieces(unit, on_device) for unit in read_model(name, model))
             self._norms[name] = mean, std = model.pretrained_cfg["mean"], model.pretrained_cfg["std"]
             for channels, first in {3: stem, 1: for_grey(stem, mean, std)}.items():
                 steps = partial(self._steps, name, channels)
@@ -143,7 +116,3 @@ class Bench:
             return self.left_out_top1(learned)
         head = fit_head(learned, self.photos.labels(len(learned)), self.classes)
         return smoothed_top1(head(scored[0]), self.validation.labels(len(scored[0])))
-
-
-def _on_device(piece: Piece) -> Piece:
-    return piece._replace(tensors=tuple(tensor.to(device()) for tensor in piece.tensors))

@@ -18,6 +18,7 @@ from archfront.weights.pretrained.recent import Recent
 from archfront.weights.pretrained.surgery import Channels, repaired, sampled_rows, survey, trimmed
 
 ORDERING_SIZE = 128
+REPAIR_BYTES, TARGET_BYTES = 100e6, 200e6
 # Repairs are fitted on about this many pixels of images.
 PIXELS, FEWEST_IMAGES, MOST_IMAGES = 80 * 128**2, 32, 192
 
@@ -27,6 +28,18 @@ class Repaired(NamedTuple):
 
     unit: WeightedUnit | None
     output: Tensor
+
+
+class Caches:
+    """What the cutters of one search remember, within bounds that they share."""
+
+    def __init__(self) -> None:
+        self.repairs: Recent[Repaired] = Recent(REPAIR_BYTES)
+        self.targets: Recent[list[Tensor]] = Recent(TARGET_BYTES)
+
+    def clear(self) -> None:
+        self.repairs.clear()
+        self.targets.clear()
 
 
 def prefix(cut: Cut, place: int) -> tuple[object, ...]:
@@ -40,10 +53,9 @@ class Cutter:
         whole: list[WeightedUnit],
         photos: Photos,
         steps: Callable[[ImageSize], Preprocessing],
-        repairs: Recent[Repaired],
+        caches: Caches,
     ) -> None:
-        self.whole, self.photos, self.steps, self._repairs = whole, photos, steps, repairs
-        self._targets: dict[ImageSize, list[Tensor]] = {}
+        self.whole, self.photos, self.steps, self._caches = whole, photos, steps, caches
         self._channels: list[Channels] = []
         self._lock = RLock()
 
@@ -54,10 +66,10 @@ class Cutter:
             return self.whole[: len(cut.trims)]
         chain, x = [], None
         for place in range(len(cut.trims) - 1):
-            if (done := self._repairs.get(prefix(cut, place))) is None:
+            if (done := self._caches.repairs.get(prefix(cut, place))) is None:
                 x = self._images(cut.resolution) if x is None else x
                 done = self._repair(cut, place, x, needs_repair=place >= changes[0])
-                self._repairs.put(prefix(cut, place), done, _bytes_of(done))
+                self._caches.repairs.put(prefix(cut, place), done, _bytes_of(done))
             chain.append(done.unit)
             x = done.output
         return [*chain, self._trimmed(cut, len(cut.trims) - 1)]
@@ -86,14 +98,14 @@ class Cutter:
     def _targets_at(self, size: ImageSize) -> list[Tensor]:
         """Sampled rows of what each unit of the whole model gives, in half precision to save memory."""
         with self._lock:
-            if size not in self._targets:
+            if (targets := self._caches.targets.get((id(self), size))) is None:
                 x, targets = self._images(size), []
                 for unit in self.whole:
                     x = joined(unit, x, _inner(unit, x, size))
                     targets.append(sampled_rows(x).half())
                     x = run(unit.after, x)
-                self._targets[size] = targets
-            return self._targets[size]
+                self._caches.targets.put((id(self), size), targets, sum(each.nbytes for each in targets))
+            return targets
 
     def _channels_of(self, units: tuple[Unit, ...]) -> list[Channels]:
         with self._lock:

@@ -14,10 +14,11 @@ from archfront.spaces.pretrained.cuts import Cut, layout_of
 from archfront.training.accuracy import Accuracy, accuracy_of, answers_of
 from archfront.training.ridge import Head, calibrating_factor, fit_head, fit_to_teacher, left_out_scores, smoothed_top1
 from archfront.weights.pretrained.assembly import feature_reader
-from archfront.weights.pretrained.bench import Bench, in_threads
+from archfront.weights.pretrained.bench import Bench
 from archfront.weights.pretrained.lesson import teach
 from archfront.weights.pretrained.photos import KEPT, as_input, batch_rows
 from archfront.weights.pretrained.pieces import Chain
+from archfront.weights.pretrained.threads import in_threads
 from archfront.weights.pretrained.tuning import BATCH_SIZE, Tuning, learns, update_work
 
 MOST_IMAGES = 6000

@@ -12,7 +12,8 @@ from archfront.spaces.pretrained.cuts import MOST_POOLED
 from archfront.spaces.pretrained.guide import whole_model
 from archfront.training.ridge import fit_head
 from archfront.weights.pretrained.assembly import feature_reader
-from archfront.weights.pretrained.bench import Bench, in_threads, release_freed_memory
+from archfront.weights.pretrained.bench import Bench
+from archfront.weights.pretrained.threads import in_threads, release_freed_memory
 
 FEWEST_VIEWS, MOST_VIEWS, VIEWS_A_PHOTO = 600, 1000, 1.2
 SMALLEST_SIDE = 160

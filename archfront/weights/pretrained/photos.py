@@ -57,7 +57,7 @@ class Photos:
         return image
 
     def batch(self, rows: range, steps: Preprocessing) -> Tensor:
-        key = rows, steps.shape, steps.fit
+        key = rows, steps.shape, steps.fit, steps.resize, steps.interpolation
         if (pixels := self._fitted.get(key)) is None:
             pixels = np.stack([fitted(self.open(row), steps) for row in rows])
             if rows.start < KEPT:

@@ -10,6 +10,7 @@ from archfront.spaces.layers import Act, Conv, MomentPool, Norm, Shape, SqueezeE
 from archfront.spaces.network import ACTIVATIONS, build_layer
 from archfront.spaces.pretrained.cuts import Cut
 from archfront.spaces.pretrained.timm_reader import Piece, Pieces, WeightedUnit
+from archfront.training.ranks import device
 
 Chain = Sequence[WeightedUnit | None]
 """A cut's units. None stands for one that is dropped."""
@@ -70,6 +71,10 @@ def features(cut: Cut, chain: Chain, x: Tensor, watch: Watcher | None = None) ->
 def with_pieces(unit: WeightedUnit, change: Callable[[Piece], Piece]) -> WeightedUnit:
     shortcut = None if unit.shortcut is None else tuple(map(change, unit.shortcut))
     return WeightedUnit(tuple(map(change, unit.inner)), tuple(map(change, unit.projection)), shortcut, unit.after)
+
+
+def on_device(piece: Piece) -> Piece:
+    return piece._replace(tensors=tuple(tensor.to(device()) for tensor in piece.tensors))
 
 
 def _run_piece(piece: Piece, x: Tensor) -> Tensor:

@@ -4,15 +4,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
-import timm
-import torch
 from numpy.typing import NDArray
 
-from archfront.common.errors import InputError
 from archfront.common.executors import Executor
 from archfront.common.messages import log, progress
 from archfront.datasets.images import Data, Preprocessing
@@ -22,10 +18,11 @@ from archfront.spaces.pretrained.space import Pretrained
 from archfront.training.finishing import Finished
 from archfront.training.recipes import Recipe, default_recipe
 from archfront.weights.pretrained.assembly import as_module
-from archfront.weights.pretrained.bench import Bench, in_threads, release_freed_memory
+from archfront.weights.pretrained.bench import Bench
 from archfront.weights.pretrained.finishing import CutFinisher, Fitted
-from archfront.weights.source import NO_WEIGHTS, SearchAccuracy, WeightSource, WholeModel
-from archfront.weights.timm_models import create_timm
+from archfront.weights.pretrained.threads import in_threads, release_freed_memory
+from archfront.weights.source import SearchAccuracy, WeightSource, WholeModel
+from archfront.weights.timm_models import load_models, weights_origin
 
 JOB_SIZE = 36
 SETTLING_IMAGES = 32
@@ -42,11 +39,7 @@ class TimmWeights(WeightSource):
     has_learned = knows_classes = True
 
     def __post_init__(self) -> None:
-        if self.weights == NO_WEIGHTS:
-            raise InputError(f"--weights none leaves nothing to search: {self.space.name} is cut from trained models")
-        if self.weights and len(self.space.models) > 1:
-            raise InputError("--weights is a checkpoint of one model; say which with --space timm:NAME")
-        self.origin = f"the checkpoint {Path(self.weights).name}" if self.weights else "timm's pretrained weights"
+        self.origin = weights_origin(self.weights)
         _ = self._bench
 
     def recipe(self, epochs: int | None) -> Recipe:
@@ -59,6 +52,9 @@ class TimmWeights(WeightSource):
     def network(self, genes: Genes) -> Network:
         (fitted,) = in_threads(self._finisher.frozen, [self.space.cut(genes)])
         return self._module(fitted)
+
+    def fitting(self, epochs: int) -> str:
+        return f"fit each to {len(self.data.train):,} training images"
 
     def preprocessing(self, genes: Genes) -> Preprocessing:
         return self._bench.steps(self.space.cut(genes))
@@ -101,7 +97,7 @@ class TimmWeights(WeightSource):
     def _bench(self) -> Bench:
         identity = self.space.models, self.weights, self.space.images[-1]
         if self.data not in _benches or _benches[self.data][0] != identity:
-            models = {name: _load(name, self.weights) for name in self.space.models}
+            models = load_models(self.space.models, self.weights)
             _benches[self.data] = identity, Bench(models, self.data, self.space.images[-1])
         return _benches[self.data][1]
 
@@ -136,21 +132,3 @@ class TimmWeights(WeightSource):
     def _description(self, fitted: Fitted) -> str:
         how = "fine-tuned" if fitted.updates else "given a head"
         return f"{how} on {Path(self.data.name).name}, from {self.origin}"
-
-
-def _load(name: str, checkpoint: str | None) -> Any:
-    with torch.random.fork_rng(devices=[]):
-        model: Any = create_timm(name, pretrained=checkpoint is None)
-    if checkpoint is None:
-        return model
-    if not Path(checkpoint).is_file():
-        raise InputError(f"--weights: there is no file {checkpoint}")
-    try:
-        state = timm.models.load_state_dict(checkpoint)
-        head = f"{model.pretrained_cfg['classifier']}."
-        model.reset_classifier(0)
-        model.load_state_dict({key: tensor for key, tensor in state.items() if not key.startswith(head)})
-    except Exception as error:  # torch, safetensors and pickle each have errors of their own.
-        reason = " ".join(str(error).split())[:200]
-        raise InputError(f"--weights: {checkpoint} is not a checkpoint of timm's {name} ({reason})") from error
-    return model

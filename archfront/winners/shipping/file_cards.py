@@ -20,7 +20,7 @@ image = image.resize([int(wanted * side / given) for side in image.size], Image.
 left, top = round((image.width - {width}) / 2), round((image.height - {height}) / 2)
 image = image.crop((left, top, left + {width}, top + {height}))"""
 _NO_IMAGE = 'import numpy as np\npixels = np.zeros(({1}, {2}, {0}), "float32")'
-_CLOSING = 'print(json.load(open({card!r}))["classes"][logits.argmax()])'
+_CLOSING = 'print(json.load(open({card!r}))["{names}"][logits.argmax()])'
 
 
 def file_facts(
@@ -30,7 +30,8 @@ def file_facts(
     shape, classes = card["input"]["shape"][1:], card["output"]["shape"][1]
     running = backend.usage(path.name, precision)
     if card["preprocessing"]:
-        lines = _opening(Preprocessing.model_validate(card["preprocessing"])), running, _CLOSING.format(card=card_name)
+        closing = _CLOSING.format(card=card_name, names="class_names" if "class_names" in card else "classes")
+        lines = _opening(Preprocessing.model_validate(card["preprocessing"])), running, closing
     usage = "\n".join(lines if card["preprocessing"] else [_NO_IMAGE.format(*shape), running])
     facts = {"format": backend.format, "precision": precision, "bytes": size_of(files)}
     return facts | backend.interface(path, shape, classes) | {"usage": usage}

@@ -16,6 +16,7 @@ from archfront.common.errors import InputError, check_version
 from archfront.common.files import read_text
 from archfront.common.messages import progress
 from archfront.datasets.decoding import BrokenImageError, open_image, upright_rgb
+from archfront.datasets.imagenet import readable_names
 from archfront.datasets.images import SplitRule
 from archfront.datasets.listings.tree import read_tree
 from archfront.datasets.notes import Note, log_notes, skipped
@@ -28,6 +29,7 @@ ImageSource = str | Path | Image.Image | NDArray[np.uint8]
 class _Split(BaseModel):
     seed: int = 0
     rule: SplitRule = "by-name"
+    seen: list[str] = []
 
 
 class _Card(BaseModel):
@@ -38,6 +40,7 @@ class _Card(BaseModel):
     weights: str | None = None
     preprocessing: Preprocessing | None
     classes: list[str] | None
+    class_names: list[str] | None = None
     split: _Split = _Split()
     by_file: dict[str, Any] = {}
 
@@ -50,6 +53,7 @@ class Classifier:
         if card.weights == UNTRAINED or not card.preprocessing or not card.classes:
             raise InputError(f"{file} is untrained, so it cannot classify; train it on --data first")
         self.steps, self.classes = card.preprocessing, card.classes
+        self.names = card.class_names or readable_names(card.classes)
         backend = _backend_of(file)
         if not backend.can_run:
             raise InputError(f"{file} cannot be run on this machine; export another format to use it here")
@@ -61,27 +65,28 @@ class Classifier:
         except Exception as error:  # The runtimes' errors share no narrower base.
             kind = "an ONNX" if backend.format == "onnx" else f"a {backend.format}"
             raise InputError(f"{file} is not {kind} network that can be run: {error}") from error
-        if outputs != (len(self.classes),) or arch not in (None, card.arch):
+        if outputs != (len(self.classes),) or len(self.names) != len(self.classes) or arch not in (None, card.arch):
             raise InputError(f"{card_file} is the card of another network than {file}")
 
-    def classify(self, image: Image.Image) -> tuple[str, float]:
-        """An RGB image's likeliest class, and its softmax probability."""
+    def classify(self, image: Image.Image) -> tuple[int, float]:
+        """Return the index of an RGB image's likeliest class, and its softmax probability."""
         pixels = normalised(fitted(image, self.steps), self.steps)
         logits = self.forward(pixels[None])[0].astype(np.float64)
-        return self.classes[logits.argmax()], float(1 / np.exp(logits - logits.max()).sum())
+        return int(logits.argmax()), float(1 / np.exp(logits - logits.max()).sum())
 
 
 def predict_table(model: Path, images: ImageSource | Iterable[ImageSource]) -> dict[str, list[Any]]:
     """One image is in memory at a time. A broken file is an error if it was named, and a warning if it was found."""
     classifier = Classifier(Path(model))
-    table: dict[str, list[Any]] = {"file": [], "class": [], "probability": []}
     notes: list[Note] = []
-    for name, image in _named_images(images, notes):
-        for column, value in zip(table.values(), (name, *classifier.classify(image)), strict=True):
-            column.append(value)
+    rows = [(name, *classifier.classify(image)) for name, image in _named_images(images, notes)]
     log_notes(notes)
-    if not table["file"]:
+    if not rows:
         raise InputError("there are no readable images to classify")
+    files, labels, probabilities = map(list, zip(*rows, strict=True))
+    table = {"file": files, "class": [classifier.names[label] for label in labels], "probability": probabilities}
+    if classifier.names != classifier.classes:
+        table["wordnet_id"] = [classifier.classes[label] for label in labels]
     return table
 
 

@@ -19,7 +19,7 @@ CALIBRATION_PIXELS, MOST_IMAGES = 25_000_000, 1000
 
 def calibration_images(data: Data, steps: Preprocessing) -> Pixels:
     _, height, width = steps.shape
-    sample = data.train.sample(min(MOST_IMAGES, CALIBRATION_PIXELS // (height * width)), data.seed)
+    sample = data.calibration.sample(min(MOST_IMAGES, CALIBRATION_PIXELS // (height * width)), data.seed)
     return normalised(np.stack([fitted(sample.open(row), steps) for row in range(len(sample))]), steps)
 
 

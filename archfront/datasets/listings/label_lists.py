@@ -1,0 +1,138 @@
+"""Classes from text lists without a header, such as Caffe's `val.txt` and Tiny ImageNet's `val_annotations.txt`."""
+
+import os
+import re
+from collections.abc import Sequence
+from itertools import permutations
+from pathlib import Path
+from typing import NamedTuple
+
+from archfront.common.errors import InputError, excerpt
+from archfront.datasets.decoding import SUFFIXES
+from archfront.datasets.imagenet import WORDNET_ID
+from archfront.datasets.images import relative_name
+from archfront.datasets.listings.image_index import ImageIndex, folder_split
+from archfront.datasets.listings.listing import Labels, Listing, split_named
+from archfront.datasets.listings.tree import Folder
+from archfront.datasets.notes import Note, skipped
+from archfront.tables.reader import table_text
+from archfront.tables.rows import numbered_lines
+
+LIST_SUFFIXES = (".txt", ".lst", ".list", ".csv", ".tsv")
+MOST_LISTS = 20
+"""A folder with more text files has one for each image, as YOLO's labels are."""
+FORM = "A list has an image and its class on each line, as in `images/1.jpg 0` or `images/1.jpg, cat`"
+
+_SUFFIX = "|".join(map(re.escape, SUFFIXES))
+# A name with a suffix may hold spaces and commas. One without ends at the first of them.
+_NAMED_LINE = re.compile(rf"""["']?(.+?(?:{_SUFFIX}))["']?(?:[\s,;|]+(.*))?""", re.IGNORECASE)
+_BARE_LINE = re.compile(r"""["']?([^\s,;|"']+)["']?(?:[\s,;|]+(.*))?""")
+_NUMBER = re.compile(r"-?\d+(\.\d+)?")
+
+
+class _List(NamedTuple):
+    path: Path
+    labels: Labels
+    notes: list[Note]
+
+
+def find_lists(root: Folder) -> list[Path]:
+    """Return the text files under a folder that may be lists."""
+    paths = []
+    for folder in root.walk():
+        texts = [Path(file) for file in folder.others if file.lower().endswith(LIST_SUFFIXES)]
+        # A competition's sample submission looks like labels for the test images, but they are made up.
+        paths += [path for path in texts if len(texts) <= MOST_LISTS and "submission" not in path.name.lower()]
+    return paths
+
+
+def list_from_lists(root: Folder, paths: Sequence[Path]) -> Listing:
+    """Label images from lists. If none of them can be used, there are no splits, and the notes say why."""
+    listing, index, lists = Listing(root.path), ImageIndex(root), []
+    for path in paths:
+        try:
+            lists.append(_read_list(path, index))
+        except InputError as error:
+            listing.notes.append(Note("not used for labels", str(error)))
+    lists = [each for each in lists if each.labels]
+    for one, other in permutations(lists, 2):
+        if _is_shifted_copy(other.labels, one.labels) and other in lists:
+            lists.remove(other)
+            listing.notes.append(Note(f"not used, since it is {one.path.name} counted from 1", str(other.path)))
+    sources: dict[str, _List] = {}
+    for each in lists:
+        listing.notes += each.notes
+        for file, name in each.labels.items():
+            if (earlier := sources.setdefault(file, each)).labels[file] != name:
+                raise InputError(f"{earlier.path} and {each.path} give {file} different classes; give --data one list")
+    for file, each in sources.items():
+        listing.splits.setdefault(_split_of(each, file, index), {})[file] = each.labels[file]
+    folders = {os.path.dirname(file) for file in sources}  # noqa: PTH120
+    beside = (file for folder in root.walk() if str(folder.path) in folders for file in folder.images)
+    listing.notes += [skipped(file, "no list gives its class") for file in beside if file not in sources]
+    return listing
+
+
+def _read_list(path: Path, index: ImageIndex) -> _List:
+    """It has no labels if the file is no list at all, as a README or a list of class names is not."""
+    lines = numbered_lines(table_text(path))
+    named = [(number, _NAMED_LINE.fullmatch(line)) for number, line in lines]
+    has_suffixes = 2 * sum(bool(match) for _, match in named) >= len(lines)
+    matches = named if has_suffixes else [(number, _BARE_LINE.fullmatch(line)) for number, line in lines]
+    split, entries = _own_split(path, index), [(number, match) for number, match in matches if match]
+    found = [(number, match, _files_named(match[1], path, index, split)) for number, match in entries]
+    if not any(files for *_, files in found):
+        if has_suffixes and entries:
+            raise InputError(f"none of the images that {path} names, such as {entries[0][1][1]}, is in {index.root}")
+        return _List(path, {}, [])
+    labels: Labels = {}
+    # A title or a header stands above the first image. Any later line that names none is worth a warning.
+    strays = [number for number, match in matches if not match and number > entries[0][0]]
+    notes = [skipped(f"{path.name}, line {number}", "it names no image") for number in strays]
+    for number, match, files in found:
+        if len(files) != 1:
+            cause = "several images have that name" if files else "there is no such image"
+            notes.append(skipped(match[1], f"it is in {path.name}, but {cause}"))
+        elif labels.setdefault(files[0], name := _class_of(match[2] or "", f"{path}, line {number}")) != name:
+            raise InputError(f"{path}, line {number}: {match[1]} was given another class further up")
+    return _List(path, labels, notes)
+
+
+def _files_named(name: str, path: Path, index: ImageIndex, split: str | None) -> list[str]:
+    direct = os.path.normpath(path.parent / name.replace("\\", "/"))
+    if direct.lower().endswith(SUFFIXES) and os.path.isfile(direct):  # noqa: PTH113 - quicker, for a million lines
+        return [direct]
+    return [index.files[each] for each in index.find(name, path, split)]
+
+
+def _class_of(rest: str, where: str) -> str:
+    """Read the class from what follows the file's name."""
+    cells = [cell.strip("\"' ") for cell in re.split(r"[\t,;|]", rest) if cell.strip("\"' ")]
+    words = cells[0].split() if cells else []
+    if not words:
+        raise InputError(f"{where} gives no class. {FORM}")
+    # What follows a WordNet id is its box or its name.
+    if WORDNET_ID.fullmatch(words[0]):
+        return words[0]
+    if len(cells) > 1 or (len(words) > 1 and _NUMBER.fullmatch(words[0])):
+        raise InputError(
+            f"{where} has several values, {excerpt(rest)}, and any could be the class. {FORM}. "
+            "For more columns, use a CSV whose header has file and label"
+        )
+    return re.sub(r"^(-?\d+)\.0+$", r"\1", cells[0])
+
+
+def _is_shifted_copy(labels: Labels, original: Labels) -> bool:
+    """TensorFlow's lists count from 1, and are often shipped beside Caffe's."""
+    return labels.keys() == original.keys() and all(
+        name.isdecimal() and original[file] == str(int(name) - 1) for file, name in labels.items()
+    )
+
+
+def _own_split(path: Path, index: ImageIndex) -> str | None:
+    return split_named(path.stem) or folder_split(path.relative_to(index.root).as_posix())
+
+
+def _split_of(source: _List, file: str, index: ImageIndex) -> str:
+    named = _own_split(source.path, index) or folder_split(relative_name(file, str(index.root)))
+    return named if named in ("validation", "test") else "train"

@@ -1,0 +1,25 @@
+"""Margins of error of accuracies, at 95% confidence."""
+
+from math import sqrt
+from statistics import NormalDist
+
+import numpy as np
+
+Z = NormalDist().inv_cdf(0.975)
+
+
+def margin_of(top1: float, images: int) -> float:
+    """Return the points on either side of an accuracy that cover Wilson's interval."""
+    share, extra = top1 / 100, Z**2 / images
+    centre = (share + extra / 2) / (1 + extra)
+    half = sqrt(extra * share * (1 - share) + extra**2 / 4) / (1 + extra)
+    return 100 * (half + abs(centre - share))
+
+
+def paired_difference(own_hits: np.ndarray, other_hits: np.ndarray) -> tuple[float, float]:
+    """In points, with a margin that covers the 95% interval of Bonett and Price (2012), which suits few images."""
+    gained, lost = int((own_hits & ~other_hits).sum()), int((other_hits & ~own_hits).sum())
+    count = len(own_hits) + 2
+    lead, centre = (gained - lost) / len(own_hits), (gained - lost) / count
+    variance = ((gained + lost + 2) / count - centre**2) / count
+    return 100 * lead, 100 * (Z * sqrt(variance) + abs(lead - centre))

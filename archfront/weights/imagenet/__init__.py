@@ -1,0 +1,1 @@
+"""timm models that are pruned and resized for ImageNet itself, and keep their classifiers."""

@@ -76,7 +76,8 @@ def _first_label(listing: Listing, numbers: dict[str, int], *, is_imagenet: bool
     first = int(np.argmax(agreements))
     evidence = f"{CHECKING_MODEL} agrees with {agreements[first]:.0%} of a sample of them"
     if agreements[first] >= LEAST_AGREEMENT:
-        notice(f"the labels are read as ImageNet's classes, counted from {first}: {evidence}")
+        if first or not is_imagenet:
+            notice(f"the labels are read as ImageNet's classes, counted from {first}: {evidence}")
         return first
     if not is_imagenet:
         notice(f"the numbered labels are read as classes of their own, since {evidence}; --imagenet overrides this")

@@ -143,9 +143,10 @@ class Data:
     @cached_property
     def search_split(self) -> tuple[Images, Images]:
         """The images that a search learns from, and those that it chooses on."""
-        if self.validation is not None:
-            halves = self.validation.divide(np.arange(len(self.validation)) % 2 == 0)
-            return (self.training, self.validation) if self.training else halves
+        if self.validation and self.training:
+            return self.training, self.validation
+        if self.validation:
+            return self.validation.divide(np.arange(len(self.validation)) % 2 == 0)
         share = min(HOLDOUT_SHARE, MAX_HOLDOUT / len(self.train))
         if self.split_rule == "shuffled":
             return self.train.split(share, self.seed)

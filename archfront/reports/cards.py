@@ -10,6 +10,7 @@ from archfront.objectives.objective import Kind
 from archfront.reports.answers import answer_facts
 from archfront.reports.margins import margin_of
 from archfront.reports.timings import THIS_MACHINE
+from archfront.spaces.pretrained.cuts import SPELLING
 from archfront.store.run import StoredRun
 
 CARD_VERSION = 1
@@ -41,6 +42,13 @@ def shipped_runtimes(run: StoredRun) -> list[str]:
 def weights_origin(run: StoredRun, arch: str) -> str:
     trained = run.results.trained.get(arch)
     return trained.origin if trained else UNTRAINED
+
+
+def model_name(run: StoredRun, arch: str) -> str | None:
+    """Name the timm model that an ImageNet network was made from, with its resolution."""
+    if not (run.keeps_classifiers and (parts := SPELLING.fullmatch(arch))):
+        return None
+    return f"{parts['model']} at {parts['size']} px" + (", stock" if parts["crop"] == "stock" else "")
 
 
 def latency_status(run: StoredRun, arch: str, name: str) -> str:

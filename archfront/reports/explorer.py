@@ -19,7 +19,7 @@ from archfront.reports.baselines import (
     uncut_group,
     uncut_name,
 )
-from archfront.reports.cards import network_figures, weights_origin, winner_file
+from archfront.reports.cards import model_name, network_figures, weights_origin, winner_file
 from archfront.reports.timings import THIS_MACHINE, measured_times, spread
 from archfront.reports.verdict import clearly_better, verdict
 from archfront.store.judging import cost_of, is_cost, judge_of
@@ -141,7 +141,11 @@ class Explorer:
         if arch in results.winners:
             number = results.winners.index(arch) + 1
             network |= {"winner": number, "file": winner_file(self._run, number)}
+        if name := model_name(run, arch):
+            network["model"] = name
         if trained:
+            if margin := network_figures(run, arch).get("top1_margin"):
+                network["margins"] = {list(self.measures).index((trained.data, trained.images)): margin.value}
             network["weights"] = weights_origin(run, arch)
             network["beatenBy"] = clearly_better(run, arch)
             network["answers"] = trained.answers and answer_facts(trained.classes, trained.answers)
@@ -152,11 +156,7 @@ class Explorer:
     def extras(self, arch: str) -> list[dict[str, Any]]:
         """Figures of the real network that are no measures. A recount is left out where it agrees with the search."""
         figures, searched = network_figures(self._run, arch), self._run.figures(arch)
-        names = {
-            "top1_margin": "margin of test top-1",
-            "top5": "test top-5",
-        }
-        names |= {"resident_bytes": "resident memory", "flash_measured": "file size"}
+        names = {"top5": "test top-5", "resident_bytes": "resident memory", "flash_measured": "file size"}
         names |= {"top1_float32": "test top-1 in float32", "float32_ms": "time in float32"}
         for name in ("macs", "params"):
             if (counted := figures.get(f"{name}_counted")) and counted.value != searched.get(name):

@@ -2,7 +2,7 @@
 
 from archfront.datasets.imagenet import CLASS_COUNT
 from archfront.evolution.hypervolume import REFERENCE
-from archfront.reports.cards import Figure, latency_status, network_figures, weights_origin, winner_file
+from archfront.reports.cards import Figure, latency_status, model_name, network_figures, weights_origin, winner_file
 from archfront.reports.summary import summary
 from archfront.reports.timings import noise_warning
 from archfront.store.run import StoredRun
@@ -18,6 +18,8 @@ def brief_winners(run: StoredRun) -> Columns:
     """Each title has a second line, which says what kind of figure it is."""
     figures = [network_figures(run, arch) for arch in run.results.winners]
     columns: Columns = {"#": list(range(1, len(figures) + 1))}
+    if run.keeps_classifiers:
+        columns["model\n"] = [model_name(run, arch) for arch in run.results.winners]
     shown: dict[str, Figure] = {name: figure for known in reversed(figures) for name, figure in known.items()}
     for name, about in shown.items():
         values = [known[name].value if name in known else None for known in figures]

@@ -64,6 +64,12 @@ LAYOUTS = {
         "LOC_val_solution.csv",
         "ImageId,PredictionString\n",
     ),
+    "Kaggle's table, retitled": (
+        "val/v_{n}.JPEG",
+        "v_{n},{id} 1 2 3 4",
+        "solution.csv",
+        "image id,prediction string\n",
+    ),
     "names that begin with the id": ("{id}_{n}.JPEG",),
     "names that end with the id": ("val_images/ILSVRC2012_val_{n:08}_{id}.JPEG",),
     "Tiny ImageNet": ("val/images/val_{n}.JPEG", "val_{n}.JPEG\t{id}\t0\t0\t63\t63", "val/val_annotations.txt"),
@@ -138,6 +144,16 @@ def test_a_list_labels_the_validation_split_beside_class_folders(line):
     data = load_data("set")
     assert (len(data.train), sorted(data.test.labels), data.warnings) == (36, LABELS, ())
     assert load_data("set", split_rule="by-name").unsplit, "a stored run keeps the split that it began with"
+
+
+def test_files_named_by_wordnet_id_keep_their_splits():
+    lay_out("train_images/{id}_{n}.JPEG")
+    lay_out("val_images/v_{n}_{id}.JPEG")
+    data = load_data("set")
+    assert [{name.split("/")[0] for name in part.names()} for part in (data.train, data.test)] == [
+        {"train_images"},
+        {"val_images"},
+    ]
 
 
 def test_a_few_wordnet_folders_say_how_many_outputs_there_are(cli):

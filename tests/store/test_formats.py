@@ -9,12 +9,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from support import CELL, SAMPLES, read, saved, uniform_subnet
+from support import CELL, SAMPLES, read, saved, uniform_subnet, write_images
 from torch import nn
 
 import archfront
 from archfront import InputError
 from archfront.datasets.sources import load_data
+from archfront.problem.from_settings import search_problem
+from archfront.problem.settings import Settings
 from archfront.spaces.nb201 import Nb201
 from archfront.training.checkpoints import load_checkpoint, load_weights
 from archfront.training.finishing import Finishing
@@ -50,6 +52,20 @@ def test_a_pretrained_run_of_version_2(cli):
     assert cli("evaluate run").table.top1[0] == read(stored / "winners.csv").top1[0]
     for table in ("winners.csv", "baselines.csv"):
         assert Path("run", table).read_bytes() == (stored / table).read_bytes()
+
+
+def test_an_imagenet_run_of_version_3(cli):
+    shutil.copytree(stored := SAMPLES / "run-3", "run")
+    assert "stock model" in cli("report run").err
+    for table in ("winners.csv", "baselines.csv"):
+        assert Path("run", table).read_bytes() == (stored / table).read_bytes()
+
+
+def test_an_earlier_run_on_wordnet_folders_keeps_its_split_and_its_new_classifiers():
+    write_images(Path("set"), ["n01440764", "n01443537"], 10)
+    problem = search_problem(Settings(space="pretrained", data="set", objectives=("macs",)), split_rule="by-name")
+    assert not problem.space.keeps_classifier
+    assert problem.context.data.test.names() == load_data("set", imagenet=False).test.names()
 
 
 def test_an_unfinished_training_of_version_1_is_found_by_its_name():

@@ -12,8 +12,7 @@ LABEL_TITLES = (
     *("diagnosis", "dx", "classid", "labelid", "categoryid"),
 )
 SPLIT_TITLES = ("split", "set", "subset", "dataset", "partition", "phase", "usage")
-KAGGLE_BOXES = "PredictionString"
-"""The column of Kaggle's ImageNet tables, which has a WordNet id and four numbers for each box."""
+_BOXES = re.compile(rf"({WORDNET_ID.pattern}(\s+\d+){{4}}\s*)+")
 FLAGS = {"0": False, "0.0": False, "false": False, "1": True, "1.0": True, "true": True}
 
 
@@ -34,8 +33,7 @@ def row_splits(table: Table) -> list[str] | None:
 
 def row_classes(table: Table, file_column: int) -> list[list[str]]:
     """The classes that each row gives: from the label column, or from a column of 0 and 1 for each class."""
-    if KAGGLE_BOXES in table.header:
-        boxes = table.header.index(KAGGLE_BOXES)
+    if (boxes := box_column(table)) is not None:
         return [sorted(set(WORDNET_ID.findall(row[boxes]))) for row in table.rows]
     ignored = (file_column, _titled(table, (*SPLIT_TITLES, "isvalid")))
     others = [column for column, title in enumerate(table.header) if title and column not in ignored]
@@ -47,6 +45,11 @@ def row_classes(table: Table, file_column: int) -> list[list[str]]:
     if len(others) > 1 and all(row[column].lower() in FLAGS for row in table.rows for column in others):
         return [[table.header[column] for column in others if FLAGS[row[column].lower()]] for row in table.rows]
     raise InputError(f"{table.path} has no column of classes; name it label")
+
+
+def box_column(table: Table) -> int | None:
+    """Find the column of Kaggle's ImageNet tables, which has a WordNet id and four numbers for each box."""
+    return next((column for row in table.rows[:9] for column, cell in enumerate(row) if _BOXES.fullmatch(cell)), None)
 
 
 def _titled(table: Table, titles: tuple[str, ...]) -> int | None:

@@ -12,7 +12,7 @@ from archfront.datasets.decoding import SUFFIXES
 from archfront.datasets.imagenet import WORDNET_ID
 from archfront.datasets.images import relative_name
 from archfront.datasets.listings.image_index import ImageIndex, folder_split
-from archfront.datasets.listings.listing import Labels, Listing, split_named
+from archfront.datasets.listings.listing import SCORED_SPLITS, Labels, Listing, split_named
 from archfront.datasets.listings.tree import Folder
 from archfront.datasets.notes import Note, skipped
 from archfront.tables.reader import table_text
@@ -135,4 +135,4 @@ def _own_split(path: Path, index: ImageIndex) -> str | None:
 
 def _split_of(source: _List, file: str, index: ImageIndex) -> str:
     named = _own_split(source.path, index) or folder_split(relative_name(file, str(index.root)))
-    return named if named in ("validation", "test") else "train"
+    return named if named in SCORED_SPLITS else "train"

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from archfront.common.errors import InputError
 from archfront.datasets.imagenet import WORDNET_ID
 from archfront.datasets.listings.image_index import ImageIndex, comparable, folder_split
-from archfront.datasets.listings.label_columns import KAGGLE_BOXES, row_classes, row_splits
+from archfront.datasets.listings.label_columns import box_column, row_classes, row_splits
 from archfront.datasets.listings.listing import Listing, split_named
 from archfront.datasets.listings.tree import Folder
 from archfront.datasets.notes import Note, skipped
@@ -58,7 +58,7 @@ def _with_file_column(table: Table, index: ImageIndex) -> tuple[Table, int]:
     column = max(range(len(table.header)), key=merit)
     # A column of classes may match a few files by chance, such as 0.jpg and 1.jpg.
     count, has_suffixes, _ = merit(column)
-    if not has_suffixes and 2 * count < len(sample) and not (count and KAGGLE_BOXES in table.header):
+    if not has_suffixes and 2 * count < len(sample) and (not count or box_column(table) is None):
         raise InputError(f"{table.path} has no column that names the images in {index.root}")
     if len(table.header) == 2 and index.find(table.header[column], table.path):
         header = ["file", "label"] if column == 0 else ["label", "file"]

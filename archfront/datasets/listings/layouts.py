@@ -5,10 +5,12 @@ from pathlib import Path
 
 from archfront.common.errors import InputError
 from archfront.datasets.imagenet import WORDNET_ID, are_imagenet_ids
+from archfront.datasets.images import relative_name
 from archfront.datasets.listings.class_folders import list_class_folders, passed_over, split_folders
+from archfront.datasets.listings.image_index import folder_split
 from archfront.datasets.listings.label_lists import find_lists, list_from_lists
 from archfront.datasets.listings.label_tables import TABLE_SUFFIXES, list_tables
-from archfront.datasets.listings.listing import Listing, split_named
+from archfront.datasets.listings.listing import SCORED_SPLITS, Listing, split_named
 from archfront.datasets.listings.tree import Folder, read_tree
 from archfront.datasets.notes import Note, skipped
 
@@ -24,10 +26,16 @@ def list_images(source: Path, *, joins_lists: bool = True) -> Listing:
     try:
         listing = _list_folder(tree, tree.all_unreadable())
     except InputError as error:
-        return _list_flat(tree, str(error))
+        if not (flat := _list_flat(tree)).splits:
+            raise _with_causes(str(error), flat.notes) from error
+        return flat
     if len(listing.classes) < 2 and not are_imagenet_ids(listing.classes):
         # What looked like one class is the folder in which all the images lie.
-        return _list_flat(tree, "", otherwise=listing)
+        if (flat := _list_flat(tree)).splits:
+            return flat
+        if find_lists(tree):
+            refusal = f"{tree.path} has one class, {min(listing.classes)!r}, and no text file in it labels the images"
+            raise _with_causes(refusal, flat.notes or listing.notes)
     return _with_listed_splits(listing, tree) if joins_lists else listing
 
 
@@ -40,20 +48,20 @@ def _list_file(source: Path) -> Listing:
     return replace(listing, notes=listing.notes + tree.all_unreadable())
 
 
-def _list_flat(tree: Folder, refusal: str, otherwise: Listing | None = None) -> Listing:
+def _list_flat(tree: Folder) -> Listing:
     """Label images that are in no class folders, from lists or from the WordNet ids in their names."""
     listing = list_from_lists(tree, find_lists(tree))
     if not listing.splits:
         ids = {file: WORDNET_ID.findall(Path(file).name) for file in tree.all_images()}
         named = {file: found[0] for file, found in ids.items() if found}
         if 2 * len(named) > len(ids):
-            notes = [skipped(file, "its name has no WordNet id") for file in ids if file not in named]
-            listing = Listing(tree.path, {"train": named}, notes)
-    if listing.splits:
-        return replace(listing, notes=listing.notes + tree.all_unreadable())
-    if otherwise and not listing.notes:
-        return otherwise
-    raise _with_causes(refusal or f"{tree.path} has no class folders, and no list that can be read", listing.notes)
+            listing = Listing(
+                tree.path, {}, [skipped(file, "its name has no WordNet id") for file in ids if not ids[file]]
+            )
+            for file, name in named.items():
+                split = folder_split(relative_name(file, str(tree.path)))
+                listing.splits.setdefault(split if split in SCORED_SPLITS else "train", {})[file] = name
+    return replace(listing, notes=listing.notes + tree.all_unreadable())
 
 
 def _with_listed_splits(listing: Listing, tree: Folder) -> Listing:

@@ -12,6 +12,7 @@ SPLIT_WORDS = {
     "test": ("test", "tests", "testing", "holdout"),
     "unlabelled": ("pred", "predict", "prediction", "predictions", "unlabeled", "unlabelled", "inference"),
 }
+SCORED_SPLITS = ("validation", "test")
 _SPLIT_OF_WORD = {
     word + ending: split
     for split, words in SPLIT_WORDS.items()

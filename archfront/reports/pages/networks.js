@@ -26,7 +26,9 @@ function add(parent, tag, text, className) {
   return element;
 }
 
+// How far a figure can be trusted: an accuracy's margin of error, or the spread of a time.
 function spreadNote(network, place) {
+  if (network.margins?.[place]) return `± ${network.margins[place].toFixed(1)}`;
   const spread = network.timings?.[place]?.spread ?? null;
   return spread === null ? "" : `spread ${percent(spread)}`;
 }

@@ -15,7 +15,9 @@ function fillRows(table, members, onChoice) {
   for (const network of members) {
     const row = Object.assign(add(table.tBodies[0], "tr"), { tabIndex: 0, network, onclick: () => onChoice(network) });
     row.onkeydown = (event) => event.key === "Enter" && row.click();
-    add(row, "td", network.winner ?? (network.weights ? `T${trainedOthers.indexOf(network) + 1}` : "")).title = nameOf(network);
+    const number = add(row, "td", network.winner ?? (network.weights ? `T${trainedOthers.indexOf(network) + 1}` : ""));
+    number.title = nameOf(network);
+    if (network.model) add(number, "small", network.model);
     network.values.forEach((value, place) => {
       const cell = value === null ? add(row, "td", "–") : add(row, "td", readable(value), kindOf(network, place));
       if (spreadNote(network, place)) add(cell, "small", spreadNote(network, place));

@@ -98,7 +98,7 @@ class ImageNetWeights(WeightSource):
     ) -> Iterator[Finished]:
         self.recipe(epochs)
         for made, score in self._tested(genes, "networks"):
-            how = "as published" if made.cut.crop == STOCK else f"repaired on {Path(self.data.name).name}"
+            how = "unchanged" if made.cut.crop == STOCK else f"repaired on {Path(self.data.name).name}"
             yield Finished(self._module(made), score, f"{self.origin}, {how}", preprocessing=self._steps(made.cut))
 
     def whole_models(self, genes: Genes, epochs: int | None) -> list[WholeModel]:

@@ -1,5 +1,6 @@
 """Multi-objective architecture search for mobile networks. The names below are the whole public library."""
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -65,6 +66,9 @@ _HOMES = {
 }
 
 defer_slow_modules()
+# These libraries report to their makers unless they are told otherwise before they load.
+for _switch in ("ORT_DISABLE_TELEMETRY", "OPENVINO_TELEMETRY_OPTOUT", "HF_HUB_DISABLE_TELEMETRY"):
+    os.environ.setdefault(_switch, "1")
 
 if not TYPE_CHECKING:  # Type checkers would otherwise take any misspelt name for one of these.
 

@@ -22,7 +22,7 @@ IMAGES = 3200
 
 def training(folder: Path) -> None:
     data, recipe, space = load_data(str(folder)), Recipe(epochs=1), Ofa(10, (32,), small_images=True)
-    transform = training_transform(data.preprocessing(32), recipe, data.mirrors)
+    transform = training_transform(data.preprocessing(32), recipe, {"mirror", "crop"})
     images = data.train.sample(IMAGES, 0)
 
     def bare(network: torch.nn.Module) -> None:

@@ -3,7 +3,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from support import Finished, write_images
+from support import Finished, foreign_flags, write_images
 
 from archfront.cli.main import main
 
@@ -48,6 +48,7 @@ def cli(capsys, monkeypatch):
             main()
         finished = Finished(*capsys.readouterr())
         assert ending.value.code == status, finished.err
+        assert not foreign_flags(finished.err, list(map(str, arguments))), finished.err
         return finished
 
     return run

@@ -1,18 +1,22 @@
 """What several test files need."""
 
 import io
+import re
 import subprocess
 import sys
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 import pytest
-from PIL import Image
+import typer
+from PIL import Image, ImageDraw
 
 from archfront import InputError
 from archfront.backends.catalogue import find_backend
+from archfront.cli.application import app
 
 ROOT = Path(__file__).parent.parent
 SAMPLES = ROOT / "tests" / "samples"
@@ -35,6 +39,29 @@ class Finished(NamedTuple):
     @property
     def table(self):
         return pd.read_csv(io.StringIO(self.out))
+
+
+@cache
+def flags_by_command():
+    commands = typer.main.get_command(app).commands
+    return {
+        name: {"--help", *(flag for each in command.params for flag in (*each.opts, *each.secondary_opts))}
+        for name, command in commands.items()
+    }
+
+
+def foreign_flags(messages, arguments):
+    """The flags that messages name and that their command lacks. One that is spelled out in them has its own."""
+    known, found = flags_by_command(), set()
+    own = known.get(arguments[0].replace("-", "_") if arguments else "", {"--help", "--version"})
+    spelled_out = re.compile(rf"archfront ({'|'.join(known)})\b([^`\n]*)")
+    parts = [
+        (own, spelled_out.sub("", messages)),
+        *((known[name], rest) for name, rest in spelled_out.findall(messages)),
+    ]
+    for flags, text in parts:
+        found |= set(re.findall(r"(?<![\w/-])--[a-z][a-z0-9-]*", text)) - flags
+    return found - {argument.partition("=")[0] for argument in arguments}
 
 
 def uniform_subnet(ks=3, e=3, d=2, r=160, w=1.0):
@@ -80,3 +107,21 @@ def write_images(folder, classes, count, size=32, seed=0):
             pixels = rng.integers(120, size=(size, size, 3)) + 120 * np.eye(3)[label % 3]
             Image.fromarray(pixels.astype(np.uint8)).save(folder / name / f"{number}.png")
     return folder
+
+
+def write_drawings(folder, draw, classes, count, size=(64, 64), seed=0):
+    """`draw(pen, name, x, y)` puts a class's light mark on dark noise, about the point x, y."""
+    rng = np.random.default_rng(seed)
+    for name in classes:
+        (Path(folder) / name).mkdir(parents=True)
+        for number in range(count):
+            image = Image.fromarray(rng.integers(70, size=(*size[::-1], 3), dtype=np.uint8))
+            draw(ImageDraw.Draw(image), name, *(np.array(size) / 2 + rng.uniform(-4, 4, 2)))
+            image.save(Path(folder, name, f"{number}.png"))
+    return Path(folder)
+
+
+def arrow(pen, name, x, y):
+    dx, dy = {"left": (-1, 0), "right": (1, 0), "up": (0, -1), "down": (0, 1)}[name]
+    corners = [(20 * dx, 20 * dy), (-16 * dx + 16 * dy, -16 * dy + 16 * dx), (-16 * dx - 16 * dy, -16 * dy - 16 * dx)]
+    pen.polygon([(x + a, y + b) for a, b in corners], fill="white")

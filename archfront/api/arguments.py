@@ -8,6 +8,7 @@ from archfront.common.cache import cache_folder
 from archfront.common.deferred import deferred
 from archfront.common.errors import InputError
 from archfront.common.files import digest, write_file
+from archfront.common.folders import user_path
 from archfront.common.plugins import full_name, short_name
 from archfront.objectives.catalogue import BUILT_IN
 from archfront.spaces.space import Space
@@ -80,7 +81,7 @@ def is_frame(thing: object) -> bool:
 
 
 def optional_path(path: AnyPath | None) -> Path | None:
-    return None if path is None else Path(path).expanduser()
+    return None if path is None else user_path(path)
 
 
 def measured_table(table: AnyTable) -> ArchitectureTable:

@@ -1,7 +1,9 @@
 """`profile` and `verify`."""
 
+import shlex
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from archfront.api.arguments import (
     AnyPath,
@@ -12,17 +14,18 @@ from archfront.api.arguments import (
     optional_path,
     options_of,
     pandas,
+    several,
 )
 from archfront.api.result import Result, located, refresh, result_of
 from archfront.backends.catalogue import find_backend
 from archfront.backends.runtime import Precision, Runtime
 from archfront.common.errors import InputError
 from archfront.common.files import validated, write_document
-from archfront.common.folders import chosen_file, shell_path
+from archfront.common.folders import chosen_file, shell_path, user_path
 from archfront.common.messages import log
 from archfront.common.plugins import using
 from archfront.devices import measure
-from archfront.devices.kit import BENCHMARK, SCRIPT, TIMINGS, profile_from_timings, write_kit
+from archfront.devices.kit import BENCHMARK, SCRIPT, TIMINGS, profile_from_timings, timed_space, write_kit
 from archfront.devices.logs import log_files, logged_timings
 from archfront.problem.from_settings import chosen_space
 from archfront.problem.settings import ProblemSettings, make_settings
@@ -68,13 +71,13 @@ def profile(
         raise InputError(f"--networks is {networks}, not from {NETWORKS[0]} to {NETWORKS[-1]}")
     file = None if timings is None else _timed_networks(timings, logs, kit)
     sizes = {"resolution": resolution, "width": width, "classes": classes, "stem": stem}
-    options = options_of({"space": space or (file and file.space_name), "data": data, "imagenet": imagenet, **sizes})
+    options = options_of({"space": space or (file and timed_space(file)), "data": data, "imagenet": imagenet, **sizes})
     with using(options.objects):
         chosen = chosen_space(make_settings(ProblemSettings, **options.named))
     if not file and (folder := optional_path(kit)):
         genes = measure.calibration_networks(chosen, networks)
         table = write_kit(folder, chosen, genes, runtime or Runtime().name, precision or "float32")
-        _say_how_to_time(folder, "archfront profile")
+        _say_how_to_time(folder, shlex.join(["archfront", "profile", *_flags(options.named)]))
         return pandas.DataFrame(table)
     path = chosen_file(optional_path(out), "profile.json", logs or ([file.table.path] if file else []))
     given = {"name": runtime, "provider": provider, "precision": precision, "threads": threads, "batch": batch}
@@ -89,7 +92,9 @@ def profile(
         made = measure.full_profile(chosen, validated(Runtime, usual | stated), networks)
         made.device = device or made.device
     write_document(path, made)
-    log.info("Wrote the profile, for %s. Use it with --device-profile %s", made.coverage, shell_path(path))
+    log.info(
+        "Wrote the profile, for %s. Use it with `archfront search --device-profile %s`", made.coverage, shell_path(path)
+    )
     figures = made.model_dump(include={"networks", "spread", "error"})
     return pandas.DataFrame([{"device": made.device, "runtime": made.runtime.description, **figures}])
 
@@ -103,6 +108,7 @@ def verify(
     column: str | None = None,
     runtime: str | None = None,
     precision: Precision | None = None,
+    data: AnyPath | None = None,
     trust: Trust | None = None,
 ) -> Result:
     """Write a run's winners as a `kit`, or record their `timings`. One that breaks a limit gives way to the next."""
@@ -114,20 +120,31 @@ def verify(
     folder, trusted = located(run, trust)
     with writing(folder) as stored:
         if timings is not None:
-            record_timings(stored, stored.space(trusted), _timed_networks(timings, logs, kit), objective, column)
+            file, images = _timed_networks(timings, logs, kit), None if data is None else str(data)
+            record_timings(stored, stored.space(trusted), file, objective, column, images)
         elif kit:
-            write_winners_kit(stored, stored.space(trusted), Path(kit), objective, runtime, precision)
-            _say_how_to_time(Path(kit), stored.command("verify"))
+            write_winners_kit(stored, stored.space(trusted), user_path(kit), objective, runtime, precision)
+            _say_how_to_time(user_path(kit), stored.command("verify"))
     refresh(run)
     return result_of(stored, trusted)
 
 
 def _logs_of(timings: "AnyTable | None") -> list[Path]:
-    return log_files(Path(timings).expanduser()) if isinstance(timings, str | Path) else []
+    return log_files(user_path(timings)) if isinstance(timings, str | Path) else []
 
 
 def _timed_networks(timings: "AnyTable", logs: list[Path], kit: AnyPath | None) -> ArchitectureTable:
     return read_architectures(pandas.DataFrame(logged_timings(logs, optional_path(kit))) if logs else timings)
+
+
+def _flags(options: dict[str, Any]) -> Iterator[str]:
+    """Spell options as a command takes them."""
+    for name, value in options.items():
+        if isinstance(value, bool):
+            yield f"--{name}" if value else f"--no-{name}"
+        else:
+            parts = ("x".join(map(str, each)) if isinstance(each, tuple) else str(each) for each in several(value))
+            yield from (f"--{name}", ",".join(parts))
 
 
 def _say_how_to_time(kit: Path, command: str) -> None:

@@ -21,7 +21,7 @@ from archfront.api.arguments import (
 from archfront.api.result import Result, located, refresh
 from archfront.backends.runtime import BYTES, Precision
 from archfront.common.errors import InputError, unknown_name
-from archfront.common.files import digest
+from archfront.common.folders import user_path
 from archfront.common.messages import log
 from archfront.common.plugins import using
 from archfront.problem.settings import Execution, Limits, ProblemSettings, TrainingSettings, make_settings
@@ -35,6 +35,7 @@ from archfront.winners.evaluate import evaluate_file, evaluate_table, evaluate_t
 from archfront.winners.evaluate_run import evaluate_run
 from archfront.winners.lookup import best_within, named_network
 from archfront.winners.shipping.export import Request, export_network
+from archfront.winners.shipping.folder import default_folder
 from archfront.winners.shipping.predict import is_network_file
 from archfront.winners.train import train_in_run
 
@@ -55,6 +56,7 @@ def evaluate(
     imagenet: bool | None = None,
     weights: AnyPath | None = None,
     epochs: int | None = None,
+    mirror: bool | None = None,
     space: AnySpace | None = None,
     resolution: Numbers | None = None,
     stem: Literal["imagenet", "cifar"] | None = None,
@@ -68,7 +70,7 @@ def evaluate(
     settings = make_settings(ProblemSettings, **options.named)
     if isinstance(target, str) and recognise_space(target):
         target = [target]
-    if isinstance(target, Result) or (isinstance(target, str | Path) and Path(target, FILE).exists()):
+    if isinstance(target, Result) or (isinstance(target, str | Path) and (user_path(target) / FILE).exists()):
         folder, trusted = located(target, trust)
         table = evaluate_run(folder, winner, settings, trusted)
         refresh(target)
@@ -77,8 +79,8 @@ def evaluate(
         raise InputError("--winner has no use here: only a run has winners")
     if isinstance(target, str) and target.startswith("timm:"):
         return pandas.DataFrame(evaluate_timm(target, settings))
-    if isinstance(target, str | Path) and is_network_file(Path(target).expanduser()):
-        return pandas.DataFrame(evaluate_file(Path(target).expanduser(), settings))
+    if isinstance(target, str | Path) and is_network_file(user_path(target)):
+        return pandas.DataFrame(evaluate_file(user_path(target), settings))
     with using(options.objects):
         return pandas.DataFrame(evaluate_table(read_architectures(target), settings))
 
@@ -92,24 +94,32 @@ def train(
     batch_size: int | None = None,
     learning_rate: float | None = None,
     teacher: str | None = None,
+    replace: bool = False,
     data: AnyPath | None = None,
     imagenet: bool | None = None,
     weights: AnyPath | None = None,
     epochs: int | None = None,
+    mirror: bool | None = None,
     trust: Trust | None = None,
     workers: int | None = None,
     ray_address: str | None = None,
 ) -> "pandas.DataFrame":
-    """Train a network of a run, by default the first winner, and store its weights there. The same call resumes it."""
+    """Train a network of a run, by default the first winner, and store its weights there. The same call resumes it.
+
+    Weights that it already has stay if they are better on held-out images, unless `replace` is set.
+    """
     folder, trusted = located(run, trust)
     table = train_in_run(
         folder,
         winner=winner,
         arch=arch,
-        settings=make_settings(TrainingSettings, data=data, imagenet=imagenet, weights=weights, epochs=epochs),
+        settings=make_settings(
+            TrainingSettings, data=data, imagenet=imagenet, weights=weights, epochs=epochs, mirror=mirror
+        ),
         recipe=None if recipe is None else str(recipe),
         changes={"batch_size": batch_size, "learning_rate": learning_rate},
         teacher=None if teacher is None else str(teacher),
+        replaces=replace,
         execution=make_settings(Execution, workers=workers, ray_address=ray_address),
         trusted=trusted,
     )
@@ -152,12 +162,12 @@ def export(
                 "the network has no trained weights. Give it some with `archfront evaluate` or `archfront train`, "
                 "or export it as it is with --untrained"
             )
-        target = optional_path(out) or folder / "exports" / f"network-{digest(chosen)[:8]}"
+        target = optional_path(out) or default_folder(stored, chosen)
         formats, images = split_names(",".join(several(format))), None if data is None else str(data)
         card = export_network(stored, space, chosen, target, Request(formats, precision, int8, max_loss, images), build)
     refresh(run)
     for name in set(stored.latencies) - stored.results.timed.get(chosen, {}).keys():
         log.info("%s is predicted, not verified on %s.", name, stored.plan.profiles[name].device)
     names = [*card["files"], "card.json"]
-    log.info("Wrote %s in %s.", ", ".join(names), target)
+    log.info("%s holds %s.", target, ", ".join(names))
     return Export(chosen, target, [target / name for name in names], card)

@@ -10,6 +10,7 @@ import numpy as np
 from archfront.api.arguments import AnyPath, AnyTable, Trust, options_of, pandas, several
 from archfront.common.amounts import readable
 from archfront.common.errors import InputError
+from archfront.common.folders import user_path
 from archfront.reports.answers import confusion_counts, worst_mistakes
 from archfront.reports.baselines import baselines_table
 from archfront.reports.summary import summary
@@ -28,7 +29,7 @@ class Result:
     """A stored run. Its frames have the columns of the CSV files of the same names."""
 
     def __init__(self, folder: AnyPath, *, trust: Trust = ()) -> None:
-        self._run, self._trusted = StoredRun(Path(folder).expanduser()), several(trust)
+        self._run, self._trusted = StoredRun(user_path(folder)), several(trust)
 
     @property
     def folder(self) -> Path:
@@ -121,7 +122,7 @@ def located(run: Result | AnyPath, trust: Trust | None) -> tuple[Path, list[Any]
     """The run's folder and the code that may be used with it, which a `Result` remembers."""
     if isinstance(run, Result):
         return run.folder, [*run._trusted, *several(trust)]
-    return Path(run).expanduser(), several(trust)
+    return user_path(run), several(trust)
 
 
 def refresh(run: Result | AnyPath) -> None:

@@ -64,6 +64,7 @@ def search(
     imagenet: bool | None = None,
     weights: AnyPath | None = None,
     epochs: int | None = None,
+    mirror: bool | None = None,
     table: "Tables | None" = None,
     maximize: Objectives | None = None,
     missing: ByName | None = None,
@@ -86,13 +87,18 @@ def resume(
     folder: Result | AnyPath,
     *,
     budget: int | None = None,
+    data: AnyPath | None = None,
     trust: Trust | None = None,
     workers: int | None = None,
     ray_address: str | None = None,
 ) -> Result:
-    """Finish a run that was stopped, or extend one. `trust` holds its own space and functions, or their names."""
+    """Finish a run that was stopped, or extend one.
+
+    `data` is where its images have moved to. `trust` holds its own space and functions, or their names.
+    """
     path, trusted = located(folder, trust)
-    run = resume_run(path, budget, trusted, make_settings(Execution, workers=workers, ray_address=ray_address))
+    execution = make_settings(Execution, workers=workers, ray_address=ray_address)
+    run = resume_run(path, budget, None if data is None else str(data), trusted, execution)
     refresh(folder)
     return result_of(run, trusted)
 
@@ -130,6 +136,7 @@ def score(
     imagenet: bool | None = None,
     weights: AnyPath | None = None,
     epochs: int | None = None,
+    mirror: bool | None = None,
     table: "Tables | None" = None,
     maximize: Objectives | None = None,
     missing: ByName | None = None,

@@ -21,6 +21,7 @@ from archfront.api.arguments import (
 from archfront.api.result import Sources, with_sources
 from archfront.backends.runtime import Precision
 from archfront.common.errors import InputError, excerpt
+from archfront.common.folders import user_path
 from archfront.common.plugins import trusting_only
 from archfront.problem.settings import MAX_BUDGET, Settings, make_settings
 from archfront.runs import ask_tell
@@ -71,6 +72,7 @@ class Study:
         imagenet: bool | None = None,
         weights: AnyPath | None = None,
         epochs: int | None = None,
+        mirror: bool | None = None,
         table: "Tables | None" = None,
         missing: ByName | None = None,
         trust: Trust | None = None,
@@ -81,7 +83,7 @@ class Study:
         if reserved := options.named.keys() & {"out", "told", "iterations", "workers", "ray_address"}:
             raise InputError(f"a study takes no {sorted(reserved)[0]}")
         names = [part.strip() for name in given.column_names for part in name.split("+")]
-        self._folder = Path(folder).expanduser().absolute()
+        self._folder = user_path(folder).absolute()
         self._trusted = [*several(trust), *options.objects, *names, given.space or "", given.selector]
         with trusting_only(self._trusted):
             self._prepared = ask_tell.open_study(self._folder, given)

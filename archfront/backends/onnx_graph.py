@@ -84,12 +84,12 @@ class _Writer:
                 statistics = self._constant(0 * ones), self._constant(ones - NORM_EPSILON)
                 return self._node("BatchNormalization", x, *learned, *statistics, epsilon=NORM_EPSILON)
             case "conv":
-                weights = self._tensors(node, node.weight)
+                weights = self._tensors(node, node.weight, entering)
                 return self._node("Conv", x, *weights, dilations=[node.dilation] * 2, group=node.groups, **window)
             case "dense":
                 flat = self._node("Flatten", x)
                 flat = self._on_grid(flat, entering) if self._is_quantised else flat
-                weights = self._tensors(node, node.weight.reshape(len(node.weight), -1))
+                weights = self._tensors(node, node.weight.reshape(len(node.weight), -1), entering)
                 return self._node("Gemm", flat, *weights, transB=1)
             case "avg" | "max":
                 return self._node("AveragePool" if node.kind == "avg" else "MaxPool", x, **window)
@@ -120,16 +120,18 @@ class _Writer:
                 return self._node("Mul", doubled, self._constant(0.5))
         return self._node(_PLAIN[node.kind], x, *others)
 
-    def _tensors(self, node: Node, weight: Any) -> list[str]:
+    def _tensors(self, node: Node, weight: Any, entering: Node) -> list[str]:
         if not self._is_quantised:
             biases = [] if node.bias is None else [self._constant(node.bias, FOLDED if node.has_norm else LEARNED)]
             return [self._constant(weight, LEARNED), *biases]
-        # ONNX Runtime rounds a float bias itself, which spares the file its scales.
         scales = node.stored_scales.squeeze() if node.is_swish_gate else node.scales
         if scales.shape not in self._zero_points:
             self._zero_points[scales.shape] = self._constant(np.zeros(scales.shape), dtype=np.int8)
         stored = self._constant(weight, dtype=np.int8), self._constant(scales), self._zero_points[scales.shape]
-        return [self._node("DequantizeLinear", *stored, axis=0), self._constant(node.bias)]
+        # With a float bias, older releases of ONNX Runtime compute the whole convolution in float.
+        bias = self._constant(node.integer_bias(entering.grid)[0], dtype=np.int32)
+        bias_scales = self._constant(scales * np.float32(entering.grid.scale))
+        return [self._node("DequantizeLinear", *inputs, axis=0) for inputs in (stored, (bias, bias_scales))]
 
     def _clamped(self, x: str, node: Node) -> str:
         if node.clamp == UNCLAMPED or (self._is_quantised and node.grid.keeps_within(node.clamp)):

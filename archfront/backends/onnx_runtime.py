@@ -43,6 +43,7 @@ class OnnxRuntime(Backend):
 
     def usage(self, file: str, precision: Precision) -> str:
         return (
+            'import os\nos.environ["ORT_DISABLE_TELEMETRY"] = "1"\n'
             f"import onnxruntime\nnetwork = onnxruntime.InferenceSession({file!r})\n"
             'logits = network.run(None, {"images": pixels.transpose(2, 0, 1)[None]})[0][0]'
         )

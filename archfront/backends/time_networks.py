@@ -11,6 +11,7 @@ from __future__ import annotations
 import argparse
 import csv
 import json
+import os
 import sys
 import tempfile
 import time
@@ -21,6 +22,8 @@ from typing import Callable, NamedTuple, Sequence, TypeVar
 
 import numpy as np
 
+# It would otherwise keep a device id, and queue events with the names of the files that it opens.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 with suppress(ImportError):
     import onnxruntime
 
@@ -30,6 +33,8 @@ CALM = 1.1
 SLOWED = 1.05
 WORK_PER_READING = 3
 LONG_SECONDS = 0.005
+INTERRUPTED = 2
+"""A call that takes so many times as long as the quickest one has waited for another program."""
 
 Call = Callable[[], object]
 Item = TypeVar("Item")
@@ -98,7 +103,7 @@ class Timing(NamedTuple):
     milliseconds: float
     """The median over the rounds."""
     spread: float
-    """The rounds' interquartile range, as a share of the time."""
+    """The rounds' interquartile range as a share of the time, or what other programs added to it, if that is more."""
 
 
 class Stopwatch:
@@ -114,12 +119,18 @@ class Stopwatch:
         self._moments: list[float] = []
         self._readings: list[float] = []
         self._reading_due = self._expected_ms = self._patience = 0.0
+        self._waits: list[tuple[float, float]] = []
 
     @property
     def calm_ms(self) -> float:
         """What the yardstick takes when the device is calm."""
         readings = np.array(self._readings)
         return self._fixed_ms or float(np.median(readings[readings <= CALM * np.percentile(readings, 1)]))
+
+    def waiting(self, since: int = 0) -> float:
+        """Return how long the yardstick has waited for other programs, as a share of the time that it ran."""
+        waited, ran = np.sum(self._waits[since:], axis=0)
+        return float(waited / ran)
 
     def expect(self, calm_ms: float, patience: float) -> None:
         """A slow spell may outlast a short job, so wait up to `patience` seconds in all for it to end."""
@@ -133,10 +144,14 @@ class Stopwatch:
     ) -> list[Timing]:
         """A group at a time, to bound memory."""
         groups = [items[start : start + together] for start in range(0, len(items), together)]
+        since = len(self._waits)
         quartiles = np.hstack([self._in_yardsticks(list(map(prepare, group)), effort) for group in groups])
+        # A long call is interrupted every time, so its rounds agree and are all too slow.
+        waiting = self.waiting(since)
         while self._patience > 0 and self.calm_ms > SLOWED * self._expected_ms:
             self._patience -= self._read_yardstick()
-        return [Timing(middle, (high - low) / middle) for low, middle, high in (quartiles * self.calm_ms).T.tolist()]
+        rows = (quartiles * self.calm_ms).T.tolist()
+        return [Timing(middle, max((high - low) / middle, waiting)) for low, middle, high in rows]
 
     def _in_yardsticks(self, runs: list[Call], effort: Effort) -> np.ndarray:
         """[quartiles, runs]. They take turns, so that a busy moment spoils one round of many and not all of one."""
@@ -160,7 +175,7 @@ class Stopwatch:
             if time.perf_counter() >= self._reading_due:
                 self._read_yardstick()
             began = time.perf_counter()
-            milliseconds.append(_median_ms(run, seconds))
+            milliseconds.append(_uninterrupted(_call_lengths(run, seconds)))
             moments.append((began + time.perf_counter()) / 2)
         self._read_yardstick()
         return milliseconds / np.interp(moments, self._moments, self._readings)
@@ -168,21 +183,32 @@ class Stopwatch:
     def _read_yardstick(self) -> float:
         """Returns the seconds that it took."""
         began = time.perf_counter()
-        self._readings.append(_median_ms(self.yardstick, 0))
+        lengths = _call_lengths(self.yardstick, 0)
+        self._readings.append(reading := _uninterrupted(lengths))
+        waited = float((lengths[lengths > INTERRUPTED * reading] - reading).sum())
+        self._waits.append((waited, float(lengths.sum()) - waited))
         ended = time.perf_counter()
         self._moments.append((began + ended) / 2)
         self._reading_due = ended + WORK_PER_READING * (ended - began)
         return ended - began
 
 
-def _median_ms(run: Call, seconds: float) -> float:
-    """After a call that fills the caches. Short calls are slow to settle, so they are made at least three times."""
+def _call_lengths(run: Call, seconds: float) -> np.ndarray:
+    """Return milliseconds, after a call that fills the caches. Short calls settle slowly, so three or more are made."""
+    began = time.perf_counter()
     run()
     ticks = [time.perf_counter()]
-    while ticks[-1] - ticks[0] < (seconds if len(ticks) > 3 else max(seconds, LONG_SECONDS)):
+    quickest = ticks[0] - began
+    # By the quickest call and not by the clock, so that an interruption does not end the round.
+    while len(ticks) < 2 or (len(ticks) - 1) * quickest < (seconds if len(ticks) > 3 else max(seconds, LONG_SECONDS)):
         run()
         ticks.append(time.perf_counter())
-    return 1000 * float(np.median(np.diff(ticks)))
+        quickest = max(min(quickest, ticks[-1] - ticks[-2]), 1e-6)
+    return 1000 * np.diff(ticks)
+
+
+def _uninterrupted(lengths: np.ndarray) -> float:
+    return float(np.median(lengths[lengths <= INTERRUPTED * lengths.min()]))
 
 
 def main() -> None:

@@ -28,6 +28,9 @@ class TorchProgram(Backend):
 
     def write(self, model: Model) -> Files:
         program = torch.export.export(model.module.eval(), (torch.zeros(model.input_sizes),))
+        # Stack traces would give away the paths of this machine.
+        for node in program.graph.nodes:
+            node.meta.pop("stack_trace", None)
         torch.export.save(program, content := io.BytesIO())
         return {".pt2": content.getvalue()}
 

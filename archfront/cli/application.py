@@ -14,6 +14,7 @@ from archfront.cli import deploy_commands as deploy
 from archfront.cli import image_commands as images
 from archfront.cli import search_commands as search
 from archfront.cli import study_commands as study
+from archfront.common.advice import command_with
 from archfront.common.errors import InputError
 from archfront.common.messages import console, printable
 
@@ -45,6 +46,10 @@ class _Group(TyperGroup):
 
 
 class _Command(TyperCommand):
+    def invoke(self, ctx: Any) -> Any:
+        with command_with({flag for parameter in self.params for flag in (*parameter.opts, *parameter.secondary_opts)}):
+            return super().invoke(ctx)
+
     def get_params(self, ctx: Any) -> list[Any]:
         return _without_flag_types(super().get_params(ctx))
 

@@ -17,6 +17,7 @@ def evaluate(
     imagenet: o.ImageNet = None,
     weights: o.Weights = None,
     epochs: o.Epochs = None,
+    mirror: o.Mirror = None,
     space: o.Space = None,
     resolution: o.Resolution = None,
     stem: o.Stem = None,
@@ -39,10 +40,12 @@ def train(
     batch_size: Annotated[int | None, Option(help="Over all processes together.", metavar="N")] = None,
     learning_rate: Annotated[float | None, Option(metavar="X", help="In place of the recipe's.")] = None,
     teacher: Annotated[str | None, Option(metavar="timm:NAME", help="A pretrained model to distil.")] = None,
+    replace: Annotated[bool, Option("--replace", help="Store the new weights even if they are worse.")] = False,
     data: o.Data = None,
     imagenet: o.ImageNet = None,
     weights: o.Weights = None,
     epochs: o.Epochs = None,
+    mirror: o.Mirror = None,
     trust: o.Trust = None,
     workers: o.Workers = None,
     ray_address: o.RayAddress = None,
@@ -50,7 +53,7 @@ def train(
     """Train a network of a run, and store its weights there. The same command resumes it.
 
     It starts from the weights that the run has for it, or else from the run's supernet or `--weights`.
-    With `--weights none` it starts from scratch.
+    With `--weights none` it starts from scratch. Of the old and the new weights, the better on held-out images stay.
     """
     if len(table := archfront.train(folder, **o.given(locals(), "folder"))):
         print_frame(table)
@@ -130,6 +133,7 @@ def verify(
     column: Annotated[str | None, Option(help="The column of --timings.", metavar="NAME")] = None,
     runtime: Annotated[str | None, Option(help="Of the kit; by default the profile's.", metavar="NAME")] = None,
     precision: Annotated[str | None, Option(help="Of the kit; by default the run's.", metavar="float32|int8")] = None,
+    data: o.MovedData = None,
     trust: o.Trust = None,
 ) -> None:
     """Time a run's winners on their own device. One that breaks a constraint gives way to the next."""

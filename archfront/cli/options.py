@@ -102,6 +102,11 @@ Epochs = Annotated[
     int | None,
     _option(DATA, "Epochs of each training; 10 by default, or a few seconds' worth in pretrained spaces.", "N"),
 ]
+Mirror = Annotated[
+    bool | None,
+    _option(DATA, "Whether training may mirror images. By default the images decide.", None, "--mirror/--no-mirror"),
+]
+MovedData = Annotated[str | None, _option(DATA, "Where the run's images are, if they were moved.", "DIR")]
 
 Workers = Annotated[int | None, _option(WHERE, "Do expensive work on a local Ray with this many workers.", "N")]
 RayAddress = Annotated[str | None, _option(WHERE, "Do expensive work on this Ray cluster.", "ADDRESS")]

@@ -85,6 +85,7 @@ def search(
     imagenet: o.ImageNet = None,
     weights: o.Weights = None,
     epochs: o.Epochs = None,
+    mirror: o.Mirror = None,
     table: o.Tables = None,
     maximize: o.Maximize = None,
     missing: o.Missing = None,
@@ -98,6 +99,7 @@ def search(
 def resume(
     folder: o.RunFolder,
     budget: Annotated[int | None, Option(help="Extend the run to this many evaluations.", metavar="N", min=1)] = None,
+    data: o.MovedData = None,
     trust: o.Trust = None,
     workers: o.Workers = None,
     ray_address: o.RayAddress = None,
@@ -129,6 +131,7 @@ def score(
     imagenet: o.ImageNet = None,
     weights: o.Weights = None,
     epochs: o.Epochs = None,
+    mirror: o.Mirror = None,
     table: o.Tables = None,
     maximize: o.Maximize = None,
     missing: o.Missing = None,

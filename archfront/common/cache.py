@@ -39,20 +39,19 @@ def cache_lock(name: str) -> Iterator[None]:
 
 
 def cached_numbers(
-    name: str, keys: Collection[str], compute: Callable[[str], Sequence[float]]
+    name: str,
+    keys: Collection[str],
+    compute: Callable[[str], Sequence[float]],
+    is_sound: Callable[[list[float]], bool] = lambda _: True,
 ) -> dict[str, list[float]]:
-    """Some numbers for each key, from the cache file `name`. `compute` makes those that it lacks."""
+    """Return numbers for each key, from the cache file `name` or else from `compute`. Only sound ones are cached."""
     path = cache_folder() / f"{name}.json"
     with cache_lock(name):
-        known = _read_numbers(path)
+        known = {key: row for key, row in _read_numbers(path).items() if is_sound(row)}
         if missing := [key for key in keys if key not in known]:
             known |= {key: list(compute(key)) for key in missing}
-            write_file(path, json.dumps(known))
+            write_file(path, json.dumps({key: row for key, row in known.items() if is_sound(row)}))
     return {key: known[key] for key in keys}
-
-
-def forget_numbers(name: str) -> None:
-    (cache_folder() / f"{name}.json").unlink(missing_ok=True)
 
 
 def _read_numbers(path: Path) -> dict[str, list[float]]:

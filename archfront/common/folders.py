@@ -1,5 +1,6 @@
 """Folders for results, which never overwrite earlier ones."""
 
+import os
 import shlex
 from collections.abc import Iterable
 from contextlib import suppress
@@ -10,6 +11,12 @@ from archfront.common.errors import InputError
 from archfront.common.staging import clear_leftovers
 
 RESULTS = Path("results")
+
+
+def user_path(path: str | Path) -> Path:
+    """Expand a leading `~` that the shell left, as in `--front=~/t.csv`."""
+    # Path.expanduser raises for a name such as `~notes.csv`.
+    return Path(os.path.expanduser(path))  # noqa: PTH111
 
 
 def new_folder(stem: str) -> Path:

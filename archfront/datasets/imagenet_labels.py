@@ -7,6 +7,7 @@ from statistics import median
 
 import numpy as np
 
+from archfront.common.advice import advice
 from archfront.common.deferred import deferred
 from archfront.common.errors import InputError, excerpt
 from archfront.common.messages import log, notice
@@ -45,8 +46,8 @@ def with_wordnet_ids(listing: Listing, imagenet: bool | None) -> Listing | None:
     for file, number in numbers.items():
         if not 0 <= number - first < CLASS_COUNT:
             raise InputError(
-                f"{file} has the label {number}, and ImageNet's classes are {first} to {first + CLASS_COUNT - 1}. "
-                "If the labels are not ImageNet's, give --no-imagenet"
+                f"{file} has the label {number}, and ImageNet's classes are {first} to {first + CLASS_COUNT - 1}"
+                + advice("--no-imagenet", ". If the labels are not ImageNet's, give {}")
             )
         ids[labels[file]] = classes[number - first]
     splits = {split: {file: ids[name] for file, name in own.items()} for split, own in listing.splits.items()}
@@ -80,7 +81,8 @@ def _first_label(listing: Listing, numbers: dict[str, int], *, is_imagenet: bool
             notice(f"the labels are read as ImageNet's classes, counted from {first}: {evidence}")
         return first
     if not is_imagenet:
-        notice(f"the numbered labels are read as classes of their own, since {evidence}; --imagenet overrides this")
+        remedy = advice("--imagenet", "; {} overrides this")
+        notice(f"the numbered labels are read as classes of their own, since {evidence}{remedy}")
         return None
     if max(numbers.values()) == CLASS_COUNT:
         raise InputError(
@@ -102,7 +104,7 @@ def _agreements(numbers: dict[str, int], *, is_required: bool) -> list[float]:
             return [0, 0]
         raise InputError(
             f"the labels may be ImageNet's class indexes, and timm's {CHECKING_MODEL} could not be loaded to check "
-            f"({type(error).__name__}). Give --imagenet or --no-imagenet"
+            f"({type(error).__name__})" + advice("--imagenet", ". Give {} or --no-imagenet")
         ) from error
     files, steps = list(numbers), Preprocessing(size=224, resize=256, interpolation="bicubic")
     files = [files[row] for row in np.random.default_rng(0).permutation(len(files))[:CHECKED_IMAGES]]

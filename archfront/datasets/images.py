@@ -1,18 +1,23 @@
 """Labelled images, in the parts that keep a search honest. Only paths are held for images on disk."""
 
+import hashlib
+import json
 import math
 import os
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
+from PIL import Image, ImageOps
 
 from archfront.common.errors import InputError
-from archfront.datasets.decoding import open_image
+from archfront.common.messages import log
+from archfront.datasets.augmentation import KEPT_SIDE, Change, harmful_changes, probed_count, why_avoided
+from archfront.datasets.decoding import BrokenImageError, open_image
+from archfront.datasets.pixels import Levels
 from archfront.datasets.preprocessing import Preprocessing
 from archfront.datasets.splitting import count_apart, drawn_for_holdout, too_few_images
 
@@ -36,13 +41,26 @@ class Images:
     """The data set's folder, to which names are relative."""
     numbers: NDArray[np.intp] | None = None
     """Each image's row in the collection that it was first taken from."""
+    digests: NDArray[np.str_] | None = None
+    """A short hash of each image's content."""
+    levels: Levels = None
+    is_checked: bool = True
+    """False for a training set that was too large to decode beforehand. Its damaged images give way to others."""
 
     def __len__(self) -> int:
         return len(self.labels)
 
     def open(self, index: int) -> Image.Image:
-        source = self.sources[index]
-        return open_image(source) if isinstance(source, str) else Image.fromarray(source).convert("RGB")
+        if not isinstance(source := self.sources[index], str):
+            return Image.fromarray(source).convert("RGB")
+        try:
+            return open_image(source, self.levels)
+        except BrokenImageError as error:
+            others = np.setdiff1d(np.flatnonzero(self.labels == self.labels[index]), index)
+            if self.is_checked or not len(others):
+                raise
+            log.warning("skipped (%s): %s", error.reason, source)
+            return self.take(others).open(index % len(others))
 
     def name(self, index: int) -> str:
         source = self.sources[index]
@@ -55,7 +73,17 @@ class Images:
 
     def take(self, rows: NDArray[np.intp]) -> "Images":
         numbers = rows if self.numbers is None else self.numbers[rows]
-        return replace(self, sources=self.sources[rows], labels=self.labels[rows], numbers=numbers)
+        digests = None if self.digests is None else self.digests[rows]
+        return replace(self, sources=self.sources[rows], labels=self.labels[rows], numbers=numbers, digests=digests)
+
+    @property
+    def contents(self) -> list[str]:
+        return [] if self.digests is None else self.digests.tolist()
+
+    @property
+    def fingerprint(self) -> str:
+        """Changes with the images' contents, labels and order, and not with their names."""
+        return hashlib.sha256(json.dumps([self.contents, self.labels.tolist()]).encode()).hexdigest()[:16]
 
     def sample(self, count: int, seed: int) -> "Images":
         return self.take(np.random.default_rng(seed).permutation(len(self))[:count])
@@ -91,8 +119,8 @@ class Data:
     is_imagenet: bool = False
     unsplit: Images | None = None
     """Every image of a folder that had no split of its own."""
-    mirrors: bool = True
-    """Whether an image's mirror image is of the same class."""
+    keeps_class: dict[Change, bool] = field(default_factory=dict)
+    """For each change to an image, whether it keeps the class. `allowed` fills in those that are not given."""
     validation: Images | None = None
     """The data's own, where it has three splits, or the part of ImageNet's validation set that is never scored."""
     split_rule: SplitRule = "shuffled"
@@ -101,8 +129,6 @@ class Data:
     """Changes with the images' names, classes, splits and contents."""
     learned_with: Preprocessing | None = None
     """That of the weights which are being trained further."""
-    digests: Mapping[str, str] = field(default_factory=dict)
-    """Of each file's content, where the images were split by it."""
 
     @property
     def train(self) -> Images:
@@ -119,20 +145,34 @@ class Data:
         return self.training or self.validation or self.train
 
     @property
-    def seen(self) -> set[str]:
-        """The digests of the images that a network may learn from or be chosen on, where those are known."""
-        parts = filter(None, (self.training, self.validation)) if self.digests else ()
-        return {self.digests[file] for images in parts for file in images.sources}
+    def seen(self) -> list[str]:
+        """The digests of the images that a network may learn from or be chosen on."""
+        return [digest for images in (self.training, self.validation) if images for digest in images.contents]
 
-    def testing_all_but(self, seen: Collection[str]) -> "Data":
-        """Make test images of all that a network has not seen, where the images were split by content."""
-        if not (self.digests and self.unsplit):
-            return self
-        seen = set(seen)
-        rows = np.flatnonzero([self.digests[file] not in seen for file in self.unsplit.sources])
-        if not len(rows):
-            raise InputError(f"every image in {self.name} helped to choose or to fit the network, so none can test it")
-        return replace(self, test=self.unsplit.take(rows))
+    @cached_property
+    def search_fingerprint(self) -> str:
+        """Changes with all that a search reads, and so not with the test images."""
+        parts = [(images.names(), images.fingerprint) for images in (self.training, self.validation) if images]
+        return hashlib.sha256(json.dumps([self.classes, parts]).encode()).hexdigest()[:16]
+
+    def with_levels(self, levels: Levels) -> "Data":
+        parts: dict[str, Any] = {name: getattr(self, name) for name in ("training", "validation", "test", "unsplit")}
+        parts = {name: images and replace(images, levels=levels) for name, images in parts.items()}
+        return replace(self, **parts)
+
+    def allowed(self, *changes: Change) -> set[Change]:
+        """Return those of the changes that keep an image's class. The training images decide the open ones, once."""
+        if unknown := [change for change in changes if change not in self.keeps_class]:
+            sample = self.train.sample(probed_count(len(self.classes)), self.seed)
+            images = [ImageOps.contain(sample.open(row), (KEPT_SIDE, KEPT_SIDE)) for row in range(len(sample))]
+            self.settle(unknown, harmful_changes(images, sample.labels, unknown))
+        return {change for change in changes if self.keeps_class[change]}
+
+    def settle(self, changes: Collection[Change], harmed: dict[Change, int]) -> None:
+        """Record what a probe of these changes found: for each harmful one, the class that it harms most."""
+        self.keeps_class.update({change: change not in harmed for change in changes})
+        for change, label in harmed.items():
+            log.info("%s", why_avoided(change, self.classes[label]))
 
     @property
     def splits(self) -> dict[str, Images]:
@@ -162,13 +202,20 @@ class Data:
     def is_small(self) -> bool:
         return self.image_size < SMALL_BELOW
 
+    @property
+    def may_lose_rim(self) -> bool:
+        # A run that began under an earlier rule goes on with the crop that it had.
+        return self.split_rule != SPLIT_RULE or not self.training or bool(self.allowed("rim"))
+
     def preprocessing(self, size: int) -> Preprocessing:
-        """Photographs lose their rim, as in ImageNet's protocol. Small images are kept whole. `size` is a height."""
+        """Photographs lose their rim unless it tells their class. Small images are kept whole. `size` is a height."""
         if self.learned_with and self.learned_with.shape[1] == size:
             return self.learned_with
         # Runs that were stored with shuffled splits rounded down and always cropped, and must go on as they began.
         is_earlier = self.split_rule == "shuffled"
         if self.is_small:
             return Preprocessing(size=size, resize=size, fit="crop" if is_earlier else "stretch")
+        if not self.may_lose_rim:
+            return Preprocessing(size=size, resize=size, fit="stretch")
         # OFA's own evaluation rounds up.
         return Preprocessing(size=size, resize=int(size / 0.875) if is_earlier else math.ceil(size / 0.875))

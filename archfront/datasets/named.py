@@ -1,11 +1,15 @@
 """Public data sets, by name."""
 
+import hashlib
+
 import numpy as np
+from numpy.typing import NDArray
 
 from archfront.common.cache import cache_folder
 from archfront.common.deferred import deferred
 from archfront.common.errors import InputError
 from archfront.datasets.images import Data, Images
+from archfront.datasets.listings.contents import short_digest
 from archfront.datasets.splitting import TEST_SHARE
 
 TORCHVISION = {"cifar10": "CIFAR10", "cifar100": "CIFAR100", "fashion-mnist": "FashionMNIST"}
@@ -20,8 +24,8 @@ def load_named(name: str, seed: int) -> Data:
 
 def _digits(seed: int) -> Data:
     digits = bundled.load_digits()
-    images = Images((digits.images * 255 / 16).astype(np.uint8), digits.target)
-    return Data("digits", list("0123456789"), *images.split(TEST_SHARE, seed), seed, mirrors=False)
+    images = _images((digits.images * 255 / 16).astype(np.uint8), digits.target)
+    return Data("digits", list("0123456789"), *images.split(TEST_SHARE, seed), seed, keeps_class={"mirror": False})
 
 
 def _torchvision(name: str, seed: int) -> Data:
@@ -29,6 +33,11 @@ def _torchvision(name: str, seed: int) -> Data:
     try:
         parts = [kind(root, train=train, download=True) for train in (True, False)]
     except (OSError, RuntimeError) as error:
-        raise InputError(f"cannot download {name} to {root} ({error}); give --data a folder of images") from error
-    training, test = (Images(np.asarray(part.data), np.asarray(part.targets)) for part in parts)
+        raise InputError(f"cannot download {name} to {root} ({error}); give a folder of images") from error
+    training, test = (_images(np.asarray(part.data), np.asarray(part.targets)) for part in parts)
     return Data(name, list(parts[0].classes), training, test, seed)
+
+
+def _images(pixels: NDArray[np.uint8], labels: NDArray[np.int64]) -> Images:
+    digests = [short_digest(hashlib.sha256(image.tobytes()).digest()) for image in pixels]
+    return Images(pixels, labels, digests=np.array(digests))

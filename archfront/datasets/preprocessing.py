@@ -8,6 +8,7 @@ from PIL import Image
 from pydantic import BaseModel, ConfigDict
 
 from archfront.common.sizes import ImageSize, image_size, sides
+from archfront.datasets.pixels import Levels
 
 _DESCRIPTIONS = {
     "crop": "Convert to RGB, resize the shorter side, crop the centre, scale to [0, 1] and normalise.",
@@ -26,6 +27,7 @@ class Preprocessing(BaseModel):
     std: tuple[float, ...] = (0.229, 0.224, 0.225)
     fit: Literal["crop", "stretch"] = "crop"
     """With `stretch` the whole image is resized to the size, and nothing is cropped."""
+    levels: Levels = None
 
     @property
     def shape(self) -> tuple[int, int, int]:
@@ -47,20 +49,27 @@ class Preprocessing(BaseModel):
         if isinstance(self.size, tuple):
             text = text.replace("the shorter side", "in proportion until it covers `resize`")
             text += " Sizes are height and width."
+        if self.levels:
+            ends = "its own extremes" if self.levels == "own" else "the two `levels`"
+            text += f" An image of over 8 bits is first scaled so that {ends} are black and white."
         return text.replace("RGB", "grey (ITU-R 601 luma)") if len(self.mean) == 1 else text
 
 
 def fitted(image: Image.Image, steps: Preprocessing) -> NDArray[np.uint8]:
-    """An RGB image's pixels, height × width × channels. Lengths are rounded as torchvision rounds them."""
+    """An RGB image's pixels, height × width × channels."""
+    return np.atleast_3d(np.array(framed(in_own_colours(image, steps), steps)))
+
+
+def framed(image: Image.Image, steps: Preprocessing) -> Image.Image:
+    """Resize and crop an image as it is scored. Lengths are rounded as torchvision rounds them."""
     if steps.fit == "stretch":
-        return np.atleast_3d(np.array(stretched(in_own_colours(image, steps), steps)))
+        return stretched(image, steps)
     # Pillow gives widths first.
     wanted, given = max(zip(sides(steps.resize)[::-1], image.size, strict=True), key=lambda pair: pair[0] / pair[1])
     width, height = (int(wanted * side / given) for side in image.size)
     _, rows, columns = steps.shape
     left, top = _margin(width, columns), _margin(height, rows)
-    resized = in_own_colours(image, steps).resize((width, height), _resampling(steps))
-    return np.atleast_3d(np.array(resized.crop((left, top, left + columns, top + rows))))
+    return image.resize((width, height), _resampling(steps)).crop((left, top, left + columns, top + rows))
 
 
 def in_own_colours(image: Image.Image, steps: Preprocessing) -> Image.Image:

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from archfront.common.advice import advice
 from archfront.common.errors import InputError
 
 ONE_IN = 5
@@ -55,8 +56,8 @@ def count_apart(count: int, share: float) -> int:
 
 def too_few_images() -> InputError:
     return InputError(
-        "there are too few images to hold some out: give each class three or more. "
-        "If the labels are ImageNet's classes, give --imagenet"
+        "there are too few images to hold some out: give each class three or more"
+        + advice("--imagenet", ". If the labels are ImageNet's classes, give {}")
     )
 
 

@@ -6,8 +6,9 @@ from pathlib import Path
 import numpy as np
 
 from archfront.common.messages import progress
-from archfront.datasets.decoding import BrokenImageError
+from archfront.datasets.decoding import damage_of
 from archfront.datasets.images import Data, Images, relative_name
+from archfront.datasets.notes import skipped
 from archfront.tables.writer import Columns
 
 
@@ -32,16 +33,14 @@ def file_splits(data: Data) -> Columns:
 
 
 def check_pixels(data: Data) -> list[str]:
-    """Decode every image, and return a message for each that is broken."""
+    """Decode the images that loading did not, and return a message for each that is broken."""
+    files = [file for images in data.splits.values() if not images.is_checked for file in images.sources]
     broken = []
-    with progress("Decoding images", sum(map(len, data.splits.values()))) as advance:
-        for images in data.splits.values():
-            for row in range(len(images)):
-                try:
-                    images.open(row)
-                except BrokenImageError as error:
-                    broken.append(str(error))
-                advance(1)
+    with progress("Decoding images", len(files)) as advance:
+        for file in files:
+            if isinstance(file, str) and (reason := damage_of(file)):
+                broken.append(str(skipped(file, reason)))
+            advance(1)
     return broken
 
 

@@ -18,16 +18,19 @@ from archfront.common.messages import log, progress
 from archfront.devices import fitting, measure
 from archfront.devices.profile import DeviceProfile, network_terms
 from archfront.spaces.layout import Genes
+from archfront.spaces.pretrained.cuts import SPELLING
 from archfront.spaces.space import Space
 from archfront.tables.architectures import ArchitectureTable
+from archfront.tables.figures import MISSING
 from archfront.tables.table import Table, folded
 from archfront.tables.writer import Columns, csv_text
 
 TIMINGS = "timings.csv"
 SCRIPT = Path(__file__).parent.with_name("backends") / "time_networks.py"
 BENCHMARK = "benchmark.sh"
-_BENCHMARK_HEAD = 'cd "$(dirname "$0")"\nPATH=".:..:$PATH"\n'
+_BENCHMARK_HEAD = 'cd "$(dirname "$0")"\nPATH=".:..:$PATH"\nexport ORT_DISABLE_TELEMETRY=1\n'
 FEWEST = 10
+CONDITIONS = ("runtime", "provider", "threads", "precision")
 MOST_MACS_A_MILLISECOND = 3e9
 
 _OTHER_UNIT = re.compile(r"(^|[_(\[/])(s|secs?|seconds|[uμn]s|(micro|nano)seconds|fps)[)\]]?$")
@@ -67,8 +70,16 @@ def write_kit(folder: Path, space: Space, genes: Genes, runtime: str, precision:
 
 
 def stated_in(table: Table, name: str) -> str | None:
-    """What a kit's table says of its `runtime` or its `precision`."""
-    return (table.rows[0][index] or None) if (index := table.find(name)) is not None else None
+    """Return what a kit's table says of one of `CONDITIONS`. Timings under different ones are refused."""
+    if (index := table.find(name)) is None:
+        return None
+    stated = [cell.removesuffix(".0") for row in table.rows if (cell := row[index]).casefold() not in MISSING]
+    if len(distinct := list(dict.fromkeys(stated))) > 1:
+        raise InputError(
+            f"the timings differ in their {name} ({distinct[0]} and {distinct[1]}), so they are not of one device "
+            "and one setting; give those of each apart"
+        )
+    return next(iter(distinct), None)
 
 
 def read_timings(file: ArchitectureTable, space: Space, column: str | None) -> Timings:
@@ -85,6 +96,8 @@ def read_timings(file: ArchitectureTable, space: Space, column: str | None) -> T
         raise InputError(f"{table.path} has no timings in its column {table.header[index]!r} yet")
     if not timed.all():
         log.warning("%d rows of %s have no timing, and are left out", (~timed).sum(), table.path)
+    for name in CONDITIONS:
+        stated_in(table, name)
     genes = file.genes(space)[timed]
     macs = space.summed(lambda block: (block.macs,))(genes)[:, 0]
     if np.median(macs / milliseconds[timed]) > MOST_MACS_A_MILLISECOND:
@@ -102,12 +115,12 @@ def profile_from_timings(
     table, terms = file.table, network_terms(space, None)(genes)
     runtime: dict[str, object] = {"name": "runtime not stated", "provider": "", "threads": None, "batch": None}
     if name := stated_in(table, "runtime"):
-        runtime |= {"name": name, "batch": 1}
+        runtime |= {"name": name, "provider": stated_in(table, "provider") or "", "batch": 1}
     written = stated_in(table, "precision") or ("float32" if table.find("file") is not None else None)
     if written in BYTES:
         runtime["precision"] = written
         if (said := stated.get("precision", written)) != written:
-            log.warning("the kit's files are %s, so --precision %s is true only if you converted them", written, said)
+            log.warning("the kit is timed in %s, so --precision %s is true only if you made it so", written, said)
     if threads := _median(table, "threads"):
         runtime["threads"] = round(threads)
     axes = {name: tuple(np.unique(values).tolist()) for name, values in space.axes_of(genes).items()}
@@ -125,6 +138,12 @@ def profile_from_timings(
     )
     measure.warn_if_noisy(profile, remedy="Time them again on an idle device, or time more networks")
     return profile
+
+
+def timed_space(file: ArchitectureTable) -> str:
+    """Name the space of a file's timings. Those of one timm model say nothing of the others."""
+    models = {parts["model"] for row in file.table.rows if (parts := SPELLING.fullmatch(row[file.column]))}
+    return f"timm:{models.pop()}" if len(models) == 1 else file.space_name
 
 
 def _latency_column(table: Table) -> int:

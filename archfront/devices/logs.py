@@ -8,7 +8,7 @@ from typing import NamedTuple
 from archfront.common.errors import InputError
 from archfront.common.files import MAX_TEXT_BYTES
 from archfront.common.messages import log
-from archfront.devices.kit import TIMINGS
+from archfront.devices.kit import TIMINGS, stated_in
 from archfront.tables.reader import read_table
 from archfront.tables.writer import Columns
 
@@ -25,12 +25,19 @@ _RESULTS = [
 _NETWORK = re.compile(r"(?<![\w-])network-\d+(?!\d)")
 _THREADS = re.compile(r"(?:Num threads: *\[|num_threads = |intra_op_num_threads to )([1-9]\d*)")
 
+_NCNN_GPU, _NCNN_CORES = re.compile(r"gpu_device = (-?\d+)"), re.compile(r"powersave = (\d)")
+_CORES = {"1": " (little cores)", "2": " (big cores)"}
+_USUAL = {"litert": "CPU"}
+_DELEGATE = re.compile(r"Explicitly applied (?!XNNPACK)(\w+) delegate, and the model graph will be")
+
 
 class Logged(NamedTuple):
     network: str
     milliseconds: float
     runtime: str
     threads: int | None
+    provider: str
+    """The processor, or nothing where the log does not tell."""
 
 
 def log_files(path: Path) -> list[Path]:
@@ -60,19 +67,26 @@ def logged_timings(files: Sequence[Path], kit: Path | None) -> Columns:
         "latency": [result.milliseconds for result in results],
         "runtime": [result.runtime for result in results],
         "threads": [result.threads for result in results],
+        "provider": [result.provider for result in results],
     }
-    if (index := table.find("precision")) is not None:
-        timings["precision"] = [table.rows[0][index]] * len(results)
+    if written := stated_in(table, "precision"):
+        # benchncnn always turns half precision on.
+        is_halved = written == "float32" and results[0].runtime == "ncnn"
+        timings["precision"] = ["float16" if is_halved else written] * len(results)
     return timings
 
 
 def _results(file: Path) -> Iterator[Logged]:
     """A result is of the network that was last named, in the log or else by the log's own name."""
     own = found[0] if (found := _NETWORK.search(file.name)) else None
-    network, threads = own, None
+    network, threads, provider, cores = own, None, "", ""
     for number, line in enumerate(_text(file).splitlines(), start=1):
         network = found[0] if (found := _NETWORK.search(line)) else network
         threads = int(found[1]) if (found := _THREADS.search(line)) else threads
+        cores = _CORES.get(found[1], "") if (found := _NCNN_CORES.search(line)) else cores
+        if found := _NCNN_GPU.search(line):
+            provider = f"CPU{cores}" if found[1].startswith("-") else f"GPU {found[1]}"
+        provider = found[1] if (found := _DELEGATE.search(line)) else provider
         for runtime, pattern, unit in _RESULTS:
             if not (found := pattern.search(line)):
                 continue
@@ -81,8 +95,9 @@ def _results(file: Path) -> Iterator[Logged]:
                     f"{file}, line {number}: the log does not say which of the kit's networks this timing is of. "
                     "Print each file's name before its timing, as the kit's benchmark.sh does"
                 )
-            yield Logged(network, float(found[1]) * unit, runtime, threads)
-            network = own
+            yield Logged(network, float(found[1]) * unit, runtime, threads, provider or _USUAL.get(runtime, ""))
+            # benchncnn gives its settings once for many networks, and LiteRT names a delegate each time.
+            network, provider = own, provider if runtime == "ncnn" else ""
 
 
 def _kit_beside(file: Path) -> Path:

@@ -1,7 +1,7 @@
 """Time blocks and whole networks on this machine."""
 
 import random
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from archfront.spaces.layers import Act, Block, Conv, Shape, Stage, op
 from archfront.spaces.layout import Genes
 from archfront.spaces.space import Space
 
-CALIBRATION_NETWORKS = 24
+CALIBRATION_NETWORKS, DRAWS = 24, 20
 WITHOUT_BLOCKS = 3
 """So many times as many are timed where no block is."""
 NETWORKS_TOGETHER, BLOCKS_TOGETHER = 8, 120
@@ -26,6 +26,7 @@ NETWORK_EFFORT = Effort(most_rounds=11, tolerance=0.02)
 SUMMED_BLOCK_EFFORT = Effort(seconds=0, fewest_rounds=3, most_rounds=7, tolerance=0.03, summed=True)
 # Where a space has few blocks, a network repeats them, and their errors add up.
 REPEATED_BLOCK_EFFORT = Effort(seconds=0.001, most_rounds=9, summed=True)
+RETRIES = 2
 NOISY_ERROR = 0.08
 # Where no block is timed, about half of this is the model's own error, which an idle machine does not mend.
 NOISY_ERROR_WITHOUT_BLOCKS = 0.15
@@ -43,8 +44,8 @@ def measure_profile(
     milliseconds, spreads = np.array(time_networks(space, genes, runtime, watch)).T
     # The scale is set here, as it is for winners: between small blocks the yardstick stays in cache, and is quicker.
     calm_ms = watch.calm_ms
-    blocks = _time_blocks([*used_blocks(space, genes), *covering], runtime, calm_ms) if by_blocks else None
-    terms, fit = network_terms(space, blocks)(genes), fitting.calibrate if by_blocks else fitting.fit_networks
+    blocks, waiting = _time_blocks([*used_blocks(space, genes), *covering] if by_blocks else [], runtime, calm_ms)
+    terms, fit = network_terms(space, blocks or None)(genes), fitting.calibrate if by_blocks else fitting.fit_networks
     profile = DeviceProfile(
         device=runtime.device(),
         runtime=runtime,
@@ -52,11 +53,11 @@ def measure_profile(
         space=space.name,
         method="blocks" if by_blocks else "networks",
         networks=len(genes),
-        spread=float(np.median(spreads)),
+        spread=max(float(np.median(spreads)), waiting),
         calm_ms=calm_ms,
         error=fitting.left_out_error(fit, terms, milliseconds),
         model=fit(terms, milliseconds),
-        blocks=blocks or {},
+        blocks=blocks,
     )
     warn_if_noisy(profile)
     return profile
@@ -68,7 +69,14 @@ def calibration_networks(space: Space, count: int) -> Genes:
     if guide := space.search_guide():
         # A front lies nearer to these than to random networks.
         chosen.append(rng.permutation(np.concatenate([guide.whole_models, guide.opening]))[: count // 2])
-    return np.concatenate([*chosen, space.sample(count - sum(map(len, chosen)), rng)])
+    genes = np.concatenate(chosen)
+    for _ in range(DRAWS):
+        # Several rows of genes can spell one network.
+        genes = genes[np.sort(np.unique(space.texts(genes), return_index=True)[1])]
+        if len(genes) >= count:
+            break
+        genes = np.concatenate([genes, space.sample(count - len(genes), rng)])
+    return genes
 
 
 def full_profile(space: Space, runtime: Runtime, networks: int) -> DeviceProfile:
@@ -79,9 +87,13 @@ def full_profile(space: Space, runtime: Runtime, networks: int) -> DeviceProfile
     return profile
 
 
-def warn_if_noisy(profile: DeviceProfile, remedy: str = "Time it again when it is idle") -> None:
+def is_noisy(profile: DeviceProfile) -> bool:
     allowed = NOISY_ERROR_WITHOUT_BLOCKS if profile.fingerprint and profile.method == "networks" else NOISY_ERROR
-    if (profile.spread or 0) > NOISY_SPREAD or (profile.error or 0) > allowed:
+    return (profile.spread or 0) > NOISY_SPREAD or (profile.error or 0) > allowed
+
+
+def warn_if_noisy(profile: DeviceProfile, remedy: str = "Time it again when it is idle") -> None:
+    if is_noisy(profile):
         spread = "" if profile.spread is None else f"repeats differ by {profile.spread:.0%}, and "
         log.warning(
             "the timings of %s are too noisy to trust: %sestimates are off by %.0f%%. %s",
@@ -96,6 +108,16 @@ def stopwatch_for(runtime: Runtime, calm_ms: float | None = None) -> Stopwatch:
     return Stopwatch(_layers_call(YARDSTICK, YARDSTICK_INPUT, runtime), calm_ms)
 
 
+def time_calmly(watch: Stopwatch, calls: Sequence[Call], effort: Effort) -> list[Timing]:
+    """Time calls, and again those whose timing was noisy. Each keeps its steadiest."""
+    timings = watch.time(calls, effort)
+    for _ in range(RETRIES):
+        if noisy := [place for place, timing in enumerate(timings) if timing.spread > NOISY_SPREAD]:
+            for place, again in zip(noisy, watch.time([calls[place] for place in noisy], effort), strict=True):
+                timings[place] = min(timings[place], again, key=lambda timing: timing.spread)
+    return timings
+
+
 def _layers_call(layers: Stage, shape: Shape, runtime: Runtime) -> Call:
     return find_backend(runtime.name).timed_call(lone_block(Block(op("timed", *layers), shape)), runtime)
 
@@ -104,16 +126,20 @@ def add_blocks(profile: DeviceProfile, blocks: Iterable[Block]) -> bool:
     """Time those that the profile lacks, and say whether there were any."""
     missing = [block for block in blocks if block.key not in profile.blocks and profile.method == "blocks"]
     if missing:
-        profile.blocks |= _time_blocks(missing, profile.runtime, profile.calm_ms)
+        times, waiting = _time_blocks(missing, profile.runtime, profile.calm_ms)
+        profile.blocks, profile.spread = profile.blocks | times, max(profile.spread or 0, waiting)
     return bool(missing)
 
 
-def _time_blocks(blocks: Iterable[Block], runtime: Runtime, calm_ms: float | None) -> dict[str, float]:
-    return interpolated_times(blocks, lambda some: _time_alone(some, runtime, calm_ms))
-
-
-def _time_alone(blocks: list[Block], runtime: Runtime, calm_ms: float | None) -> list[float]:
+def _time_blocks(blocks: list[Block], runtime: Runtime, calm_ms: float | None) -> tuple[dict[str, float], float]:
+    """Return each block's milliseconds, and the share that other programs added meanwhile."""
+    if not blocks:
+        return {}, 0
     watch = stopwatch_for(runtime, calm_ms)
+    return interpolated_times(blocks, lambda some: _time_alone(some, runtime, watch)), watch.waiting()
+
+
+def _time_alone(blocks: list[Block], runtime: Runtime, watch: Stopwatch) -> list[float]:
     # Shuffled, so that a group which ran a little slow does not hold all the blocks of one resolution.
     shuffled = random.Random(0).sample(blocks, len(blocks))
     with find_backend(runtime.name).timing(runtime), progress("Timing blocks", len(blocks)) as advance:

@@ -16,7 +16,8 @@ from archfront.spaces.space import Space
 
 FIXED = "fixed_ms"
 TERMS = (FIXED, TIMED, *FEATURES)
-NOISY_SPREAD = 0.10
+NOISY_SPREAD, USELESS_SPREAD = 0.10, 0.25
+"""Above the first a timing is repeated and is not cached. Above the second nothing is concluded from it."""
 
 Milliseconds = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 

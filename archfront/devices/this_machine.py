@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
+from pathlib import Path
 
 from archfront.backends.runtime import Runtime
 from archfront.common.cache import cache_folder, cache_lock
 from archfront.common.errors import InputError
 from archfront.common.files import digest, read_document, write_document
 from archfront.common.messages import log
-from archfront.devices.measure import add_blocks, measure_profile, warn_if_noisy
+from archfront.devices.measure import add_blocks, is_noisy, measure_profile, warn_if_noisy
 from archfront.devices.profile import DeviceProfile
 from archfront.spaces.layers import Block
 from archfront.spaces.space import Space
@@ -20,23 +21,30 @@ def timing_lock() -> AbstractContextManager[None]:
 
 
 def local_profile(space: Space, blocks: Sequence[Block], runtime: Runtime) -> DeviceProfile:
-    """A profile that covers `blocks`. What the cache lacks is timed now."""
+    """Return a profile that covers `blocks`. What the cache lacks is timed now, and is cached unless it was noisy."""
     typical = space.typical()
     identity = digest(f"{runtime.fingerprint()} {typical!r}")
     path = cache_folder() / f"latency-{identity}.json"
     with timing_lock():
-        profile = None
-        if path.exists():
-            try:
-                profile = read_document(path, DeviceProfile, "cached device profile")
-                warn_if_noisy(profile, remedy=f"Delete {path} to time it again")
-            except InputError as error:
-                log.warning("%s. It is being made again", error)
-        if profile is None:
+        if profile := _cached(path):
+            if not add_blocks(profile, blocks):
+                return profile
+            warn_if_noisy(profile)
+        else:
             how = "" if runtime == Runtime() else f" in {runtime.name} at {runtime.precision}"
             log.info("Timing this machine for the %s space%s, once. Leave it idle for half a minute.", space.name, how)
             profile = measure_profile(typical, runtime, covering=blocks)
-            write_document(path, profile)
-        if add_blocks(profile, blocks):
+        if not is_noisy(profile):
             write_document(path, profile)
     return profile
+
+
+def _cached(path: Path) -> DeviceProfile | None:
+    if not path.exists():
+        return None
+    try:
+        profile = read_document(path, DeviceProfile, "cached device profile")
+    except InputError as error:
+        log.warning("%s. It is being made again", error)
+        return None
+    return None if is_noisy(profile) else profile

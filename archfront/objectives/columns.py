@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
+from archfront.common.advice import advice
 from archfront.common.errors import InputError
 from archfront.common.messages import log, notice
 from archfront.objectives.objective import About, Objective, Values
@@ -95,15 +96,13 @@ class TableColumns:
             trust=f"Looked up in {Path(column.source.label).name}, and as good as that table.",
         )
         if not about.maximize and not says_error(name) and (says_accuracy(name) or re.search("(?i)top.?[15]", name)):
-            log.warning(
-                "the column %s is being minimised; if more is better, add --maximize %s", name, shlex.quote(name)
-            )
+            remedy = advice("--maximize", f"; if more is better, add {{}} {shlex.quote(name)}")
+            log.warning("the column %s is being minimised%s", name, remedy)
         if len(values) >= 20 and (share := np.mean(values == about.sign * min(about.sign * values))) >= CROWDED_BEST:
             best = about.sign * min(about.sign * values)
-            log.warning(
-                "%.0f%% of the rows share the best value of %s, %g. If that is a placeholder, pass --missing '%s=%g'",
-                *(100 * share, name, best, name.replace("'", r"'\''"), best),
-            )
+            quoted = name.replace("'", r"'\''")
+            remedy = advice("--missing", f". If that is a placeholder, pass {{}} '{quoted}={best:g}'")
+            log.warning("%.0f%% of the rows share the best value of %s, %g%s", 100 * share, name, best, remedy)
         return Objective(
             about,
             lambda genes: np.array([known.get(row.tobytes(), np.nan) for row in genes]),

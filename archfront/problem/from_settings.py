@@ -5,10 +5,12 @@ from pathlib import Path
 
 import numpy as np
 
+from archfront.common.advice import advice
 from archfront.common.amounts import readable
 from archfront.common.errors import InputError, unknown_name
 from archfront.common.messages import log, notice
 from archfront.common.sizes import sides, square_side
+from archfront.datasets.history import NO_HISTORY, History
 from archfront.datasets.images import SPLIT_RULE, Data, SplitRule
 from archfront.datasets.sources import load_data
 from archfront.objectives.catalogue import BUILT_IN, COSTS, QUALITIES, default_objectives
@@ -36,6 +38,7 @@ def search_problem(
     folder: Path | None = None,
     profiles: Profiles | None = None,
     split_rule: SplitRule = SPLIT_RULE,
+    history: History = NO_HISTORY,
 ) -> Problem[AnySettings]:
     """`profiles` are those that a run stored, and take the place of the files that the settings name."""
     tables = _tables(settings)
@@ -43,7 +46,7 @@ def search_problem(
         # A stored run keeps the settings that it began with.
         settings = _with_stated(settings, tables[0])
     settings = settings.changed(space=settings.space or (tables[0].space_name if tables else DEFAULT_SPACE))
-    settings, context = _context(settings, profiles, folder, split_rule)
+    settings, context = _context(settings, profiles, folder, split_rule, history)
     settings = within_profiles(settings, context.space, context.profiles.values())
     problem = _problem(settings, replace(context, space=_space_for(settings, context.data)), tables)
     if profiles is None:
@@ -53,7 +56,7 @@ def search_problem(
     if quality <= set(GRAPH_SCORES) and not any(map(problem.columns.find, problem.parts)):
         settings = _held_resolution(settings, problem.space)
         if len(quality) == 1 and (warning := problem.space.misleading_scores.get(min(quality))):
-            log.warning(warning)
+            log.warning(warning + advice("--objectives", ". Add top1_pred or graph_score to {}"))
     return Problem(settings, replace(problem.context, space=_space_for(settings, context.data)), problem.columns)
 
 
@@ -63,11 +66,16 @@ def scoring_problem(settings: AnySettings, file: ArchitectureTable) -> tuple[Pro
         sizes = [square_side(size, "a net.config") for size in settings.resolution]
         file, settings = file.at_resolution(sizes), settings.changed(resolution=None)
     settings = _with_stated(settings, file)
-    is_sized = bool(settings.width or settings.resolution)
+    given_axes = [axis for axis in ("resolution", "width") if getattr(settings, axis)]
     settings, context = _context(settings.changed(space=settings.space or file.space_name))
-    if context.space.searched_axes() and is_sized:
-        raise InputError(f"an architecture of {context.space.name} has a size of its own, so none can be set here")
-    genes = file.genes(context.space)
+    genes = file.genes(space := context.space)
+    for axis in sorted(space.searched_axes().keys() & given_axes):
+        own = space.axes_of(genes)[axis]
+        if len(others := own[~np.isin(own, space.searched_axes()[axis])]):
+            raise InputError(
+                f"an architecture of {space.name} has a size of its own: one in {file.table.path} has the {axis} "
+                f"{others[0]:g}, which is not the one that was given"
+            )
     return _with_declared_directions(
         _problem(settings, replace(context, architectures=genes), _tables(settings))
     ), genes
@@ -108,7 +116,7 @@ def _with_stated(settings: AnySettings, file: ArchitectureTable) -> AnySettings:
     if settings.imagenet is None and keeps_classifier(file.table.rows[0][file.column]):
         settings = settings.changed(imagenet=True)
     if stated:
-        flags = " ".join(f"--{name} {np.squeeze(value)}" for name, value in stated.items())
+        flags = ", ".join(f"{name} {np.squeeze(value)}" for name, value in stated.items())
         notice(f"{file.table.path} implies {flags}")
     return settings.changed(**stated)
 
@@ -122,12 +130,20 @@ def _context(
     profiles: Profiles | None = None,
     folder: Path | None = None,
     split_rule: SplitRule = SPLIT_RULE,
+    history: History = NO_HISTORY,
 ) -> tuple[AnySettings, Context]:
     kind = find_space(settings.space)
     profiles = read_profiles(settings.device_profile) if profiles is None else profiles
     data = None
     if settings.data:
-        data = load_data(settings.data, settings.seed, split_rule, imagenet=settings.imagenet)
+        data = load_data(
+            settings.data,
+            settings.seed,
+            split_rule,
+            imagenet=settings.imagenet,
+            mirror=settings.mirror,
+            history=history,
+        )
         # A run that began under an earlier rule gave its pretrained networks new classifiers, and goes on so.
         if data.is_imagenet and split_rule == SPLIT_RULE:
             settings = settings.changed(imagenet=True)
@@ -160,7 +176,7 @@ def _say_how_many_outputs(data: Data) -> None:
     if present < len(data.classes) / 2:
         notice(
             f"the images are of {present} of ImageNet's classes, and the networks will have all {len(data.classes):,} "
-            f"outputs; --no-imagenet gives them {present}"
+            "outputs" + advice("--no-imagenet", f"; {{}} gives them {present}")
         )
 
 
@@ -192,7 +208,7 @@ def _problem(settings: AnySettings, context: Context, tables: list[ArchitectureT
     if unknown := settings.range.keys() - set(problem.names):
         raise InputError(f"--range: {unknown_name('objective', min(unknown), problem.names)}")
     if context.profiles and not context.profiles.keys() & problem.parts:
-        log.warning("--device-profile has no effect, since no objective or constraint is a latency")
+        log.warning("the device profile has no effect, since no objective or constraint is a latency")
     return problem
 
 

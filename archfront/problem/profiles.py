@@ -40,7 +40,8 @@ def read_profile(path: Path) -> DeviceProfile:
     if profile.has_doubtful_int8:
         log.warning(
             "the int8 label of the profile %s cannot be trusted: the release that made it wrote float32 kits, so "
-            "unless you converted their files these are float32 timings. Make it again with --kit --precision int8",
+            "unless you converted their files these are float32 timings. "
+            "Make it again: `archfront profile --kit KIT --precision int8`",
             path,
         )
     return profile

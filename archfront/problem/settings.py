@@ -14,6 +14,7 @@ from archfront.common.amounts import parse_amount
 from archfront.common.errors import InputError, excerpt
 from archfront.common.executors import Executor, open_executor
 from archfront.common.files import read_toml, validated
+from archfront.common.folders import user_path
 from archfront.common.sizes import ImageSize, read_size
 from archfront.evolution.selectors.catalogue import SelectorSettings
 from archfront.tables.reader import MAX_OBJECTIVES, split_names
@@ -28,6 +29,10 @@ def _several(value: Any) -> list[Any]:
     value = value.tolist() if isinstance(value, np.ndarray) else value
     items = value if isinstance(value, list | tuple | range) else [value]
     return [str(item) if isinstance(item, Path) else item for item in items]
+
+
+def _expanded(value: Any) -> Any:
+    return str(user_path(value)) if isinstance(value, Path) or str(value).startswith("~") else value
 
 
 def _by_name(parse: Callable[[Any], Any], example: str) -> BeforeValidator:
@@ -58,13 +63,8 @@ def _interval(value: Any) -> list[float]:
 
 Commas = BeforeValidator(lambda value: split_names(value) if isinstance(value, str) else _several(value))
 Names = Annotated[tuple[str, ...], Commas]
-Paths = Annotated[tuple[str, ...], BeforeValidator(_several)]
-PathText = Annotated[
-    str,
-    BeforeValidator(
-        lambda value: str(Path(value).expanduser()) if isinstance(value, Path) or str(value).startswith("~/") else value
-    ),
-]
+PathText = Annotated[str, BeforeValidator(_expanded)]
+Paths = Annotated[tuple[PathText, ...], BeforeValidator(_several)]
 Amounts = Annotated[dict[str, float], _by_name(_amount, "macs=300M")]
 Resolution = Annotated[ImageSize, BeforeValidator(read_size)]
 Size = Annotated[int, Field(ge=1, le=512)]
@@ -74,7 +74,7 @@ Size = Annotated[int, Field(ge=1, le=512)]
 STORED = """space objectives max min resolution width classes stem surrogate threshold precision predictor
 device_profile table maximize missing range data weights epochs seed selector alpha p diversity greedy problem selectors
 counts seeds budget population iterations screen winners by ablation runtime channels ref
-told start_from imagenet""".split()  # noqa: SIM905
+told start_from imagenet mirror""".split()  # noqa: SIM905
 
 
 class _Part(BaseModel):
@@ -109,6 +109,8 @@ class TrainingSettings(_Labelling):
     data: PathText | None = None
     weights: PathText | None = None
     epochs: int | None = Field(default=None, ge=0)
+    mirror: bool | None = None
+    """Whether training may mirror images."""
     seed: int = Field(default=0, ge=0, lt=2**31)
 
 
@@ -181,14 +183,16 @@ class Settings(SelectorSettings, ProblemSettings):
 
 def make_settings(model: type[Model], settings: str | Path | None = None, **given: Any) -> Model:
     """From a TOML file, if there is one, and then from the values that are not None."""
-    stored = {name.replace("-", "_"): value for name, value in read_toml(Path(settings)).items()} if settings else {}
+    stored = (
+        {name.replace("-", "_"): value for name, value in read_toml(user_path(settings)).items()} if settings else {}
+    )
     return validated(model, stored | {name: value for name, value in given.items() if value is not None})
 
 
 def split_profile(entry: str) -> tuple[str, str]:
     """`NAME=PATH` or `PATH`, as the name (which may be empty) and the path."""
     name, _, path = entry.partition("=")
-    return (name, path) if path and not Path(entry).exists() else ("", entry)
+    return (name, _expanded(path)) if path and not Path(entry).exists() else ("", entry)
 
 
 def _absolute(path: str) -> str:

@@ -39,11 +39,11 @@ def worst_mistakes(classes: list[str], answers: Answers) -> list[dict[str, Any]]
     ]
 
 
+def answer_counts(classes: list[str], answers: Answers) -> dict[str, Any]:
+    """Return what a card holds. It is shipped, so it has nothing of the images themselves."""
+    return {"per_class": class_accuracies(readable_names(classes), answers), "confusion": confusion_counts(answers)}
+
+
 def answer_facts(classes: list[str], answers: Answers) -> dict[str, Any]:
-    """As cards and the page hold them."""
-    classes = readable_names(classes)
-    return {
-        "per_class": class_accuracies(classes, answers),
-        "confusion": confusion_counts(answers),
-        "mistakes": worst_mistakes(classes, answers),
-    }
+    """Return what the run's own page holds."""
+    return answer_counts(classes, answers) | {"mistakes": worst_mistakes(readable_names(classes), answers)}

@@ -58,7 +58,7 @@ def uncut_within_limits(run: StoredRun) -> list[UncutModel]:
 
 
 def shares_test(run: StoredRun, trained: Trained, model: UncutModel) -> bool:
-    return run.was_searched_on(trained) and trained.images == len(model.predicted)
+    return run.shares_uncut_test(trained) and trained.images == len(model.predicted)
 
 
 def estimates_imagenet(run: StoredRun) -> bool:

@@ -1,20 +1,25 @@
 """What is known of one network of a run, and where each figure came from."""
 
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from archfront.backends.catalogue import every_backend
 from archfront.backends.runtime import Runtime
+from archfront.common.deferred import deferred
 from archfront.datasets.imagenet import is_imagenet_classifier, readable_names
 from archfront.objectives.estimates import ESTIMATES
 from archfront.objectives.objective import Kind
-from archfront.reports.answers import answer_facts
+from archfront.reports.answers import answer_counts
 from archfront.reports.margins import margin_of
-from archfront.reports.timings import THIS_MACHINE
+from archfront.reports.timings import FLOAT32_MS, THIS_MACHINE, is_too_noisy
 from archfront.spaces.pretrained.cuts import SPELLING
 from archfront.store.run import StoredRun
 
 CARD_VERSION = 1
 UNTRAINED = "untrained"
+OFA_LICENSE = "mit"
+
+timm = deferred("timm")
 
 
 class Figure(NamedTuple):
@@ -44,6 +49,20 @@ def weights_origin(run: StoredRun, arch: str) -> str:
     return trained.origin if trained else UNTRAINED
 
 
+def weights_license(run: StoredRun, arch: str) -> str | None:
+    """Name the licence that a network inherits from the checkpoint that it started from."""
+    if (
+        not (trained := run.results.trained.get(arch))
+        or (start := trained.started_from or run.settings.weights) == "none"
+    ):
+        return None
+    if start and not start.startswith("timm:"):
+        return f"that of the checkpoint {Path(start).name}"
+    if model := start.removeprefix("timm:") if start else (parts := SPELLING.fullmatch(arch)) and parts["model"]:
+        return timm.get_pretrained_cfg(model).license or f"not stated for timm's {model}"
+    return OFA_LICENSE if run.settings.space == "ofa" else None
+
+
 def model_name(run: StoredRun, arch: str) -> str | None:
     """Name the timm model that an ImageNet network was made from, with its resolution."""
     if not (run.keeps_classifiers and (parts := SPELLING.fullmatch(arch))):
@@ -53,9 +72,9 @@ def model_name(run: StoredRun, arch: str) -> str | None:
 
 def latency_status(run: StoredRun, arch: str, name: str) -> str:
     device = run.plan.profiles[name].device
-    return (
-        f"measured on {device}" if name in run.results.timed.get(arch, {}) else f"predicted, not verified on {device}"
-    )
+    if name not in run.results.timed.get(arch, {}):
+        return f"predicted, not verified on {device}"
+    return f"measured on {device}" + (", but too noisy to trust" if is_too_noisy(run, arch, name) else "")
 
 
 def searched_figures(run: StoredRun, arch: str) -> dict[str, float]:
@@ -84,7 +103,9 @@ def network_figures(run: StoredRun, arch: str) -> dict[str, Figure]:
     if run.results.trained:
         if "top1" in figures:
             figures["top1_search"] = figures["top1"]
-        source = f"{trained.images} test images of {trained.data}" if trained else "It has no trained weights."
+        source = (
+            f"{trained.images} test images of {Path(trained.data).name}" if trained else "It has no trained weights."
+        )
         how = f", by its int8 file in {next(iter(trained.int8_top1))}" if trained and trained.int8_top1 else ""
         for name in ("top1", "top5"):
             figures[name] = Figure(getattr(trained, name, None), "%", "measured", source + how)
@@ -97,10 +118,11 @@ def network_figures(run: StoredRun, arch: str) -> dict[str, Figure]:
         here = (run.plan.profiles[name] for name in run.latencies if name in run.results.timed.get(arch, {}))
         if not any(profile.fingerprint and profile.runtime == built.runtime for profile in here):
             source = f"The whole network on the machine that built it: {built.runtime.description}."
+            source += " The timing was too noisy to trust." if is_too_noisy(run, arch, THIS_MACHINE) else ""
             figures[THIS_MACHINE] = Figure(built.this_machine_ms, "ms", "measured", source)
         if built.float32_ms:
             source = f"The whole network before quantising, in {built.runtime.name} on the machine that built it."
-            figures["float32_ms"] = Figure(built.float32_ms, "ms", "measured", source)
+            figures[FLOAT32_MS] = Figure(built.float32_ms, "ms", "measured", source)
         source = f"Counted on the torch module, with {built.classes} classes."
         figures["macs_counted"] = Figure(built.macs, "", "exact", source)
         figures["params_counted"] = Figure(built.params, "", "exact", source)
@@ -117,23 +139,25 @@ def figure_spreads(run: StoredRun, arch: str) -> dict[str, float]:
 
 
 def card(run: StoredRun, arch: str) -> dict[str, Any]:
-    """All that someone needs to use the network's file without archfront."""
+    """All that someone needs to use the network's file without archfront. It holds no image and no path."""
     built, trained = run.results.built[arch], run.results.trained.get(arch)
-    image = trained.preprocessing.shape if trained else (3, built.input_size, built.input_size)
-    seen = {"seen": run.results.seen} if run.results.seen else {}
+    steps = trained.preprocessing if trained else None
+    image = steps.shape if steps else (3, built.input_size, built.input_size)
+    seen = {"seen": run.results.history.seen} if trained and run.results.history else {}
     return {
         "version": CARD_VERSION,
         "space": run.settings.space,
         "arch": arch,
         "weights": weights_origin(run, arch),
+        "license": weights_license(run, arch),
         "input": {"name": "images", "type": "float32", "shape": [1, *image]},
         "output": {"name": "logits", "shape": [1, built.classes]},
-        "preprocessing": trained and {"steps": trained.preprocessing.description, **trained.preprocessing.model_dump()},
+        "preprocessing": steps and {"steps": steps.description, **steps.model_dump(exclude_none=True)},
         "classes": trained and trained.classes,
         **({"class_names": names} if trained and (names := readable_names(trained.classes)) != trained.classes else {}),
         "figures": {name: figure._asdict() for name, figure in network_figures(run, arch).items()},
         "split": {"seed": run.settings.seed, "rule": run.plan.split_rule} | seen,
         "versions": run.plan.versions,
         "spreads": figure_spreads(run, arch),
-        "answers": trained and trained.answers and answer_facts(trained.classes, trained.answers),
+        "answers": trained and trained.answers and answer_counts(trained.classes, trained.answers),
     }

@@ -23,7 +23,7 @@ from archfront.reports.cards import model_name, network_figures, weights_origin,
 from archfront.reports.timings import THIS_MACHINE, measured_times, spread
 from archfront.reports.verdict import clearly_better, verdict
 from archfront.store.judging import cost_of, is_cost, judge_of
-from archfront.store.records import Baseline, UncutModel
+from archfront.store.records import Baseline, Trained, UncutModel
 from archfront.store.run import StoredRun
 
 MAX_POINTS = 5000
@@ -78,7 +78,7 @@ class Explorer:
     def _test_measures(self) -> dict[Key, About]:
         """One for each set of test images, since only figures from the same test share an axis."""
         tests = [*map(self._uncut_test, self._results.uncut)]
-        tests = list(dict.fromkeys(tests + [(each.data, each.images) for each in self._results.trained.values()]))
+        tests = list(dict.fromkeys(tests + [self._test_of(each) for each in self._results.trained.values()]))
         return {
             (data, images): About(
                 name="test top-1" if len(tests) == 1 else f"test top-1, set {number}",
@@ -126,7 +126,7 @@ class Explorer:
 
     def _network(self, arch: str) -> dict[str, Any]:
         run, results, trained = self._run, self._results, self._results.trained.get(arch)
-        tested: dict[Key, float] = {(trained.data, trained.images): trained.top1} if trained else {}
+        tested: dict[Key, float] = {self._test_of(trained): trained.top1} if trained else {}
         network: dict[str, Any] = {"arch": arch, "values": self._values({**best_known_figures(run, arch)} | tested)}
         if breaks_limits(run, arch):
             network["breaksLimits"] = True
@@ -145,7 +145,7 @@ class Explorer:
             network["model"] = name
         if trained:
             if margin := network_figures(run, arch).get("top1_margin"):
-                network["margins"] = {list(self.measures).index((trained.data, trained.images)): margin.value}
+                network["margins"] = {list(self.measures).index(self._test_of(trained)): margin.value}
             network["weights"] = weights_origin(run, arch)
             network["beatenBy"] = clearly_better(run, arch)
             network["answers"] = trained.answers and answer_facts(trained.classes, trained.answers)
@@ -164,6 +164,11 @@ class Explorer:
         shown = {name: figures[key] for key, name in names.items() if key in figures}
         return [{"name": name, **figure._asdict()} for name, figure in shown.items() if figure.value is not None]
 
+    def _test_of(self, trained: Trained) -> Test:
+        """A copy of the search's images in another folder is the same test."""
+        is_shared = self._results.uncut and self._run.shares_uncut_test(trained)
+        return (is_shared and self._run.settings.data) or trained.data, trained.images
+
     def _uncut_test(self, model: UncutModel) -> Test:
         return self._run.settings.data or "", len(model.predicted)
 
@@ -180,7 +185,7 @@ class Explorer:
 
     def _reference(self, model: Baseline) -> dict[str, Any]:
         accuracies: list[Key] = [
-            (each.data, each.images) for each in self._results.trained.values() if is_imagenet_test(each)
+            self._test_of(each) for each in self._results.trained.values() if is_imagenet_test(each)
         ]
         if estimates_imagenet(self._run):
             accuracies.append("top1_pred")

@@ -5,6 +5,7 @@ from archfront.evolution.hypervolume import REFERENCE
 from archfront.reports.cards import Figure, latency_status, model_name, network_figures, weights_origin, winner_file
 from archfront.reports.summary import summary
 from archfront.reports.timings import noise_warning
+from archfront.reports.verdict import at_chance
 from archfront.store.run import StoredRun
 from archfront.tables.writer import Columns
 
@@ -46,7 +47,7 @@ def closing_lines(run: StoredRun) -> list[str]:
     if facts.get("pending"):
         lines.append(f"Asked for and not yet told: {facts['pending']}.")
     if "reused" in facts:
-        lines.append(f"Taken from --start-from: {facts['reused']} of the {facts['evaluations']} trials.")
+        lines.append(f"Taken from earlier runs or tables: {facts['reused']} of the {facts['evaluations']} trials.")
     lines.append(
         f"Hypervolume {facts['hypervolume']:.4f} ({'exact' if facts['hypervolume_exact'] else 'estimated'}): "
         f"{facts['front_size']} of {facts['evaluations']} networks on the front, in {facts['seconds']:.0f} s."
@@ -62,6 +63,9 @@ def closing_lines(run: StoredRun) -> list[str]:
         lines.append(f"Hypervolume of the measured winners {facts['measured_hypervolume']:.4f}, in {names}.")
     if "verdict" in facts:
         lines.append(facts["verdict"])
+    trained = enumerate(map(run.results.trained.get, winners[1:]), start=2)
+    if failed := [str(number) for number, each in trained if each and at_chance(each)]:
+        lines.append(f"warning: these winners have failed, and are not clearly better than chance: {', '.join(failed)}")
     lines.append(f"Report: {run.folder / 'report.html'} (tables beside it)")
     if winners:
         origins = "; ".join(dict.fromkeys(weights_origin(run, arch) for arch in winners))

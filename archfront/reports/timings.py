@@ -3,10 +3,10 @@
 from collections.abc import Collection
 from statistics import median
 
-from archfront.devices.profile import NOISY_SPREAD
+from archfront.devices.profile import NOISY_SPREAD, USELESS_SPREAD
 from archfront.store.run import StoredRun
 
-THIS_MACHINE = "this_machine_ms"
+THIS_MACHINE, FLOAT32_MS = "this_machine_ms", "float32_ms"
 
 
 def measured_times(run: StoredRun, arch: str) -> dict[str, float]:
@@ -22,6 +22,10 @@ def shared_clock(run: StoredRun, timings: Collection[Collection[str]]) -> str:
 
 def spread(run: StoredRun, arch: str, clock: str) -> float | None:
     return run.results.spreads.get(arch, {}).get(clock)
+
+
+def is_too_noisy(run: StoredRun, arch: str, clock: str) -> bool:
+    return (spread(run, arch, clock) or 0) > USELESS_SPREAD
 
 
 def noise_warning(run: StoredRun) -> str | None:

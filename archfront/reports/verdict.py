@@ -3,6 +3,7 @@
 import numpy as np
 
 from archfront.common.amounts import readable
+from archfront.devices.profile import USELESS_SPREAD
 from archfront.reports.baselines import (
     estimates_imagenet,
     is_imagenet_test,
@@ -11,12 +12,14 @@ from archfront.reports.baselines import (
     uncut_within_limits,
 )
 from archfront.reports.margins import paired_difference
-from archfront.reports.timings import measured_times, shared_clock, spread
+from archfront.reports.timings import FLOAT32_MS, THIS_MACHINE, is_too_noisy, measured_times, shared_clock, spread
 from archfront.store.records import Answers, Trained
 from archfront.store.run import StoredRun
 
 SAME_SPEED = 0.05
 """Times that differ by less than this share, or than their spread, are called equal."""
+CHANCE_ERRORS = 1.645
+"""Standard errors by which a network must beat guessing: one-sided, at 95% confidence."""
 SAME_ACCURACY, SAME_ESTIMATE = 0.5, 1.0
 """Points within which a top-1 on ImageNet, and an estimate of one, count as equal to a published figure."""
 
@@ -27,6 +30,8 @@ def verdict(run: StoredRun, arch: str) -> str | None:
         return None
     winners, trained = run.results.winners, run.results.trained.get(arch)
     subject = f"Winner {winners.index(arch) + 1}" if arch in winners else "This network"
+    if trained and (failure := at_chance(trained)):
+        return f"{subject} has failed: {failure}."
     if trained and trained.answers and any(shares_test(run, trained, model) for model in run.results.uncut):
         return f"{subject} {_beside_whole_models(run, arch, trained, trained.answers)}."
     return f"{subject} {_beside_references(run, arch, trained)}." if run.results.baselines else None
@@ -36,6 +41,25 @@ def first_verdict(run: StoredRun) -> str | None:
     return verdict(run, run.results.winners[0]) if run.results.winners else None
 
 
+def at_chance(trained: Trained) -> str | None:
+    """Say so if a network is not clearly better than guessing, judged by its mean recall so that no class hides it."""
+    if not trained.answers:
+        return None
+    labels, predicted = np.array(trained.answers.labels), np.array(trained.answers.predicted)
+    classes, places, counts = np.unique(labels, return_inverse=True, return_counts=True)
+    # Whatever ignores the images has this mean recall, or less where it also names classes that the test lacks.
+    guessing = np.isin(predicted, classes).mean() / len(classes)
+    recall = (np.bincount(places, labels == predicted) / counts).mean()
+    error = np.sqrt(guessing * (1 - guessing) * (1 / counts).sum()) / len(classes)
+    # On a handful of images nothing is clear, and a network that gets most of them right has not failed.
+    if len(classes) < 2 or recall > guessing + min(CHANCE_ERRORS * error, (1 - guessing) / 2):
+        return None
+    return (
+        f"its {trained.top1:.1f}% on {trained.images:,} test images is not clearly better than chance. "
+        "Check the images and their labels, or train it for longer"
+    )
+
+
 def int8_verdict(run: StoredRun) -> str | None:
     """What quantising did to the winners' speed on this machine, and to their accuracy."""
     built = [run.results.built[arch] for arch in run.results.winners if arch in run.results.built]
@@ -43,7 +67,9 @@ def int8_verdict(run: StoredRun) -> str | None:
         return None
     ratio, where = float(np.median(ratios)), f"{built[0].runtime.name} on this machine"
     sentence = f"int8 is {ratio:.1f} times as fast as float32 in {where}"
-    if ratio <= 1 + SAME_SPEED:
+    if any(is_too_noisy(run, arch, clock) for arch in run.results.winners for clock in (THIS_MACHINE, FLOAT32_MS)):
+        sentence = f"The timings are too noisy to tell whether int8 is faster than float32 in {where}"
+    elif ratio <= 1 + SAME_SPEED:
         sentence = f"int8 is no faster than float32 in {where}: it takes {1 / ratio:.1f} times as long"
     elif slow := sum(each <= 1 + SAME_SPEED for each in ratios):
         sentence += f", but no faster for {slow} of the {len(ratios)} winners"
@@ -58,7 +84,8 @@ def clearly_better(run: StoredRun, arch: str) -> list[str]:
     trained, better = run.results.trained, []
     own = trained[arch]
     for other, rival in trained.items():
-        if own.answers and rival.answers and (rival.data, rival.answers.labels) == (own.data, own.answers.labels):
+        is_same_test = rival.test == own.test if rival.test and own.test else rival.data == own.data
+        if own.answers and rival.answers and is_same_test and rival.answers.labels == own.answers.labels:
             labels = np.array(own.answers.labels)
             lead, margin = paired_difference(labels == rival.answers.predicted, labels == own.answers.predicted)
             if lead > margin:
@@ -104,7 +131,8 @@ def _beside_references(run: StoredRun, arch: str, trained: Trained | None) -> st
     as_fast = [model for model in models if model.timed[clock] <= own[clock]]
     fastest = min(models, key=lambda model: model.timed[clock])
     rival = max(as_fast, key=lambda model: model.published_top1, default=fastest)
-    speed = f"{_speed(own[clock], rival.timed[clock], spread(run, arch, clock) or 0)} timm's {rival.name}"
+    noise = max(spread(run, arch, clock) or 0, rival.spread)
+    speed = f"{_speed(own[clock], rival.timed[clock], noise)} timm's {rival.name}"
     times, published = _times(own[clock], rival.timed[clock]), f"against a published {rival.published_top1:.1f}%"
     if trained and is_imagenet_test(trained):
         standing = _standing(trained.top1 - rival.published_top1, SAME_ACCURACY)
@@ -134,6 +162,8 @@ def _times(own_ms: float, rival_ms: float) -> str:
 
 
 def _speed(own_ms: float, rival_ms: float, noise: float) -> str:
+    if noise > USELESS_SPREAD:
+        return f"has timings too noisy to tell (a spread of {noise:.0%}) whether it is faster than"
     ratio = max(own_ms, rival_ms) / min(own_ms, rival_ms)
     if ratio - 1 <= max(noise, SAME_SPEED):
         return "is about as fast as"

@@ -21,6 +21,7 @@ from archfront.spaces.catalogue import find_space
 from archfront.store.database import FILE, Store, sole_writer
 from archfront.store.run import StoredRun, writing
 from archfront.winners import builder, files, trained, whole_models
+from archfront.winners.run_data import follow_data
 from archfront.winners.selection import select_winners
 
 
@@ -57,8 +58,12 @@ def created(folder: Path, settings: Settings, documents: Mapping[str, str], *, w
         raise
 
 
-def resume_run(folder: Path, budget: int | None, trusted: Collection[Any], execution: Execution) -> StoredRun:
+def resume_run(
+    folder: Path, budget: int | None, data: str | None, trusted: Collection[Any], execution: Execution
+) -> StoredRun:
     with writing(folder) as run, trusting_only(trusted):
+        if data:
+            follow_data(run, data)
         if run.results.finished and budget in (None, run.settings.budget):
             log.info("The run in %s is already finished.", folder)
             return run
@@ -90,9 +95,12 @@ def _continue(run: StoredRun, execution: Execution) -> StoredRun:
         else:
             evolve(run, prepared, began)
         began, run = time.monotonic(), StoredRun(run.folder)
+        making = builder.Builder(run, prepared.problem.space) if len(run.feasible) and run.settings.winners else None
+        winners = _timed_winners(run, prepared.problem, making) if making else []
         with run.changing():
-            if len(run.feasible) and run.settings.winners:
-                _finish_winners(run, prepared.problem, executor)
+            if making:
+                run.results.winners = winners
+                _finish_winners(run, prepared.problem, making, executor)
             run.results.seconds += time.monotonic() - began
             run.results.finished = _is_finished(run)
             publish(run)
@@ -106,11 +114,15 @@ def _is_finished(run: StoredRun) -> bool:
     return len(run.trials.archs) >= (run.settings.budget or 0) or not all(run.trials.errors)
 
 
-def _finish_winners(run: StoredRun, problem: Problem[Settings], executor: Executor) -> None:
-    settings, making = run.settings, builder.Builder(run, problem.space)
+def _timed_winners(run: StoredRun, problem: Problem[Settings], making: "builder.Builder") -> list[str]:
+    """Choose the winners. The timings are stored at once, so that a resumed run chooses the same ones."""
     if guide := problem.guide:
         making.build(problem.space.texts(guide.whole_models))
-    select_winners(run, settings.winners, making.build, problem.space)
+    return select_winners(run, run.settings.winners, making.build, problem.space)
+
+
+def _finish_winners(run: StoredRun, problem: Problem[Settings], making: "builder.Builder", executor: Executor) -> None:
+    settings, guide = run.settings, problem.guide
     if data := problem.context.data:
         if untrained := [arch for arch in run.results.winners if arch not in run.results.trained]:
             source = trained.source_in_run(

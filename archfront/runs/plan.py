@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ from archfront.common.errors import InputError, unknown_name
 from archfront.common.executors import Executor
 from archfront.common.messages import collected_notices, notice
 from archfront.common.versions import library_versions
+from archfront.datasets.history import NO_HISTORY
 from archfront.datasets.images import SPLIT_RULE
 from archfront.evolution.arrays import Values
 from archfront.evolution.selectors.catalogue import SCREENED
@@ -46,8 +48,13 @@ def plan_run(run: StoredRun, executor: Executor) -> Prepared:
     plan = run.stored_plan
     with collected_notices() as notices:
         asked = run.settings.changed(told=()) if run.handouts and not plan else run.settings
-        problem = search_problem(asked, run.folder, *((plan.profiles, plan.split_rule) if plan else ()))
-        if plan and plan.images and (data := problem.context.data) and data.fingerprint != plan.images:
+        stored = (plan.profiles, plan.split_rule, run.results.history or NO_HISTORY) if plan else ()
+        if plan and asked.data and Path(asked.data).is_absolute() and not Path(asked.data).exists():
+            raise InputError(
+                f"{asked.data} is gone; say where the images are now: {run.command('resume')} --data FOLDER"
+            )
+        problem = search_problem(asked, run.folder, *stored)
+        if plan and (data := problem.context.data) and not run.was_searched_on(data):
             raise InputError(f"the images in {data.name} have changed since the run began, so it cannot go on")
         if problem.guide and not problem.context.data:
             raise InputError(f"--space {problem.space.name} is searched for your own images: give --data")
@@ -91,9 +98,9 @@ def plan_run(run: StoredRun, executor: Executor) -> Prepared:
                 versions=library_versions(),
                 is_of_cuts=bool(problem.guide),
                 split_rule=SPLIT_RULE,
-                images=data.fingerprint if data else "",
+                images=data.search_fingerprint if data else "",
             )
-            run.results.seen = sorted(data.seen if data else ())
+            run.results.history = NO_HISTORY.after(data) if data else NO_HISTORY
             documents = {"settings": settings.toml(), "plan": plan.model_dump_json()}
             documents["results"] = run.results.model_dump_json()
             run.store.write(documents | ({"start": run.start.model_dump_json()} if sources else {}), reused)

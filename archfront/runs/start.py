@@ -1,13 +1,13 @@
 """`--start-from`: the trials of earlier runs and tables become a run's first, and only what is free is computed."""
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from archfront.common.errors import InputError
+from archfront.common.folders import user_path
 from archfront.common.messages import notice
 from archfront.evolution.arrays import Values
 from archfront.evolution.listed import Listed
@@ -42,7 +42,7 @@ class Earlier(NamedTuple):
 
 
 def read_earlier(name: str, problem: Problem[Settings]) -> Earlier:
-    path = Path(name).expanduser()
+    path = user_path(name)
     folder = path.parent if path.name == FILE else path
     earlier = _of_run(name, StoredRun(folder), problem) if (folder / FILE).is_file() else _of_table(name, problem)
     is_inside = is_searched(problem, earlier.genes)
@@ -159,7 +159,7 @@ def _other_networks(run: StoredRun, problem: Problem[Settings]) -> str | None:
             return name
     names = ["data", "weights", "epochs"]
     if data := problem.context.data:
-        if run.plan.images not in ("", data.fingerprint):
+        if run.plan.images and not run.was_searched_on(data):
             return "data"
         # It decides which images are held out.
         names.append("seed")

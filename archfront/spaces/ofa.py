@@ -14,6 +14,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from archfront.common.advice import advice
 from archfront.common.errors import InputError, excerpt
 from archfront.spaces.digits import read_digits, write_digits
 from archfront.spaces.layers import Act, Classifier, Conv, GlobalPool, Norm, Op, SqueezeExcite, Stage, op
@@ -86,8 +87,7 @@ class Ofa(Space):
     name = "ofa"
     known_qualities = ("top1", "top1_pred", "top1_w10", "graph_score")
     misleading_scores: ClassVar[dict[str, str]] = {
-        "avg_deg": "avg_deg alone misleads on OFA: it picks worse networks than chance does. "
-        "Add top1_pred or graph_score to --objectives"
+        "avg_deg": "avg_deg alone misleads on OFA: it picks worse networks than chance does"
     }
     weight_source = "supernet"
     own_formats = ("ofa",)
@@ -216,7 +216,7 @@ class Ofa(Space):
             return value
         legal = "from 32 to 260" if self.small_images else "a multiple of 4 from 128 to 260"
         if not self.small_images and value in range(32, 128):
-            legal += "; smaller ones need --data with small images"
+            legal += advice("--data", "; smaller ones need {} with small images")
         raise InputError(f"{field} is {excerpt(value)}, not {legal}")
 
 

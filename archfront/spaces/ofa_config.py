@@ -21,11 +21,17 @@ class NetConfig(NamedTuple):
 def read_net_config(path: Path, text: str) -> NetConfig:
     try:
         config = json.loads(text)
+        if "proxyless" in str(config.get("name")).lower():
+            raise InputError(
+                f"{path} is a ProxylessNAS network, which is not read: only those of OFA's MobileNetV3 are"
+            )
         stem = config["first_conv"]["out_channels"]
         layers = [block.get("conv") or block["mobile_inverted_conv"] for block in config["blocks"][1:]]
         layers = [layer for layer in layers if layer.get("name") != "ZeroLayer"]
         fields = _resolution(config, path.with_name("run.config"))
-        fields["w"] = {divisible(16 * width): width for width in WIDTHS}[stem]
+        if stem not in (stems := {divisible(16 * width): width for width in WIDTHS}):
+            raise InputError(f"{path} has a stem of {excerpt(stem)} channels, which OFA's MobileNetV3 does not have")
+        fields["w"] = stems[stem]
         widths = list(dict.fromkeys(layer["out_channels"] for layer in layers))
         fields |= {"ks": [layer["kernel_size"] for layer in layers], "e": [layer["expand_ratio"] for layer in layers]}
         fields["d"] = [sum(layer["out_channels"] == width for layer in layers) for width in widths]
@@ -33,7 +39,8 @@ def read_net_config(path: Path, text: str) -> NetConfig:
     except InputError:
         raise
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
-        raise InputError(f"{path} is not a net.config of OFA's MobileNetV3: {error!r}") from error
+        cause = f"it lacks {error}" if isinstance(error, KeyError) else error
+        raise InputError(f"{path} is not a net.config of OFA's MobileNetV3: {cause}") from error
     if widths != [divisible(stage.channels * fields["w"]) for stage in STAGES]:
         raise InputError(f"{path} has stages of {widths} channels, which are not those of OFA's MobileNetV3")
     if type(classes) is not int or classes < 1:

@@ -1,10 +1,13 @@
 """The documents in a run's store, beside its settings. Their fields are part of the store's format."""
 
 import re
+from typing import Any
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, model_validator
 
 from archfront.backends.runtime import Runtime
+from archfront.datasets.augmentation import Change
+from archfront.datasets.history import History
 from archfront.datasets.images import Preprocessing, SplitRule
 from archfront.devices.profile import DeviceProfile
 from archfront.objectives.objective import About
@@ -31,7 +34,7 @@ class Plan(_Stored):
     split_rule: SplitRule = "shuffled"
     """The default is that of version 1, whose runs keep the split that they had."""
     images: str = ""
-    """The fingerprint of the images that were searched on."""
+    """The fingerprint of the images that were searched on. Until version 2 it covered the test images too."""
 
 
 class Iteration(_Stored):
@@ -80,11 +83,22 @@ class Trained(_Stored):
     """Of the int8 file that the run keeps for each runtime. The figures above are then those of the first."""
     float32_top1: float | None = None
     """Where those are of int8."""
+    epochs: int = 0
+    """Of all the trainings that led to these weights."""
+    test: str = ""
+    """The fingerprint of the test images."""
+    keeps_class: dict[Change, bool] = {}
+    """What was found or given of the changes that training makes to images."""
 
-    @property
-    def epochs(self) -> int:
-        """Of all the trainings that led to these weights. Version 1 records them nowhere else."""
-        return sum(map(int, re.findall(r"\bfor (\d+) epochs? on ", self.origin)))
+    @model_validator(mode="before")
+    @classmethod
+    def _with_epochs(cls, stored: Any) -> Any:
+        """Before version 3 only `origin` told of them, and it did not count those of a search's own fine-tuning."""
+        if not isinstance(stored, dict) or "epochs" in stored:
+            return stored
+        origin = str(stored.get("origin"))
+        counted = sum(map(int, re.findall(r"\bfor (\d+) epochs? on ", origin)))
+        return stored | {"epochs": counted + ("fine-tuned on " in origin)}
 
 
 class Built(_Stored):
@@ -110,6 +124,7 @@ class Baseline(_Stored):
     params: int
     published_top1: float
     timed: dict[str, float]
+    spread: float = 0
 
 
 class UncutModel(_Stored):
@@ -146,7 +161,9 @@ class Results(_Stored):
     """Of repeated timings, as a share of the time: for the columns of `timed`, and for `this_machine_ms`."""
     baselines: list[Baseline] = []
     uncut: list[UncutModel] = []
-    seen: list[str] = []
-    """The digests of the images that networks learned from or were chosen on, where those were split by content."""
+    uncut_test: str = ""
+    """The fingerprint of the images that `uncut` were scored on."""
+    history: History | None = None
+    """Of the images that the run has used. Before version 3 none was kept."""
     unreported_training: str = ""
     """Names the `train` command whose weights are stored, until it has ended."""

@@ -15,7 +15,8 @@ from archfront.common.files import Document, digest, validated, write_file
 from archfront.common.folders import shell_path
 from archfront.common.plugins import trusting_only
 from archfront.common.staging import Staging
-from archfront.datasets.images import SPLIT_RULE
+from archfront.datasets.history import NO_HISTORY
+from archfront.datasets.images import SPLIT_RULE, Data
 from archfront.evolution.arrays import Indexes, Values
 from archfront.evolution.goal import Goal
 from archfront.evolution.hypervolume import Hypervolume, hypervolume
@@ -46,7 +47,7 @@ class StoredRun:
         has_used_images = self.settings.data or self.results.trained or any(folder.glob("checkpoints/*"))
         if self.stored_plan and not has_used_images:
             # It has no split to keep.
-            self.stored_plan.split_rule = SPLIT_RULE
+            self.stored_plan.split_rule, self.results.history = SPLIT_RULE, NO_HISTORY
         self.start = self._read("start", Start) or Start()
         self.handouts = self._read("handouts", Handouts)
         """None, unless the run is a study."""
@@ -132,7 +133,18 @@ class StoredRun:
 
     def begin(self, settings: Settings) -> None:
         """Only now, with nothing left to refuse, does a larger budget make a finished run unfinished."""
-        self.settings, self.results.finished = settings, False
+        self.results.finished = False
+        self._store_settings(settings)
+
+    def move_data(self, old: str, new: str) -> None:
+        """Record that a folder of images is now in another place."""
+        for trained in self.results.trained.values():
+            trained.data = new if trained.data == old else trained.data
+            trained.training_data = new if trained.training_data == old else trained.training_data
+        self._store_settings(self.settings.changed(data=new) if self.settings.data == old else self.settings)
+
+    def _store_settings(self, settings: Settings) -> None:
+        self.settings = settings
         self.store.write({"settings": settings.toml(), "results": self.results.model_dump_json()})
         path = self.folder / "settings.toml"
         if not path.exists() or path.read_bytes().startswith(SETTINGS_HEAD.encode()):
@@ -217,8 +229,16 @@ class StoredRun:
         """Whether its networks are cut from timm's models, and have those models' ImageNet classifiers."""
         return self.plan.is_of_cuts and bool(self.settings.imagenet)
 
-    def was_searched_on(self, trained: Trained) -> bool:
-        """Whether its accuracy is on the test images of the search's own data, and so compares with the baselines'."""
+    def was_searched_on(self, data: Data) -> bool:
+        """Tell whether the search read these very images. Version 1 knows them only by their folder."""
+        if not self.plan.images:
+            return data.name == self.settings.data
+        return self.plan.images in (data.search_fingerprint, data.fingerprint)
+
+    def shares_uncut_test(self, trained: Trained) -> bool:
+        """Tell whether a network was scored on the images that the whole models were, in the same order."""
+        if trained.test and self.results.uncut_test:
+            return trained.test == self.results.uncut_test
         return trained.data == self.settings.data
 
     def weights_file(self, arch: str) -> Path:

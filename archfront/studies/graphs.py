@@ -2,13 +2,13 @@
 
 import re
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from torch import nn
 
 from archfront.common.errors import InputError
+from archfront.common.folders import user_path
 from archfront.common.messages import log
 from archfront.common.plugins import find_plugin
 from archfront.common.sizes import square_side
@@ -33,7 +33,7 @@ def graphs_of(targets: Sequence[Any], settings: ProblemSettings) -> list[tuple[s
     """Each target is an architecture, a file or a frame of them, `timm:NAME`, or a torch model or its `module:name`."""
     graphs, caveats = [], set()
     for target in targets:
-        is_text = isinstance(target, str) and not (len(target) < 250 and Path(target).exists())
+        is_text = isinstance(target, str) and not (len(target) < 250 and user_path(target).exists())
         if isinstance(target, nn.Module) or (is_text and re.fullmatch(r"[\w.]+:[\w.-]+", target)):
             graphs.append((target if is_text else type(target).__name__, _model_graph(target, settings)))
             continue

@@ -7,11 +7,12 @@ import numpy as np
 
 from archfront.common.amounts import parse_amount
 from archfront.common.errors import InputError
-from archfront.common.messages import log, notice
+from archfront.common.messages import log
 from archfront.evolution.arrays import Costs
 from archfront.evolution.hypervolume import MOOCORE_OBJECTIVES, hypervolume
 from archfront.evolution.pareto import non_dominated
 from archfront.evolution.selectors.catalogue import Selector
+from archfront.tables.alignment import aligned_values
 from archfront.tables.points import Points
 from archfront.tables.writer import Columns
 
@@ -40,7 +41,7 @@ def hypervolume_of(points: Points, ref: Sequence[float | str]) -> float:
 def distance_to_front(points: Points, front: Points, indicator: Callable[..., float]) -> float:
     """By moocore's IGD+ or additive epsilon. The front's dominated rows are no part of it."""
     log.info("The distance is in %s, each in its own unit.", _directions(points))
-    wanted = _aligned(front, points)
+    wanted = aligned_values(front, points) * points.signs
     if len(points.names) > MOOCORE_OBJECTIVES:
         raise InputError(f"there are {len(points.names)} objectives, and the limit here is {MOOCORE_OBJECTIVES}")
     return float(indicator(points.costs, ref=wanted[non_dominated(wanted)]))
@@ -59,7 +60,7 @@ def attainment_of(runs: Sequence[Points], by: str | None, percentiles: Sequence[
     found = []
     for points in runs:
         labels = np.array([row[points.table.column(by)] if by else "" for row in points.table.rows])
-        costs = _aligned(points, first)
+        costs = aligned_values(points, first) * first.signs
         found += [costs[labels == label] for label in np.unique(labels)]
     log.info("Attainment of %d run%s in %s.", len(found), "s" if len(found) > 1 else "", _directions(first))
     surfaces = attained(found, levels)
@@ -72,21 +73,6 @@ def attained(runs: Sequence[Costs], percentiles: Sequence[float]) -> Costs:
     fronts = [costs[non_dominated(costs)] for costs in runs]
     sets = np.repeat(np.arange(len(fronts)), list(map(len, fronts)))
     return moocore.eaf(np.concatenate(fronts), sets, percentiles=percentiles)
-
-
-def _aligned(points: Points, model: Points) -> Costs:
-    """Its costs with the columns and directions of `model`: by name if it has the same names, or else in order."""
-    values = points.costs * points.signs
-    if sorted(points.names) == sorted(model.names):
-        values = values[:, [points.names.index(name) for name in model.names]]
-    elif len(points.names) != len(model.names) or {*points.names} & {*model.names}:
-        raise InputError(
-            f"{model.table.path} has {', '.join(model.names)}, and {points.table.path} has {', '.join(points.names)}; "
-            "choose the columns that they share with --objectives"
-        )
-    else:
-        notice(f"the columns {', '.join(points.names)} of {points.table.path} are taken for {', '.join(model.names)}")
-    return values * model.signs
 
 
 def _directions(points: Points) -> str:

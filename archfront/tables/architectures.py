@@ -11,11 +11,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from archfront.common.errors import InputError
+from archfront.common.folders import user_path
 from archfront.common.messages import log
 from archfront.spaces.catalogue import recognise_space
 from archfront.spaces.layout import Genes
 from archfront.spaces.nds import nds_rows, nds_settings
 from archfront.spaces.ofa_config import USUAL_RESOLUTION, read_net_config
+from archfront.spaces.pretrained.cuts import SPELLING
 from archfront.spaces.space import Space
 from archfront.tables.frames import frame_table, is_frame
 from archfront.tables.genotypes import genotypes_in, is_python
@@ -117,7 +119,7 @@ class ArchitectureTable:
 def read_architectures(source: "str | Path | DataFrame | Iterable[str]") -> ArchitectureTable:
     """Text is a path. For one architecture, give a list of one."""
     if isinstance(source, str | Path):
-        return _read_file(Path(source))
+        return _read_file(user_path(source))
     if not is_frame(source):
         return listed_architectures(source)
     table = frame_table(source)
@@ -149,9 +151,14 @@ def _read_file(path: Path) -> ArchitectureTable:
         return _one_column(path, [(lines[0][0], text)])
     header = next((place for place, (_, line) in enumerate(lines[:TITLE_ROWS]) if folded(line) in TITLES), -1)
     listed = lines[header + 1 :]
-    if listed and _WHOLE_LINE.fullmatch(listed[0][1]):
+    if listed and _is_whole_line(listed[0][1]):
         return _one_column(path, listed)
     return _read_columns(path, text, lines)
+
+
+def _is_whole_line(line: str) -> bool:
+    """Tell whether a line is one architecture, whose commas then part no columns."""
+    return bool(_WHOLE_LINE.fullmatch(line) or SPELLING.fullmatch(line))
 
 
 def _read_columns(path: Path, text: str, lines: list[tuple[int, str]]) -> ArchitectureTable:
@@ -163,7 +170,7 @@ def _read_columns(path: Path, text: str, lines: list[tuple[int, str]]) -> Archit
         table = parse_table(path, text, has_header=False)
     if titled := _titled(table):
         return titled
-    if len(lines) > 1 and _WHOLE_LINE.fullmatch(lines[1][1]):
+    if len(lines) > 1 and _is_whole_line(lines[1][1]):
         return _one_column(path, lines)
     return _recognised(table)
 

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from archfront.common.errors import InputError, excerpt
+from archfront.common.folders import user_path
 from archfront.common.messages import log, notice
 from archfront.tables.directions import declared_maxima
 from archfront.tables.figures import INFINITE, MISSING, opens_with_number
@@ -75,7 +76,7 @@ def read_points(
 
 def _table_of(source: "str | Path | DataFrame | ArrayLike") -> Table:
     if isinstance(source, str | Path):
-        return read_table(Path(source))
+        return read_table(user_path(source))
     return frame_table(source) if is_frame(source) else array_table(source)
 
 

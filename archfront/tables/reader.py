@@ -15,6 +15,7 @@ from archfront.tables.table import Table, folded, numbered_titles
 
 MAX_OBJECTIVES = 64
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", ".numbers")
+_ROW_TITLES = ("name", "model", "arch", "architecture", "network", "net", "method", "run", "config")
 
 
 def split_names(text: str) -> list[str]:
@@ -30,7 +31,7 @@ def table_text(path: Path) -> str:
 
 
 def read_table(path: Path) -> Table:
-    """A table of numbers. Only a front, as optimisers write it, may lack a header."""
+    """Read a table of numbers. One that plainly has no header gets the titles `column_1`, `column_2` and so on."""
     text = table_text(path)
     spaced = spaced_rows(text)
     if _is_front(spaced) and not _has_numbered_header(text, spaced):
@@ -49,7 +50,11 @@ def read_table(path: Path) -> Table:
         table = table.only(range(1, len(table.rows)))
     titles = [table.header[column] for column in table.numeric_columns()]
     if titles and all(is_number(title) and not title[-1].isalpha() for title in titles):
-        raise InputError(f"{path} has no header: its first row must name the columns")
+        if not _has_values_for_titles(table):
+            raise InputError(f"{path} has no header: its first row must name the columns")
+        _say_columns_are_numbered(path, len(table.header))
+        header = Row(0, numbered_titles(len(table.header)))
+        return _under_header(path, [header, *rows[header_place(rows) :]], 0, separator)
     return table
 
 
@@ -72,6 +77,21 @@ def _is_front(rows: list[Row]) -> bool:
     return all(is_number(cell) or cell.casefold() in MISSING for row in rows for cell in row.cells)
 
 
+def _has_values_for_titles(table: Table) -> bool:
+    """Tell a first row of values from a header such as `model,0.5,1.0`, whose columns are named by numbers."""
+    numeric = table.numeric_columns()
+    texts = {column: title.casefold() for column, title in enumerate(table.header) if column not in numeric}
+    for column, text in texts.items():
+        if text in ("true", "false") or any(row[column].casefold() == text for row in table.rows if text):
+            return True
+    is_titled = any(table.is_index(column) or text in _ROW_TITLES for column, text in texts.items())
+    return bool(texts) and not is_titled and any("." in table.header[column] for column in numeric)
+
+
+def _say_columns_are_numbered(path: Path, width: int) -> None:
+    notice(f"{path} has no header, so its columns are column_1 to column_{width}")
+
+
 def _has_numbered_header(text: str, rows: list[Row]) -> bool:
     """pandas writes the columns of an array as 0, 1, 2…, which is no point of a front."""
     names = [str(number) for number in range(len(rows[0].cells))]
@@ -84,7 +104,7 @@ def _front(path: Path, text: str, rows: list[Row], separator: str) -> Table:
         raise InputError(f"{path}, line {ragged.line}: {len(ragged.cells)} numbers, where the first row has {width}")
     names = _commented_names(text, rows[0], separator)
     if not names:
-        notice(f"{path} has no header, so its columns are column_1 to column_{width}")
+        _say_columns_are_numbered(path, width)
     gaps = sum(below.line > above.line + 1 for above, below in pairwise(rows))
     if gaps:
         log.warning("%s has %d sets, parted by blank lines or comments; they are joined into one", path, gaps + 1)

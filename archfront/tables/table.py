@@ -99,6 +99,14 @@ class Table:
             raise self.error(int(np.isinf(values).argmax()), column, "is too large")
         return values
 
+    def kept_unit(self, column: int) -> str | None:
+        """Return the key of `UNITS` that `numbers` gives the column with `keep_unit`, or None if its cells are bare."""
+        written = [found.unit for found in self._figures(column).values()]
+        if not any(written):
+            return None
+        base = UNITS[written[0]].base
+        return written[0] if base and len({UNITS[unit] for unit in written}) == 1 else base
+
     def require_unit(self, column: int, base: str) -> None:
         """Refuse cells that have a unit which `numbers` does not convert to `base`."""
         odd = [row for row, found in self._figures(column).items() if found.unit and UNITS[found.unit].base != base]
@@ -161,7 +169,6 @@ class Table:
         if (odd := next((row for row, unit in units.items() if unit.base != base), None)) is not None:
             like = excerpt(self.rows[first][column])
             raise self.error(odd, column, f"is not a number of the same kind as {like}; give the column one unit")
-        keeps = keep_unit and base and len(set(units.values())) == 1
-        shown = figures[first].unit if keeps else base
+        shown = (keep_unit and self.kept_unit(column)) or base
         notice(f"the column {self.header[column]!r} is read in {shown or 'full, with k, M and G multiplied out'}")
-        return None if keeps else [unit.factor for unit in units.values()]
+        return None if shown != base else [unit.factor for unit in units.values()]

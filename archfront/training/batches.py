@@ -1,7 +1,7 @@
 """Batches of transformed images."""
 
 import random
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -14,8 +14,9 @@ from torchvision.transforms import Compose
 from archfront.common.cores import usable_cores
 from archfront.common.errors import InputError
 from archfront.common.sizes import sides
+from archfront.datasets.augmentation import Change
 from archfront.datasets.images import Data, Images
-from archfront.datasets.preprocessing import Preprocessing, fitted, in_own_colours, normalised, stretched
+from archfront.datasets.preprocessing import Preprocessing, fitted, framed, in_own_colours, normalised, stretched
 from archfront.training.ranks import device, processes_on_this_machine
 from archfront.training.recipes import Recipe
 
@@ -32,15 +33,20 @@ def scoring_transform(steps: Preprocessing) -> Transform:
     return partial(_scoring_input, steps=steps)
 
 
-def training_transform(steps: Preprocessing, recipe: Recipe, mirrors: bool) -> Transform:
-    augment = _augmentation(steps, steps, recipe, mirrors)
+def allowed_changes(data: Data, recipe: Recipe) -> set[Change]:
+    """Return the recipe's changes to an image that keep its class."""
+    return data.allowed("mirror", "crop", "colour") if recipe.color_jitter else data.allowed("mirror", "crop")
+
+
+def training_transform(steps: Preprocessing, recipe: Recipe, changes: Collection[Change]) -> Transform:
+    augment = _augmentation(steps, steps, recipe, changes)
     # Random crops are nearly square, so they would miss the ends of a long image that is scored whole.
     return Compose([partial(stretched, steps=steps), augment]) if steps.fit == "stretch" else augment
 
 
 def paired_transform(steps: Preprocessing, teacher: Preprocessing, recipe: Recipe, data: Data) -> PairedTransform:
     """One random crop, as a network and its teacher each take it."""
-    own, other = (_augmentation(each, steps, recipe, data.mirrors) for each in (steps, teacher))
+    own, other = (_augmentation(each, steps, recipe, allowed_changes(data, recipe)) for each in (steps, teacher))
     both = partial(_same_draws, first=own, second=other)
     growth = max(1, data.image_size / min(sides(steps.size)))
     larger = steps.model_copy(update={"size": tuple(round(growth * side) for side in sides(steps.size))})
@@ -76,19 +82,24 @@ def batches(images: Images, transform: Transform | PairedTransform, plan: Sequen
         raise InputError(str(error).rpartition("InputError: ")[2].strip()) from error
 
 
-def _augmentation(steps: Preprocessing, framed_as: Preprocessing, recipe: Recipe, mirrors: bool) -> Transform:
+def _augmentation(
+    steps: Preprocessing, framed_as: Preprocessing, recipe: Recipe, changes: Collection[Change]
+) -> Transform:
     _, height, width = framed_as.shape
     augment = create_transform(
         steps.size,
         is_training=True,
         ratio=(CROP_RATIOS[0] * (width / height), CROP_RATIOS[1] * (width / height)),
         scale=(recipe.smallest_crop, 1.0),
-        hflip=0.5 if mirrors else 0.0,
-        color_jitter=recipe.color_jitter,
+        hflip=0.5 if "mirror" in changes else 0.0,
+        color_jitter=recipe.color_jitter if "colour" in changes else None,
         interpolation=steps.interpolation,
         mean=steps.mean,
         std=steps.std,
     )
+    if "crop" not in changes:
+        # timm's first step is its random crop.
+        augment.transforms[0] = partial(framed, steps=steps)
     return Compose([partial(in_own_colours, steps=steps), augment])
 
 

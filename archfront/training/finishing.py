@@ -8,12 +8,13 @@ from typing import NamedTuple
 from archfront.common.errors import DivergedError
 from archfront.common.executors import Executor
 from archfront.common.files import digest
-from archfront.datasets.images import Data, Preprocessing
+from archfront.datasets.images import SPLIT_RULE, Data, Preprocessing
 from archfront.spaces.layout import Genes
 from archfront.spaces.network import Network
 from archfront.spaces.space import Space
 from archfront.training.accuracy import Accuracy, score_by_size
 from archfront.training.auxiliary import for_training
+from archfront.training.batches import allowed_changes
 from archfront.training.distillation import Teacher
 from archfront.training.recipes import Recipe
 from archfront.training.trainer import Training
@@ -27,6 +28,7 @@ class Finished(NamedTuple):
     """Of no more use once the weights are stored."""
     preprocessing: Preprocessing | None = None
     """Where it is not the data's usual one."""
+    epochs: int = 0
 
 
 @dataclass(frozen=True)
@@ -54,6 +56,8 @@ class Finishing:
         if not self.recipe.epochs:
             yield from self._scored(networks, genes)
             return
+        # Settled here, so that workers need not each find out.
+        allowed_changes(self.data, self.recipe)
         for trained, row in zip(executor(self._train, list(zip(networks, genes, strict=True))), genes, strict=True):
             yield from [trained] if isinstance(trained, DivergedError) else self._scored([trained], row[None])
 
@@ -75,6 +79,8 @@ class Finishing:
         if not self.recipe.epochs:
             return None
         images = f"{self.data.name!r}, {self.data.classes}, {len(self.data.train)}"
+        if self.data.split_rule == SPLIT_RULE:
+            images = f"{self.data.search_fingerprint}, {sorted(allowed_changes(self.data, self.recipe))}"
         teacher = f", {self.teacher.name!r}" if self.teacher else ""
         identity = f"({genes.tolist()}, {self.recipe.key}, {self.origin!r}, {images}{teacher})"
         return self.checkpoints and self.checkpoints / f"{digest(identity)}.pt"
@@ -96,4 +102,4 @@ class Finishing:
     def _finished(self, network: Network, score: Accuracy, genes: Genes) -> Finished | DivergedError:
         if not score.is_finite:
             return DivergedError(f"{self._label(genes)} diverged: its logits are not finite; lower the learning rate")
-        return Finished(network, score, self.description, self.checkpoint(genes))
+        return Finished(network, score, self.description, self.checkpoint(genes), epochs=self.recipe.epochs)

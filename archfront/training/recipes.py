@@ -1,12 +1,12 @@
 """How a network is trained."""
 
-from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
 from archfront.common.errors import unknown_name
 from archfront.common.files import read_toml, validated
+from archfront.common.folders import user_path
 
 
 class Recipe(BaseModel):
@@ -66,7 +66,7 @@ def load_recipe(name: str, **changes: Any) -> Recipe:
     """A recipe by name, or from a TOML file of the fields that differ from `short`."""
     if name not in RECIPES and not name.endswith(".toml"):
         raise unknown_name("recipe", name, [*RECIPES, "FILE.toml"])
-    fields = RECIPES[name].model_dump() if name in RECIPES else read_toml(Path(name))
+    fields = RECIPES[name].model_dump() if name in RECIPES else read_toml(user_path(name))
     return validated(Recipe, fields | {field: value for field, value in changes.items() if value is not None})
 
 

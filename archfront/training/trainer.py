@@ -16,7 +16,14 @@ from archfront.common.errors import DivergedError, InputError
 from archfront.common.messages import log, progress
 from archfront.common.repeatable import own_randomness
 from archfront.datasets.images import Data, Images
-from archfront.training.batches import PairedTransform, Transform, batches, paired_transform, training_transform
+from archfront.training.batches import (
+    PairedTransform,
+    Transform,
+    allowed_changes,
+    batches,
+    paired_transform,
+    training_transform,
+)
 from archfront.training.checkpoints import load_checkpoint, save_checkpoint
 from archfront.training.distillation import Teacher, distilled
 from archfront.training.divergence import LossWatch
@@ -91,7 +98,7 @@ class Training:
         steps = self.data.preprocessing(self.size)
         if self.teacher:
             return paired_transform(steps, self.teacher.preprocessing, self.recipe, self.data)
-        return training_transform(steps, self.recipe, self.data.mirrors)
+        return training_transform(steps, self.recipe, allowed_changes(self.data, self.recipe))
 
     def _loss(self, model: nn.Module, pixels: torch.Tensor | list[torch.Tensor], labels: torch.Tensor) -> torch.Tensor:
         output = model(pixels[0] if self.teacher else pixels)

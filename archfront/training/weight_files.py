@@ -12,14 +12,18 @@ from archfront.common.errors import InputError, check_version
 WEIGHTS_VERSION = 1
 
 
-def read_tensors(path: Path, like: Mapping[str, Any]) -> dict[str, NDArray]:
-    """They must have the names and the shapes of those in `like`."""
+def read_stored_tensors(path: Path) -> dict[str, NDArray]:
     try:
         with safetensors.safe_open(path, "np") as file:
             check_version(f"the weights {path}", int((file.metadata() or {}).get("version", 0)), WEIGHTS_VERSION)
-            tensors = {name: file.get_tensor(name) for name in list(file.keys())}
+            return {name: file.get_tensor(name) for name in list(file.keys())}
     except (OSError, safetensors.SafetensorError) as error:
         raise InputError(f"the weights {path} are missing or damaged ({error}); train the network again") from error
+
+
+def read_tensors(path: Path, like: Mapping[str, Any]) -> dict[str, NDArray]:
+    """They must have the names and the shapes of those in `like`."""
+    tensors = read_stored_tensors(path)
     if {name: each.shape for name, each in tensors.items()} != {name: each.shape for name, each in like.items()}:
         raise InputError(f"the weights {path} are damaged, or are another network's; train the network again")
     return tensors

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import torch
 
+from archfront.common.advice import advice
 from archfront.common.downloads import download, download_git_blob, git_blob_hash
 from archfront.common.errors import InputError
 from archfront.common.messages import log
@@ -59,15 +60,14 @@ def _find(weights: str | None, width: float) -> Path:
         return _downloaded(name, GIT_BLOBS[width])
     path = Path(weights, name) if Path(weights).is_dir() else Path(weights)
     if not path.is_file():
-        raise InputError(f"--weights: there is no file {path}")
+        raise InputError(f"there is no file {path} to take the weights from")
     return path
 
 
 def _downloaded(name: str, blob: str) -> Path:
-    remedy = (
-        "pass it as --weights FILE. Without it, `archfront search --space pretrained --data …` gives trained "
-        "winners, and --weights none trains these from scratch"
-    )
+    remedy = advice("--weights", "pass it as {} FILE") or "serve it at ARCHFRONT_OFA_URL"
+    remedy += ". Without it, `archfront search --space pretrained --data …` gives trained winners"
+    remedy += advice("--weights", ", and {} none trains these from scratch")
     if not (mirror := os.environ.get("ARCHFRONT_OFA_URL")):
         return download_git_blob(f"{URL}/{name}", name, blob, remedy)
     # A mirror is the user's own choice, and may hold a supernet of theirs.

@@ -107,7 +107,7 @@ class WeightSource(ABC):
         """What the weights of `network` expect."""
         return self.data.preprocessing(self.space.input_size(genes))
 
-    def whole_models(self, genes: Genes, epochs: int | None) -> list[WholeModel]:
+    def whole_models(self, genes: Genes, epochs: int | None, checkpoints: Path | None = None) -> list[WholeModel]:
         """Where the space was cut from models: each of these, frozen and fine-tuned, scored on the test images."""
         return []
 

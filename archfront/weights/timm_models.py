@@ -10,11 +10,13 @@ from huggingface_hub import constants as hub
 from huggingface_hub.file_download import repo_folder_name
 from torch import nn
 
+from archfront.common.advice import advice
 from archfront.common.errors import InputError
 from archfront.datasets.images import Data
 from archfront.spaces.pretrained.timm_reader import require_timm_model
 from archfront.training.accuracy import Accuracy, accuracies
 from archfront.weights.source import NO_WEIGHTS
+from archfront.weights.user_checkpoints import model_tensors
 
 PREFIX = "timm:"
 
@@ -34,7 +36,7 @@ def load_models(names: Sequence[str], checkpoint: str | None, classes: int = 0) 
     if checkpoint == NO_WEIGHTS:
         raise InputError("--weights none leaves nothing to search: these networks are cut from trained models")
     if checkpoint and len(names) > 1:
-        raise InputError("--weights is a checkpoint of one model; say which with --space timm:NAME")
+        raise InputError("a checkpoint is of one model, so the space must be timm:NAME")
     with torch.random.fork_rng(devices=[]):
         models: dict[str, Any] = {name: create_timm(name, pretrained=checkpoint is None) for name in names}
         for name, model in models.items():
@@ -42,8 +44,8 @@ def load_models(names: Sequence[str], checkpoint: str | None, classes: int = 0) 
                 _load_checkpoint(name, model, checkpoint)
             if classes not in (0, model.num_classes):
                 raise InputError(
-                    f"{checkpoint or name} has {model.num_classes} classes, not ImageNet's {classes}. "
-                    "Give --no-imagenet to fit a new classifier"
+                    f"{checkpoint or name} has {model.num_classes} classes, not ImageNet's {classes}"
+                    + advice("--no-imagenet", ". Give {} to fit a new classifier")
                 )
     return models
 
@@ -61,15 +63,14 @@ def score_timm(name: str, data: Data) -> Accuracy:
             "they are ImageNet's, label them with WordNet ids such as n01440764, or from 0 to 999 and give --imagenet"
         )
     transform = timm.data.create_transform(**timm.data.resolve_model_data_config(model))
-    # A finished model learns nothing here, so a folder with no split of its own is scored whole.
-    return accuracies([model], data.unsplit or data.test, transform)[0]
+    return accuracies([model], data.test, transform)[0]
 
 
 def _load_checkpoint(name: str, model: Any, checkpoint: str) -> None:
     if not Path(checkpoint).is_file():
-        raise InputError(f"--weights: there is no file {checkpoint}")
+        raise InputError(f"there is no file {checkpoint} to take the weights from")
     try:
-        state = timm.models.load_state_dict(checkpoint)
+        state = model_tensors(Path(checkpoint), next(iter(model.state_dict())))
         head = f"{model.pretrained_cfg['classifier']}."
         # A classifier that is more than one linear layer is of no use to a search, and is left out.
         if not (classes := len(state.get(f"{head}bias", ()))):
@@ -77,8 +78,8 @@ def _load_checkpoint(name: str, model: Any, checkpoint: str) -> None:
         model.reset_classifier(classes)
         model.load_state_dict(state)
     except Exception as error:  # torch, safetensors and pickle each have errors of their own.
-        reason = " ".join(str(error).split())[:200]
-        raise InputError(f"--weights: {checkpoint} is not a checkpoint of timm's {name} ({reason})") from error
+        reason = " ".join(str(error).split())[:300]
+        raise InputError(f"{checkpoint} is not a checkpoint of timm's {name} ({reason})") from error
 
 
 def _how_to_copy(name: str) -> str:

@@ -27,7 +27,7 @@ def scored_fields(score: Accuracy, test: Images) -> dict[str, Any]:
         for row in wrong[np.argsort(-score.probability[wrong], kind="stable")[:MISTAKES]]
     ]
     answers = Answers(labels=test.labels.tolist(), predicted=score.predicted.tolist(), mistakes=mistakes)
-    return {"top1": score.top1, "top5": score.top5, "images": len(test), "answers": answers}
+    return {"top1": score.top1, "top5": score.top5, "images": len(test), "answers": answers, "test": test.fingerprint}
 
 
 def _thumbnail(images: Images, row: int) -> str:

@@ -14,9 +14,10 @@ from archfront.backends.runtime import Precision, Runtime, local_runtime
 from archfront.backends.time_networks import Call, Effort, Stopwatch, Timing, onnx_run
 from archfront.common.messages import progress
 from archfront.devices import counting
-from archfront.devices.measure import stopwatch_for
+from archfront.devices.measure import stopwatch_for, time_calmly
 from archfront.devices.memory import peak_resident_bytes
 from archfront.devices.this_machine import timing_lock
+from archfront.reports.timings import FLOAT32_MS, THIS_MACHINE
 from archfront.spaces.space import Space
 from archfront.store.records import Built
 from archfront.store.run import StoredRun
@@ -24,7 +25,6 @@ from archfront.winners.networks import space_for, stored_blueprint
 from archfront.winners.reference_models import CLASSES, SIZE
 from archfront.winners.reference_timings import timed_baselines
 
-THIS_MACHINE_MS = "this_machine_ms"
 TIMED_TOGETHER, LOADED_TOGETHER = 10, 2
 EFFORT = Effort(most_rounds=11)
 PATIENCE = 10
@@ -74,7 +74,7 @@ class Builder:
     def _build_together(self, archs: Sequence[str]) -> None:
         results, profiles, shipped = self._run.results, self._run.plan.profiles, self._shipped
         own = {name: profiles[name].runtime for name in self._run.latencies if profiles[name].is_this_machine()}
-        runtimes = {THIS_MACHINE_MS: shipped, **own}
+        runtimes = {THIS_MACHINE: shipped, **own}
         sizes = [self._space.input_size(self._space.parse(arch)) for arch in archs]
         with tempfile.TemporaryDirectory() as folder:
             files = {arch: Path(folder, f"{number}.onnx") for number, arch in enumerate(archs)}
@@ -96,18 +96,20 @@ class Builder:
             self._untrained = {arch: {".onnx": file.read_bytes()} for arch, file in untrained.items()}
         for index, arch in enumerate(archs):
             timed = {name: timings[runtime][index] for name, runtime in runtimes.items()}
+            in_float = timings[shipped][len(archs) + index] if shipped.precision == "int8" else None
             results.built[arch] = Built(
                 macs=counts[arch][0],
                 params=counts[arch][1],
                 classes=self._classes(arch),
                 input_size=sizes[index],
-                this_machine_ms=timed[THIS_MACHINE_MS].milliseconds,
+                this_machine_ms=timed[THIS_MACHINE].milliseconds,
                 resident_bytes=resident[arch].result() if resident else None,
                 runtime=shipped,
-                float32_ms=timings[shipped][len(archs) + index].milliseconds if shipped.precision == "int8" else None,
+                float32_ms=in_float.milliseconds if in_float else None,
                 file_bytes=self._file_bytes(arch) if "flash" in self._run.names else None,
             )
-            results.spreads.setdefault(arch, {}).update({name: timing.spread for name, timing in timed.items()})
+            spreads = {name: timing.spread for name, timing in timed.items()}
+            results.spreads.setdefault(arch, {}).update(spreads | ({FLOAT32_MS: in_float.spread} if in_float else {}))
             if own:
                 results.timed.setdefault(arch, {}).update({name: timed[name].milliseconds for name in own})
         self._run.save()
@@ -139,4 +141,4 @@ class Builder:
 
         with backend.timing(runtime):
             calls = [prepare(arch, own) for own in (runtime, *in_float) for arch in files]
-            return self._stopwatch(runtime).time(calls, EFFORT)
+            return time_calmly(self._stopwatch(runtime), calls, EFFORT)

@@ -1,13 +1,16 @@
 """Accuracy on test images, for a network's file, a table's architectures or a timm model."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 
-from archfront.common.errors import DivergedError, InputError, excerpt
-from archfront.datasets.images import SPLIT_RULE
+from archfront.common.errors import DivergedError, InputError
+from archfront.common.messages import log
+from archfront.datasets.history import NO_HISTORY, History
+from archfront.datasets.images import SplitRule
+from archfront.datasets.sources import load_data, load_test_data
 from archfront.problem.from_settings import scoring_problem
 from archfront.problem.settings import ProblemSettings
 from archfront.reports.margins import margin_of
@@ -18,39 +21,53 @@ from archfront.tables.writer import Columns
 from archfront.training.accuracy import Accuracy
 from archfront.weights import timm_models
 from archfront.weights.catalogue import source_of
+from archfront.winners.run_data import NO_DATA, reading_for
 from archfront.winners.shipping.predict import Classifier
 from archfront.winners.shipping.scoring import file_accuracies
-from archfront.winners.trained import reading_for, required_data
 
-SCORED_AS_IT_IS = ("weights", "epochs", "space", "resolution", "stem")
+SCORED_AS_IT_IS = ("weights", "epochs", "mirror", "space", "resolution", "stem")
 
 
 def evaluate_timm(target: str, settings: ProblemSettings) -> Columns:
     refuse_unused(settings, SCORED_AS_IT_IS, "a timm model is scored as it was published")
-    data = required_data(settings.data, settings.seed, SPLIT_RULE, settings.imagenet)
+    data = load_test_data(_source(settings), None, NO_HISTORY, settings.seed, imagenet=settings.imagenet)
     return _table([target], [timm_models.score_timm(target.removeprefix("timm:"), data)], ["published by timm"])
 
 
 def evaluate_file(model: Path, settings: ProblemSettings) -> Columns:
     """Score a network's file. Its card tells which images it learned from, and none of those is scored."""
     refuse_unused(settings, SCORED_AS_IT_IS, "a file is scored as it is")
-    classifier = Classifier(model)
-    card = classifier.card
+    classifier, source = Classifier(model), _source(settings)
+    card, classes = classifier.card, classifier.classes
     seed = settings.seed if "seed" in settings.model_fields_set else card.split.seed
-    imagenet = reading_for(classifier.classes) if settings.imagenet is None else settings.imagenet
-    data = required_data(settings.data, seed, card.split.rule, imagenet).testing_all_but(card.split.seen)
-    if unknown := [name for name in data.classes if name not in classifier.classes]:
-        remedy = ". If the labels are ImageNet's classes, give --imagenet" if imagenet is None else ""
-        raise InputError(f"{data.name} has the class {excerpt(unknown[0])}, which {model} does not know{remedy}")
-    places = np.array([classifier.classes.index(name) for name in data.classes])
-    test = replace(data.test, labels=places[data.test.labels])
+    imagenet = reading_for(classes) if settings.imagenet is None else settings.imagenet
+    history = History(card.split.seen or "")
+    if card.split.seen is None:
+        history = _presumed_history(source, seed, card.split.rule, classes)
+    test = load_test_data(source, classes, history, seed, imagenet=imagenet).with_levels(classifier.steps.levels).test
     return _table([card.arch], file_accuracies([classifier.forward], test, classifier.steps), [card.weights])
+
+
+def _presumed_history(source: str, seed: int, rule: SplitRule, classes: list[str]) -> History:
+    """A card of an earlier release lists no images, so a folder with its classes may be the one that it learnt from."""
+    with suppress(InputError):
+        if (data := load_data(source, seed, rule, quiet=True)).unsplit and set(data.classes) <= set(classes):
+            log.warning("the card does not list its training images, so only the test split of %s is scored", source)
+            return History(" ".join(data.seen))
+    return NO_HISTORY
+
+
+def _source(settings: ProblemSettings) -> str:
+    if not settings.data:
+        raise InputError(NO_DATA)
+    return settings.data
 
 
 def evaluate_table(table: ArchitectureTable, settings: ProblemSettings) -> Columns:
     """Give each of a table's architectures its weights, and score it. Nothing is stored."""
     problem, genes = scoring_problem(settings.changed(objectives=("macs",)), table)
-    data = problem.context.data or required_data(None, settings.seed, SPLIT_RULE, None)
+    if not (data := problem.context.data):
+        raise InputError(NO_DATA)
     _ = data.calibration
     distinct, places = np.unique(genes, axis=0, return_inverse=True)
     source = source_of(problem.space)(problem.space, data, settings.weights, distinct)

@@ -24,11 +24,11 @@ from archfront.winners.evaluate import accuracy_table, refuse_unused
 from archfront.winners.files import write_winners
 from archfront.winners.lookup import named_network
 from archfront.winners.networks import stored_network
+from archfront.winners.run_data import fitting_data, follow_if_moved, testing_data
 from archfront.winners.selection import select_winners
 from archfront.winners.trained import (
     finish_in_run,
     require_same_classes,
-    run_data,
     run_weights,
     score_again,
     source_in_run,
@@ -42,7 +42,10 @@ def evaluate_run(folder: Path, winner: int | None, settings: ProblemSettings, tr
         space = run.space(trusted)
         builder = Builder(run, space)
         first = named_network(space, run.results.winners, winner, None) if run.results.winners else None
-        data = run_data(run, settings.data, first, settings.imagenet)
+        asked = [first] if first and winner is not None else run.results.winners
+        only_scores = settings.weights is None and settings.epochs is None and {*asked} <= run.results.trained.keys()
+        data = testing_data(run, settings, first) if first and only_scores else fitting_data(run, settings, first)
+        follow_if_moved(run, data)
         if not run.results.winners:
             _select_winners(run, builder, space)
         archs = run.results.winners if winner is None else [named_network(space, run.results.winners, winner, None)]
@@ -59,9 +62,9 @@ def evaluate_run(folder: Path, winner: int | None, settings: ProblemSettings, tr
         source = None
         if fresh := [arch for arch in archs if arch not in kept]:
             source = source_in_run(run, space, space.parse_all(fresh), data, run_weights(run, settings.weights))
-        else:
-            # Nothing is fitted, so no image needs to be set apart.
-            data = data.testing_all_but(run.results.seen)
+        elif not only_scores:
+            # Nothing is fitted after all, so no image needs to be set apart.
+            data = testing_data(run, settings, archs[0])
         _announce(run, space, kept, fresh, source, data, epochs)
         if source:
             finish_in_run(run, source, fresh, epochs, executor, publish)
@@ -74,7 +77,7 @@ def evaluate_run(folder: Path, winner: int | None, settings: ProblemSettings, tr
 
 def _select_winners(run: StoredRun, builder: Builder, space: Space) -> None:
     with run.changing():
-        select_winners(run, run.settings.winners or Settings().winners, builder.build, space)
+        run.results.winners = select_winners(run, run.settings.winners or Settings().winners, builder.build, space)
         if not run.results.winners:
             raise InputError(f"the run {run.folder} has no network that meets its constraints")
         write_winners(run, builder)
@@ -118,14 +121,19 @@ def _keeps_weights(run: StoredRun, arch: str, settings: ProblemSettings, data: D
         return False
     if settings.weights is None and settings.epochs is None:
         return True
+    if epochs is None and run.plan.is_of_cuts:
+        # These are tuned for an amount of work, and held-out images then choose.
+        return False
     if epochs is None:
         epochs = 0 if data.is_imagenet else Recipe().epochs
     if trained.epochs <= epochs or (settings.weights and trained.classes != data.classes):
         return False
-    number = run.results.winners.index(arch) + 1
+    number, start = run.results.winners.index(arch) + 1, settings.weights or NO_WEIGHTS
+    again = (
+        f". To start it again: `{run.command('train')} --winner {number} --replace --weights {shell_path(Path(start))}`"
+    )
     log.warning(
-        "winner %d keeps its weights, which were trained for more epochs: %d, not %d. To start it again: %s",
-        *(number, trained.epochs, epochs),
-        f"{run.command('train')} --winner {number} --weights {shell_path(Path(settings.weights or NO_WEIGHTS))}",
+        "winner %d keeps its weights, which were trained for more epochs: %d, not %d%s",
+        *(number, trained.epochs, epochs, again if settings.weights or not run.plan.is_of_cuts else ""),
     )
     return True

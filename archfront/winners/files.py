@@ -37,7 +37,9 @@ def _write_winner(run: StoredRun, builder: Builder, arch: str, number: int) -> N
     if (built := run.results.built[arch]).file_bytes:
         built.file_bytes = size_of(by_runtime[shipped_runtimes(run)[0]])
         if built.file_bytes > run.settings.max.get("flash", built.file_bytes):
-            log.warning("once trained, winner %d takes %d bytes, which breaks --max flash", number, built.file_bytes)
+            log.warning(
+                "once trained, winner %d takes %d bytes, which breaks the limit on flash", number, built.file_bytes
+            )
     about, by_file = card(run, arch), {}
     for name, files in by_runtime.items():
         path = find_backend(name).save(files, stem)

@@ -1,11 +1,11 @@
 """Which network of a run the user means: by its place among the winners, by its text, or by a budget."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 import numpy as np
 
 from archfront.common.errors import InputError, unknown_name
+from archfront.common.folders import user_path
 from archfront.problem.feasibility import nearest_miss
 from archfront.problem.problem import goal_of
 from archfront.problem.profiles import spelled_out
@@ -21,8 +21,8 @@ def named_network(space: Space, winners: Sequence[str], winner: int | None, arch
     if arch is not None:
         if winner is not None:
             raise InputError("give --winner or --arch, not both")
-        is_file = len(arch) < 250 and Path(arch).exists()
-        return space.spell(read_architectures(Path(arch)).genes(space)[0].tolist() if is_file else space.parse(arch))
+        is_file = len(arch) < 250 and user_path(arch).exists()
+        return space.spell(read_architectures(arch).genes(space)[0].tolist() if is_file else space.parse(arch))
     if not winners:
         raise InputError("the run has no winners; name a network with --arch")
     if not 1 <= (number := 1 if winner is None else winner) <= len(winners):

@@ -1,14 +1,14 @@
 """The reference models' counts and timings, which are taken once on each machine."""
 
 from functools import cache
-from statistics import median
 
 from archfront.backends.blueprint import untrained
 from archfront.backends.catalogue import find_backend
 from archfront.backends.onnx_graph import count_file, onnx_file
 from archfront.backends.runtime import Runtime
 from archfront.backends.time_networks import Effort, Stopwatch
-from archfront.common.cache import cached_numbers, forget_numbers
+from archfront.common.cache import cached_numbers
+from archfront.devices.measure import time_calmly
 from archfront.devices.profile import NOISY_SPREAD
 from archfront.store.records import Baseline
 from archfront.winners.reference_models import REFERENCE_MODELS
@@ -20,9 +20,7 @@ def timed_baselines(watch: Stopwatch, runtime: Runtime, columns: list[str]) -> l
     """Their times are kept in yardsticks, so that they are on the scale of whatever else `watch` has timed."""
     measured = cache(lambda: _measure(watch, runtime))
     file = f"baselines-1-{runtime.fingerprint()}"
-    known = cached_numbers(file, REFERENCE_MODELS, lambda name: measured()[name])
-    if median(spread for *_, spread in known.values()) > NOISY_SPREAD:
-        forget_numbers(file)
+    known = cached_numbers(file, REFERENCE_MODELS, lambda name: measured()[name], lambda row: row[-1] <= NOISY_SPREAD)
     return [
         Baseline(
             name=name,
@@ -30,8 +28,9 @@ def timed_baselines(watch: Stopwatch, runtime: Runtime, columns: list[str]) -> l
             params=int(params),
             published_top1=REFERENCE_MODELS[name].published_top1,
             timed=dict.fromkeys(columns, yardsticks * watch.calm_ms),
+            spread=spread,
         )
-        for name, (macs, params, yardsticks, _) in known.items()
+        for name, (macs, params, yardsticks, spread) in known.items()
     ]
 
 
@@ -43,7 +42,7 @@ def _measure(watch: Stopwatch, runtime: Runtime) -> dict[str, list[float]]:
         counts.append((macs, params + model.unbuilt_params))
         runs.append(backend.timed_call(blueprint, runtime))
     with backend.timing(runtime):
-        timings = watch.time(runs, EFFORT)
+        timings = time_calmly(watch, runs, EFFORT)
     return {
         name: [*count, timing.milliseconds / watch.calm_ms, timing.spread]
         for name, count, timing in zip(REFERENCE_MODELS, counts, timings, strict=True)

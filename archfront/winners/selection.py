@@ -32,7 +32,7 @@ Pick = Callable[[StoredRun, Indexes, int], list[int]]
 """Picks so many of a run's rows, the best first."""
 
 
-def select_winners(run: StoredRun, count: int, build: Build, space: Space) -> None:
+def select_winners(run: StoredRun, count: int, build: Build, space: Space) -> list[str]:
     rows, pick = run.feasible, None
     guide = space.search_guide() if run.keeps_classifiers else None
     if (
@@ -42,15 +42,15 @@ def select_winners(run: StoredRun, count: int, build: Build, space: Space) -> No
         and is_cost(run, run.names[cost])
     ):
         rows, pick = timed_contenders(run, build), partial(pick_beside_stock, space.texts(guide.whole_models))
-    before, run.results.winners = run.results.winners, select_timed(run, rows, count, run.goal, build, space, pick)
-    for arch in before:
-        if arch in run.results.trained and arch not in run.results.winners:
+    winners = select_timed(run, rows, count, run.goal, build, space, pick)
+    for arch in run.results.winners:
+        if arch in run.results.trained and arch not in winners:
             export = f"{run.command('export')} --arch {shlex.quote(arch)}"
             log.warning("a trained network is no longer a winner. Its weights are kept: %s", export)
-    if 0 < len(run.results.winners) < count:
+    if 0 < len(winners) < count:
         judge = run.names[judge_of(run)]
-        log.info("Only %d of the networks are the best by %s at their cost.", len(run.results.winners), judge)
-    run.save()
+        log.info("Only %d of the networks are the best by %s at their cost.", len(winners), judge)
+    return winners
 
 
 def replace_failing_winners(run: StoredRun, build: Build, space: Space) -> None:

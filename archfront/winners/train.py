@@ -26,7 +26,15 @@ from archfront.winners.evaluate import accuracy_table
 from archfront.winners.files import write_winners
 from archfront.winners.lookup import named_network
 from archfront.winners.networks import stored_network
-from archfront.winners.trained import require_same_classes, run_data, run_weights, source_in_run, store_trained
+from archfront.winners.run_data import fitting_data, follow_if_moved
+from archfront.winners.trained import (
+    discard,
+    is_no_worse,
+    require_same_classes,
+    run_weights,
+    source_in_run,
+    store_trained,
+)
 
 
 def train_in_run(
@@ -38,18 +46,22 @@ def train_in_run(
     recipe: str | None,
     changes: dict[str, Any],
     teacher: str | None,
+    replaces: bool,
     execution: Execution,
     trusted: Collection[Any],
 ) -> Columns:
     """`changes` are to the recipe. Under torchrun the table is empty in all processes but the first.
 
+    Unless it `replaces` them, weights that are better on held-out images stay.
     Repeated after it was stopped, it finishes that training. Repeated after it ended, it trains further.
     """
     with process_group(), nullcontext(StoredRun(folder)) if rank() else writing(folder) as run:
         space = run.space(trusted)
         arch = named_network(space, run.results.winners, winner, arch)
-        data, weights = run_data(run, settings.data, arch, settings.imagenet), run_weights(run, settings.weights)
+        data, weights = fitting_data(run, settings, arch), run_weights(run, settings.weights)
         _ = data.train
+        if not rank():
+            follow_if_moved(run, data)
         asked = [arch, data.name, settings.weights and weights, settings.epochs, recipe, changes, teacher]
         request = digest(json.dumps(asked))
         if _as_first_process_finds(run.results.unreported_training == request):
@@ -73,10 +85,16 @@ def train_in_run(
             finishing = replace(finishing, teacher=load_teacher(teacher, data))
         with execution.executor() as executor:
             finished = finishing([module], genes, executor)[0]
+        if trained and settings.weights is None:
+            finished = finished._replace(epochs=trained.epochs + finished.epochs)
+        is_kept = replaces or is_no_worse(run, space, arch, finished, data)
         if rank():
             return {}
         with run.changing():
-            store_trained(run, arch, finished, data, weights)
+            if is_kept:
+                store_trained(run, arch, finished, data, weights)
+            else:
+                discard(run, finished)
             run.results.unreported_training = request
             write_winners(run, Builder(run, space))
             write_outputs(run)

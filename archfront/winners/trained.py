@@ -11,10 +11,8 @@ from archfront.backends.model import Model
 from archfront.common.errors import DivergedError, InputError
 from archfront.common.executors import Executor
 from archfront.common.messages import log
-from archfront.datasets.imagenet import is_imagenet_classifier
-from archfront.datasets.images import Data, SplitRule
+from archfront.datasets.images import Data
 from archfront.datasets.preprocessing import Preprocessing
-from archfront.datasets.sources import load_data
 from archfront.problem.settings import ProblemSettings
 from archfront.reports.cards import shipped_runtimes
 from archfront.spaces.layout import Genes
@@ -30,28 +28,12 @@ from archfront.training.ranks import rank
 from archfront.weights.catalogue import source_of
 from archfront.weights.source import WeightSource
 from archfront.winners.answers import scored_fields
+from archfront.winners.networks import stored_network
+from archfront.winners.run_data import history_of
 from archfront.winners.shipping.quantised import calibration_images, store_int8, stored_int8
 from archfront.winners.shipping.scoring import file_accuracies
 
-
-def run_data(run: StoredRun, source: str | None, arch: str | None = None, imagenet: bool | None = None) -> Data:
-    """Load `source`, or else the images that `arch` or the run was trained on, and never those that only scored it.
-
-    Its test images are never ones that the run learned from.
-    """
-    trained = run.results.trained.get(arch or "") or next(reversed(run.results.trained.values()), None)
-    usual = (trained.training_data or trained.data) if trained else run.settings.data
-    if imagenet is None and source and ProblemSettings(data=source).anchored().data != usual:
-        imagenet = reading_for(trained.classes) if trained else None
-    elif imagenet is None:
-        imagenet = is_imagenet_classifier(trained.classes) if trained else run.settings.imagenet
-    data = required_data(source or usual, run.settings.seed, run.plan.split_rule, imagenet)
-    return data.testing_all_but({*data.seen, *run.results.seen})
-
-
-def reading_for(classes: Sequence[str]) -> bool | None:
-    """Return `imagenet` for new images of a trained network. It may have an output for each of a few WordNet ids."""
-    return None if is_imagenet_classifier(classes) else False
+NEW_CLASSES = "If they are ImageNet's, give --imagenet. To replace those weights, say what to start from with --weights"
 
 
 def run_weights(run: StoredRun, given: str | None) -> str | None:
@@ -60,15 +42,9 @@ def run_weights(run: StoredRun, given: str | None) -> str | None:
     return ProblemSettings(weights=given).anchored().weights or run.settings.weights or next(filter(None, later), None)
 
 
-def required_data(source: str | None, seed: int, split_rule: SplitRule, imagenet: bool | None) -> Data:
-    if not source:
-        raise InputError("accuracy is measured on images: give --data")
-    return load_data(source, seed, split_rule, imagenet=imagenet)
-
-
 def source_in_run(run: StoredRun, space: Space, genes: Genes, data: Data, weights: str | None) -> WeightSource:
     _ = data.calibration
-    is_as_searched = weights == run.settings.weights and data.name == run.settings.data
+    is_as_searched = weights == run.settings.weights and run.was_searched_on(data)
     space = replace(space, classes=len(data.classes))
     return source_of(space)(space, data, weights, genes, run.folder if is_as_searched else None)
 
@@ -91,9 +67,37 @@ def finish_in_run(
             log.warning("%s. The run keeps what it had for %s", finished, arch)
             continue
         with run.changing():
-            store_trained(run, arch, finished, source.data, source.weights)
+            if is_no_worse(run, source.space, arch, finished, source.data):
+                store_trained(run, arch, finished, source.data, source.weights)
+            else:
+                score_again(run, arch, stored_network(run, source.space, arch), source.data)
+                discard(run, finished)
             if publish:
                 publish(arch)
+
+
+def is_no_worse(run: StoredRun, space: Space, arch: str, finished: Finished, data: Data) -> bool:
+    """Compare new weights on held-out images with those that the network has for the same classes, if any."""
+    trained = run.results.trained.get(arch)
+    if not trained or trained.classes != data.classes:
+        return True
+    held_out = data.validation or data.test
+    steps = finished.preprocessing or data.preprocessing(finished.network.input_shape.height)
+    (new,) = accuracies([finished.network], held_out, scoring_transform(steps))
+    held_out, steps = replace(held_out, levels=trained.preprocessing.levels), trained.preprocessing
+    (old,) = accuracies([stored_network(run, space, arch)], held_out, scoring_transform(steps))
+    if new.top1 < old.top1 and not rank():
+        log.warning(
+            "the new weights score %.1f%% on %d %s images, and those that the network has %.1f%%, so it keeps those. "
+            "`%s --replace` keeps a new training whatever it scores",
+            *(new.top1, len(held_out), "validation" if data.validation else "test", old.top1, run.command("train")),
+        )
+    return new.top1 >= old.top1
+
+
+def discard(run: StoredRun, finished: Finished) -> None:
+    if finished.checkpoint:
+        run.remove(finished.checkpoint)
 
 
 def store_trained(run: StoredRun, arch: str, finished: Finished, data: Data, weights: str | None = None) -> None:
@@ -102,6 +106,7 @@ def store_trained(run: StoredRun, arch: str, finished: Finished, data: Data, wei
         return
     network, scored = finished.network, scored_fields(finished.accuracy, data.test)
     steps = finished.preprocessing or data.preprocessing(network.input_shape.height)
+    steps = steps.model_copy(update={"levels": data.test.levels})
     with run.changing():
         save_weights(run.output(weights_name(arch)), network, arch=arch)
         if run.settings.precision == "int8":
@@ -116,11 +121,13 @@ def store_trained(run: StoredRun, arch: str, finished: Finished, data: Data, wei
             classes=data.classes,
             preprocessing=steps,
             started_from=weights,
+            epochs=finished.epochs,
+            keeps_class=data.keeps_class,
             **scored,
         )
-        run.results.seen = sorted({*run.results.seen, *data.seen})
-        if finished.checkpoint:
-            run.remove(finished.checkpoint)
+        if history := history_of(run, data.name):
+            run.results.history = history.after(data)
+        discard(run, finished)
 
 
 def _scored_in_int8(
@@ -134,6 +141,7 @@ def _scored_in_int8(
 def score_again(run: StoredRun, arch: str, network: Network, data: Data) -> None:
     """Score a network with the weights that it has, so that it needs no training images."""
     trained = run.results.trained[arch]
+    data = data.with_levels(trained.preprocessing.levels)
     (score,) = accuracies([network], data.test, scoring_transform(trained.preprocessing))
     sources = {"data": data.name, "training_data": trained.training_data or trained.data}
     scored = scored_fields(score, data.test)
@@ -142,9 +150,8 @@ def score_again(run: StoredRun, arch: str, network: Network, data: Data) -> None
     run.results.trained[arch] = trained.model_copy(update=sources | scored)
 
 
-def require_same_classes(trained: Trained, data: Data) -> None:
+def require_same_classes(trained: Trained, data: Data, remedy: str = NEW_CLASSES) -> None:
     if trained.classes != data.classes:
         raise InputError(
-            f"the run's weights are for the classes of {trained.data}, and {data.name} has others. "
-            "If they are ImageNet's, give --imagenet. To replace those weights, say what to start from with --weights"
+            f"the run's weights are for the classes of {trained.data}, and {data.name} has others. {remedy}"
         )

@@ -11,14 +11,17 @@ from archfront.common.errors import InputError, unknown_name
 from archfront.common.messages import log
 from archfront.devices.kit import read_timings, stated_in, write_kit
 from archfront.devices.profile import DeviceProfile
+from archfront.problem.settings import TrainingSettings
 from archfront.reports.cards import shipped_runtimes
 from archfront.reports.files import require_front, write_outputs
 from archfront.spaces.space import Space
 from archfront.store.run import StoredRun
 from archfront.tables.architectures import ArchitectureTable
 from archfront.tables.table import Table
+from archfront.winners import trained
 from archfront.winners.builder import Builder
 from archfront.winners.files import write_winners
+from archfront.winners.run_data import fitting_data
 from archfront.winners.selection import replace_failing_winners
 
 FARTHEST_FROM_PREDICTION = 30
@@ -54,8 +57,9 @@ def _warn_if_timed_otherwise(table: Table, profile: DeviceProfile) -> None:
 
 
 def record_timings(
-    run: StoredRun, space: Space, file: ArchitectureTable, objective: str | None, column: str | None
+    run: StoredRun, space: Space, file: ArchitectureTable, objective: str | None, column: str | None, data: str | None
 ) -> None:
+    """Store the device's timings. A winner that breaks a limit gives way to another, which is trained if it was."""
     if not run.latencies:
         raise InputError(f"the run {run.folder} has no latency to verify")
     if objective is None and len(run.latencies) > 1:
@@ -81,9 +85,24 @@ def record_timings(
         if broken := int((run.goal.violation(run.best_known()[rows]) > 0).sum()):
             replace_failing_winners(run, builder.build, space)
             log.info("%d of the winners broke a constraint on the device, and gave way to the next.", broken)
+            _train_replacements(run, space, before, data)
         write_winners(run, builder)
         write_outputs(run)
     require_front(run)
+
+
+def _train_replacements(run: StoredRun, space: Space, before: list[str], source: str | None) -> None:
+    """Give weights to as many newcomers as there were trained winners that left, in the way that those got theirs."""
+    known, winners = run.results.trained, run.results.winners
+    left = [arch for arch in before if arch in known and arch not in winners]
+    if not (new := [arch for arch in winners if arch not in before and arch not in known][: len(left)]):
+        return
+    log.info("Training the new winners (%d), as those were trained whose places they take.", len(new))
+    data = fitting_data(run, TrainingSettings(data=source), left[0])
+    trained.require_same_classes(known[left[0]], data, "Give --data the images that the run was trained on")
+    epochs = run.settings.epochs if run.plan.is_of_cuts else max(known[arch].epochs for arch in left)
+    weights = trained.source_in_run(run, space, space.parse_all(new), data, known[left[0]].started_from)
+    trained.finish_in_run(run, weights, new, epochs, map)
 
 
 def _require_plausible(run: StoredRun, name: str, archs: list[str], milliseconds: list[float], path: Path) -> None:

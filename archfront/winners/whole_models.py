@@ -20,7 +20,7 @@ from archfront.winners.trained import source_in_run
 
 def score_whole_models(run: StoredRun, space: Space, genes: Genes, data: Data) -> None:
     source = source_in_run(run, space, genes, data, run.settings.weights)
-    models = source.whole_models(genes, run.settings.epochs)
+    models = source.whole_models(genes, run.settings.epochs, run.folder / "checkpoints")
     if run.settings.precision == "int8":
         models = _in_int8(models, shipped_runtimes(run)[0], data)
     run.results.uncut = [
@@ -34,6 +34,9 @@ def score_whole_models(run: StoredRun, space: Space, genes: Genes, data: Data) -
         )
         for each in models
     ]
+    run.results.uncut_test = data.test.fingerprint
+    for file in run.folder.glob("checkpoints/cut-*.pt"):
+        run.remove(file)
     run.save()
 
 

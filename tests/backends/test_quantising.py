@@ -1,4 +1,5 @@
 import numpy as np
+import onnx
 import torch
 from onnx import TensorProto, helper, numpy_helper
 
@@ -46,3 +47,12 @@ def test_channels_of_very_different_sizes_survive_a_hard_swish():
     found = (np.concatenate(list(map(backend.load(files), images[60:, None]))) for files in (ours, plain))
     our_error, plain_error = (np.std(logits - expected) / expected.std() for logits in found)
     assert our_error < 0.1 < plain_error
+
+
+def test_int8_convolutions_have_integer_biases():
+    """With float ones, older releases of ONNX Runtime compute the convolution in float."""
+    blueprint = lone_block(Block(op("stem", Conv(8, 3), Act("h_swish"), Classifier(4)), Shape(3, 6, 6)))
+    graph = onnx.load_from_string(OnnxRuntime().write(Model(blueprint, "int8"))[".onnx"]).graph
+    kinds = {tensor.name: tensor.data_type for tensor in graph.initializer}
+    stored = {node.output[0]: kinds.get(node.input[0]) for node in graph.node if node.op_type == "DequantizeLinear"}
+    assert {stored.get(node.input[2]) for node in graph.node if node.op_type in ("Conv", "Gemm")} == {TensorProto.INT32}

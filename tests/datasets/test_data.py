@@ -32,7 +32,7 @@ def test_a_plain_folder_is_split_by_seed_and_class(colours):
 
 def test_the_shuffled_rule_scores_val_before_test():
     for part, count in (("train", 5), ("val", 2), ("test", 3)):
-        write_images(Path("set", part), "ab", count)
+        write_images(Path("set", part), "ab", count, seed=count)
     assert len(load_data("set", split_rule="shuffled").test) == 4
     shutil.rmtree("set/val")
     assert len(load_data("set", split_rule="shuffled").test) == 6
@@ -57,12 +57,13 @@ def test_grey_cmyk_and_stray_files_are_ordinary():
     assert [np.asarray(images.open(row)).mean() for row in (3, 4, 5)] == pytest.approx([128] * 3, abs=2)
 
 
-def test_a_broken_image_is_named(cli):
+def test_a_broken_image_is_named_and_skipped(cli):
     write_images(Path("set/train"), "ab", 4)
     broken = next(write_images(Path("set/val"), "ab", 2, seed=1).rglob("*.png"))
     broken.write_bytes(broken.read_bytes()[:200] + broken.read_bytes()[-12:])
     arch = saved("a.txt", "(0, 0, 0, 0, 0, 0)")
-    assert f"{broken} is broken" in cli("evaluate --data set --epochs 1 --resolution 8", arch, status=2).err
+    assert str(broken) in (scored := cli("evaluate --data set --epochs 1 --resolution 8", arch)).err
+    assert scored.table.images[0] == 3
 
 
 def test_a_flat_val_is_refused_with_the_fix():

@@ -149,6 +149,8 @@ def test_a_list_labels_the_validation_split_beside_class_folders(line):
 def test_files_named_by_wordnet_id_keep_their_splits():
     lay_out("train_images/{id}_{n}.JPEG")
     lay_out("val_images/v_{n}_{id}.JPEG")
+    for file in Path("set/val_images").iterdir():
+        Image.open(file).resize((9, 9)).save(file, "PNG")
     data = load_data("set")
     assert [{name.split("/")[0] for name in part.names()} for part in (data.train, data.test)] == [
         {"train_images"},
@@ -172,7 +174,7 @@ def test_what_is_set_apart_covers_the_classes_shuffled_and_has_no_copy_among_the
     data = load_data("set")
     assert set(data.calibration.labels) == set(data.test.labels) == set(range(20))
     assert (np.diff(data.calibration.labels) < 0).mean() > 0.3
-    assert not data.seen & {data.digests[file] for file in data.test.sources}
+    assert not set(data.seen) & set(data.test.contents)
     assert len(data.calibration) + len(data.test) == 100
     assert data.seen != load_data("set", seed=1).seen
 

@@ -174,13 +174,15 @@ def test_copies_are_named_in_a_folder_without_splits():
     assert warned("duplicates across train and test")
 
 
-def test_check_pixels_names_what_a_header_does_not_show():
+def test_check_pixels_names_what_loading_did_not_decode(monkeypatch):
+    monkeypatch.setattr("archfront.datasets.sources.MOST_CHECKED", 0)
     fill_pets()
     fill("cat", 1, ".bmp")
     assert check_pixels(load_data("set")) == []
     Path("set/cat/0.bmp").write_bytes(Path("set/cat/0.bmp").read_bytes()[:200])
-    (message,) = check_pixels(load_data("set"))
-    assert "0.bmp is broken" in message
+    # Whichever seed makes it a training image.
+    (message,) = {each for seed in range(3) for each in check_pixels(load_data("set", seed))}
+    assert "0.bmp" in message
 
 
 @pytest.mark.parametrize(

@@ -5,8 +5,9 @@ import pytest
 from PIL import Image, ImageOps
 from timm.data import create_transform
 
-from archfront.datasets.decoding import open_image, upright_rgb
+from archfront.datasets.decoding import open_image
 from archfront.datasets.images import Data, Images
+from archfront.datasets.pixels import upright_rgb
 from archfront.datasets.preprocessing import Preprocessing, fitted, normalised
 from archfront.training.batches import scoring_transform, training_transform
 from archfront.training.recipes import Recipe
@@ -102,5 +103,5 @@ def test_small_long_images_are_used_whole():
     images = Images(pixels, np.array([0]))
     steps = Data("long", ["a"], images, images, 0, split_rule="by-name").preprocessing(32)
     assert fitted(images.open(0), steps)[0, [0, 16, -1], 0].tolist() == [255, 0, 255]
-    assert training_transform(steps, Recipe(smallest_crop=0.9), mirrors=False)(images.open(0)).max() > 0
+    assert training_transform(steps, Recipe(smallest_crop=0.9), {"crop"})(images.open(0)).max() > 0
     assert Data("long", ["a"], images, images, 0, split_rule="shuffled").preprocessing(32).fit == "crop"

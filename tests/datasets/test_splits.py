@@ -19,10 +19,10 @@ def test_the_shuffled_rule_is_that_of_stored_runs():
     data = load_data("set", 3, "shuffled")
     assert data.classes == ["@eaDir", "a", "b"]
     assert " ".join(data.test.names()) == "@eaDir/6.png @eaDir/8.png a/3.png a/4.png a/6.png b/10.png b/4.png"
-    assert " ".join(data.search_split[1].names()) == "@eaDir/7.png a/7.png b/5.png"
+    assert " ".join(data.search_split[1].names()) == "@eaDir/7.png a/7.png b/7.png"
     assert " ".join(data.train.names()[9:]) == (
         "a/0.png a/1.png a/10.png a/2.png a/5.png a/7.png a/8.png a/9.png a/deep/0.png a/deep/1.png "
-        "b/0.png b/1.png b/2.png b/3.png b/5.png b/6.png b/7.png b/8.png b/9.png b/empty.jpg"
+        "b/0.png b/1.png b/2.png b/3.png b/5.png b/6.png b/7.png b/8.png b/9.png"
     )
 
 

@@ -70,6 +70,58 @@ def test_a_log_or_a_folder_of_them_makes_a_profile(cli, int8_kit):
     assert not read_profile(Path("profile.json")).has_doubtful_int8
 
 
+@pytest.fixture(scope="module")
+def ncnn_kit(tmp_path_factory, int8_kit):
+    """Only its table, which is all that reading a log needs."""
+    folder = tmp_path_factory.mktemp("ncnn")
+    read(int8_kit / "timings.csv").assign(runtime="ncnn", precision="float32").to_csv(
+        folder / "timings.csv", index=False
+    )
+    return folder
+
+
+def whole_log(runtime, head):
+    return "".join(head + LOGS[runtime](f"network-{number}", number) for number in range(1, 11))
+
+
+GPU_DELEGATE = (
+    "INFO: Explicitly applied GPU delegate, and the model graph will be completely executed by the delegate.\n"
+)
+
+
+@pytest.mark.parametrize(
+    ("log", "named"),
+    [
+        (whole_log("ncnn", "") + whole_log("ncnn", "").replace("threads = 2", "threads = 4"), "threads (2 and 4)"),
+        (whole_log("ncnn", "gpu_device = -1\n") + whole_log("ncnn", "gpu_device = 0\n"), "(CPU and GPU 0)"),
+        (whole_log("litert", GPU_DELEGATE) + whole_log("litert", ""), "(GPU and CPU)"),
+        (whole_log("litert", "") + whole_log("onnxruntime", ""), "(litert and onnxruntime)"),
+    ],
+    ids=["threads", "gpu", "delegate", "runtime"],
+)
+def test_logs_of_different_settings_are_not_merged(cli, ncnn_kit, log, named):
+    assert named in cli("profile --resolution 8 --timings", saved("a.log", log), "--kit", ncnn_kit, status=2).err
+
+
+def test_benchncnn_is_recorded_with_its_processor_and_half_precision(cli, ncnn_kit):
+    log = saved("a.log", whole_log("ncnn", "gpu_device = 0\n"))
+    made = cli("profile --resolution 8 --timings", log, "--kit", ncnn_kit)
+    assert made.table.runtime[0] == "ncnn GPU 0, float16, 2 threads, batch 1"
+
+
+def test_the_printed_command_makes_a_profile_for_the_kits_own_space(cli):
+    space = "--space timm:mobilenetv3_small_100 --resolution 64 --classes 3"
+    command = cli("profile --networks 10 --kit kit", space).err.partition("Then: archfront ")[2].splitlines()[0]
+    kit = read("kit/timings.csv")
+    assert kit.arch.nunique() == 10
+    kit.assign(latency=range(1, 11)).to_csv("kit/timings.csv", index=False)
+    for typed in (command, "profile --timings kit/timings.csv --out profile.json"):
+        cli(typed)
+        assert cli(
+            "score kit/timings.csv --objectives latency --device-profile profile.json", space
+        ).table.latency.all()
+
+
 def test_a_timing_of_no_known_network_is_refused(cli, int8_kit):
     unnamed = saved("a.log", LOGS["onnxruntime"]("network-1.onnx", 1) + LOGS["onnxruntime"]("", 2))
     assert "line 11: the log does not say" in cli("profile --timings", unnamed, "--kit", int8_kit, status=2).err

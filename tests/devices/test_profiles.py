@@ -4,6 +4,7 @@ import time
 import venv
 from collections import Counter
 from importlib.util import find_spec
+from importlib import import_module
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -11,15 +12,16 @@ import numpy as np
 import pytest
 import torch
 from scipy.stats import kendalltau
-from support import CELL, read, saved, uniform_subnet
+from support import CELL, SAMPLES, read, saved, uniform_subnet
 
 import archfront
 from archfront.backends.runtime import Runtime
-from archfront.backends.time_networks import Effort, Stopwatch
+from archfront.backends.time_networks import Effort, Stopwatch, Timing
 from archfront.devices.interpolation import interpolated_times
-from archfront.devices.measure import warn_if_noisy
+from archfront.devices.measure import time_calmly, warn_if_noisy
 from archfront.problem.profiles import read_profile
 from archfront.spaces.layers import Block, Conv, Shape, op
+from archfront.spaces.nb201 import Nb201
 from archfront.spaces.ofa import Ofa
 from archfront.winners import reference_timings
 
@@ -137,6 +139,38 @@ def test_the_stopwatch_waits_for_calm_but_reports_no_speed_that_it_did_not_see(s
     watch = Stopwatch(taking(1))
     watch.expect(1, patience=5)
     assert watch.time([taking(4)])[0].milliseconds == pytest.approx(reported)
+
+
+def test_interruptions_spoil_no_short_call_and_show_in_the_spread(monkeypatch):
+    now = [0.0]
+    monkeypatch.setattr(time, "perf_counter", lambda: now[0])
+
+    def taking(milliseconds):
+        def run():
+            # Another program takes 12 ms after every 3.
+            turns = (now[0] % 0.015 + milliseconds / 1000) // 0.003
+            now[0] += milliseconds / 1000 + 0.012 * turns
+
+        return run
+
+    short, long = Stopwatch(taking(0.7)).time([taking(0.248), taking(10)])
+    assert short.milliseconds == pytest.approx(0.248)
+    assert long.spread > 1
+
+
+def test_a_noisy_timing_is_repeated():
+    answers = iter([[Timing(1, 0.01), Timing(9, 1.7)], [Timing(2, 0.02)]])
+    watch = SimpleNamespace(time=lambda calls, effort: next(answers))
+    assert time_calmly(watch, [print, print], Effort()) == [(1, 0.01), (2, 0.02)]
+
+
+def test_a_noisy_calibration_is_not_cached(monkeypatch, tmp_path):
+    monkeypatch.setenv("ARCHFRONT_CACHE", str(tmp_path))
+    this_machine = import_module("archfront.devices.this_machine")
+    profile, spreads = read_profile(SAMPLES / "profile-1.json"), iter([1.7, 0.01])
+    measured = (profile.model_copy(update={"spread": spread, "error": 0.01}) for spread in spreads)
+    monkeypatch.setattr(this_machine, "measure_profile", lambda *_, **__: next(measured))
+    assert [this_machine.local_profile(Nb201(), [], Runtime()).spread for _ in range(3)] == [1.7, 0.01, 0.01]
 
 
 def counted(calls, name, run):

@@ -13,7 +13,7 @@ from archfront.reports.tables import winners_table
 from archfront.reports.terminal import closing_lines
 
 
-def test_a_card_has_each_class_the_confusion_and_the_mistakes(tmp_path):
+def test_a_card_has_each_class_and_the_confusion(tmp_path):
     run = trained_run(tmp_path)
     train(run, CELLS[0], wrong=1, images=3)
     answers = json.loads(json.dumps(card(run, CELLS[0])))["answers"]
@@ -24,8 +24,6 @@ def test_a_card_has_each_class_the_confusion_and_the_mistakes(tmp_path):
         ("owl", 0, None),
     ]
     assert answers["confusion"] == [[0, 1, 1], [1, 1, 1], [2, 2, 1]]
-    (mistake,) = answers["mistakes"]
-    assert (mistake["file"], mistake["class"], mistake["predicted"]) == ("cat/0.jpg", "cat", "dog")
     run.results.trained[CELLS[0]].answers = None
     assert card(run, CELLS[0])["answers"] is None
 

@@ -91,3 +91,21 @@ def test_the_margin_covers_the_true_difference(images, gained, lost):
     leads, margins = np.array([paired_difference(draw != 1, draw != 0) for draw in draws]).T
     assert np.mean(abs(leads - 100 * (gained - lost)) <= margins) >= 0.94
     assert margins.mean() < 4 * leads.std()
+
+
+def test_timings_that_are_too_noisy_give_no_ratio(tmp_path):
+    run = pretrained_run(tmp_path)
+    measure(run, run.results.winners[0], 3.3, spread=1.73)
+    assert "too noisy to tell" in first_verdict(run)
+    assert "times as fast" not in first_verdict(run)
+
+
+@pytest.mark.parametrize(
+    "answer", [lambda label, row: 0, lambda label, row: (label + row // 4) % 4], ids=["one", "any"]
+)
+def test_a_winner_at_chance_is_called_a_failure(tmp_path, answer):
+    run = pretrained_run(tmp_path)
+    answers = run.results.trained[run.results.winners[0]].answers
+    answers.predicted = [answer(label, row) for row, label in enumerate(answers.labels)]
+    assert first_verdict(run).startswith("Winner 1 has failed")
+    assert "fast" not in first_verdict(run)

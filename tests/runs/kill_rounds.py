@@ -23,6 +23,7 @@ import numpy as np
 import pandas as pd
 import torch
 from support import write_images
+from timm_support import random_timm_model
 
 import archfront
 from archfront.cli.main import main
@@ -34,16 +35,23 @@ SEARCH = (
     "search --space nb201 --resolution 8 --objectives macs,params,latency,graph_score --max params=250k --budget 12 "
     "--population 6 --winners 2 --device-profile ../board.json --out run"
 )
+CUT_SEARCH = (
+    "search --space timm:test_efficientnet --weights ../tiny.pth --resolution 64,96 --objectives top1,macs --budget 4 "
+    "--winners 2 --out run"
+)
 TRAINING = "--data ../colours --epochs"
+FORMATS = ("onnx", "onnx --precision int8", "torch", "litert --precision int8", "openvino", "ncnn", "coreml")
 COMMANDS = [
     ("empty", f"{SEARCH} {TRAINING} 1"),
+    ("empty", f"{CUT_SEARCH} {TRAINING} 1"),
     ("trained", "resume run --budget 40"),
     ("trained", "report run"),
     ("untrained", f"train run {TRAINING} 2"),
     ("trained", "train run --epochs 2"),
     ("trained", "evaluate run --epochs 2"),
     ("trained", "export run --format onnx,safetensors --out shipped"),
-    ("exported", "export run --format onnx --out shipped"),
+    *(("exported", f"export run --format {format} --out shipped") for format in FORMATS),
+    ("subnet", "export run --format ofa --untrained --out shipped"),
     ("untrained", "verify run --timings ../winners.csv"),
     ("untrained", "verify run --kit kit"),
     ("empty", "profile --timings ../cells.csv --resolution 8"),
@@ -54,7 +62,7 @@ COMMANDS = [
 ]
 FAULTS = ("kill", "kill", "kill by the clock", "full disk", "one failed call", "Ctrl-C")
 CRASHED = 70
-CLOCKED = re.compile("seconds|joules|peak_mb|this_machine|spread|measured_hypervolume")
+CLOCKED = re.compile("seconds|joules|peak_mb|this_machine|spread|measured_hypervolume|verdict")
 
 
 def launch(command, fault=None, moment=-1):
@@ -119,6 +127,11 @@ def without_clocks(content):
 
 
 def comparable(path):
+    if path.suffix == ".pt2" or ".mlpackage" in str(path):
+        # Each holds an id that is drawn at random.
+        return path.stat().st_size
+    if path.name == "baselines.csv":
+        return pd.read_csv(path).drop(columns="latency_measured").to_dict("list")
     if path.suffix == ".json":
         return without_clocks(json.loads(path.read_text()))
     if path.suffix == ".csv":
@@ -165,6 +178,7 @@ def prepare():
     # Measuring memory would start a Python for each network.
     import_module("archfront.winners.builder").peak_resident_bytes = lambda _file: 1
     write_images(Path("colours"), ["red", "green", "blue"], 10, size=8)
+    torch.save(random_timm_model("test_efficientnet").state_dict(), "tiny.pth")
     rng = np.random.default_rng(0)
     for name, space in (("cells.csv", Nb201()), ("subnets.csv", Ofa())):
         known = archfront.score(space.texts(space.sample(30, rng)), objectives="macs")
@@ -175,7 +189,8 @@ def prepare():
         ("board", "empty", ["profile --timings ../cells.csv --resolution 8 --out ../board.json"]),
         ("untrained", "empty", [SEARCH]),
         ("trained", "empty", [f"{SEARCH} {TRAINING} 1"]),
-        ("exported", "trained", ["export run --format onnx,safetensors --out shipped", "train run --epochs 1"]),
+        ("exported", "trained", ["export run --format onnx,safetensors --out shipped"]),
+        ("subnet", "empty", ["search --objectives macs --resolution 128 --classes 2 --budget 2 --winners 1 --out run"]),
     ):
         begin_with(start)
         for command in commands:
@@ -189,11 +204,18 @@ def unbroken(start, command):
     before, began = state(), time.monotonic()
     status, steps = launch(command)
     assert status == 0, command
-    return before, steps, time.monotonic() - began, state()
+    seconds, states = time.monotonic() - began, [before, state()]
+    if command.startswith("evaluate"):
+        # It stores each winner when that is done.
+        begin_with(start)
+        assert launch(f"{command} --winner 1")[0] == 0
+        states.insert(1, state())
+    return steps, seconds, states
 
 
 def play(start, command, known, rng):
-    before, steps, seconds, after = known
+    steps, seconds, states = known
+    before, after = states[0], states[-1]
     fault = rng.choice(FAULTS)
     moment = seconds * rng.random() if fault == "kill by the clock" else rng.integers(steps)
     print(f"{command}: {fault} at {moment:.3g}", end="", flush=True)
@@ -203,7 +225,7 @@ def play(start, command, known, rng):
     assert status in (0, 1, 130, -signal.SIGKILL)
 
     left = state()
-    assert any(left.items() <= whole.items() for whole in (before, after)), differences(left, after)
+    assert any(left.items() <= whole.items() for whole in states), differences(left, after)
     assert "store" in left or "store" not in before
     if "--out shipped" in command and start != "exported":
         assert left in (before, after), "half a folder"

@@ -22,7 +22,7 @@ from archfront.store.database import sole_writer
 
 @pytest.mark.slow
 def test_every_command_that_writes_is_broken_and_repeated():
-    seed, rounds = os.environ.get("ARCHFRONT_KILL_SEED", "0"), os.environ.get("ARCHFRONT_KILL_ROUNDS", "15")
+    seed, rounds = os.environ.get("ARCHFRONT_KILL_SEED", "0"), os.environ.get("ARCHFRONT_KILL_ROUNDS", "23")
     paths = os.pathsep.join([str(ROOT), str(ROOT / "tests")])
     environment = os.environ | {"PYTHONPATH": paths, "OMP_NUM_THREADS": "1", "CUDA_VISIBLE_DEVICES": ""}
     script = Path(__file__).with_name("kill_rounds.py")

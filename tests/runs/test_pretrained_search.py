@@ -82,7 +82,7 @@ def test_workers_find_the_same_networks(run, photos, tiny_checkpoint):
     [
         ({"data": None}, "give --data"),
         ({"weights": "none"}, "leaves nothing to search"),
-        ({"space": "pretrained"}, "say which with --space timm:NAME"),
+        ({"space": "pretrained"}, "the space must be timm:NAME"),
         ({"space": "timm:mobilenetv3_small_050"}, "not a checkpoint of timm's mobilenetv3_small_050"),
     ],
 )

@@ -56,7 +56,7 @@ def test_a_pretrained_run_of_version_2(cli):
 
 def test_an_imagenet_run_of_version_3(cli):
     shutil.copytree(stored := SAMPLES / "run-3", "run")
-    assert "stock model" in cli("report run").err
+    assert "stock" in cli("report run").out
     for table in ("winners.csv", "baselines.csv"):
         assert Path("run", table).read_bytes() == (stored / table).read_bytes()
 

@@ -39,3 +39,35 @@ def test_attainment_of_files_or_of_a_column(cli):
     assert cli("attainment both.csv --by seed --maximize top1 --percentiles 50,100").table.equals(surfaces)
     assert "0 to 100" in cli("attainment a.csv --percentiles 101", status=2).err
     assert "two or three" in cli("attainment a.csv --objectives ms", status=2).err
+
+
+@pytest.mark.parametrize(
+    "other",
+    [
+        "latency,error\n1000 µs,5\n3000 µs,2",
+        "latency,error\n1000 us,5\n0.003 s,2",
+        "Error,Latency\n5,1\n2,3",
+        "error,latency (s)\n5,0.001\n2,0.003",
+        "error,latency_us\n5,1000\n2,3000",
+    ],
+)
+def test_the_same_points_in_other_units_and_another_order(cli, other):
+    saved("ms.csv", "latency,error\n1 ms,5\n3 ms,2")
+    saved("other.csv", other)
+    for command in ("igd_plus ms.csv --front other.csv", "epsilon other.csv --front ms.csv"):
+        assert float(cli(command).out) == pytest.approx(0, abs=1e-9)
+    surface = cli("attainment ms.csv other.csv --percentiles 100").table
+    assert surface.to_numpy() == pytest.approx(np.array([[1, 5, 100], [3, 2, 100]]))
+
+
+@pytest.mark.parametrize(
+    ("other", "cause"),
+    [
+        ("latency,error\n1,5", "no stated unit"),
+        ("latency,error\n1 MB,5", "one kind"),
+        ("loss,time\n5,1", "the same names"),
+    ],
+)
+def test_columns_that_may_not_be_the_same_are_refused(cli, other, cause):
+    saved("us.csv", "latency,error\n1000 µs,5")
+    assert cause in cli("epsilon us.csv --front", saved("other.csv", other), status=2).err

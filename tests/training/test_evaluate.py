@@ -39,7 +39,7 @@ def checkpoint(tmp_path_factory):
 @pytest.fixture
 def imagenet():
     for part, count in (("train", 4), ("val", 2)):
-        write_images(Path("imagenet", part), imagenet_classes()[:4], count, size=140)
+        write_images(Path("imagenet", part), imagenet_classes()[:4], count, size=140, seed=count)
     return "imagenet"
 
 

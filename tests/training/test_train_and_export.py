@@ -91,9 +91,8 @@ def test_export_by_budget_and_untrained_only_when_asked(cli):
     )
     assert chosen.graph_score[0] == trials.graph_score[trials.macs <= 3e6].max()
     assert json.loads(Path("shipped/card.json").read_text())["weights"] == "untrained"
-    saved("shipped/model.pt2", "of an earlier export")
-    cli("export run --max macs=3M --untrained --format onnx --out shipped")
-    assert not Path("shipped/model.pt2").exists()
+    saved("shipped/model.pt2", "mine")
+    assert "would be overwritten" in cli("export run --max macs=3M --untrained --out shipped", status=2).err
     saved("model.onnx", "mine")
     assert "would be overwritten" in cli("export run --max macs=3M --untrained --out .", status=2).err
     assert "nearest miss" in cli("export run --max macs=1 --untrained", status=2).err

@@ -141,7 +141,9 @@ def test_an_oblong_crop_keeps_proportions_and_the_centre():
 def test_a_numbered_view_shows_the_same_part_at_any_resolution(source):
     photos = source._bench.photos
     small, large = (
-        photos.read_views(lambda pixels: pixels, 50, Preprocessing(size=size, resize=size), mirrors=True)
+        photos.read_views(
+            lambda pixels: pixels, 50, Preprocessing(size=size, resize=size), frozenset({"mirror", "crop"})
+        )
         for size in (64, 256)
     )
     shrunk = torch.nn.functional.avg_pool2d(large, 4)

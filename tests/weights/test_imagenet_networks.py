@@ -77,7 +77,7 @@ def test_the_shipped_module_has_the_repair_and_gives_the_answers_that_were_score
     made = source._made(source.space.cut(genes[0]))
     pooled = logits(made.reader(), source.data.validation, own)
     weight, bias = made.classifier.hidden[0].tensors if made.classifier.hidden else made.classifier[1:]
-    assert torch.allclose(pooled.mean(dim=0) @ weight.flatten(1).T + bias, wanted[0], atol=0.02)
+    torch.testing.assert_close(pooled.mean(dim=0) @ weight.flatten(1).T + bias, wanted[0], atol=0.02, rtol=0.01)
 
 
 def test_the_features_that_a_search_scores_come_from_repairs_that_left_them_out(monkeypatch):

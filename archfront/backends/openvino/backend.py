@@ -1,6 +1,5 @@
 """OpenVINO's IR, which its own converter makes of our ONNX. Quantised ONNX stays quantised."""
 
-import os
 from pathlib import Path
 
 from archfront.backends.backend import Backend, Files
@@ -19,10 +18,6 @@ class OpenVino(Backend):
     packages = ("openvino",)
     runner = "archfront.backends.openvino.runner"
 
-    def require(self) -> None:
-        os.environ.setdefault("OPENVINO_TELEMETRY_OPTOUT", "1")
-        super().require()
-
     def write(self, model: Model) -> Files:
         with OnnxRuntime().on_disk(OnnxRuntime().write(model)) as source:
             converted = openvino.convert_model(source)
@@ -34,7 +29,7 @@ class OpenVino(Backend):
 
     def usage(self, file: str, precision: Precision) -> str:
         return (
-            "import openvino\n"
+            'import os\nos.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"\nimport openvino\n'
             f'network = openvino.compile_model({file!r}, "CPU", {{"INFERENCE_PRECISION_HINT": "f32"}})\n'
             "logits = network(pixels.transpose(2, 0, 1)[None])[0][0]"
         )

@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from archfront.common.errors import InputError
-from archfront.datasets.imagenet import CLASS_COUNT, imagenet_classes
+from archfront.common.errors import InputError, excerpt
+from archfront.datasets.imagenet import CLASS_COUNT, imagenet_classes, is_imagenet_classifier
 from archfront.datasets.images import Data, Images, SplitRule
 from archfront.datasets.listings.contents import Samples
-from archfront.datasets.listings.listing import Labels, Listing
+from archfront.datasets.listings.listing import Listing
 from archfront.datasets.notes import Note, skipped
 from archfront.datasets.splitting import TEST_SHARE, drawn_by_content, drawn_for_test
 
@@ -26,8 +26,8 @@ def without_faulty(listing: Listing, samples: Samples) -> Listing:
     }
     sound = Listing(listing.root, {split: labels for split, labels in splits.items() if labels})
     lost = listing.classes - sound.classes
-    if len(sound.classes) < 2 and faults:
-        raise InputError(f"{listing.root} has readable images of fewer than two classes; {faults[0]}")
+    if len(sound.classes) < min(2, len(listing.classes)):
+        raise InputError(f"{listing.root} has readable images of too few classes; {faults[0]}")
     notes = [*faults, *(skipped(name, "a class with no readable images") for name in sorted(lost)), *listing.notes]
     return replace(sound, notes=notes)
 
@@ -36,14 +36,14 @@ def assemble(
     name: str, listing: Listing, samples: Samples, seed: int, split_rule: SplitRule, *, is_imagenet: bool
 ) -> Data:
     classes = imagenet_classes() if is_imagenet else _own_classes(listing)
-    parts = {split: _images(labels, classes, str(listing.root)) for split, labels in listing.splits.items()}
+    parts = {split: _images(listing, split, classes, samples) for split in listing.splits}
     training = parts.get("train")
     scored = parts.get("test") or parts.get("validation")
     data = Data(name, classes, training, scored or parts["train"], seed, is_imagenet, split_rule=split_rule)
     if training and scored:
         return replace(data, validation=parts["validation"]) if len(parts) == 3 else data
     if is_imagenet and (scored or split_rule == "by-content"):
-        return _split_by_content(data, samples, is_validation_set=bool(scored) or _is_validation_set(data.test))
+        return _split_by_content(data, is_validation_set=bool(scored) or _is_validation_set(data.test))
     if scored:
         return data
     images = data.train
@@ -54,6 +54,15 @@ def assemble(
     return replace(data, training=training, test=test, unsplit=images)
 
 
+def assemble_test(name: str, listing: Listing, samples: Samples, classes: list[str]) -> Data:
+    """Make test images of a data set's own test or validation split, or else of all its images."""
+    split = next(split for split in ("test", "validation", "train") if split in listing.splits)
+    if unknown := set(listing.splits[split].values()) - set(classes):
+        remedy = ". If the labels are ImageNet's classes, give --imagenet" if is_imagenet_classifier(classes) else ""
+        raise InputError(f"{name} has the class {excerpt(min(unknown))}, which the network does not know{remedy}")
+    return Data(name, classes, None, _images(listing, split, classes, samples), 0, is_imagenet_classifier(classes))
+
+
 def _is_validation_set(images: Images) -> bool:
     """Tell a validation set that is not named as one by how few images each class has."""
     classes = len(np.unique(images.labels))
@@ -61,21 +70,20 @@ def _is_validation_set(images: Images) -> bool:
     return each < FEWEST_TO_TRAIN_ON or (each <= VALIDATION_IMAGES and classes > CLASS_COUNT / 2)
 
 
-def _split_by_content(data: Data, samples: Samples, *, is_validation_set: bool) -> Data:
+def _split_by_content(data: Data, *, is_validation_set: bool) -> Data:
     """Split ImageNet's images so that every layout of them gives the same parts, in the same shuffled order."""
-    digests = {file: samples[file].digest[:6].hex() for file in data.test.sources}
-    images = data.test.take(np.lexsort((data.test.labels, np.array(list(digests.values())))))
+    images = data.test.take(np.lexsort((data.test.labels, np.array(data.test.contents))))
     count = min(MOST_SET_APART, len(images) // 2) if is_validation_set else round((1 - TEST_SHARE) * len(images))
-    is_apart = drawn_by_content([digests[file] for file in images.sources], images.labels, count, data.seed)
+    is_apart = drawn_by_content(images.contents, images.labels, count, data.seed)
     apart, test = (images.take(np.flatnonzero(side)) for side in (is_apart, ~is_apart))
     training, validation = (None, apart or None) if is_validation_set else (apart or None, None)
-    return replace(data, training=training, validation=validation, test=test, unsplit=images, digests=digests)
+    return replace(data, training=training, validation=validation, test=test, unsplit=images)
 
 
 def split_notes(data: Data, listing: Listing) -> list[Note]:
     if listing.splits.keys() == {"validation", "test"}:
         return [skipped("the validation split", "there are no training images, so only the test split is scored")]
-    if data.digests and not data.training:
+    if data.unsplit and not data.training:
         return []
     untested = np.setdiff1d((data.training or data.test).labels, data.test.labels)
     return [Note("classes with no test images", data.classes[label]) for label in untested]
@@ -92,7 +100,8 @@ def _own_classes(listing: Listing) -> list[str]:
     return sorted(classes)
 
 
-def _images(labels: Labels, classes: list[str], root: str) -> Images:
-    indexes = {name: index for index, name in enumerate(classes)}
+def _images(listing: Listing, split: str, classes: list[str], samples: Samples) -> Images:
+    labels, indexes = listing.splits[split], {name: index for index, name in enumerate(classes)}
     numbers = np.array([indexes[name] for name in labels.values()], dtype=np.int64)
-    return Images(np.array(list(labels), dtype=object), numbers, root)
+    digests = np.array([samples[file].content for file in labels])
+    return Images(np.array(list(labels), dtype=object), numbers, str(listing.root), digests=digests)

@@ -3,20 +3,19 @@
 import hashlib
 import json
 import os
-from collections import defaultdict
 from collections.abc import Collection
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from archfront.common.messages import progress
 from archfront.datasets.decoding import BrokenImageError, open_image, opened
-from archfront.datasets.images import Data
+from archfront.datasets.images import Data, Images
 from archfront.datasets.notes import Note
 
 PIECE = 4096
-_END_MARKS = {b"\xff\xd8\xff": b"\xff\xd9", b"\x89PN": b"IEND"}
+_JPEG = b"\xff\xd8\xff"
+_END_MARKS = {_JPEG: b"\xff\xd9", b"\x89PN": b"IEND"}
 """How JPEG and PNG files begin, and what they have near their end."""
 _END_WITHIN = 512
 
@@ -25,9 +24,15 @@ class Sample(NamedTuple):
     digest: bytes
     """Of the file's size, beginning, middle and end."""
     fault: str | None
+    content: str = ""
+    """A short hash that tells images apart. It is of the whole file, unless that is a JPEG."""
 
 
 Samples = dict[str, Sample]
+
+
+def short_digest(digest: bytes) -> str:
+    return digest[:6].hex()
 
 
 def sample_files(files: Collection[str]) -> Samples:
@@ -48,26 +53,16 @@ def fingerprint(data: Data, samples: Samples) -> str:
     return digest.hexdigest()[:16]
 
 
-def copies_across_splits(data: Data, samples: Samples) -> list[Note]:
-    """Only files whose samples agree are read in full."""
-    first_split: dict[bytes, str] = {}
-    suspects = set()
-    for split, images in data.splits.items():
-        for file in images.sources:
-            digest, fault = samples[file]
-            if not fault and first_split.setdefault(digest, split) != split:
-                suspects.add(digest)
-    copies: dict[bytes, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
-    for split, images in data.splits.items():
-        for row, file in enumerate(images.sources):
-            if samples[file].digest in suspects:
-                copies[hashlib.sha256(Path(file).read_bytes()).digest()][split].append(images.name(row))
+def copies_across_splits(data: Data) -> list[Note]:
+    first: dict[str, tuple[str, Images, int]] = {}
     notes = []
-    for names in copies.values():
-        (earliest, originals), *later = names.items()
-        for split, repeats in later:
-            problem = f"duplicates across {earliest} and {split}, which flatter accuracy"
-            notes += [Note(problem, f"{originals[0]} = {name}") for name in repeats]
+    for split, images in data.splits.items():
+        for row, digest in enumerate(images.contents):
+            earliest, others, original = first.setdefault(digest, (split, images, row))
+            if earliest != split:
+                effect = "are left out of the test" if split == "test" else "flatter accuracy"
+                problem = f"duplicates across {earliest} and {split}, which {effect}"
+                notes.append(Note(problem, f"{others.name(original)} = {images.name(row)}"))
     return notes
 
 
@@ -82,9 +77,14 @@ def _sample(file: str) -> Sample:
                 for start in (0, size // 2, size - PIECE):
                     stream.seek(start)
                     content += stream.read(PIECE)
+            whole = digest = hashlib.sha256(size.to_bytes(8) + content).digest()[:16]
+            # Uncompressed images have equal sizes, and may differ only between the pieces.
+            if size > 4 * PIECE and content[:3] != _JPEG:
+                stream.seek(0)
+                whole = hashlib.file_digest(stream, "sha256").digest()
     except OSError as error:
         return Sample(b"", error.strerror)
-    return Sample(hashlib.sha256(size.to_bytes(8) + content).digest()[:16], _fault(file, content))
+    return Sample(digest, _fault(file, content), short_digest(whole))
 
 
 def _fault(file: str, content: bytes) -> str | None:

@@ -8,9 +8,12 @@ from archfront.datasets.listings.listing import split_named
 from archfront.tables.reader import Table
 
 LABEL_TITLES = (
-    *("label", "labels", "class", "classname", "labelname", "classes", "category", "species", "breed", "target"),
+    *("labels", "class", "classname", "labelname", "classes", "category", "species", "breed", "target"),
     *("diagnosis", "dx", "classid", "labelid", "categoryid"),
 )
+TRUTH_TITLES = ("truelabel", "trueclass", "groundtruth", "label")
+SCORE_TITLES = ("probability", "prob", "confidence")
+_PREDICTED = re.compile("pred($|ict|class|label)")
 SPLIT_TITLES = ("split", "set", "subset", "dataset", "partition", "phase", "usage")
 _BOXES = re.compile(rf"({WORDNET_ID.pattern}(\s+\d+){{4}}\s*)+")
 FLAGS = {"0": False, "0.0": False, "false": False, "1": True, "1.0": True, "true": True}
@@ -33,11 +36,14 @@ def row_splits(table: Table) -> list[str] | None:
 
 def row_classes(table: Table, file_column: int) -> list[list[str]]:
     """The classes that each row gives: from the label column, or from a column of 0 and 1 for each class."""
+    if _titled(table, SCORE_TITLES) is not None and _titled(table, TRUTH_TITLES) is None:
+        raise InputError(f"{table.path} holds a model's answers, with their probabilities, and no column named label")
     if (boxes := box_column(table)) is not None:
         return [sorted(set(WORDNET_ID.findall(row[boxes]))) for row in table.rows]
     ignored = (file_column, _titled(table, (*SPLIT_TITLES, "isvalid")))
     others = [column for column, title in enumerate(table.header) if title and column not in ignored]
-    label = _titled(table, LABEL_TITLES)
+    label = _titled(table, (*TRUTH_TITLES, *LABEL_TITLES))
+    others = [column for column in others if not _PREDICTED.match(_plain(table.header[column]))]
     if label is None and len(others) == 1 and len({row[others[0]] for row in table.rows}) < len(table.rows):
         label = others[0]
     if label is not None:

@@ -64,7 +64,9 @@ def list_from_lists(root: Folder, paths: Sequence[Path]) -> Listing:
         listing.notes += each.notes
         for file, name in each.labels.items():
             if (earlier := sources.setdefault(file, each)).labels[file] != name:
-                raise InputError(f"{earlier.path} and {each.path} give {file} different classes; give --data one list")
+                raise InputError(
+                    f"{earlier.path} and {each.path} give {file} different classes; give one list, not the folder"
+                )
     for file, each in sources.items():
         listing.splits.setdefault(_split_of(each, file, index), {})[file] = each.labels[file]
     folders = {os.path.dirname(file) for file in sources}  # noqa: PTH120

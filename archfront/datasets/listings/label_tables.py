@@ -19,6 +19,10 @@ TABLE_SUFFIXES = (".csv", ".tsv")
 ROWS_SAMPLED = 200
 
 
+class DisagreeingTables(InputError):
+    """Two tables label the same image, and differ."""
+
+
 class _Entry(NamedTuple):
     name: str
     classes: list[str]
@@ -29,6 +33,7 @@ def list_tables(root: Folder, tables: Sequence[Path], *, defer_to_folders: bool)
     """No splits if no table labels the images. The notes then say why."""
     listing, index = Listing(root.path), ImageIndex(root)
     entries: list[_Entry] = []
+    given: dict[str, tuple[Path, set[str]]] = {}
     for path in tables:
         try:
             table, column = _with_file_column(read_table(path), index)
@@ -40,11 +45,24 @@ def list_tables(root: Folder, tables: Sequence[Path], *, defer_to_folders: bool)
         if defer_to_folders and _repeats_folders(found):
             listing.notes.append(Note("not used for labels, since there are class folders", str(path)))
         else:
+            _require_agreement(given, path, found)
             entries += found
             listing.notes += notes
     if entries:
         _label(listing, entries, index)
     return listing
+
+
+def _require_agreement(given: dict[str, tuple[Path, set[str]]], path: Path, entries: list[_Entry]) -> None:
+    """Add a table's classes to those `given` so far. Skipping the images in dispute would flatter one of the tables."""
+    classes: dict[str, set[str]] = defaultdict(set)
+    for entry in entries:
+        classes[entry.name].update(entry.classes)
+    for name, own in classes.items():
+        if own and (earlier := given.setdefault(name, (path, own)))[1] != own:
+            raise DisagreeingTables(
+                f"{earlier[0]} and {path} give {name} different classes; give one of them in place of the folder"
+            )
 
 
 def _with_file_column(table: Table, index: ImageIndex) -> tuple[Table, int]:

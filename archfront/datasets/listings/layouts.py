@@ -1,5 +1,6 @@
 """Decide how a folder keeps its data set: inside a wrapper, in class folders, or labelled by tables, lists or names."""
 
+from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,27 +10,30 @@ from archfront.datasets.images import relative_name
 from archfront.datasets.listings.class_folders import list_class_folders, passed_over, split_folders
 from archfront.datasets.listings.image_index import folder_split
 from archfront.datasets.listings.label_lists import find_lists, list_from_lists
-from archfront.datasets.listings.label_tables import TABLE_SUFFIXES, list_tables
+from archfront.datasets.listings.label_tables import TABLE_SUFFIXES, DisagreeingTables, list_tables
 from archfront.datasets.listings.listing import SCORED_SPLITS, Listing, split_named
 from archfront.datasets.listings.tree import Folder, read_tree
 from archfront.datasets.notes import Note, skipped
 
 
-def list_images(source: Path, *, joins_lists: bool = True) -> Listing:
+def list_images(source: Path, *, joins_lists: bool = True, known: Collection[str] = ()) -> Listing:
     """List the labelled images of a folder, or those that a table or a list names.
 
     With `joins_lists`, a list labels a split that has no class folders where the other splits have them.
+    A lone folder of images is a class if its name is `known`.
     """
     if not source.is_dir():
         return _list_file(source)
     tree = read_tree(source)
     try:
         listing = _list_folder(tree, tree.all_unreadable())
+    except DisagreeingTables:
+        raise
     except InputError as error:
         if not (flat := _list_flat(tree)).splits:
             raise _with_causes(str(error), flat.notes) from error
         return flat
-    if len(listing.classes) < 2 and not are_imagenet_ids(listing.classes):
+    if len(listing.classes) < 2 and not are_imagenet_ids(listing.classes) and not listing.classes <= set(known):
         # What looked like one class is the folder in which all the images lie.
         if (flat := _list_flat(tree)).splits:
             return flat

@@ -12,6 +12,7 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
+from archfront.common.advice import advice
 from archfront.common.errors import InputError, unknown_name
 from archfront.common.sizes import ImageSize, mean_side, sides, size_text
 from archfront.spaces.layers import Block, Shape
@@ -93,7 +94,7 @@ class Pretrained(Space):
         cut = read_cut(text)
         if (cut.crop is not None) != self.keeps_classifier:
             head, flag = ("a new", "--no-imagenet") if self.keeps_classifier else ("ImageNet's", "--imagenet")
-            raise InputError(f"{cut.text} has {head} classifier, so it needs {flag}")
+            raise InputError(f"{cut.text} has {head} classifier, unlike this space" + advice(flag, ", so it needs {}"))
         if cut.model not in self.models:
             raise unknown_name(f"model of the space {self.name}", cut.model, self.models)
         _check_resolution(cut.resolution)

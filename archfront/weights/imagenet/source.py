@@ -101,7 +101,7 @@ class ImageNetWeights(WeightSource):
             how = "unchanged" if made.cut.crop == STOCK else f"repaired on {Path(self.data.name).name}"
             yield Finished(self._module(made), score, f"{self.origin}, {how}", preprocessing=self._steps(made.cut))
 
-    def whole_models(self, genes: Genes, epochs: int | None) -> list[WholeModel]:
+    def whole_models(self, genes: Genes, epochs: int | None, checkpoints: Path | None = None) -> list[WholeModel]:
         return [
             WholeModel(cut.model, cut.text, cut.resolution, False, score, partial(self._module, made), self._steps(cut))
             for made, score in self._tested(genes, "stock models")
@@ -114,7 +114,7 @@ class ImageNetWeights(WeightSource):
 
     @cached_property
     def _session(self) -> _Session:
-        key = self.data.name, self.data.fingerprint, self.data.seed, self.space.models, self.weights
+        key = self.data.name, self.data.search_fingerprint, self.data.seed, self.space.models, self.weights
         if (session := _sessions.get(key)) is None:
             models = load_models(self.space.models, self.weights, classes=CLASS_COUNT)
             _sessions[key] = session = _Session(models, self._chosen_on, self.data.seed)

@@ -3,9 +3,14 @@
 from functools import cached_property, partial
 from typing import Any, Literal, get_args
 
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from PIL import ImageOps
 from torch import Tensor
 
 from archfront.common.sizes import ImageSize, mean_side, sides
+from archfront.datasets.augmentation import KEPT_SIDE, Change, harmful_changes, probed_count
 from archfront.datasets.images import Data
 from archfront.datasets.preprocessing import Preprocessing
 from archfront.spaces.layers import Shape
@@ -16,13 +21,14 @@ from archfront.training.ridge import fit_head, left_out_scores, smoothed_top1
 from archfront.weights.pretrained.assembly import feature_reader
 from archfront.weights.pretrained.cutter import ORDERING_SIZE, Caches, Cutter
 from archfront.weights.pretrained.feature_cache import FeatureCache
-from archfront.weights.pretrained.photos import KEPT, Photos
+from archfront.weights.pretrained.photos import KEPT, Changes, Photos, as_input, batch_rows
 from archfront.weights.pretrained.pieces import on_device, with_pieces
 from archfront.weights.pretrained.surgery import for_grey
 from archfront.weights.pretrained.threads import in_threads, release_freed_memory
 
 POOLED_BYTES = 150e6
 CROP_SHARE = 0.875
+PROBED_SIDE = 96
 
 Fit = Literal["crop", "stretch"]
 
@@ -31,7 +37,8 @@ class Bench:
     """It keeps no reference to the `Data`, and never sees the test images."""
 
     def __init__(self, models: dict[str, Any], data: Data, largest: Shape) -> None:
-        self.classes, self.is_small, self.largest = len(data.classes), data.is_small, largest
+        self.classes, self.largest = len(data.classes), largest
+        self.is_whole = data.is_small or not data.may_lose_rim
         self.models = list(models)
         side = int(max(*largest[1:], 224) / CROP_SHARE)
         self.photos = Photos(data.train, data.seed, side)
@@ -60,7 +67,7 @@ class Bench:
     @cached_property
     def fit(self) -> Fit:
         """A crop suits subjects in the middle, and the whole image those that fill it. Cross-validation tells which."""
-        if self.is_small:
+        if self.is_whole:
             return "stretch"
         model, count = self.models[0], min(len(self.photos), KEPT)
         shrink = ORDERING_SIZE / mean_side(self.largest[1:])
@@ -73,6 +80,19 @@ class Bench:
 
         cropped, stretched = in_threads(top1, get_args(Fit))
         return "stretch" if stretched > cropped else "crop"
+
+    def harmful(self, changes: Changes) -> dict[Change, int]:
+        """Probe changes to the images with the first model's features, which see more than patches of pixels do."""
+        cut = whole_model(self.models[0], Shape(3, PROBED_SIDE, PROBED_SIDE))._replace(pooled=4, deviations=True)
+        reader, steps = feature_reader(cut, self.cutter(cut).whole), self.steps(cut)
+
+        def describe(pixels: NDArray[np.uint8]) -> NDArray[np.float32]:
+            parts = (pixels[rows] for rows in batch_rows(len(pixels), PROBED_SIDE))
+            return torch.cat(list(in_threads(lambda part: reader(as_input(part, steps)), parts))).cpu().numpy()
+
+        rows = range(min(len(self.photos), KEPT, probed_count(self.classes)))
+        images = [ImageOps.contain(self.photos.open(row), (KEPT_SIDE, KEPT_SIDE)) for row in rows]
+        return harmful_changes(images, self.photos.images.labels[rows], sorted(changes), describe, PROBED_SIDE)
 
     def left_out_top1(self, found: Tensor) -> float:
         labels = self.photos.labels(len(found))

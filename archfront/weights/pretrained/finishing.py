@@ -16,7 +16,7 @@ from archfront.training.ridge import Head, calibrating_factor, fit_head, fit_to_
 from archfront.weights.pretrained.assembly import feature_reader
 from archfront.weights.pretrained.bench import Bench
 from archfront.weights.pretrained.lesson import teach
-from archfront.weights.pretrained.photos import KEPT, as_input, batch_rows
+from archfront.weights.pretrained.photos import KEPT, Changes, as_input, batch_rows
 from archfront.weights.pretrained.pieces import Chain
 from archfront.weights.pretrained.threads import in_threads
 from archfront.weights.pretrained.tuning import BATCH_SIZE, Tuning, learns, update_work
@@ -46,25 +46,29 @@ class _Candidate(NamedTuple):
 
 
 class CutFinisher:
-    def __init__(self, bench: Bench, *, mirrors: bool, seed: int) -> None:
-        self.bench, self.mirrors, self.seed = bench, mirrors, seed
+    def __init__(self, bench: Bench, changes: Changes, seed: int) -> None:
+        self.bench, self.changes, self.seed = bench, changes, seed
         self.count = min(len(bench.photos), MOST_IMAGES)
         self.labels = bench.photos.labels(self.count)
         # The photos' order keeps each class in its share, and has one of each at its start.
         learned = self.count if bench.validation else self.count - round(HELD_OUT_SHARE * self.count)
         self.learned = max(learned, len(self.labels.unique()))
         # A larger set has labels enough.
-        self.lesson = teach(bench, mirrors=mirrors) if self.count <= KEPT else None
+        self.lesson = teach(bench, changes) if self.count <= KEPT else None
 
     def frozen(self, cut: Cut) -> Fitted:
         return self._with_head(self._candidate(cut, self.bench.cutter(cut).chain(cut), 0))
+
+    def epochs(self, fitted: Fitted) -> int:
+        """Return the whole epochs of its fine-tuning, and at least one if it had any."""
+        return fitted.updates and max(1, fitted.updates * BATCH_SIZE // self.learned)
 
     def versions(self, cut: Cut, epochs: int | None, *, both: bool) -> list[Fitted]:
         """The frozen network or the tuned one, whichever held-out images prefer; or else `both`, in that order."""
         candidates = [frozen := self._candidate(cut, self.bench.cutter(cut).chain(cut), 0)]
         if (updates := self._updates(cut, epochs)) and (self.bench.validation or self.learned < self.count):
             steps = self.bench.steps(cut)
-            tuning = Tuning(self.bench.photos, np.arange(self.learned), steps, self.mirrors, self.seed)
+            tuning = Tuning(self.bench.photos, np.arange(self.learned), steps, self.changes, self.seed)
             head = self._learned_head(frozen.plain).scaled(self._factor(frozen.plain[: self.learned]) / 2)
             tuned = self._candidate(cut, tuning(cut, frozen.chain, head, updates), updates)
             if tuned.plain.isfinite().all():
@@ -116,7 +120,7 @@ class CutFinisher:
     def _with_head(self, candidate: _Candidate) -> Fitted:
         cut, chain, updates, reader, plain = candidate
         if self.lesson:
-            views = self.bench.photos.read_views(reader, self.lesson.views, self.bench.steps(cut), mirrors=self.mirrors)
+            views = self.bench.photos.read_views(reader, self.lesson.views, self.bench.steps(cut), self.changes)
             head = fit_to_teacher(torch.cat([plain, views]), self.lesson.scores, 1 + len(views) / len(plain))
         else:
             head = fit_head(plain, self.labels, self.bench.classes)

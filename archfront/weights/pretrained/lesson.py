@@ -13,6 +13,7 @@ from archfront.spaces.pretrained.guide import whole_model
 from archfront.training.ridge import fit_head
 from archfront.weights.pretrained.assembly import feature_reader
 from archfront.weights.pretrained.bench import Bench
+from archfront.weights.pretrained.photos import Changes
 from archfront.weights.pretrained.threads import in_threads, release_freed_memory
 
 FEWEST_VIEWS, MOST_VIEWS, VIEWS_A_PHOTO = 600, 1000, 1.2
@@ -27,21 +28,21 @@ class Lesson(NamedTuple):
     """For each photo, and then for each numbered view."""
 
 
-def teach(bench: Bench, *, mirrors: bool) -> Lesson:
+def teach(bench: Bench, changes: Changes) -> Lesson:
     photos = bench.photos
     views = min(MOST_VIEWS, max(FEWEST_VIEWS, round(VIEWS_A_PHOTO * len(photos))))
-    found = torch.cat(list(in_threads(partial(_features, bench, views, mirrors), bench.models)), dim=1)
+    found = torch.cat(list(in_threads(partial(_features, bench, views, changes), bench.models)), dim=1)
     release_freed_memory()
     labels = photos.labels(len(photos))
     labels = torch.cat([labels, labels[torch.arange(views) % len(photos)]])
     return Lesson(views, fit_head(found, labels, bench.classes, len(found) / len(photos))(found))
 
 
-def _features(bench: Bench, views: int, mirrors: bool, model: str) -> Tensor:
+def _features(bench: Bench, views: int, changes: Changes, model: str) -> Tensor:
     """A teacher sees colour and detail that its pupil may not."""
     growth = max(1, SMALLEST_SIDE / mean_side(bench.largest[1:]))
     image = Shape(3, *(round(growth * side) for side in bench.largest[1:]))
     cut = whole_model(model, image)._replace(pooled=MOST_POOLED, deviations=True)
     reader, steps = feature_reader(cut, bench.cutter(cut).whole), bench.steps(cut)
     plain = bench.photos.read(reader, len(bench.photos), steps)
-    return torch.cat([plain, bench.photos.read_views(reader, views, steps, mirrors=mirrors)])
+    return torch.cat([plain, bench.photos.read_views(reader, views, steps, changes)])

@@ -12,8 +12,9 @@ from PIL import Image, ImageOps
 from torch import Tensor
 
 from archfront.common.sizes import ImageSize, sides
+from archfront.datasets.augmentation import Change
 from archfront.datasets.images import Images
-from archfront.datasets.preprocessing import Preprocessing, fitted, in_own_colours
+from archfront.datasets.preprocessing import Preprocessing, fitted, framed, in_own_colours
 from archfront.training.ranks import device
 from archfront.weights.pretrained.recent import Recent
 
@@ -22,6 +23,9 @@ FITTED_BYTES, VIEW_BYTES = 220e6, 160e6
 SMALLEST_AREA = 0.7
 # Enough for a layer's weights to be worth fetching, and few enough for its output to stay in the processor's cache.
 PIXELS_A_CALL, CALLS_A_BATCH = 66_000, 6
+
+Changes = frozenset[Change]
+VIEW_CHANGES: Changes = frozenset({"mirror", "crop"})
 
 
 class Photos:
@@ -64,12 +68,12 @@ class Photos:
                 self._fitted.put(key, pixels, pixels.nbytes)
         return as_input(pixels, steps)
 
-    def views(self, rows: Iterable[int], steps: Preprocessing, rng: np.random.Generator, *, mirrors: bool) -> Tensor:
+    def views(self, rows: Iterable[int], steps: Preprocessing, rng: np.random.Generator, changes: Changes) -> Tensor:
         """A random part of each image, framed about as the whole is when it is classified."""
-        return as_input(self._view_pixels(rows, steps, rng, mirrors), steps)
+        return as_input(self._view_pixels(rows, steps, rng, changes), steps)
 
     def _view_pixels(
-        self, rows: Iterable[int], steps: Preprocessing, rng: np.random.Generator, mirrors: bool
+        self, rows: Iterable[int], steps: Preprocessing, rng: np.random.Generator, changes: Changes
     ) -> NDArray[np.uint8]:
         pixels, size = [], sides(steps.size)[::-1]
         for image in map(self.open, rows):
@@ -79,29 +83,32 @@ class Photos:
             lengths = np.minimum(full, frame * shrink)
             corner = np.maximum(0, (full - frame) / 2 + rng.random(2) * (frame - lengths))
             left, top, right, bottom = np.concatenate([corner, np.minimum(full, corner + lengths)]).tolist()
-            view = in_own_colours(image.resize(size, Image.Resampling.BILINEAR, (left, top, right, bottom)), steps)
-            pixels.append(np.atleast_3d(np.asarray(ImageOps.mirror(view) if mirrors and rng.random() < 0.5 else view)))
+            box = left, top, right, bottom
+            view = image.resize(size, Image.Resampling.BILINEAR, box) if "crop" in changes else framed(image, steps)
+            if "mirror" in changes and rng.random() < 0.5:
+                view = ImageOps.mirror(view)
+            pixels.append(np.atleast_3d(np.asarray(in_own_colours(view, steps))))
         return np.stack(pixels)
 
     def fixed_views(self, count: int, steps: Preprocessing) -> Tensor:
         """The same each time, and made once for all the models."""
         if (count, steps) not in self._views:
             rows = (np.arange(count) % len(self)).tolist()
-            self._views[count, steps] = self._view_pixels(rows, steps, np.random.default_rng(0), mirrors=True)
+            self._views[count, steps] = self._view_pixels(rows, steps, np.random.default_rng(0), VIEW_CHANGES)
         return as_input(self._views[count, steps], steps)
 
     def read(self, reader: Callable[[Tensor], Tensor], count: int, steps: Preprocessing) -> Tensor:
         return gathered((reader(self.batch(rows, steps)) for rows in batch_rows(count, steps.size)), count)
 
     def read_views(
-        self, reader: Callable[[Tensor], Tensor], count: int, steps: Preprocessing, *, mirrors: bool
+        self, reader: Callable[[Tensor], Tensor], count: int, steps: Preprocessing, changes: Changes
     ) -> Tensor:
         """The photos take turns, and each view shows the same part of its photo at any resolution."""
-        key = count, steps.shape, steps.fit, mirrors
+        key = count, steps.shape, steps.fit, changes
         if (batches := self._read_views.get(key)) is None:
             rng = np.random.default_rng(1)
             turns = ([number % len(self) for number in numbers] for numbers in batch_rows(count, steps.size))
-            batches = [self._view_pixels(rows, steps, rng, mirrors) for rows in turns]
+            batches = [self._view_pixels(rows, steps, rng, changes) for rows in turns]
             self._read_views.put(key, batches, sum(pixels.nbytes for pixels in batches))
         return gathered((reader(as_input(pixels, steps)) for pixels in batches), count)
 

@@ -1,5 +1,6 @@
 """Networks inside timm models, with those models' weights."""
 
+import json
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -10,16 +11,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from archfront.common.executors import Executor
+from archfront.common.files import digest
 from archfront.common.messages import log, progress
 from archfront.datasets.images import Data, Preprocessing
 from archfront.spaces.layout import Genes
 from archfront.spaces.network import Network
+from archfront.spaces.pretrained.cuts import Cut
 from archfront.spaces.pretrained.space import Pretrained
 from archfront.training.finishing import Finished
 from archfront.training.recipes import Recipe, default_recipe
 from archfront.weights.pretrained.assembly import as_module
 from archfront.weights.pretrained.bench import Bench
+from archfront.weights.pretrained.checkpoints import load_fitted, save_fitted
 from archfront.weights.pretrained.finishing import CutFinisher, Fitted
+from archfront.weights.pretrained.photos import VIEW_CHANGES
 from archfront.weights.pretrained.threads import in_threads, release_freed_memory
 from archfront.weights.source import SearchAccuracy, WeightSource, WholeModel
 from archfront.weights.timm_models import load_models, weights_origin
@@ -71,14 +76,14 @@ class TimmWeights(WeightSource):
     def finished(
         self, genes: Genes, epochs: int | None, executor: Executor = map, checkpoints: Path | None = None
     ) -> Iterator[Finished]:
-        chosen = self._versions(genes, epochs, "Finishing the winners", both=False)
+        chosen = self._versions(genes, epochs, checkpoints, "Finishing the winners", both=False)
         for row, fitted, score in zip(genes, chosen, self._finisher.test(chosen, self.data.test), strict=True):
-            yield Finished(
-                self._module(fitted), score, self._description(fitted), preprocessing=self.preprocessing(row)
-            )
+            file = self._checkpoint(checkpoints, fitted.cut, epochs, both=False)
+            steps, tuned_for = self.preprocessing(row), self._finisher.epochs(fitted)
+            yield Finished(self._module(fitted), score, self._description(fitted), file, steps, tuned_for)
 
-    def whole_models(self, genes: Genes, epochs: int | None) -> list[WholeModel]:
-        every = self._versions(genes, epochs, "Finishing the whole models", both=True)
+    def whole_models(self, genes: Genes, epochs: int | None, checkpoints: Path | None = None) -> list[WholeModel]:
+        every = self._versions(genes, epochs, checkpoints, "Finishing the whole models", both=True)
         scores = self._finisher.test(every, self.data.test)
         return [
             WholeModel(
@@ -105,24 +110,47 @@ class TimmWeights(WeightSource):
     def _finisher(self) -> CutFinisher:
         if self.data not in _finishers or _finishers[self.data].bench is not self._bench:
             _ = self._bench.fit
-            _finishers[self.data] = CutFinisher(self._bench, mirrors=self.data.mirrors, seed=self.data.seed)
+            # A change must pass on the model's features, and then on the pixels.
+            if unknown := VIEW_CHANGES.difference(self.data.keeps_class):
+                self.data.settle(harmed := self._bench.harmful(unknown), harmed)
+            changes = frozenset(self.data.allowed(*sorted(VIEW_CHANGES)))
+            _finishers[self.data] = CutFinisher(self._bench, changes, self.data.seed)
         return _finishers[self.data]
 
     def _search_top1(self, genes: Genes) -> NDArray[np.float64]:
         return np.array(self._bench.search_top1([self.space.cut(row) for row in genes]))
 
-    def _versions(self, genes: Genes, epochs: int | None, label: str, *, both: bool) -> list[Fitted]:
+    def _versions(
+        self, genes: Genes, epochs: int | None, checkpoints: Path | None, label: str, *, both: bool
+    ) -> list[Fitted]:
         log.info("%s (%d).", label, len(genes))
         self._bench.forget_activations()
         release_freed_memory()
-        versions, finish = [], partial(self._finisher.versions, epochs=epochs, both=both)
+        versions, finisher, cuts = [], self._finisher, list(map(self.space.cut, genes))
+        files = {cut: self._checkpoint(checkpoints, cut, epochs, both=both) for cut in cuts}
+        if done := sum(bool(file and file.exists()) for file in files.values()):
+            log.info("%d of them were finished before.", done)
+
+        def finish(cut: Cut) -> list[Fitted]:
+            if (file := files[cut]) and file.exists():
+                return load_fitted(file, cut, self._bench.cutter(cut).chain(cut))
+            fitted = finisher.versions(cut, epochs, both=both)
+            if file:
+                save_fitted(file, fitted)
+            return fitted
+
         release_freed_memory()
         with progress(label, len(genes)) as advance:
-            for each in in_threads(finish, map(self.space.cut, genes)):
+            for each in in_threads(finish, cuts):
                 versions += each
                 release_freed_memory()
                 advance(1)
         return versions
+
+    def _checkpoint(self, folder: Path | None, cut: Cut, epochs: int | None, *, both: bool) -> Path | None:
+        """Named for all that decides the fitting, so that no other takes it up."""
+        images = self.data.search_fingerprint, sorted(self._finisher.changes)
+        return folder and folder / f"cut-{digest(json.dumps([cut.text, epochs, both, self.weights, images]))}.pt"
 
     def _module(self, fitted: Fitted) -> Network:
         cut, photos = fitted.cut, self._bench.photos

@@ -19,7 +19,7 @@ from archfront.spaces.layers import Conv, Layer, Shape
 from archfront.spaces.pretrained.cuts import Cut
 from archfront.spaces.pretrained.timm_reader import Piece
 from archfront.training.ridge import Head
-from archfront.weights.pretrained.photos import Photos
+from archfront.weights.pretrained.photos import Changes, Photos
 from archfront.weights.pretrained.pieces import Chain, features, with_pieces
 from archfront.weights.pretrained.surgery import sampled_rows
 
@@ -65,7 +65,7 @@ class Tuning:
     rows: NDArray[np.intp]
     """Those of the photos that it learns from."""
     steps: Preprocessing
-    mirrors: bool
+    changes: Changes
     seed: int
 
     def __call__(self, cut: Cut, chain: Chain, head: Head, updates: int) -> Chain:
@@ -117,7 +117,7 @@ class Tuning:
         rng, labels = np.random.default_rng(self.seed), self.photos.labels(len(self.photos))
         order = np.concatenate([rng.permutation(self.rows) for _ in range(count * BATCH_SIZE // len(self.rows) + 1)])
         for rows in order[: count * BATCH_SIZE].reshape(count, BATCH_SIZE).tolist():
-            yield self.photos.views(rows, self.steps, rng, mirrors=self.mirrors), labels[rows]
+            yield self.photos.views(rows, self.steps, rng, self.changes), labels[rows]
 
 
 def learns(layer: Layer, shape: Shape) -> bool:

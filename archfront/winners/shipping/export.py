@@ -1,7 +1,6 @@
 """A network of a run as files that run without archfront. Each is run in its own runtime, beside the torch module."""
 
 import json
-import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -16,26 +15,27 @@ from archfront.backends.model import Model
 from archfront.backends.runtime import Precision, Runtime
 from archfront.common.amounts import readable
 from archfront.common.errors import InputError, unknown_name
-from archfront.common.files import read_text, write_file
-from archfront.common.folders import refuse_overwriting
+from archfront.common.files import write_file
 from archfront.common.messages import log
-from archfront.common.staging import clear_leftovers, together
+from archfront.common.staging import together
 from archfront.datasets.images import Data
-from archfront.reports.answers import answer_facts
+from archfront.problem.settings import TrainingSettings
+from archfront.reports.answers import answer_counts
 from archfront.reports.cards import card, shipped_runtimes, weights_origin
 from archfront.spaces.space import Space
 from archfront.store.records import Trained
 from archfront.store.run import StoredRun
 from archfront.winners.answers import scored_fields
 from archfront.winners.networks import space_for, stored_blueprint
+from archfront.winners.run_data import fitting_data, follow_if_moved
 from archfront.winners.selection import Build
 from archfront.winners.shipping.file_cards import file_facts, with_files
-from archfront.winners.shipping.formats import WEIGHT_FILES, Exportable, weight_formats
+from archfront.winners.shipping.folder import CARD, ExportFolder
+from archfront.winners.shipping.formats import Exportable, weight_formats
 from archfront.winners.shipping.quantised import calibration_images, stored_int8
 from archfront.winners.shipping.scoring import file_accuracies
-from archfront.winners.trained import require_same_classes, run_data
+from archfront.winners.trained import require_same_classes
 
-CARD = "card.json"
 BESIDE_FLOAT = "model.int8"
 COMPARED_IMAGES = 200
 USUAL_MAX_LOSS = 1.0
@@ -73,26 +73,25 @@ class _Made:
 def export_network(
     run: StoredRun, space: Space, arch: str, folder: Path, request: Request, build: Build
 ) -> dict[str, Any]:
-    """All files or none. Returns their card."""
+    """Write all the files or none, beside any of the same weights. Returns their card."""
     made, writers = _planned(run, space, request)
-    clear_leftovers(folder)
-    if not (folder / CARD).exists():
-        refuse_overwriting(folder, _every_file_name(folder))
-    elif json.dumps(arch) not in read_text(folder / CARD):
-        raise InputError(f"{folder} holds the export of another network; choose another --out")
+    earlier = ExportFolder(folder, run, arch)
+    for each in made:
+        each.stem = earlier.stem(each.backend, each.precision, each.stem)
     build([arch])
     exporter = _Exporter(run, space, arch, request)
     for each in made:
         exporter.write(each)
     exporter.compare([each for each in made if each.backend.can_run])
-    differences = {each.backend.format: each.facts.get("difference") for each in made if each.precision != "int8"}
-    about, files = card(run, arch) | {"difference_from_torch": differences}, Files()
+    exact = {each.backend.format: each.facts.get("difference") for each in made if each.precision != "int8"}
+    differences, files = earlier.differences | exact, Files()
+    about = card(run, arch) | {"weights_digest": earlier.weights, "difference_from_torch": differences}
     chosen = Exportable(space_for(run, space, arch), arch, exporter.exact.module, weights_origin(run, arch))
     for name in writers:
         written, differences[name] = weight_formats(space)[name](chosen)
         files |= written
-    # What an earlier export left may have other weights, and the new card would vouch for it.
-    with together(folder, outdated=_every_file_name(folder)) as staged:
+    names = [*(each.stem + suffix for each in made for suffix in each.backend.suffixes), *files]
+    with together(folder, outdated=earlier.outdated_by(names)) as staged:
         by_file = {}
         for each in made:
             path = each.backend.save(each.files, staged / each.stem)
@@ -100,13 +99,13 @@ def export_network(
         for name, content in files.items():
             write_file(staged / name, content)
         about = _as_of_first_file(with_files(about, by_file), made, run.results.trained.get(arch))
-        about["files"] = [*(each.stem + suffix for each in made for suffix in each.backend.suffixes), *files]
+        about["by_file"] = by_file | {name: facts for name, facts in earlier.by_file.items() if name not in by_file}
+        about["files"] = list(dict.fromkeys([*names, *earlier.files]))
         write_file(staged / CARD, json.dumps(about, indent=1) + "\n")
-    _remove_emptied_packages(folder)
     _warn_if_too_large(run, made)
     timed = run.results.built[arch].runtime
     if made and run.latencies and (made[0].runtime, made[0].precision) != (timed.name, timed.precision):
-        log.info("The card's times are not those of %s: see --runtime and --precision of `search`.", made[0].name)
+        log.info("The card's times are not those of %s: see `archfront search --runtime --precision`.", made[0].name)
     return about
 
 
@@ -145,9 +144,11 @@ class _Exporter:
 
     @cached_property
     def _data(self) -> Data:
-        data = run_data(self._run, self._request.data, self._arch)
+        data = fitting_data(self._run, TrainingSettings(data=self._request.data), self._arch)
         if self._trained:
-            require_same_classes(self._trained, data)
+            require_same_classes(self._trained, data, "Give --data images of the network's own classes")
+            follow_if_moved(self._run, data)
+            data = data.with_levels(self._trained.preprocessing.levels)
         return data
 
     @cached_property
@@ -195,7 +196,7 @@ class _Exporter:
         exact, *scores = file_accuracies(forwards, test, trained.preprocessing)
         for each, score in zip(made, scores, strict=True):
             agreement = 100 * int(np.count_nonzero(score.predicted == exact.predicted)) / len(test)
-            each.facts |= {"agreement_with_torch": agreement, "images": len(test), "data": self._data.name}
+            each.facts |= {"agreement_with_torch": agreement, "images": len(test), "data": Path(self._data.name).name}
             if is_scored:
                 self._record(each, scored_fields(score, test), exact.top1)
 
@@ -230,7 +231,7 @@ def _as_of_first_file(about: dict[str, Any], made: Sequence[_Made], trained: Tra
     source = f"{first.name} in {precision}" if first else "The weights in float32"
     for name in ("top1", "top5"):
         figures[name] |= {"value": scored.get(name), "source": f"{source}, on the test images."}
-    return about | {"answers": scored.get("answers") and answer_facts(trained.classes, scored["answers"])}
+    return about | {"answers": scored.get("answers") and answer_counts(trained.classes, scored["answers"])}
 
 
 def _warn_if_too_large(run: StoredRun, made: Sequence[_Made]) -> None:
@@ -238,19 +239,6 @@ def _warn_if_too_large(run: StoredRun, made: Sequence[_Made]) -> None:
     for each in made:
         if each.precision == run.settings.precision and (size := size_of(each.files)) > limit:
             log.warning(
-                "%s takes %d bytes, more than --max flash=%s. A search with --runtime %s checks the size of that file",
+                "%s takes %d bytes, more than the limit on flash, %s. `archfront search --runtime %s` checks that file",
                 *(each.name, size, readable(limit), each.runtime),
             )
-
-
-def _every_file_name(folder: Path) -> list[str]:
-    names = [backend.stem + suffix for backend in every_backend().values() for suffix in backend.suffixes]
-    packages = (folder / name for name in names if not (folder / name).is_symlink())
-    packed = [file.relative_to(folder).as_posix() for each in packages for file in each.glob("**/*") if file.is_file()]
-    return [*names, f"{BESIDE_FLOAT}.onnx", *WEIGHT_FILES, *packed]
-
-
-def _remove_emptied_packages(folder: Path) -> None:
-    for package in (folder / name for name in _every_file_name(folder)):
-        if package.is_dir() and not package.is_symlink() and not any(map(Path.is_file, package.rglob("*"))):
-            shutil.rmtree(package)

@@ -1,17 +1,19 @@
-"""What a card says of each of a network's files: its precision, its input, and a few lines that use it."""
+"""What a card says of each of a network's files: its precision, its input, and the Python that uses it."""
 
+import inspect
 from pathlib import Path
 from typing import Any
 
 from archfront.backends.backend import Backend, Files, size_of
 from archfront.backends.runtime import Precision
 from archfront.common.sizes import sides
+from archfront.datasets import pixels
 from archfront.datasets.preprocessing import Preprocessing
 
-_OPENING = """import json
-import numpy as np
-from PIL import Image, ImageOps
-image = ImageOps.exif_transpose(Image.open("photo.jpg")).convert({mode!r})
+_OPENING = """{decoder}
+
+import json
+image = decoded(Image.open("photo.jpg"), {levels!r}).convert({mode!r})
 {fitting}
 pixels = (np.atleast_3d(image).astype("float32") / 255 - np.float32({mean})) / np.float32({std})"""
 _STRETCH = "image = image.resize(({width}, {height}), Image.{method})"
@@ -50,4 +52,8 @@ def _opening(steps: Preprocessing) -> str:
         width=width, height=height, method=steps.interpolation.upper(), resize=sides(steps.resize)[::-1]
     )
     mode = "L" if channels == 1 else "RGB"
-    return _OPENING.format(mode=mode, fitting=fitting, mean=list(steps.mean), std=list(steps.std))
+    # The very code that `predict` decodes with, after its module's docstring.
+    decoder = inspect.getsource(pixels).partition("\n\n")[2]
+    return _OPENING.format(
+        decoder=decoder, levels=steps.levels, mode=mode, fitting=fitting, mean=list(steps.mean), std=list(steps.std)
+    )

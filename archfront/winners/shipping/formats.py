@@ -19,8 +19,6 @@ from archfront.weights import supernet
 
 ofa_networks = deferred("ofa.imagenet_classification.networks")
 
-WEIGHT_FILES = ("model.safetensors", "net.config", "run.config", "init")
-
 
 class Exportable(NamedTuple):
     space: Space

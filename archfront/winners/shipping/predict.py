@@ -14,12 +14,14 @@ from archfront.backends.backend import Backend
 from archfront.backends.catalogue import every_backend
 from archfront.common.errors import InputError, check_version
 from archfront.common.files import read_text
+from archfront.common.folders import user_path
 from archfront.common.messages import progress
-from archfront.datasets.decoding import BrokenImageError, open_image, upright_rgb
+from archfront.datasets.decoding import BrokenImageError, open_image
 from archfront.datasets.imagenet import readable_names
 from archfront.datasets.images import SplitRule
 from archfront.datasets.listings.tree import read_tree
 from archfront.datasets.notes import Note, log_notes, skipped
+from archfront.datasets.pixels import Levels, upright_rgb
 from archfront.datasets.preprocessing import Preprocessing, fitted, normalised
 from archfront.reports.cards import CARD_VERSION, UNTRAINED
 
@@ -29,7 +31,7 @@ ImageSource = str | Path | Image.Image | NDArray[np.uint8]
 class _Split(BaseModel):
     seed: int = 0
     rule: SplitRule = "by-name"
-    seen: list[str] = []
+    seen: str | None = None
 
 
 class _Card(BaseModel):
@@ -51,7 +53,7 @@ class Classifier:
         card_file = _card_file(file)
         self.card = card = _read_card(card_file)
         if card.weights == UNTRAINED or not card.preprocessing or not card.classes:
-            raise InputError(f"{file} is untrained, so it cannot classify; train it on --data first")
+            raise InputError(f"{file} is untrained, so it cannot classify; train it first")
         self.steps, self.classes = card.preprocessing, card.classes
         self.names = card.class_names or readable_names(card.classes)
         backend = _backend_of(file)
@@ -79,7 +81,9 @@ def predict_table(model: Path, images: ImageSource | Iterable[ImageSource]) -> d
     """One image is in memory at a time. A broken file is an error if it was named, and a warning if it was found."""
     classifier = Classifier(Path(model))
     notes: list[Note] = []
-    rows = [(name, *classifier.classify(image)) for name, image in _named_images(images, notes)]
+    rows = [
+        (name, *classifier.classify(image)) for name, image in _named_images(images, classifier.steps.levels, notes)
+    ]
     log_notes(notes)
     if not rows:
         raise InputError("there are no readable images to classify")
@@ -90,22 +94,24 @@ def predict_table(model: Path, images: ImageSource | Iterable[ImageSource]) -> d
     return table
 
 
-def _named_images(images: ImageSource | Iterable[ImageSource], notes: list[Note]) -> Iterator[tuple[str, Image.Image]]:
+def _named_images(
+    images: ImageSource | Iterable[ImageSource], levels: Levels, notes: list[Note]
+) -> Iterator[tuple[str, Image.Image]]:
     is_one_array = isinstance(images, np.ndarray) and images.ndim in (2, 3)
     is_single = is_one_array or isinstance(images, str | Path | Image.Image)
     sources: Any = [images] if is_single else images
     for number, source in enumerate(sources):
         if not isinstance(source, str | Path):
-            yield f"image {number}", _in_memory(source, number)
-        elif Path(source).is_dir():
-            yield from _folder_images(Path(source), notes)
-        elif Path(source).exists():
-            yield str(source), open_image(source)
+            yield f"image {number}", _in_memory(source, number, levels)
+        elif (path := user_path(source)).is_dir():
+            yield from _folder_images(path, levels, notes)
+        elif path.exists():
+            yield str(source), open_image(path, levels)
         else:
             raise InputError(f"there is no image or folder {source}")
 
 
-def _folder_images(folder: Path, notes: list[Note]) -> Iterator[tuple[str, Image.Image]]:
+def _folder_images(folder: Path, levels: Levels, notes: list[Note]) -> Iterator[tuple[str, Image.Image]]:
     tree = read_tree(folder)
     files = tree.all_images()
     if not files:
@@ -114,15 +120,15 @@ def _folder_images(folder: Path, notes: list[Note]) -> Iterator[tuple[str, Image
     with progress("Classifying", len(files)) as advance:
         for file in files:
             try:
-                yield file, open_image(file)
+                yield file, open_image(file, levels)
             except BrokenImageError as error:
                 notes.append(skipped(file, error.reason))
             advance(1)
 
 
-def _in_memory(source: object, number: int) -> Image.Image:
+def _in_memory(source: object, number: int, levels: Levels) -> Image.Image:
     if isinstance(source, Image.Image):
-        return upright_rgb(source)
+        return upright_rgb(source, levels)
     pixels = np.asarray(source)
     if pixels.dtype != np.uint8 or pixels.ndim < 2 or pixels.shape[2:] not in ((), (1,), (3,), (4,)) or not pixels.size:
         raise InputError(
@@ -145,13 +151,17 @@ def _backend_of(file: Path) -> Backend:
     return _by_suffix().get(file.suffix) or _by_suffix()[".onnx"]
 
 
+def _runs_here(folder: Path, name: str) -> bool:
+    return _backend_of(folder / name).can_run
+
+
 def _network_file(model: Path) -> Path:
     if model.is_file() or (model.is_dir() and model.suffix in _by_suffix()):
         return model
     if not model.is_dir():
         raise InputError(f"there is no network file {model}")
     card = _read_card(model / "card.json") if (model / "card.json").is_file() else None
-    for name in [*(card.by_file if card else ()), "model.onnx"]:
+    for name in sorted([*(card.by_file if card else ()), "model.onnx"], key=lambda name: not _runs_here(model, name)):
         if (model / Path(name).name).exists():
             return model / Path(name).name
     files = sorted(file for file in model.iterdir() if file.suffix in _by_suffix())

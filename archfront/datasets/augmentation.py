@@ -1,0 +1,146 @@
+"""Find out from labelled images which changes to an image keep its class.
+
+A linear classifier learns once from plain images, and once also from changed ones. Where a change turns one class
+into another, as mirroring does with b and d, the second is far worse at those classes.
+"""
+
+from collections.abc import Callable, Collection, Sequence
+from statistics import NormalDist
+from typing import Literal
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
+from PIL import Image, ImageOps
+
+Change = Literal["mirror", "crop", "colour", "rim"]
+"""`crop` is training's random one. `rim` is the centre crop with which photographs are scored."""
+Features = NDArray[np.float32]
+Describe = Callable[[NDArray[np.uint8]], Features]
+"""From square images, NHWC, to a row of features for each."""
+
+IMAGES_A_CLASS, FEWEST_IMAGES, MOST_IMAGES = 24, 600, 2400
+KEPT_SIDE, SIDE = 128, 48
+FOLDS, FILTERS, PATCH, GRID = 5, 64, 6, 3
+LEAST_LOSS, FALSE_ALARMS = 0.1, 0.05
+"""A change is harmful if some class loses this much of its recall, and so clearly that chance seldom explains it."""
+CROP_SHARE = 0.875
+
+
+def harmful_changes(
+    images: Sequence[Image.Image],
+    labels: NDArray[np.int64],
+    changes: Collection[Change],
+    describe: Describe | None = None,
+    side: int = SIDE,
+) -> dict[Change, int]:
+    """Return each change that does not keep the class, with the class that it harms most."""
+    rng, labels = np.random.default_rng(0), np.asarray(labels)
+
+    def pixels(change: Callable[[Image.Image], Image.Image]) -> NDArray[np.uint8]:
+        return np.stack([np.asarray(change(image).resize((side, side), Image.Resampling.BILINEAR)) for image in images])
+
+    whole = pixels(lambda image: image)
+    describe = describe or _patch_features(whole, rng)
+    plain = describe(whole)
+    recalled = _left_out_recall([plain], labels)
+    views: dict[Change, Callable[[], list[Features]]] = {
+        "mirror": lambda: [plain, describe(pixels(ImageOps.mirror))],
+        "crop": lambda: [plain, *(describe(pixels(lambda image: _cropped(image, rng))) for _ in range(3))],
+        "colour": lambda: [plain, *(describe(pixels(lambda image: _recoloured(image, rng))) for _ in range(3))],
+        "rim": lambda: [describe(pixels(_centre))],
+    }
+    harmed = {change: _most_harmed(recalled - _left_out_recall(views[change](), labels), labels) for change in changes}
+    return {change: label for change, label in harmed.items() if label is not None}
+
+
+def why_avoided(change: Change, harmed_class: str) -> str:
+    cause, effect = {
+        "mirror": ("Mirroring", "training does not mirror images"),
+        "crop": ("Random cropping", "training does not crop images"),
+        "colour": ("Changing colours", "training keeps them"),
+        "rim": ("A centre crop", "images are used whole"),
+    }[change]
+    return f"{cause} makes the class {harmed_class!r} harder to tell from the others, so {effect}."
+
+
+def probed_count(classes: int) -> int:
+    return min(MOST_IMAGES, max(FEWEST_IMAGES, IMAGES_A_CLASS * classes))
+
+
+def _left_out_recall(views: list[Features], labels: NDArray[np.int64]) -> NDArray[np.float64]:
+    """Return how surely each image's first view is classified, from 0 to 1, by a fit to the other images' views."""
+    classes, places, counts = np.unique(labels, return_inverse=True, return_counts=True)
+    folds = np.argsort(np.argsort(places, kind="stable")) % FOLDS
+    stacked = np.stack(views) - np.mean(views, axis=(0, 1))
+    stacked /= np.sqrt((variance := stacked.var(axis=(0, 1))) + 0.1 * variance.mean() + 1e-12)
+    # Each class weighs the same, so that the harm to a rare one shows.
+    weights = np.sqrt(len(labels) / (len(classes) * counts[places] * len(views))).astype(np.float32)[:, None]
+    rows, targets = stacked * weights, np.eye(len(classes), dtype=np.float32)[places] * weights
+    parts = [rows[:, folds == fold].reshape(-1, rows.shape[2]) for fold in range(FOLDS)]
+    products = [part.T @ part for part in parts]
+    penalty = 0.3 * rows.shape[2] * np.eye(rows.shape[2], dtype=np.float32)
+    scores = np.empty(targets.shape)
+    for fold, out in enumerate(folds == np.arange(FOLDS)[:, None]):
+        fitted = np.linalg.solve(sum(products) - products[fold] + penalty, rows[:, ~out].sum(axis=0).T @ targets[~out])
+        scores[out] = stacked[0, out] @ fitted
+    own = scores[np.arange(len(labels)), places]
+    scores[np.arange(len(labels)), places] = -np.inf
+    return 0.5 + 0.5 * np.tanh((own - scores.max(axis=1)) / 0.3)
+
+
+def _most_harmed(losses: NDArray[np.float64], labels: NDArray[np.int64]) -> int | None:
+    classes, places, counts = np.unique(labels, return_inverse=True, return_counts=True)
+    means = np.bincount(places, losses) / counts
+    squares = np.bincount(places, (losses - means[places]) ** 2)
+    # A small class borrows the others' variance.
+    errors = np.sqrt((squares + 4 * squares.sum() / len(losses)) / (counts + 3) / counts)
+    is_harmed = (means > LEAST_LOSS) & (means > NormalDist().inv_cdf(1 - FALSE_ALARMS / len(classes)) * errors)
+    return int(classes[np.where(is_harmed, means, 0).argmax()]) if is_harmed.any() else None
+
+
+def _patch_features(samples: NDArray[np.uint8], rng: np.random.Generator) -> Describe:
+    """How much each part of an image is like patches drawn from the set, and its colour. It needs no weights."""
+
+    def patches(pixels: NDArray[np.uint8]) -> Features:
+        windows = sliding_window_view(pixels / np.float32(255), (PATCH, PATCH), axis=(1, 2))[:, ::2, ::2]
+        flat = windows.reshape(*windows.shape[:3], -1)
+        return flat - flat.mean(axis=-1, keepdims=True)
+
+    drawn = patches(samples[rng.permutation(len(samples))[:64]]).reshape(-1, 3 * PATCH**2)
+    contrast = np.square(drawn, dtype=np.float64).sum(axis=1) + 1e-12
+    filters = drawn[rng.choice(len(drawn), FILTERS, p=contrast / contrast.sum())].T
+    filters /= np.linalg.norm(filters, axis=0) + 1e-6
+
+    def pooled(maps: np.ndarray) -> Features:
+        bands = np.array_split(maps, GRID, axis=1)
+        cells = [cell.mean(axis=(1, 2)) for band in bands for cell in np.array_split(band, GRID, axis=2)]
+        return np.hstack([*cells, maps.mean(axis=(1, 2)), maps.max(axis=(1, 2))])
+
+    def describe(pixels: NDArray[np.uint8]) -> Features:
+        rows = []
+        for part in np.array_split(pixels, -(-len(pixels) // 64)):
+            responses = np.maximum(patches(part) @ filters, 0)
+            rows.append(np.hstack([pooled(responses**2) ** 0.25, pooled(part / np.float32(255))]))
+        return np.vstack(rows)
+
+    return describe
+
+
+def _cropped(image: Image.Image, rng: np.random.Generator) -> Image.Image:
+    shares = np.minimum(1, np.sqrt(rng.uniform(0.6, 1)) * np.exp(rng.uniform(-0.14, 0.14) * np.array([1, -1])))
+    corner = rng.random(2) * (1 - shares)
+    return image.crop((np.concatenate([corner, corner + shares]) * np.tile(image.size, 2)).tolist())
+
+
+def _centre(image: Image.Image) -> Image.Image:
+    half = CROP_SHARE * min(image.size) / 2
+    return image.crop(
+        (image.width / 2 - half, image.height / 2 - half, image.width / 2 + half, image.height / 2 + half)
+    )
+
+
+def _recoloured(image: Image.Image, rng: np.random.Generator) -> Image.Image:
+    values = np.asarray(image.convert("HSV")) * [1, *rng.uniform(0.6, 1.4, 2)] + [rng.uniform(-51, 51), 0, 0]
+    values[..., 0] %= 256
+    return Image.frombytes("HSV", image.size, values.clip(0, 255).astype(np.uint8).tobytes()).convert("RGB")

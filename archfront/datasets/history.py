@@ -1,0 +1,50 @@
+"""Which images a network has seen, by content. Whatever their names are now, those never test it."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from archfront.common.errors import InputError
+from archfront.datasets.images import Data, Images
+
+
+class History(NamedTuple):
+    """Digests of images, parted by spaces, which is how runs and cards store them."""
+
+    seen: str = ""
+    """Those that networks learnt from or were chosen on."""
+    tested: str = ""
+    """Those that were set apart to test them, in their order."""
+
+    def after(self, data: Data) -> "History":
+        """Return the history once a network has been fitted to `data`."""
+        parts = zip(self, (data.seen, data.test.contents), strict=True)
+        return History(*(" ".join(dict.fromkeys([*known.split(), *new])) for known, new in parts))
+
+    def applied_to(self, data: Data) -> Data:
+        """Put each image of an unsplit folder on the side that it was on, and keep only unseen test images."""
+        if images := data.unsplit:
+            apart = data.training or data.validation
+            drawn = set(apart.sources) if apart else set()
+            # A copy of an image that is on the training side already is dropped, and not moved there.
+            moved, tested = set(self.seen.split()) - set(data.seen), set(self.tested.split()) - set(self.seen.split())
+            pairs = zip(images.sources, images.contents, strict=True)
+            is_apart = np.array([digest in moved or (file in drawn and digest not in tested) for file, digest in pairs])
+            rest, test = (images.take(np.flatnonzero(side)) for side in (is_apart, ~is_apart))
+            training, validation = (rest or None, None) if data.training else (None, rest or None)
+            data = replace(data, training=training, validation=validation, test=test)
+        return replace(data, test=self._unseen(data.test, {*self.seen.split(), *data.seen}, data.name))
+
+    def _unseen(self, test: Images, seen: set[str], name: str) -> Images:
+        """In the order of earlier tests, so that two networks' answers pair up."""
+        places, digests = {digest: place for place, digest in enumerate(self.tested.split())}, test.contents
+        rows = [row for row, digest in enumerate(digests) if digest not in seen]
+        if not rows:
+            raise InputError(
+                f"every test image of {name} is one that the network learns from or is chosen on, or a copy of one"
+            )
+        return test.take(np.array(sorted(rows, key=lambda row: places.get(digests[row], len(places)))))
+
+
+NO_HISTORY = History()

@@ -3,8 +3,8 @@ import subprocess
 import time
 import venv
 from collections import Counter
-from importlib.util import find_spec
 from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 from types import SimpleNamespace
 

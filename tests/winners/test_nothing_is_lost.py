@@ -67,7 +67,7 @@ def test_a_worse_training_does_not_replace_good_weights(run, cli, colours):
 def test_no_epochs_do_not_replace_a_fine_tuned_winner(tiny_checkpoint, colours, monkeypatch):
     versions = CutFinisher.versions
     with monkeypatch.context() as patch:
-        patch.setattr(CutFinisher, "versions", lambda *given, epochs, both: versions(*given, epochs, both=True)[-1:])
+        patch.setattr(CutFinisher, "versions", lambda *given, both: versions(*given, both=True)[-1:])
         archfront.search(**SEARCH, weights=tiny_checkpoint, data=colours, epochs=1, winners=1, out="run")
     before = contents("run/weights")
     assert archfront.evaluate("run", epochs=0).weights[0].startswith("fine-tuned")
@@ -90,14 +90,13 @@ def test_an_interruption_keeps_the_winners_that_were_finished(cut_run, tiny_chec
     versions, begun = CutFinisher.versions, []
 
     def counted(finisher, cut, epochs, both):
-        begun.append(cut.text)
+        if not both:
+            begun.append(cut.text)
         if len(begun) == 2:
             raise KeyboardInterrupt
         return versions(finisher, cut, epochs, both=both)
 
-    monkeypatch.setattr(
-        CutFinisher, "versions", lambda *given, epochs, both: (versions if both else counted)(*given, epochs, both=both)
-    )
+    monkeypatch.setattr(CutFinisher, "versions", counted)
     with pytest.raises(KeyboardInterrupt):
         archfront.search(**SEARCH, weights=tiny_checkpoint, data=colours, epochs=1, winners=3, out="run")
     archfront.resume("run")

@@ -209,5 +209,6 @@ def test_a_vit_is_trained_and_exported(colours):
 
 
 def test_the_keys_of_a_vits_blocks():
-    """Device profiles store them."""
-    assert digest("\n".join(block.key for block in Vit().wire(192).blocks)) == "81604d969ccd5ce8"
+    """Device profiles store them. They hold torch's description of a norm, which newer versions end with its bias."""
+    stored = "81604d969ccd5ce8" if "bias" in nn.LayerNorm(1).extra_repr() else "f4545307f9614dcf"
+    assert digest("\n".join(block.key for block in Vit().wire(192).blocks)) == stored

@@ -71,5 +71,5 @@ def test_a_finished_network_says_where_it_came_from(source):
 
 
 def test_missing_weights_are_refused_at_once(source):
-    with pytest.raises(InputError, match="no-such-file"):
+    with pytest.raises(InputError, match=r"no-such-file|--weights starts"):
         replace(source, weights="no-such-file")

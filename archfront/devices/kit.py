@@ -136,7 +136,7 @@ def profile_from_timings(
         error=fitting.left_out_error(fitting.fit_networks, terms, milliseconds),
         model=fitting.fit_networks(terms, milliseconds),
     )
-    measure.warn_if_noisy(profile, remedy="Time them again on an idle device, or time more networks")
+    measure.warn_if_unreliable(profile, remedy="Time them again on an idle device, or time more networks")
     return profile
 
 

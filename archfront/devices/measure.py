@@ -27,9 +27,9 @@ SUMMED_BLOCK_EFFORT = Effort(seconds=0, fewest_rounds=3, most_rounds=7, toleranc
 # Where a space has few blocks, a network repeats them, and their errors add up.
 REPEATED_BLOCK_EFFORT = Effort(seconds=0.001, most_rounds=9, summed=True)
 RETRIES = 2
-NOISY_ERROR = 0.08
-# Where no block is timed, about half of this is the model's own error, which an idle machine does not mend.
-NOISY_ERROR_WITHOUT_BLOCKS = 0.15
+POOR_FIT = 0.08
+# Where no block is timed, the model's own error is about half of this.
+POOR_FIT_WITHOUT_BLOCKS = 0.15
 YARDSTICK = (Conv(240), Act(), Conv(240, 5, groups=240), Act(), Conv(40)) * 3
 YARDSTICK_INPUT = Shape(40, 28, 28)
 
@@ -59,7 +59,7 @@ def measure_profile(
         model=fit(terms, milliseconds),
         blocks=blocks,
     )
-    warn_if_noisy(profile)
+    warn_if_unreliable(profile)
     return profile
 
 
@@ -88,20 +88,22 @@ def full_profile(space: Space, runtime: Runtime, networks: int) -> DeviceProfile
 
 
 def is_noisy(profile: DeviceProfile) -> bool:
-    allowed = NOISY_ERROR_WITHOUT_BLOCKS if profile.fingerprint and profile.method == "networks" else NOISY_ERROR
-    return (profile.spread or 0) > NOISY_SPREAD or (profile.error or 0) > allowed
+    """Say whether repeats disagreed. Where there were none, a poor fit is the only sign of noise."""
+    return _fits_poorly(profile) if profile.spread is None else profile.spread > NOISY_SPREAD
 
 
-def warn_if_noisy(profile: DeviceProfile, remedy: str = "Time it again when it is idle") -> None:
+def _fits_poorly(profile: DeviceProfile) -> bool:
+    allowed = POOR_FIT_WITHOUT_BLOCKS if profile.fingerprint and profile.method == "networks" else POOR_FIT
+    return (profile.error or 0) > allowed
+
+
+def warn_if_unreliable(profile: DeviceProfile, remedy: str = "Time it again when it is idle") -> None:
+    error = f"estimates are off by {profile.error or 0:.0%}"
     if is_noisy(profile):
         spread = "" if profile.spread is None else f"repeats differ by {profile.spread:.0%}, and "
-        log.warning(
-            "the timings of %s are too noisy to trust: %sestimates are off by %.0f%%. %s",
-            profile.device,
-            spread,
-            100 * (profile.error or 0),
-            remedy,
-        )
+        log.warning("the timings of %s are too noisy to trust: %s%s. %s", profile.device, spread, error, remedy)
+    elif _fits_poorly(profile):
+        log.warning("predicted latency on %s is rough: the timings were steady, but %s", profile.device, error)
 
 
 def stopwatch_for(runtime: Runtime, calm_ms: float | None = None) -> Stopwatch:

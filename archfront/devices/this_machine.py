@@ -9,7 +9,7 @@ from archfront.common.cache import cache_folder, cache_lock
 from archfront.common.errors import InputError
 from archfront.common.files import digest, read_document, write_document
 from archfront.common.messages import log
-from archfront.devices.measure import add_blocks, is_noisy, measure_profile, warn_if_noisy
+from archfront.devices.measure import add_blocks, is_noisy, measure_profile, warn_if_unreliable
 from archfront.devices.profile import DeviceProfile
 from archfront.spaces.layers import Block
 from archfront.spaces.space import Space
@@ -27,14 +27,13 @@ def local_profile(space: Space, blocks: Sequence[Block], runtime: Runtime) -> De
     path = cache_folder() / f"latency-{identity}.json"
     with timing_lock():
         if profile := _cached(path):
-            if not add_blocks(profile, blocks):
-                return profile
-            warn_if_noisy(profile)
+            is_new = add_blocks(profile, blocks)
+            warn_if_unreliable(profile)
         else:
             how = "" if runtime == Runtime() else f" in {runtime.name} at {runtime.precision}"
             log.info("Timing this machine for the %s space%s, once. Leave it idle for half a minute.", space.name, how)
-            profile = measure_profile(typical, runtime, covering=blocks)
-        if not is_noisy(profile):
+            profile, is_new = measure_profile(typical, runtime, covering=blocks), True
+        if is_new and not is_noisy(profile):
             write_document(path, profile)
     return profile
 

@@ -18,7 +18,7 @@ import archfront
 from archfront.backends.runtime import Runtime
 from archfront.backends.time_networks import Effort, Stopwatch, Timing
 from archfront.devices.interpolation import interpolated_times
-from archfront.devices.measure import time_calmly, warn_if_noisy
+from archfront.devices.measure import time_calmly, warn_if_unreliable
 from archfront.problem.profiles import read_profile
 from archfront.spaces.layers import Block, Conv, Shape, op
 from archfront.spaces.nb201 import Nb201
@@ -108,8 +108,10 @@ def test_noisy_timings_are_called_so(cli, capsys):
         "too noisy"
         in fitted_profile(cli, "noisy", lambda known: np.random.default_rng(0).uniform(5, 15, len(known))).err
     )
-    warn_if_noisy(read_profile(Path("noisy.json")).model_copy(update={"error": 0.01, "spread": 0.3}))
+    warn_if_unreliable(read_profile(Path("noisy.json")).model_copy(update={"error": 0.01, "spread": 0.3}))
     assert "repeats differ by 30%" in capsys.readouterr().err
+    warn_if_unreliable(read_profile(Path("noisy.json")).model_copy(update={"error": 0.2, "spread": 0.01}))
+    assert "steady, but estimates are off by 20%" in capsys.readouterr().err
 
 
 @pytest.fixture
@@ -164,11 +166,11 @@ def test_a_noisy_timing_is_repeated():
     assert time_calmly(watch, [print, print], Effort()) == [(1, 0.01), (2, 0.02)]
 
 
-def test_a_noisy_calibration_is_not_cached(monkeypatch, tmp_path):
+def test_a_noisy_calibration_is_not_cached_and_a_rough_one_is(monkeypatch, tmp_path):
     monkeypatch.setenv("ARCHFRONT_CACHE", str(tmp_path))
     this_machine = import_module("archfront.devices.this_machine")
     profile, spreads = read_profile(SAMPLES / "profile-1.json"), iter([1.7, 0.01])
-    measured = (profile.model_copy(update={"spread": spread, "error": 0.01}) for spread in spreads)
+    measured = (profile.model_copy(update={"spread": spread, "error": 0.2}) for spread in spreads)
     monkeypatch.setattr(this_machine, "measure_profile", lambda *_, **__: next(measured))
     assert [this_machine.local_profile(Nb201(), [], Runtime()).spread for _ in range(3)] == [1.7, 0.01, 0.01]
 

@@ -144,9 +144,12 @@ def test_a_torn_store_and_a_torn_profile_are_named(cli):
 def test_two_searches_share_an_empty_cache(monkeypatch, tmp_path):
     monkeypatch.setenv("ARCHFRONT_CACHE", str(tmp_path / "cache"))
     arguments = "search --space nb201 --resolution 8 --budget 200 --winners 0"
-    children = [subprocess.Popen([*COMMAND, *arguments.split()]) for _ in range(2)]
-    assert [child.wait() for child in children] == [0, 0]
-    assert len({path.read_bytes() for path in Path("results").glob("*/trials.csv")}) == 1
+    children = [subprocess.Popen([*COMMAND, *arguments.split()], stderr=subprocess.PIPE, text=True) for _ in range(2)]
+    said = "".join(child.communicate()[1] for child in children)
+    assert [child.returncode for child in children] == [0, 0], said
+    calibrations = said.count("Timing this machine")
+    assert calibrations == 1 or "too noisy" in said
+    assert len({path.read_bytes() for path in Path("results").glob("*/trials.csv")}) == calibrations
     assert len(list(Path("results").iterdir())) == 2
 
 

@@ -29,8 +29,12 @@ class History(NamedTuple):
             drawn = set(apart.sources) if apart else set()
             # A copy of an image that is on the training side already is dropped, and not moved there.
             moved, tested = set(self.seen.split()) - set(data.seen), set(self.tested.split()) - set(self.seen.split())
-            pairs = zip(images.sources, images.contents, strict=True)
-            is_apart = np.array([digest in moved or (file in drawn and digest not in tested) for file, digest in pairs])
+            is_drawn = np.array([file in drawn for file in images.sources])
+            is_moved, was_tested = (np.array([each in side for each in images.contents]) for side in (moved, tested))
+            is_apart = is_moved | (is_drawn & ~was_tested)
+            if is_apart.sum() < is_drawn.sum() / 2:
+                # Most of these were test images before, and keeping them so would leave too few to fit to.
+                is_apart |= is_drawn
             rest, test = (images.take(np.flatnonzero(side)) for side in (is_apart, ~is_apart))
             training, validation = (rest or None, None) if data.training else (None, rest or None)
             data = replace(data, training=training, validation=validation, test=test)

@@ -124,7 +124,7 @@ def test_evaluating_a_run_on_other_classes_rebuilds_its_winners(cli, colours):
     winners = read("run/winners.csv")
     assert winners.top1.tolist() == measured.top1.tolist()
     assert (winners.macs_counted == winners.macs - 7 * 64).all()
-    assert "has others" in cli("evaluate run --data digits", status=2).err
+    assert "has other classes" in cli("evaluate run --data digits", status=2).err
 
 
 @pytest.mark.slow

@@ -70,7 +70,7 @@ def _load_checkpoint(name: str, model: Any, checkpoint: str) -> None:
     if not Path(checkpoint).is_file():
         raise InputError(f"there is no file {checkpoint} to take the weights from")
     try:
-        state = model_tensors(Path(checkpoint), next(iter(model.state_dict())))
+        state = model_tensors(Path(checkpoint), list(model.state_dict()))
         head = f"{model.pretrained_cfg['classifier']}."
         # A classifier that is more than one linear layer is of no use to a search, and is left out.
         if not (classes := len(state.get(f"{head}bias", ()))):

@@ -1,7 +1,7 @@
 """Find a model's tensors in a checkpoint, as common training loops save them. Reading one runs none of its code."""
 
 import argparse
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -23,9 +23,9 @@ _BESIDE_TENSORS: list[Any] = [
 """What loops save with the weights: their arguments, and a best accuracy as a numpy scalar."""
 
 
-def model_tensors(path: Path, first_name: str) -> dict[str, torch.Tensor]:
-    """Return the tensors of the model that has `first_name`, without a wrapper's prefix such as `model.`."""
-    content = _read(path)
+def model_tensors(path: Path, names: Sequence[str]) -> dict[str, torch.Tensor]:
+    """Return the tensors of the model that has most of `names`, without a wrapper's prefix such as `model.`."""
+    content, first_name = _read(path), names[0]
     entries = [content[name] for name in USUAL_ENTRIES if isinstance(content.get(name), Mapping)][:1]
     entries = entries or [content, *(each for each in content.values() if isinstance(each, Mapping))]
     found = [
@@ -36,6 +36,9 @@ def model_tensors(path: Path, first_name: str) -> dict[str, torch.Tensor]:
     ]
     if not found:
         raise InputError(f"it has no tensor {first_name}; its entries begin with {list(entries[0])[:3]}")
+    # A ResNet's blocks each have a `conv1.weight` too.
+    shared = [sum(prefix + name in entry for name in names) for entry, prefix in found]
+    found = [place for place, count in zip(found, shared, strict=True) if count == max(shared)]
     if len(found) > 1:
         raise InputError(f"it holds {len(found)} models, each with {first_name}; save the one that is meant")
     ((entry, prefix),) = found

@@ -15,6 +15,7 @@ import timm
 import torch
 from PIL import Image
 from support import COMMAND, ROOT, contents, installed, write_images
+from timm_support import random_timm_model
 
 import archfront
 from archfront import InputError
@@ -135,6 +136,15 @@ def test_checkpoints_as_training_loops_save_them(tiny_checkpoint, wrap):
     torch.save(wrap(state), "own.ckpt")
     loaded = load_models(["test_efficientnet"], "own.ckpt")["test_efficientnet"].state_dict()
     assert all(loaded[name].equal(tensor) for name, tensor in state.items())
+
+
+def test_a_checkpoint_of_two_models_is_refused_and_a_resnets_blocks_are_not_models():
+    state = random_timm_model("test_resnet").state_dict()
+    torch.save(prefixed(state, "model."), "one.ckpt")
+    assert load_models(["test_resnet"], "one.ckpt")["test_resnet"].fc.weight.equal(state["fc.weight"])
+    torch.save(prefixed(state, "student.") | prefixed(state, "teacher."), "two.ckpt")
+    with pytest.raises(InputError, match="holds 2 models"):
+        load_models(["test_resnet"], "two.ckpt")
 
 
 class Payload:

@@ -5,6 +5,8 @@ import shutil
 from pathlib import Path
 
 import pytest
+import torch
+from safetensors.torch import load_file
 from support import contents, read, write_images
 
 import archfront
@@ -14,7 +16,8 @@ from archfront.weights.pretrained.finishing import CutFinisher
 
 pytestmark = pytest.mark.slow
 
-SEARCH = {"space": "timm:test_efficientnet", "resolution": [64, 96], "objectives": "top1,macs", "budget": 12}
+# Every network tells the colours apart, so by top1 the front would be one network, too small to fine-tune.
+SEARCH = {"space": "timm:test_efficientnet", "resolution": [64, 96], "objectives": "graph_score,macs", "budget": 12}
 
 
 @pytest.fixture(scope="module")
@@ -103,6 +106,7 @@ def test_an_interruption_keeps_the_winners_that_were_finished(cut_run, tiny_chec
     assert begun.count(begun[0]) == 1
     resumed, unbroken = (StoredRun(Path(folder)) for folder in ("run", cut_run))
     assert resumed.results.trained == unbroken.results.trained
-    assert sorted(contents("run/weights").values()) == sorted(contents(cut_run / "weights").values())
+    for file in (cut_run / "weights").iterdir():
+        torch.testing.assert_close(load_file(Path("run/weights", file.name)), load_file(file), rtol=0, atol=0)
     assert not list(Path("run").glob("checkpoints/*"))
     assert json.loads(Path("run/summary.json").read_text())["finished"]

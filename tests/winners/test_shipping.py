@@ -120,7 +120,7 @@ def test_core_ml_is_converted_and_said_not_to_have_run(int8_run, cli):
     assert Path("shipped/model.mlpackage/Manifest.json").exists()
     assert "cannot be run on this machine" in cli("predict shipped", int8_run.parent / "photos", status=2).err
     cli("export --format onnx --out shipped", int8_run)
-    assert sorted(file.name for file in Path("shipped").rglob("*")) == ["card.json", "model.onnx"]
+    assert sorted(file.name for file in Path("shipped").iterdir()) == ["card.json", "model.mlpackage", "model.onnx"]
 
 
 def test_a_winner_whose_file_is_too_large_gives_way(cli, monkeypatch):

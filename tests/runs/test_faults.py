@@ -98,6 +98,7 @@ def test_a_report_waits_for_no_writer(cli):
 
 
 @pytest.mark.parametrize(("limit", "file"), [(100_000, "run.sqlite"), (2_000_000, "report.html")])
+@pytest.mark.slow
 def test_a_full_disk_loses_nothing(cli, limit, file):
     cli(LONG, "--budget 1000 --out whole")
     finished = process(
@@ -112,6 +113,7 @@ def test_a_full_disk_loses_nothing(cli, limit, file):
     assert Path("full/trials.csv").read_bytes() == Path("whole/trials.csv").read_bytes()
 
 
+@pytest.mark.slow
 def test_limits_are_enforced_under_a_cap_on_memory():
     with Path("huge.csv").open("wb") as file:
         file.truncate(2**36)

@@ -82,6 +82,7 @@ def test_int8_is_refused_past_the_stated_loss(cli, digits_run):
     )
 
 
+@pytest.mark.slow
 def test_export_by_budget_and_untrained_only_when_asked(cli):
     cli("search --space nb201 --resolution 8 --objectives graph_score,macs --budget 100 --winners 0 --out run")
     assert "--untrained" in cli("export run --max macs=3M", status=2).err

@@ -104,6 +104,7 @@ def test_the_cache_keeps_the_most_recent_within_its_bound():
     assert ([cache.get(key) for key in "abc"], cache.bytes) == (["a", None, "c"], 8)
 
 
+@pytest.mark.slow
 def test_a_resnet_is_narrowed_repaired_and_tuned(colours):
     torch.save(random_timm_model("test_resnet").state_dict(), "resnet.pth")
     space = Pretrained(3, ("test_resnet",), (64,))

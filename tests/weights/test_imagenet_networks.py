@@ -76,8 +76,12 @@ def test_the_shipped_module_has_the_repair_and_gives_the_answers_that_were_score
     logits(model, source.data.validation, timm.data.create_transform(**timm.data.resolve_model_data_config(model)))
     made = source._made(source.space.cut(genes[0]))
     pooled = logits(made.reader(), source.data.validation, own)
-    weight, bias = made.classifier.hidden[0].tensors if made.classifier.hidden else made.classifier[1:]
-    torch.testing.assert_close(pooled.mean(dim=0) @ weight.flatten(1).T + bias, wanted[0], atol=0.02, rtol=0.01)
+
+    def error(classifier):
+        weight, bias = classifier.hidden[0].tensors if classifier.hidden else classifier[1:]
+        return (pooled.mean(dim=0) @ weight.flatten(1).T + bias - wanted[0]).norm()
+
+    assert error(made.classifier) < 1e-3 * error(source._model(made.cut)._classifier)
 
 
 def test_the_features_that_a_search_scores_come_from_repairs_that_left_them_out(monkeypatch):

@@ -86,6 +86,7 @@ def test_a_table_of_subnets_scores_what_the_weights_should(supernet_file, valida
     assert 85 < table.top1[0] < 97
 
 
+@pytest.mark.slow
 def test_a_run_says_what_it_will_do_and_keeps_each_score_as_it_comes(
     cli, run, supernet_file, validation_set, monkeypatch
 ):

@@ -65,6 +65,7 @@ def test_a_folder_with_a_test_split_is_scored_on_that_and_an_unknown_class_is_na
         archfront.evaluate(MODEL, data=write_images(Path("other"), ["red", "pink"], 2, seed=1))
 
 
+@pytest.mark.slow
 def test_a_moved_folder_is_found_again(photos, cli):
     assert "--data" in cli("resume run --budget 5", status=2).err
     assert (
@@ -77,6 +78,7 @@ def test_a_moved_folder_is_found_again(photos, cli):
     assert cli("evaluate run").table.images[0] == 6
 
 
+@pytest.mark.slow
 def test_another_command_remembers_where_the_folder_went(photos, cli):
     cli("evaluate run --data moved")
     assert "whole model" in cli("resume run --budget 4").err
@@ -114,6 +116,7 @@ def test_predictions_are_never_labels(photos, cli):
 
 
 @pytest.mark.parametrize("split", ["train", "test"])
+@pytest.mark.slow
 def test_a_damaged_jpeg_is_skipped_and_may_be_removed(cli, tiny_checkpoint, split):
     for each in ("train", "test"):
         write_images(Path("set", each), CLASSES, 4, seed=len(each))

@@ -72,6 +72,7 @@ def test_no_runtime_leaves_anything_in_the_home_folder(run, format):
         assert not contents(home), command
 
 
+@pytest.mark.slow
 def test_a_card_names_the_licence_that_its_weights_inherit(run, monkeypatch):
     assert json.loads((run / "winners/winner-1.json").read_text())["license"] == "that of the checkpoint tiny.pth"
     create = timm.create_model
@@ -102,6 +103,7 @@ def test_a_cards_usage_decodes_as_predict_does(run):
         assert_usage_predicts(Path("winner-1.onnx"))
 
 
+@pytest.mark.slow
 def test_a_winner_on_narrow_16_bit_images_takes_its_range_along(tiny_checkpoint):
     rng = np.random.default_rng(0)
     for number in range(24):

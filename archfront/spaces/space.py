@@ -40,6 +40,8 @@ class Guide(NamedTuple):
     """What a predictor of accuracy learns from."""
     regressor: str | None = None
     """The predictor that suits those features, where it is not the usual one."""
+    least_gain: Callable[[Genes], NDArray[np.float64]] | None = None
+    """The points of top-1 by which each network must beat a stock model to take its place; none for a stock model."""
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """Pick ImageNet winners by what they add to timm's stock models."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -11,12 +11,10 @@ from archfront.store.run import StoredRun
 MOST_CONTENDERS, NEAR_FRONT = 30, 1.15
 SAME_COST = 1.1
 """A stock model that costs up to this many times as much is a rival, since timings differ by nearly that."""
-LEAST_GAIN = 0.5
-"""Points by which a network must beat a stock model in the search. Less is seldom found again on other images."""
 USEFUL_SHARE, NARROWEST_RANGE = 0.85, 8
 
 
-def timed_contenders(run: StoredRun, build: Callable[[Sequence[str]], None]) -> Indexes:
+def timed_contenders(run: StoredRun, least_gain: Values, build: Callable[[Sequence[str]], None]) -> Indexes:
     """Time the networks near the front, and return all that are timed and within the limits.
 
     Across several models the error of predicted latency is worth points of accuracy, so it must not pick winners.
@@ -26,7 +24,7 @@ def timed_contenders(run: StoredRun, build: Callable[[Sequence[str]], None]) -> 
     profile = None if cost is None else run.plan.profiles.get(run.names[cost])
     if not (profile and profile.is_this_machine()):
         return rows
-    quality, costs = run.trials.values[rows, judge], run.trials.values[rows, cost]
+    quality, costs = run.trials.values[rows, judge] - least_gain[rows], run.trials.values[rows, cost]
     # How many times as fast the fastest better network is predicted to be.
     behind = costs / np.where(quality > quality[:, None], costs, np.inf).min(axis=1)
     near = np.argsort(behind, kind="stable")[: min(MOST_CONTENDERS, (behind < NEAR_FRONT).sum())]
@@ -36,21 +34,21 @@ def timed_contenders(run: StoredRun, build: Callable[[Sequence[str]], None]) -> 
     return within if len(within) else rows
 
 
-def pick_beside_stock(stock: Collection[str], run: StoredRun, rows: Indexes, count: int) -> list[int]:
+def pick_beside_stock(least_gain: Values, run: StoredRun, rows: Indexes, count: int) -> list[int]:
     """Pick among `rows` by `spread_by_gain`, on measured costs if all of them have one."""
     archs = [run.trials.archs[row] for row in rows]
     values = run.best_known() if all(arch in run.results.timed for arch in archs) else run.trials.values
     quality, costs = values[rows, judge_of(run)], values[rows, cost_of(run)]
-    return rows[spread_by_gain(quality, costs, np.isin(archs, list(stock)), count)].tolist() if archs else []
+    return rows[spread_by_gain(quality, costs, least_gain[rows], count)].tolist() if archs else []
 
 
-def spread_by_gain(top1: Values, costs: Values, is_stock: np.ndarray, count: int) -> list[int]:
+def spread_by_gain(top1: Values, costs: Values, least_gain: Values, count: int) -> list[int]:
     """Return the best network, and for each band of lower costs the one that gains most on the stock models.
 
-    A stock model is picked where nothing clearly beats it. The bands are even in log cost, and reach down to the
-    last useful network. Those that are empty give their places to the widest gaps.
+    A stock model is picked where nothing beats it by its `least_gain`. The bands are even in log cost, and reach down
+    to the last useful network. Those that are empty give their places to the widest gaps.
     """
-    merit = top1 - LEAST_GAIN * ~is_stock
+    merit, is_stock = top1 - least_gain, least_gain == 0
     order = np.lexsort([-merit, costs])
     front = order[np.diff(np.maximum.accumulate(merit[order]), prepend=-np.inf) > 0][::-1]
     is_rival = is_stock & (costs <= SAME_COST * costs[front, None])

@@ -37,11 +37,13 @@ def select_winners(run: StoredRun, count: int, build: Build, space: Space) -> li
     guide = space.search_guide() if run.keeps_classifiers else None
     if (
         guide
+        and guide.least_gain
         and run.names[judge_of(run)] == "top1"
         and (cost := cost_of(run)) is not None
         and is_cost(run, run.names[cost])
     ):
-        rows, pick = timed_contenders(run, build), partial(pick_beside_stock, space.texts(guide.whole_models))
+        least_gain = guide.least_gain(space.parse_all(run.trials.archs))
+        rows, pick = timed_contenders(run, least_gain, build), partial(pick_beside_stock, least_gain)
     winners = select_timed(run, rows, count, run.goal, build, space, pick)
     for arch in run.results.winners:
         if arch in run.results.trained and arch not in winners:

@@ -7,6 +7,7 @@ from support import DARTS_V2
 import archfront
 from archfront.spaces.darts import Darts
 from archfront.spaces.nb201 import Nb201
+from archfront.spaces.pretrained.imagenet_space import PretrainedImageNet
 from archfront.store.run import StoredRun
 from archfront.winners import selection
 from archfront.winners.beside_stock import spread_by_gain
@@ -54,13 +55,20 @@ def test_a_darts_winner_has_convolutions_on_half_its_normal_cell():
 
 def picks_beside_stock(count, *networks):
     top1, costs, is_stock = map(np.array, zip(*networks, strict=True))
-    return [networks[place] for place in spread_by_gain(top1, costs, is_stock, count)]
+    return [networks[place] for place in spread_by_gain(top1, costs, 0.5 * ~is_stock, count)]
 
 
 def test_a_stock_model_wins_unless_it_is_clearly_beaten():
     stock, slightly_better, better = (80.0, 8.0, True), (80.4, 11.0, False), (81.0, 11.0, False)
     assert picks_beside_stock(1, stock, slightly_better) == [stock]
     assert picks_beside_stock(1, stock, better) == [better]
+
+
+def test_a_pruned_network_needs_a_larger_lead_than_a_resized_one():
+    space, whole = PretrainedImageNet(), "4s,4,4,4s,4s,4s,4s,4s,4s,4s,4s,4,4"
+    texts = [f"160:{whole}:stock", f"192:{whole}:c85", "192:4,4,4,4,4s,0,4s,4s,4s,4s,3,4,4:c95"]
+    least_gain = space.search_guide().least_gain(space.parse_all([f"mobilenetv3_small_100@{text}" for text in texts]))
+    assert spread_by_gain(np.array([67.9, 69.0, 71.1]), np.array([1.2, 1.6, 1.4]), least_gain, 3) == [1, 0]
 
 
 def test_each_band_of_costs_gives_the_network_that_gains_most_on_the_stock_models():

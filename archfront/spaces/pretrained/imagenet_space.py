@@ -31,6 +31,9 @@ WIDTHS, REMOVALS = (*[FULL] * 18, FULL - 1, DROPPED), (*[0] * 19, 1)
 FIRST_BLOCK = 3
 RESIZED, PRUNED = 14, 6
 """How many networks of each kind follow the stock models in the first generation."""
+RESIZED_GAIN, PRUNED_GAIN = 0.5, 4
+"""A smaller lead in the search is seldom found again on other images. That of a pruned network reads up to two points
+high, since its blocks are repaired on views of the images that score it, and it is the best of many tries."""
 
 
 @dataclass(frozen=True)
@@ -98,7 +101,12 @@ class PretrainedImageNet(Pretrained):
         resized = [grid[place] for place in order[:RESIZED]]
         middles = [unpruned(model, usual[len(usual) // 2]) for model in self.models]
         opening = [*resized, *map(_lightly_pruned, cycle(middles), range(PRUNED))]
-        return Guide(self.genes(stock), self.genes(opening), self._features, regressor="gp")
+        return Guide(self.genes(stock), self.genes(opening), self._features, "gp", self._least_gain)
+
+    def _least_gain(self, genes: Genes) -> NDArray[np.float64]:
+        cuts = [self.cut(row) for row in genes]
+        is_pruned = [cut.trims != whole_model(cut.model, cut.image).trims for cut in cuts]
+        return np.where(is_pruned, PRUNED_GAIN, [RESIZED_GAIN * (cut.crop != STOCK) for cut in cuts])
 
     def _features(self, genes: Genes) -> NDArray[np.float64]:
         rows = []

@@ -24,7 +24,7 @@ from archfront.backends.time_networks import onnx_run
 from archfront.datasets.images import Images
 from archfront.datasets.sources import load_data
 from archfront.devices.measure import stopwatch_for
-from archfront.training.accuracy import accuracies
+from archfront.training.accuracy import accuracies, recalibrate
 from archfront.weights.mobilenet_start import MODEL, mobilenet, start_from
 from archfront.weights.supernet import elastic_network
 
@@ -47,14 +47,21 @@ def speed(data: Path, folder: Path) -> None:
 
 
 def supernet(data: Path, folder: Path) -> None:
-    """A file in OFA's format that holds timm's MobileNetV3 large as a subnet must score as that model does."""
+    """A file in OFA's format that holds timm's MobileNetV3 large as a subnet must score as that model does.
+
+    Both have their batch norm recomputed, which itself costs this model points.
+    """
     model, elastic = mobilenet(MODEL), elastic_network(1.0, 1000)
     start_from(model, elastic, with_classifier=True)
     torch.save({"state_dict": elastic.state_dict()}, file := folder / "stand-in")
     own = evaluate([json.dumps(AS_TIMM)], data=data, imagenet=True, weights=file).top1[0]
     transform = timm.data.create_transform(**timm.data.resolve_model_data_config(model))
-    (timms,) = accuracies([model], load_data(data, imagenet=True, quiet=True).test, transform)
-    print(f"stand-in supernet {own:.1f}%, timm's model {timms.top1:.1f}%, on {timms.images} images")
+    images = load_data(data, imagenet=True, quiet=True)
+    (stock,) = accuracies([model], images.test, transform)
+    recalibrate([model], images.calibration, transform, seed=0)
+    (timms,) = accuracies([model], images.test, transform)
+    print(f"on {timms.images} images: stand-in supernet {own:.1f}%, timm's model {timms.top1:.1f}%")
+    print(f"timm's model with the batch norm that it came with: {stock.top1:.1f}%")
     check("points that the stand-in loses", timms.top1 - own, at_most=2)
 
 

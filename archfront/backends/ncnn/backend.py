@@ -78,7 +78,9 @@ class Ncnn(Backend):
             raise self.missing("pnnx")
         # Its trace warns that TorchScript is deprecated.
         with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore"):
-            torch.jit.trace(model.module, torch.zeros(model.input_sizes), check_trace=False).save(f"{folder}/model.pt")
+            traced = torch.jit.trace(model.module, torch.zeros(model.input_sizes), check_trace=False)
+            # torch's own writer aborts the process if the disk is full.
+            Path(folder, "model.pt").write_bytes(traced.save_to_buffer())
             command = [pnnx.EXEC_PATH, "model.pt", f"inputshape=[{','.join(map(str, model.input_sizes))}]", "fp16=0"]
             finished = subprocess.run(command, cwd=folder, capture_output=True, text=True, errors="replace")
             if finished.returncode:

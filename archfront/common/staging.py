@@ -44,6 +44,10 @@ class Staging:
         for name in reversed(_names(self._added)):
             if (self.folder / name).is_file():
                 (self.folder / name).unlink()
+            # A package's empty folders would stand in the way of the next try.
+            for parent in name.parents[:-1]:
+                with suppress(OSError):
+                    (self.folder / parent).rmdir()
         for name in _names(self.old):
             (self.folder / name).unlink(missing_ok=True)
         for name in _names(self.old):

@@ -16,7 +16,7 @@ from support import QUICK, ROOT, contents, saved
 from archfront import InputError
 from archfront.common import cache
 from archfront.common.files import write_file
-from archfront.common.staging import clear_leftovers, scratch_for, together
+from archfront.common.staging import Staging, clear_leftovers, scratch_for, together
 from archfront.store.database import sole_writer
 
 
@@ -66,6 +66,16 @@ def test_files_change_together_at_whichever_step_a_kill_comes():
         assert contents(folder) in (before, after)
     assert moment > 10
     assert contents(folder) == after
+
+
+def test_a_package_that_is_taken_back_leaves_no_empty_folders():
+    write_file(Path("shipped/card.json"), "old")
+    staging = Staging(Path("shipped"), Path("scratch"))
+    write_file(staging.new / "model.mlpackage/Data/weights.bin", "new")
+    staging.withdraw()
+    staging.install()
+    staging.undo()
+    assert list(Path("shipped").iterdir()) == [Path("shipped/card.json")]
 
 
 def test_only_what_a_dead_command_was_writing_is_cleared():

@@ -27,6 +27,13 @@ def run(tmp_path_factory, photos, tiny_checkpoint):
     return archfront.search(**TINY, weights=tiny_checkpoint, data=photos, iterations=1, winners=2, out=out)
 
 
+@pytest.fixture(scope="module")
+def untimed(tmp_path_factory, photos, tiny_checkpoint):
+    """To compare other searches with. On a busy machine each would have a latency profile of its own."""
+    options = {"objectives": "top1,macs", "iterations": 1, "winners": 0, "out": tmp_path_factory.mktemp("untimed")}
+    return archfront.search(**TINY, weights=tiny_checkpoint, data=photos, **options)
+
+
 def predicted_top1(model, folder):
     table = archfront.predict(model, folder)
     return 100 * np.mean([Path(file).parent.name for file in table.file] == table["class"])
@@ -48,11 +55,11 @@ def test_whole_models_stand_beside_the_winners(run):
 
 
 @pytest.mark.slow
-def test_other_test_images_change_no_choice_and_a_resume_equals_an_unbroken_run(run, photos, tiny_checkpoint):
+def test_other_test_images_change_no_choice_and_a_resume_equals_an_unbroken_run(untimed, photos, tiny_checkpoint):
     shutil.copytree(photos / "train", "other/train")
     write_images(Path("other/test"), ["blue", "rose", "red", "green"], 3)
-    begun = archfront.search(**TINY, weights=tiny_checkpoint, data="other", budget=5, winners=0)
-    assert archfront.resume(begun, budget=len(run.trials)).trials.equals(run.trials)
+    begun = archfront.search(**TINY, weights=tiny_checkpoint, data="other", objectives="top1,macs", budget=5, winners=0)
+    assert archfront.resume(begun, budget=len(untimed.trials)).trials.equals(untimed.trials)
     next(Path("other/train").rglob("*.png")).unlink()
     with pytest.raises(InputError, match="have changed"):
         archfront.resume(begun, budget=500)
@@ -70,11 +77,11 @@ def test_a_winner_trains_further_and_exports(run, photos):
 
 
 @pytest.mark.slow
-def test_workers_find_the_same_networks(run, photos, tiny_checkpoint):
+def test_workers_find_the_same_networks(untimed, photos, tiny_checkpoint):
     flags = f"--space {TINY['space']} --resolution 64,72 --population 4 --iterations 1 --winners 0 --workers 2"
-    finished = process(f"search {flags} --weights {tiny_checkpoint} --data {photos} --out ray")
+    finished = process(f"search {flags} --objectives top1,macs --weights {tiny_checkpoint} --data {photos} --out ray")
     assert finished.returncode == 0, finished.stderr
-    assert Path("ray/trials.csv").read_bytes() == (run.folder / "trials.csv").read_bytes()
+    assert Path("ray/trials.csv").read_bytes() == (untimed.folder / "trials.csv").read_bytes()
 
 
 @pytest.mark.parametrize(

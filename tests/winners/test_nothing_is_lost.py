@@ -106,7 +106,7 @@ def test_an_interruption_keeps_the_winners_that_were_finished(cut_run, tiny_chec
     assert begun.count(begun[0]) == 1
     resumed, unbroken = (StoredRun(Path(folder)) for folder in ("run", cut_run))
     assert resumed.results.trained == unbroken.results.trained
-    for file in (cut_run / "weights").iterdir():
-        torch.testing.assert_close(load_file(Path("run/weights", file.name)), load_file(file), rtol=0, atol=0)
+    weights = ({file.name: load_file(file) for file in Path(each, "weights").iterdir()} for each in ("run", cut_run))
+    torch.testing.assert_close(*weights, rtol=0, atol=0)
     assert not list(Path("run").glob("checkpoints/*"))
     assert json.loads(Path("run/summary.json").read_text())["finished"]

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from archfront.api.studies import compare, fit, validate
     from archfront.api.study import Study
     from archfront.common.errors import InputError
-    from archfront.spaces.layout import Layout
+    from archfront.network.layout import Layout
     from archfront.spaces.space import Space
 
 __all__ = [

@@ -1,6 +1,6 @@
 """The layers from which a space of your own builds its operations."""
 
-from archfront.spaces.layers import (
+from archfront.network.layers import (
     Act,
     Classifier,
     Conv,

@@ -19,11 +19,11 @@ from common import archfront, check, finish
 from photo_peers import onnx_of
 
 from archfront import evaluate
-from archfront.backends.runtime import Runtime
-from archfront.backends.time_networks import onnx_run
 from archfront.datasets.images import Images
 from archfront.datasets.sources import load_data
-from archfront.devices.measure import stopwatch_for
+from archfront.deploy.backends.runtime import Runtime
+from archfront.deploy.backends.time_networks import onnx_run
+from archfront.deploy.devices.measure import stopwatch_for
 from archfront.training.accuracy import accuracies, recalibrate
 from archfront.weights.mobilenet_start import MODEL, mobilenet, start_from
 from archfront.weights.supernet import elastic_network

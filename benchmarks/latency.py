@@ -10,10 +10,10 @@ import tempfile
 import numpy as np
 from common import check, finish
 
-from archfront.backends.runtime import Runtime, local_runtime
-from archfront.backends.time_networks import Effort
-from archfront.devices.measure import stopwatch_for, time_networks
-from archfront.devices.this_machine import local_profile
+from archfront.deploy.backends.runtime import Runtime, local_runtime
+from archfront.deploy.backends.time_networks import Effort
+from archfront.deploy.devices.measure import stopwatch_for, time_networks
+from archfront.deploy.devices.this_machine import local_profile
 from archfront.spaces.catalogue import find_space, make_space
 from archfront.spaces.space import Space
 from archfront.winners.builder import PATIENCE

@@ -23,11 +23,11 @@ from archfront.evolution.hypervolume import hypervolume
 from archfront.evolution.selectors.catalogue import SELECTORS, SelectorSettings
 from archfront.evolution.selectors.nsga3 import reference_directions
 from archfront.problem.settings import Settings, make_settings
+from archfront.research.arenas import space_arena
 from archfront.runs.generations import evolve
 from archfront.runs.plan import plan_run
 from archfront.store.database import Store
 from archfront.store.run import StoredRun
-from archfront.studies.arenas import space_arena
 
 SEEDS = range(3)
 ARENA = space_arena(Settings())

@@ -17,10 +17,10 @@ import photo_peers
 import timm
 from common import archfront, check, finish, photo_set
 
-from archfront.backends.runtime import Runtime
-from archfront.backends.time_networks import onnx_run
 from archfront.datasets.sources import load_data
-from archfront.devices.measure import stopwatch_for
+from archfront.deploy.backends.runtime import Runtime
+from archfront.deploy.backends.time_networks import onnx_run
+from archfront.deploy.devices.measure import stopwatch_for
 
 SETS = ("flowers", "trash")
 # Hypervolume is of top-1 from 50 to 100, and of log latency from 0.1 to 10 ms.

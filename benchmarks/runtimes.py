@@ -19,15 +19,15 @@ import numpy as np
 import pandas as pd
 from common import archfront, check, finish, photo_set
 
-from archfront.backends.backend import as_forward, size_of
-from archfront.backends.catalogue import find_backend
-from archfront.backends.model import Model
 from archfront.datasets.images import Data
 from archfront.datasets.preprocessing import Preprocessing
+from archfront.deploy.backends.backend import as_forward, size_of
+from archfront.deploy.backends.catalogue import find_backend
+from archfront.deploy.backends.model import Model
+from archfront.deploy.scoring import file_accuracies
 from archfront.store.run import StoredRun
 from archfront.winners.networks import stored_blueprint
-from archfront.winners.shipping.quantised import calibration_images
-from archfront.winners.shipping.scoring import file_accuracies
+from archfront.winners.quantised import calibration_images
 from archfront.winners.trained import run_data
 
 RUNTIMES = ("onnxruntime", "litert", "openvino", "ncnn")

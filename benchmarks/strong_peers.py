@@ -23,8 +23,8 @@ from archfront.evolution.outside import optuna_samplers, pymoo_algorithms
 from archfront.evolution.screens.gain import GainScreen
 from archfront.evolution.selectors.gain import greedy_hypervolume
 from archfront.problem.settings import ProblemSettings, make_settings
-from archfront.studies.arenas import TEST_PROBLEMS, Arena, pymoo_arena, space_arena
-from archfront.studies.contests import EFFORT
+from archfront.research.arenas import TEST_PROBLEMS, Arena, pymoo_arena, space_arena
+from archfront.research.contests import EFFORT
 
 DEVICES = (
     "edgegpu_latency,raspi4_latency,pixel3_latency,eyeriss_latency,fpga_latency,"

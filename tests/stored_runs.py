@@ -8,7 +8,7 @@ from PIL import Image
 from support import SAMPLES
 
 from archfront.datasets.preprocessing import Preprocessing
-from archfront.devices.profile import DeviceProfile
+from archfront.deploy.devices.profile import DeviceProfile
 from archfront.objectives.objective import About
 from archfront.problem.settings import Settings
 from archfront.spaces.nb201 import Nb201

@@ -15,8 +15,8 @@ import typer
 from PIL import Image, ImageDraw
 
 from archfront import InputError
-from archfront.backends.catalogue import find_backend
 from archfront.cli.application import app
+from archfront.deploy.backends.catalogue import find_backend
 
 ROOT = Path(__file__).parent.parent
 SAMPLES = ROOT / "tests" / "samples"

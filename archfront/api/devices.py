@@ -17,16 +17,16 @@ from archfront.api.arguments import (
     several,
 )
 from archfront.api.result import Result, located, refresh, result_of
-from archfront.backends.catalogue import find_backend
-from archfront.backends.runtime import Precision, Runtime
 from archfront.common.errors import InputError
 from archfront.common.files import validated, write_document
 from archfront.common.folders import chosen_file, shell_path, user_path
 from archfront.common.messages import log
 from archfront.common.plugins import using
-from archfront.devices import measure
-from archfront.devices.kit import BENCHMARK, SCRIPT, TIMINGS, profile_from_timings, timed_space, write_kit
-from archfront.devices.logs import log_files, logged_timings
+from archfront.deploy.backends.catalogue import find_backend
+from archfront.deploy.backends.runtime import Precision, Runtime
+from archfront.deploy.devices import measure
+from archfront.deploy.devices.kit import BENCHMARK, SCRIPT, TIMINGS, profile_from_timings, timed_space, write_kit
+from archfront.deploy.devices.logs import log_files, logged_timings
 from archfront.problem.from_settings import chosen_space
 from archfront.problem.settings import ProblemSettings, make_settings
 from archfront.store.run import writing

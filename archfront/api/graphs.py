@@ -28,7 +28,7 @@ from archfront.nasgraph.channel_graph import ChannelGraph
 from archfront.nasgraph.graphml import as_networkx, write_graphml
 from archfront.nasgraph.picture import graphs_svg
 from archfront.problem.settings import ProblemSettings, make_settings
-from archfront.studies.graphs import best_and_worst, graphs_of
+from archfront.research.graphs import best_and_worst, graphs_of
 from archfront.tables.writer import Columns, csv_text
 
 

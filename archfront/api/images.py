@@ -10,8 +10,8 @@ from archfront.common.folders import user_path
 from archfront.common.messages import log
 from archfront.datasets.sources import load_data
 from archfront.datasets.survey import check_pixels, class_counts, file_splits
+from archfront.deploy.predict import ImageSource, predict_table
 from archfront.problem.settings import TrainingSettings
-from archfront.winners.shipping.predict import ImageSource, predict_table
 
 
 def data(folder: str | Path, *, seed: int = 0, files: bool = False, imagenet: bool | None = None) -> pandas.DataFrame:

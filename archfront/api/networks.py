@@ -19,13 +19,14 @@ from archfront.api.arguments import (
     several,
 )
 from archfront.api.result import Result, located, refresh
-from archfront.backends.runtime import BYTES, Precision
 from archfront.common.errors import InputError, unknown_name
 from archfront.common.folders import user_path
 from archfront.common.messages import log
 from archfront.common.plugins import using
+from archfront.deploy.backends.runtime import BYTES, Precision
+from archfront.deploy.predict import is_network_file
 from archfront.problem.settings import Execution, Limits, ProblemSettings, TrainingSettings, make_settings
-from archfront.spaces.catalogue import recognise_space
+from archfront.spaces.catalogue import recognise
 from archfront.store.database import FILE
 from archfront.store.run import writing
 from archfront.tables.architectures import read_architectures
@@ -33,10 +34,9 @@ from archfront.tables.reader import split_names
 from archfront.winners.builder import Builder
 from archfront.winners.evaluate import evaluate_file, evaluate_table, evaluate_timm
 from archfront.winners.evaluate_run import evaluate_run
+from archfront.winners.export import Request, export_network
+from archfront.winners.export_folder import default_folder
 from archfront.winners.lookup import best_within, named_network
-from archfront.winners.shipping.export import Request, export_network
-from archfront.winners.shipping.folder import default_folder
-from archfront.winners.shipping.predict import is_network_file
 from archfront.winners.train import train_in_run
 
 
@@ -68,7 +68,7 @@ def evaluate(
     """Top-1 and top-5 on test images, of a run's winners, a network's file, architectures or `timm:NAME`."""
     options = options_of(locals(), "target", "trust", "winner")
     settings = make_settings(ProblemSettings, **options.named)
-    if isinstance(target, str) and recognise_space(target):
+    if isinstance(target, str) and recognise(target):
         target = [target]
     if isinstance(target, Result) or (isinstance(target, str | Path) and (user_path(target) / FILE).exists()):
         folder, trusted = located(target, trust)

@@ -23,7 +23,7 @@ from archfront.common.errors import InputError
 from archfront.common.files import validated
 from archfront.common.plugins import using
 from archfront.evolution.selectors.catalogue import SelectorSettings
-from archfront.studies.points import attainment_of, distance_to_front, hypervolume_of, kept_points
+from archfront.research.points import attainment_of, distance_to_front, hypervolume_of, kept_points
 from archfront.tables.points import Points, read_points
 
 

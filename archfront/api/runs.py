@@ -17,8 +17,8 @@ from archfront.api.arguments import (
     pandas,
 )
 from archfront.api.result import Result, Sources, located, refresh, result_of, with_sources
-from archfront.backends.runtime import Precision
 from archfront.common.plugins import using
+from archfront.deploy.backends.runtime import Precision
 from archfront.problem.score_table import score_table
 from archfront.problem.settings import Execution, ProblemSettings, Settings, make_settings
 from archfront.reports.files import write_outputs

@@ -30,12 +30,12 @@ from archfront.common.plugins import using
 from archfront.common.staging import together
 from archfront.objectives import predictor_fit
 from archfront.problem.settings import ProblemSettings, make_settings
-from archfront.studies.comparison import CompareSettings, prepare_comparison, run_comparison
-from archfront.studies.comparison_files import FIGURE_FORMATS, write_comparison
-from archfront.studies.contenders import labelled
-from archfront.studies.validation import validate_scores
-from archfront.studies.validation_report import validation_html
-from archfront.studies.verdicts import judge
+from archfront.research.comparison import CompareSettings, prepare_comparison, run_comparison
+from archfront.research.comparison_files import FIGURE_FORMATS, write_comparison
+from archfront.research.contenders import labelled
+from archfront.research.validation import validate_scores
+from archfront.research.validation_report import validation_html
+from archfront.research.verdicts import judge
 from archfront.tables.reader import split_names
 from archfront.tables.writer import csv_text
 

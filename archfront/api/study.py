@@ -19,10 +19,10 @@ from archfront.api.arguments import (
     several,
 )
 from archfront.api.result import Sources, with_sources
-from archfront.backends.runtime import Precision
 from archfront.common.errors import InputError, excerpt
 from archfront.common.folders import user_path
 from archfront.common.plugins import trusting_only
+from archfront.deploy.backends.runtime import Precision
 from archfront.problem.settings import MAX_BUDGET, Settings, make_settings
 from archfront.runs import ask_tell
 from archfront.runs.plan import Prepared

@@ -11,7 +11,7 @@ from archfront.cli.printing import print_frame, write_out
 from archfront.common.files import validated
 from archfront.common.messages import log
 from archfront.evolution.selectors import catalogue
-from archfront.studies import points
+from archfront.research import points
 from archfront.tables.points import read_points
 from archfront.tables.writer import rows_csv_text
 

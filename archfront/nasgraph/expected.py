@@ -14,8 +14,8 @@ from scipy.sparse import csr_array
 
 from archfront.nasgraph.probability import channel_groups, edge_odds
 from archfront.nasgraph.properties import Totals, Values
-from archfront.spaces.layers import Block, shapes_through
-from archfront.spaces.layout import Genes, Layout
+from archfront.network.layers import Block, shapes_through
+from archfront.network.layout import Genes, Layout
 
 # Stands in for log(0), which a matrix product would turn into NaN.
 LOG_NEVER = -50.0

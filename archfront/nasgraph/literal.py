@@ -4,7 +4,7 @@ import torch
 
 from archfront.nasgraph.channel_graph import ChannelGraph
 from archfront.nasgraph.probe import probe
-from archfront.spaces.layout import Genes, Layout
+from archfront.network.layout import Genes, Layout
 
 
 def convert(layout: Layout, genes: Genes, seed: int = 0, threshold: float = 0) -> ChannelGraph:

@@ -16,10 +16,10 @@ from scipy.sparse import block_array, csr_array
 from scipy.sparse.csgraph import connected_components
 from torch import Tensor, nn
 
-from archfront.spaces.layers import Module, Stage, shapes_through
-from archfront.spaces.modules.making import own_generator, unfused
-from archfront.spaces.network import build_layers
-from archfront.spaces.shapes import Shape
+from archfront.network.custom.making import own_generator, unfused
+from archfront.network.layers import Module, Stage, shapes_through
+from archfront.network.module import build_layers
+from archfront.network.shapes import Shape
 
 NORMS = (nn.modules.batchnorm._NormBase, nn.GroupNorm, nn.LayerNorm, nn.RMSNorm)
 BATCH_ELEMENTS = 2**22

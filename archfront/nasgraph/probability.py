@@ -13,7 +13,7 @@ from archfront.common.deferred import deferred
 from archfront.common.errors import InputError
 from archfront.nasgraph import probe
 from archfront.nasgraph.stages import holds_convolution, probed_layers
-from archfront.spaces.layers import (
+from archfront.network.layers import (
     Act,
     Conv,
     FactorizedReduce,

@@ -7,8 +7,8 @@ from torch import nn
 
 from archfront.nasgraph.module_probe import probe_modules
 from archfront.nasgraph.stages import holds_convolution, probed_layers
-from archfront.spaces.layers import Shape, Stage, holds_module, shapes_through
-from archfront.spaces.network import build_layers
+from archfront.network.layers import Shape, Stage, holds_module, shapes_through
+from archfront.network.module import build_layers
 
 # Probes run together until their largest tensor has this many elements.
 BATCH_ELEMENTS = 2**24

@@ -13,8 +13,8 @@ from archfront.nasgraph.expected import ExpectedGraph
 from archfront.nasgraph.probability import channel_groups
 from archfront.nasgraph.properties import Values
 from archfront.nasgraph.stages import holds_convolution
-from archfront.spaces.layers import Block, Pool, shapes_through
-from archfront.spaces.layout import Genes
+from archfront.network.layers import Block, Pool, shapes_through
+from archfront.network.layout import Genes
 
 NODES_POWER, FAN_IN_POWER, REACH_POWER, DEPTH_POWER = 0.5, 0.25, 0.75, 0.3
 SUREST_EDGE = 0.999

@@ -1,6 +1,6 @@
 """What NASGraph sees of a stage of layers."""
 
-from archfront.spaces.layers import Conv, FactorizedReduce, Module, Norm, SqueezeExcite, Stage
+from archfront.network.layers import Conv, FactorizedReduce, Module, Norm, SqueezeExcite, Stage
 
 
 def probed_layers(stage: Stage) -> Stage:

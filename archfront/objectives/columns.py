@@ -13,8 +13,8 @@ import numpy as np
 from archfront.common.advice import advice
 from archfront.common.errors import InputError
 from archfront.common.messages import log, notice
+from archfront.network.layout import Genes
 from archfront.objectives.objective import About, Objective, Values
-from archfront.spaces.layout import Genes
 from archfront.spaces.space import Space
 from archfront.tables.architectures import ArchitectureTable
 from archfront.tables.directions import declared_maxima, says_accuracy, says_error

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from archfront.backends.runtime import BYTES
-from archfront.devices.arena import arena_bytes
-from archfront.devices.flash import flash_bytes
-from archfront.devices.memory import peak_activations
+from archfront.deploy.backends.runtime import BYTES
+from archfront.deploy.devices.arena import arena_bytes
+from archfront.deploy.devices.flash import flash_bytes
+from archfront.deploy.devices.memory import peak_activations
+from archfront.network.layout import Genes, Layout
 from archfront.objectives.objective import About, Context, Objective, Values
-from archfront.spaces.layout import Genes, Layout
 
 
 def macs(name: str, context: Context) -> Objective:

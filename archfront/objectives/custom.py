@@ -9,10 +9,10 @@ import numpy as np
 from archfront.common import repeatable
 from archfront.common.errors import InputError, excerpt
 from archfront.common.plugins import find_plugin
+from archfront.network.layout import Genes
 from archfront.objectives.objective import About, Context, Objective, Values
 from archfront.objectives.proxies import inputs
 from archfront.objectives.proxies.objective import announced_images, training_data
-from archfront.spaces.layout import Genes
 
 BATCH = ("images", "labels")
 

@@ -8,11 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 from archfront.common.errors import InputError
+from archfront.network.layers import Act, Conv, Pool, pair
+from archfront.network.layout import Genes
 from archfront.objectives.objective import About, Context, Objective, Values
 from archfront.spaces.darts import CellEdges, Darts
 from archfront.spaces.darts_ops import cell_operation
-from archfront.spaces.layers import Act, Conv, Pool, pair
-from archfront.spaces.layout import Genes
 
 CAPACITY_WEIGHT, SHORTCUT_WEIGHT, POOLING_WEIGHT = 0.5, 0.5, 0.15
 OFF_PLACE = 0.2

@@ -6,9 +6,9 @@ import numpy as np
 
 from archfront.common.errors import InputError
 from archfront.common.files import read_document
+from archfront.network.layout import Genes
 from archfront.objectives.objective import About, Context, Objective, Values
 from archfront.objectives.predictor import Predictor
-from archfront.spaces.layout import Genes
 from archfront.spaces.ofa import WIDTH
 
 ESTIMATES = ("top1_pred", "top1_w10")

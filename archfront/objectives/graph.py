@@ -3,8 +3,8 @@
 from archfront.common.messages import log
 from archfront.nasgraph import expected, score
 from archfront.nasgraph.properties import PROPERTIES, Totals
+from archfront.network.layout import Genes, Layout
 from archfront.objectives.objective import About, Context, Objective, Values
-from archfront.spaces.layout import Genes, Layout
 
 GRAPH_SCORES = (*PROPERTIES, "graph_score")
 

@@ -1,8 +1,8 @@
 """Latency, from a device profile."""
 
-from archfront.backends.runtime import local_runtime
-from archfront.devices import measure, this_machine
-from archfront.devices.profile import DeviceProfile
+from archfront.deploy.backends.runtime import local_runtime
+from archfront.deploy.devices import measure, this_machine
+from archfront.deploy.devices.profile import DeviceProfile
 from archfront.objectives.objective import About, Context, Objective
 
 

@@ -9,11 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict
 
-from archfront.backends.runtime import Precision
 from archfront.common.executors import Executor
 from archfront.datasets.images import Data
-from archfront.devices.profile import DeviceProfile
-from archfront.spaces.layout import Genes
+from archfront.deploy.backends.runtime import Precision
+from archfront.deploy.devices.profile import DeviceProfile
+from archfront.network.layout import Genes
 from archfront.spaces.space import Space, Surrogate
 
 Values = NDArray[np.float64]

@@ -5,8 +5,8 @@ from itertools import combinations_with_replacement, product
 import numpy as np
 from pydantic import BaseModel, ConfigDict, FiniteFloat, field_validator
 
+from archfront.network.layout import Genes
 from archfront.objectives.objective import Values
-from archfront.spaces.layout import Genes
 from archfront.spaces.ofa import FIRST_LAYER, LAYERS, RESOLUTION, STAGES, Ofa
 
 FLAGS = ("used", "k5+", "k7", "e4+", "e6")

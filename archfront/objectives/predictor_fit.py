@@ -9,9 +9,9 @@ from sklearn.linear_model import RidgeCV
 from archfront.common.cross_validation import left_out_predictions
 from archfront.common.errors import InputError
 from archfront.common.messages import log
+from archfront.network.layout import Genes
 from archfront.objectives.objective import Values
 from archfront.objectives.predictor import TERMS, Check, Predictor, predictor_terms
-from archfront.spaces.layout import Genes
 from archfront.spaces.ofa import RESOLUTION, WIDTH, Ofa
 from archfront.tables.architectures import ArchitectureTable
 from archfront.tables.directions import says_error

@@ -12,8 +12,8 @@ import numpy as np
 from archfront.common.errors import DivergedError, InputError
 from archfront.common.executors import Executor
 from archfront.common.messages import progress
+from archfront.network.layout import Genes
 from archfront.objectives.objective import Objective, Values
-from archfront.spaces.layout import Genes
 
 MAX_REASON = 300
 MEMORY_PAUSES = (0, 2, 10)

@@ -9,10 +9,10 @@ from archfront.common.errors import InputError
 from archfront.evolution.goal import Batch, Goal
 from archfront.evolution.loop import Search
 from archfront.evolution.selectors.gain import greedy_hypervolume
+from archfront.network.layout import Genes
 from archfront.problem.evaluator import Evaluator
 from archfront.problem.problem import Problem
 from archfront.problem.settings import Limits
-from archfront.spaces.layout import Genes
 
 POPULATION, BUDGET = 200, 12_000
 

@@ -13,6 +13,7 @@ from archfront.common.sizes import sides, square_side
 from archfront.datasets.history import NO_HISTORY, History
 from archfront.datasets.images import SPLIT_RULE, Data, SplitRule
 from archfront.datasets.sources import load_data
+from archfront.network.layout import Genes
 from archfront.objectives.catalogue import BUILT_IN, COSTS, QUALITIES, default_objectives
 from archfront.objectives.columns import Source, TableColumns
 from archfront.objectives.graph import GRAPH_SCORES
@@ -21,10 +22,7 @@ from archfront.problem.problem import Problem
 from archfront.problem.profiles import Profiles, check_runtime, read_profiles, spelled_out, within_profiles
 from archfront.problem.settings import AnySettings, ProblemSettings, SpaceSettings
 from archfront.problem.told import told_names
-from archfront.spaces.catalogue import DEFAULT_SPACE, find_space, keeps_classifier, make_space
-from archfront.spaces.layout import Genes
-from archfront.spaces.pretrained.imagenet_space import PretrainedImageNet
-from archfront.spaces.pretrained.space import Pretrained
+from archfront.spaces.catalogue import DEFAULT_SPACE, find_space, make_space, recognise
 from archfront.spaces.space import Space, Surrogate
 from archfront.tables.architectures import ArchitectureTable, read_architectures
 from archfront.tables.published import table_path
@@ -86,9 +84,8 @@ def chosen_space(settings: ProblemSettings) -> Space:
 
 
 def space_of(settings: SpaceSettings, classes: int | None, *, small_images: bool = False) -> Space:
-    kind = find_space(settings.space)
     return make_space(
-        PretrainedImageNet.like(kind) if settings.imagenet and isinstance(kind, Pretrained) else kind,
+        find_space(settings.space, imagenet=bool(settings.imagenet)),
         resolutions=settings.resolution and tuple(sorted(set(settings.resolution), key=sides)),
         channels=settings.channels,
         widths=settings.width and tuple(sorted(set(settings.width))),
@@ -113,7 +110,7 @@ def _with_stated(settings: AnySettings, file: ArchitectureTable) -> AnySettings:
     stated = {name: value for name, value in file.stated.items() if getattr(settings, name) is None}
     if settings.data:
         stated.pop("classes", None)
-    if settings.imagenet is None and keeps_classifier(file.table.rows[0][file.column]):
+    if settings.imagenet is None and (known := recognise(file.table.rows[0][file.column])) and known.imagenet:
         settings = settings.changed(imagenet=True)
     if stated:
         flags = ", ".join(f"{name} {np.squeeze(value)}" for name, value in stated.items())

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Generic
+from typing import Any, Generic
 
 import numpy as np
 
@@ -11,13 +11,13 @@ from archfront.common.messages import log
 from archfront.evolution.goal import Goal
 from archfront.evolution.listed import Listed
 from archfront.evolution.variation import Categorical, Variation
+from archfront.network.layout import Genes
 from archfront.objectives.catalogue import make_objective
 from archfront.objectives.columns import TableColumns
 from archfront.objectives.objective import About, Context, Objective
 from archfront.problem.settings import AnySettings, Limits
 from archfront.problem.told import told_objective
-from archfront.spaces.layout import Genes
-from archfront.spaces.space import Guide, Space
+from archfront.spaces.space import Space
 
 
 @dataclass
@@ -77,9 +77,9 @@ class Problem(Generic[AnySettings]):
         return free
 
     @cached_property
-    def guide(self) -> Guide | None:
+    def guide(self) -> Any:
         """The space's, unless the search keeps to a table's rows."""
-        return None if isinstance(self.variation, Listed) else self.space.search_guide()
+        return None if isinstance(self.variation, Listed) else getattr(self.space, "search_guide", lambda: None)()
 
     @cached_property
     def extremes(self) -> Genes:

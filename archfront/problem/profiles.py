@@ -4,14 +4,14 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
-from archfront.backends.catalogue import BACKENDS
-from archfront.backends.runtime import local_runtime
 from archfront.common.errors import InputError
 from archfront.common.files import read_document
 from archfront.common.messages import log, notice
 from archfront.common.sizes import mean_side
-from archfront.devices import note10
-from archfront.devices.profile import DeviceProfile
+from archfront.deploy.backends.catalogue import BACKENDS
+from archfront.deploy.backends.runtime import local_runtime
+from archfront.deploy.devices import note10
+from archfront.deploy.devices.profile import DeviceProfile
 from archfront.problem.settings import AnySettings, split_profile
 from archfront.spaces.space import Space
 

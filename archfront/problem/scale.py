@@ -6,11 +6,11 @@ import numpy as np
 
 from archfront.evolution.arrays import Costs, Values
 from archfront.evolution.goal import Goal
+from archfront.network.layout import Genes
 from archfront.objectives.objective import Objective
 from archfront.problem.evaluator import Evaluator
 from archfront.problem.problem import Problem
 from archfront.problem.settings import ProblemSettings
-from archfront.spaces.layout import Genes
 
 CHEAP_SAMPLE, EXPENSIVE_SAMPLE, RANKED_SAMPLE = 1000, 8, 30
 

@@ -9,13 +9,13 @@ import numpy as np
 import tomli_w
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, FiniteFloat, PositiveInt
 
-from archfront.backends.runtime import Precision
 from archfront.common.amounts import parse_amount
 from archfront.common.errors import InputError, excerpt
 from archfront.common.executors import Executor, open_executor
 from archfront.common.files import read_toml, validated
 from archfront.common.folders import user_path
 from archfront.common.sizes import ImageSize, read_size
+from archfront.deploy.backends.runtime import Precision
 from archfront.evolution.selectors.catalogue import SelectorSettings
 from archfront.tables.reader import MAX_OBJECTIVES, split_names
 

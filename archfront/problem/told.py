@@ -6,10 +6,10 @@ from collections.abc import Iterable
 from archfront.common.errors import InputError
 from archfront.common.messages import log
 from archfront.common.plugins import find_plugin
+from archfront.network.layout import Genes
 from archfront.objectives.catalogue import BUILT_IN
 from archfront.objectives.columns import TableColumns
 from archfront.objectives.objective import About, Context, Objective, Values
-from archfront.spaces.layout import Genes
 from archfront.tables.directions import says_accuracy, says_error
 
 

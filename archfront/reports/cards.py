@@ -3,20 +3,19 @@
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from archfront.backends.catalogue import every_backend
-from archfront.backends.runtime import Runtime
 from archfront.common.deferred import deferred
 from archfront.datasets.imagenet import is_imagenet_classifier, readable_names
+from archfront.deploy.backends.catalogue import every_backend
+from archfront.deploy.backends.runtime import Runtime
+from archfront.deploy.file_cards import CARD_VERSION, UNTRAINED
 from archfront.objectives.estimates import ESTIMATES
 from archfront.objectives.objective import Kind
 from archfront.reports.answers import answer_counts
 from archfront.reports.margins import margin_of
 from archfront.reports.timings import FLOAT32_MS, THIS_MACHINE, is_too_noisy
-from archfront.spaces.pretrained.cuts import SPELLING
+from archfront.spaces.catalogue import recognise
 from archfront.store.run import StoredRun
 
-CARD_VERSION = 1
-UNTRAINED = "untrained"
 OFA_LICENSE = "mit"
 
 timm = deferred("timm")
@@ -58,16 +57,15 @@ def weights_license(run: StoredRun, arch: str) -> str | None:
         return None
     if start and not start.startswith("timm:"):
         return f"that of the checkpoint {Path(start).name}"
-    if model := start.removeprefix("timm:") if start else (parts := SPELLING.fullmatch(arch)) and parts["model"]:
+    if model := start.removeprefix("timm:") if start else (known := recognise(arch)) and known.timm_model:
         return timm.get_pretrained_cfg(model).license or f"not stated for timm's {model}"
     return OFA_LICENSE if run.settings.space == "ofa" else None
 
 
 def model_name(run: StoredRun, arch: str) -> str | None:
     """Name the timm model that an ImageNet network was made from, with its resolution."""
-    if not (run.keeps_classifiers and (parts := SPELLING.fullmatch(arch))):
-        return None
-    return f"{parts['model']} at {parts['size']} px" + (", stock" if parts["crop"] == "stock" else "")
+    known = recognise(arch)
+    return known.label if known else None
 
 
 def latency_status(run: StoredRun, arch: str, name: str) -> str:

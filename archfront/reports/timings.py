@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from statistics import median
 
-from archfront.devices.profile import NOISY_SPREAD, USELESS_SPREAD
+from archfront.deploy.devices.profile import NOISY_SPREAD, USELESS_SPREAD
 from archfront.store.run import StoredRun
 
 THIS_MACHINE, FLOAT32_MS = "this_machine_ms", "float32_ms"

@@ -3,7 +3,7 @@
 import numpy as np
 
 from archfront.common.amounts import readable
-from archfront.devices.profile import USELESS_SPREAD
+from archfront.deploy.devices.profile import USELESS_SPREAD
 from archfront.reports.baselines import (
     estimates_imagenet,
     is_imagenet_test,

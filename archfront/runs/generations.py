@@ -14,10 +14,10 @@ from archfront.evolution.goal import Batch, joined
 from archfront.evolution.hypervolume import hypervolume
 from archfront.evolution.loop import Search
 from archfront.evolution.screens.predictor import PredictorScreen
+from archfront.network.layout import Genes
 from archfront.problem.scale import on_scale
 from archfront.runs.plan import Prepared
 from archfront.runs.screens import make_screen
-from archfront.spaces.layout import Genes
 from archfront.store.database import Trials
 from archfront.store.records import Iteration
 from archfront.store.run import StoredRun

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from archfront.datasets.history import NO_HISTORY
 from archfront.datasets.images import SPLIT_RULE
 from archfront.evolution.arrays import Values
 from archfront.evolution.selectors.catalogue import SCREENED
+from archfront.network.layout import Genes
 from archfront.objectives.latency import profile_of
 from archfront.problem.evaluator import Evaluator
 from archfront.problem.feasibility import feasible_points
@@ -23,8 +24,6 @@ from archfront.problem.problem import Problem
 from archfront.problem.scale import Scale, fixed_scale, reference_sample, with_told_ranges
 from archfront.problem.settings import MAX_BUDGET, Settings
 from archfront.runs.start import Earlier, read_earlier, reuse
-from archfront.spaces.layout import Genes
-from archfront.spaces.space import Guide
 from archfront.store.records import Plan
 from archfront.store.run import StoredRun
 from archfront.weights.catalogue import source_of
@@ -128,7 +127,7 @@ def _after_start(prepared: Prepared, run: StoredRun) -> Prepared:
     return prepared._replace(starts=starts, opening=max(len(first), run.settings.population or 1))
 
 
-def _opening(problem: Problem[Settings], guide: Guide, evaluator: Evaluator) -> Genes:
+def _opening(problem: Problem[Settings], guide: Any, evaluator: Evaluator) -> Genes:
     """The whole models are evaluated whatever they cost, and the other networks if they meet the cheap limits."""
     is_within = np.ones(len(guide.opening), dtype=bool)
     for objective in problem.objectives:

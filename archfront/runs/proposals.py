@@ -6,10 +6,10 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from archfront.evolution.goal import Goal
+from archfront.network.layout import Genes
 from archfront.problem.feasibility import feasible_points
 from archfront.runs.generations import make_search, stored_batch
 from archfront.runs.plan import Prepared
-from archfront.spaces.layout import Genes
 from archfront.store.run import StoredRun
 from archfront.store.trial_records import Handouts
 

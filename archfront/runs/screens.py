@@ -12,10 +12,10 @@ from archfront.evolution.screens.predictor import GainPredictorScreen, Predictor
 from archfront.evolution.screens.regressors import DEFAULT_REGRESSOR, REGRESSORS
 from archfront.evolution.selectors.catalogue import SCREENED
 from archfront.evolution.variation import Categorical
+from archfront.network.layout import Genes
 from archfront.problem.evaluator import Evaluator
 from archfront.problem.problem import Problem
 from archfront.problem.settings import Settings
-from archfront.spaces.layout import Genes
 from archfront.spaces.space import Space
 
 # Size explains most of accuracy, so its logarithms weigh as much as many single genes.

@@ -11,12 +11,12 @@ from archfront.common.folders import user_path
 from archfront.common.messages import notice
 from archfront.evolution.arrays import Values
 from archfront.evolution.listed import Listed
+from archfront.network.layout import Genes
 from archfront.objectives.objective import Objective
 from archfront.problem.evaluator import Evaluator
 from archfront.problem.from_settings import space_of
 from archfront.problem.problem import Problem
 from archfront.problem.settings import Settings
-from archfront.spaces.layout import Genes
 from archfront.store.database import FILE, Trials
 from archfront.store.run import StoredRun
 from archfront.store.trial_records import Source, Start

@@ -1,1 +1,1 @@
-"""What an architecture is: its genes, its text, its blocks and its torch module."""
+"""The built-in search spaces: genes, and the texts of architectures."""

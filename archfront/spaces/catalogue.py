@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import fields, replace
+from importlib import import_module
 from typing import Any
 
 from archfront.common.errors import InputError
@@ -10,22 +11,24 @@ from archfront.spaces.darts import Darts
 from archfront.spaces.nb201 import Nb201
 from archfront.spaces.nds import NDS_SPACES, nds_space_of
 from archfront.spaces.ofa import Ofa
-from archfront.spaces.pretrained.cuts import SPELLING
-from archfront.spaces.pretrained.imagenet_space import IMAGENET_MODELS
-from archfront.spaces.pretrained.space import DEFAULT_MODELS, Pretrained
-from archfront.spaces.space import Space
+from archfront.spaces.space import Recognised, Space
 from archfront.spaces.transnas import TransNas
 from archfront.spaces.vit.space import Vit
 
 SPACES: dict[str, type[Space]] = {space.name: space for space in (Ofa, Darts, Nb201, TransNas, Vit, *NDS_SPACES)}
 DEFAULT_SPACE = Ofa.name
+PRETRAINED = "archfront.pruning.catalogue"
+"""The pretrained spaces plug in by name, as a user's do, so that nothing else depends on `pruning`."""
 
 
-def find_space(name: str | None) -> type[Space] | Space:
+def find_space(name: str | None, *, imagenet: bool = False) -> type[Space] | Space:
     """A built-in space, an entry point of `archfront.spaces`, or `module:name` of a class or a factory."""
-    if name == "pretrained" or (name and name.startswith("timm:")):
-        return Pretrained() if name == "pretrained" else Pretrained(models=(name.removeprefix("timm:"),))
-    found = SPACES.get(name or DEFAULT_SPACE) or find_plugin("space", str(name), [*SPACES, "pretrained", "timm:NAME"])
+    name, pretrained = name or DEFAULT_SPACE, import_module(PRETRAINED)
+    found = (
+        SPACES.get(name)
+        or pretrained.find_space(name, imagenet=imagenet)
+        or find_plugin("space", name, [*SPACES, *pretrained.NAMES])
+    )
     if callable(found) and not isinstance(found, type):
         try:
             found = found()
@@ -43,7 +46,7 @@ def make_space(kind: type[Space] | Space, **options: Any) -> Space:
     given = {option: value for option, value in options.items() if value is not None}
     is_oblong = any(isinstance(size, tuple) for size in given.get("resolutions", ()))
     # Another space's own `channels` are those of its layers.
-    if not isinstance(kind, Pretrained) and (given.pop("channels", 3) != 3 or is_oblong):
+    if not kind.takes_any_image and (given.pop("channels", 3) != 3 or is_oblong):
         raise InputError(f"the {name} space takes square colour images; the pretrained spaces take others too")
     if given.get("stem") == "cifar":
         given.setdefault("resolutions", (32,))
@@ -60,19 +63,15 @@ def make_space(kind: type[Space] | Space, **options: Any) -> Space:
     return replace(kind, **given) if isinstance(kind, Space) else kind(**given)
 
 
-def keeps_classifier(text: str) -> bool:
-    """Tell whether an architecture's spelling is that of a timm model with its ImageNet classifier."""
-    return bool((match := SPELLING.fullmatch(text.strip())) and match["crop"])
+def recognise(text: str, *others: str) -> Recognised | None:
+    """Find the built-in space that an architecture's text belongs to. `others` tell NDS's spaces apart."""
+    name = _space_name(text.strip(), others)
+    return Recognised(name) if name else import_module(PRETRAINED).recognise(text.strip())
 
 
-def recognise_space(text: str, *others: str) -> str | None:
-    """The built-in space that an architecture's spelling belongs to. `others` tell NDS's spaces apart."""
-    text = text.strip()
+def _space_name(text: str, others: tuple[str, ...]) -> str | None:
     if re.match(r"(\w+\.)?Genotype", text):
         return nds_space_of([text, *others]) if "depth=" in text else Darts.name
-    if match := SPELLING.fullmatch(text):
-        usual = IMAGENET_MODELS if match["crop"] else DEFAULT_MODELS
-        return "pretrained" if match["model"] in usual else f"timm:{match['model']}"
     if text.startswith("64-41414-"):
         return TransNas.name
     if text.startswith("{") and "embed_dim" in text:

@@ -14,10 +14,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from archfront.common.errors import InputError, excerpt, unknown_name
+from archfront.network.layers import Act, Classifier, Conv, GlobalPool, Norm, Op, op
+from archfront.network.layout import Genes, Layout
 from archfront.spaces.darts_cells import edge_pairs
 from archfront.spaces.darts_ops import cell_operation, preprocessing
-from archfront.spaces.layers import Act, Classifier, Conv, GlobalPool, Norm, Op, op
-from archfront.spaces.layout import Genes, Layout
 from archfront.spaces.literals import read_literal, required, whole_numbers
 from archfront.spaces.space import Space, Surrogate
 

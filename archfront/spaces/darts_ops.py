@@ -2,7 +2,7 @@
 
 from functools import cache
 
-from archfront.spaces.layers import Act, Conv, FactorizedReduce, Norm, Op, Pool, Stage, Zero, op
+from archfront.network.layers import Act, Conv, FactorizedReduce, Norm, Op, Pool, Stage, Zero, op
 
 
 @cache

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from archfront.common.errors import InputError, excerpt, unknown_name
-from archfront.spaces.layers import Act, Classifier, Conv, GlobalPool, Layer, Norm, Op, Pool, Zero, op
-from archfront.spaces.layout import Layout
+from archfront.network.layers import Act, Classifier, Conv, GlobalPool, Layer, Norm, Op, Pool, Zero, op
+from archfront.network.layout import Layout
 from archfront.spaces.literals import read_literal, whole_numbers
 from archfront.spaces.space import Space, Surrogate
 

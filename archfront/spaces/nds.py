@@ -13,8 +13,8 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 
 from archfront.common.errors import InputError, excerpt
+from archfront.network.layout import Genes, Layout
 from archfront.spaces.darts import CELL_KINDS, Darts, input_pairs
-from archfront.spaces.layout import Genes, Layout
 from archfront.spaces.literals import read_literal
 from archfront.spaces.space import Space, Surrogate
 

@@ -16,9 +16,9 @@ from numpy.typing import NDArray
 
 from archfront.common.advice import advice
 from archfront.common.errors import InputError, excerpt
+from archfront.network.layers import Act, Classifier, Conv, GlobalPool, Norm, Op, SqueezeExcite, Stage, op
+from archfront.network.layout import Genes, Layout
 from archfront.spaces.digits import read_digits, write_digits
-from archfront.spaces.layers import Act, Classifier, Conv, GlobalPool, Norm, Op, SqueezeExcite, Stage, op
-from archfront.spaces.layout import Genes, Layout
 from archfront.spaces.literals import read_literal, required, whole_numbers
 from archfront.spaces.space import Space, Surrogate
 

@@ -12,9 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from archfront.common.errors import InputError
-from archfront.spaces import network
-from archfront.spaces.layers import Block, Zero
-from archfront.spaces.layout import Genes, Layout
+from archfront.network import module as network
+from archfront.network.layers import Block, Zero
+from archfront.network.layout import Genes, Layout
 from archfront.spaces.literals import read_literal, whole_numbers
 
 # Keeps the [architectures, steps] arrays of a large batch in the processor's cache.
@@ -29,19 +29,16 @@ class Surrogate(NamedTuple):
     modules: int = 3
 
 
-class Guide(NamedTuple):
-    """What a space that was cut from whole models knows of how to search it."""
+class Recognised(NamedTuple):
+    """What the text of an architecture says about it."""
 
-    whole_models: Genes
-    """Its winners are compared with these."""
-    opening: Genes
-    """The first generation, after the whole models."""
-    features: Callable[[Genes], NDArray[np.float64]]
-    """What a predictor of accuracy learns from."""
-    regressor: str | None = None
-    """The predictor that suits those features, where it is not the usual one."""
-    least_gain: Callable[[Genes], NDArray[np.float64]] | None = None
-    """The points of top-1 by which each network must beat a stock model to take its place; none for a stock model."""
+    space: str
+    imagenet: bool = False
+    """Whether the network keeps a pretrained ImageNet classifier."""
+    timm_model: str | None = None
+    """The timm model that its weights come from."""
+    label: str | None = None
+    """A short name for reports, where it has one."""
 
 
 @dataclass(frozen=True)
@@ -58,6 +55,10 @@ class Space(ABC):
     graph_caveat: ClassVar[str] = ""
     """The warning for any use of its graphs."""
     weight_source: ClassVar[str] = "random"
+    strategy: ClassVar[str] = "archfront.runs.strategy:Strategy"
+    """The `module:Class` of the strategy that searches it."""
+    takes_any_image: ClassVar[bool] = False
+    """Whether its input may be grey, or not square."""
     default_winners: ClassVar[int] = 5
     has_few_blocks: ClassVar[bool] = True
     """Whether they can all be timed alone. Otherwise latency is fitted to whole networks."""
@@ -124,7 +125,8 @@ class Space(ABC):
         """Whether small images set the resolution, where the user does not."""
         return hasattr(cls, "resolution")
 
-    def search_guide(self) -> Guide | None:
+    def likely_architectures(self) -> Genes | None:
+        """Return architectures that lie nearer to a front than random ones do, if the space knows any."""
         return None
 
     def reachable_blocks(self) -> list[Block]:

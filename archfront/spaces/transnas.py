@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from archfront.common.errors import InputError, excerpt
-from archfront.spaces.layers import Act, Classifier, Conv, FactorizedReduce, GlobalPool, Norm, Op, Stage, Zero, op
-from archfront.spaces.layout import Layout
+from archfront.network.layers import Act, Classifier, Conv, FactorizedReduce, GlobalPool, Norm, Op, Stage, Zero, op
+from archfront.network.layout import Layout
 from archfront.spaces.nb201 import EDGES
 from archfront.spaces.space import Space, Surrogate
 

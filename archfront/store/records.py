@@ -5,11 +5,11 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, model_validator
 
-from archfront.backends.runtime import Runtime
 from archfront.datasets.augmentation import Change
 from archfront.datasets.history import History
 from archfront.datasets.images import Preprocessing, SplitRule
-from archfront.devices.profile import DeviceProfile
+from archfront.deploy.backends.runtime import Runtime
+from archfront.deploy.devices.profile import DeviceProfile
 from archfront.objectives.objective import About
 
 

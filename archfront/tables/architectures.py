@@ -13,11 +13,10 @@ import numpy as np
 from archfront.common.errors import InputError
 from archfront.common.folders import user_path
 from archfront.common.messages import log
-from archfront.spaces.catalogue import recognise_space
-from archfront.spaces.layout import Genes
+from archfront.network.layout import Genes
+from archfront.spaces.catalogue import recognise
 from archfront.spaces.nds import nds_rows, nds_settings
 from archfront.spaces.ofa_config import USUAL_RESOLUTION, read_net_config
-from archfront.spaces.pretrained.cuts import SPELLING
 from archfront.spaces.space import Space
 from archfront.tables.frames import frame_table, is_frame
 from archfront.tables.genotypes import genotypes_in, is_python
@@ -50,7 +49,8 @@ class ArchitectureTable:
     @property
     def space_name(self) -> str:
         """The space that the first architecture's spelling belongs to, or else the default space."""
-        return recognise_space(*(row[self.column] for row in self.table.rows)) or "ofa"
+        known = recognise(*(row[self.column] for row in self.table.rows))
+        return known.space if known else "ofa"
 
     def accuracy_column(self, name: str | None) -> int:
         """The named column, or else the one that is plainly the accuracy."""
@@ -84,7 +84,7 @@ class ArchitectureTable:
             try:
                 genes.append(space.parse(row[self.column]))
             except InputError as error:
-                actual = recognise_space(row[self.column])
+                actual = (known := recognise(row[self.column])) and known.space
                 hint = f" (it is spelled as in the {actual} space)" if actual not in (None, space.name) else ""
                 raise InputError(f"{self.table.place(index, self.column)}: {error}{hint}") from error
         return np.array(genes)
@@ -158,15 +158,15 @@ def _read_file(path: Path) -> ArchitectureTable:
 
 def _is_whole_line(line: str) -> bool:
     """Tell whether a line is one architecture, whose commas then part no columns."""
-    return bool(_WHOLE_LINE.fullmatch(line) or SPELLING.fullmatch(line))
+    return bool(_WHOLE_LINE.fullmatch(line) or ((known := recognise(line)) and known.timm_model))
 
 
 def _read_columns(path: Path, text: str, lines: list[tuple[int, str]]) -> ArchitectureTable:
     first_cell = lines[0][1].lstrip('"') if lines else ""
-    if first_cell.startswith(("Genotype", "{", "(", "[", "|")) or recognise_space(first_cell):
+    if first_cell.startswith(("Genotype", "{", "(", "[", "|")) or recognise(first_cell):
         return ArchitectureTable(parse_table(path, text, has_header=False), 0)
     table = parse_table(path, text, TITLES)
-    if any(map(recognise_space, table.header)):
+    if any(map(recognise, table.header)):
         table = parse_table(path, text, has_header=False)
     if titled := _titled(table):
         return titled
@@ -182,7 +182,7 @@ def _titled(table: Table) -> ArchitectureTable | None:
 
 def _recognised(table: Table) -> ArchitectureTable:
     for column in range(len(table.header)):
-        if any(recognise_space(row[column]) for row in table.rows[:TITLE_ROWS]):
+        if any(recognise(row[column]) for row in table.rows[:TITLE_ROWS]):
             return ArchitectureTable(table, column)
     raise InputError(f"{table.path} has no architectures: give one a line, or a column named arch")
 

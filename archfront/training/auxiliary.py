@@ -3,9 +3,9 @@
 import torch
 from torch import Tensor, nn
 
-from archfront.spaces.layers import Shape
-from archfront.spaces.layout import Layout
-from archfront.spaces.network import Network
+from archfront.network.layers import Shape
+from archfront.network.layout import Layout
+from archfront.network.module import Network
 
 
 class WithAuxiliaryHead(nn.Module):

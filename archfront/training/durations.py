@@ -6,7 +6,7 @@ from collections.abc import Callable
 import torch
 
 from archfront.datasets.images import Images
-from archfront.spaces.network import Network
+from archfront.network.module import Network
 from archfront.training.ranks import device, within_usable_cores
 
 TRIAL_IMAGES = {"cpu": 8, "cuda": 64}

@@ -9,8 +9,8 @@ from archfront.common.errors import DivergedError
 from archfront.common.executors import Executor
 from archfront.common.files import digest
 from archfront.datasets.images import SPLIT_RULE, Data, Preprocessing
-from archfront.spaces.layout import Genes
-from archfront.spaces.network import Network
+from archfront.network.layout import Genes
+from archfront.network.module import Network
 from archfront.spaces.space import Space
 from archfront.training.accuracy import Accuracy, score_by_size
 from archfront.training.auxiliary import for_training

@@ -11,8 +11,8 @@ if TYPE_CHECKING:
 SOURCES = {
     "random": "archfront.weights.random_source:RandomWeights",
     "supernet": "archfront.weights.supernet_source:SupernetWeights",
-    "timm": "archfront.weights.pretrained.source:TimmWeights",
-    "timm-imagenet": "archfront.weights.imagenet.source:ImageNetWeights",
+    "timm": "archfront.pruning.weights.source:TimmWeights",
+    "timm-imagenet": "archfront.pruning.imagenet.source:ImageNetWeights",
 }
 
 

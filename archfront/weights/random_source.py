@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from archfront.common.errors import InputError
-from archfront.spaces.layout import Genes
-from archfront.spaces.network import Network
+from archfront.network.layout import Genes
+from archfront.network.module import Network
 from archfront.training.accuracy import score_by_size
 from archfront.training.auxiliary import for_training
 from archfront.training.recipes import Recipe

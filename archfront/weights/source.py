@@ -13,8 +13,8 @@ from archfront.common.errors import DivergedError, InputError
 from archfront.common.executors import Executor
 from archfront.common.sizes import ImageSize
 from archfront.datasets.images import Data, Preprocessing
-from archfront.spaces.layout import Genes
-from archfront.spaces.network import Network
+from archfront.network.layout import Genes
+from archfront.network.module import Network
 from archfront.spaces.space import Space
 from archfront.training.accuracy import RECALIBRATION_IMAGES, Accuracy
 from archfront.training.finishing import Finished, Finishing

@@ -8,8 +8,8 @@ import torch
 from ofa.imagenet_classification.elastic_nn.networks import OFAMobileNetV3
 from torch import Tensor, nn
 
-from archfront.spaces.layout import Genes
-from archfront.spaces.network import Network
+from archfront.network.layout import Genes
+from archfront.network.module import Network
 from archfront.spaces.ofa import DEPTHS, EXPANSIONS, KERNELS, Ofa, subnet
 from archfront.spaces.space import Space
 from archfront.training.trainer import Training

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from archfront.common.errors import InputError
 from archfront.common.executors import Executor
-from archfront.spaces.layout import Genes
-from archfront.spaces.network import Network
+from archfront.network.layout import Genes
+from archfront.network.module import Network
 from archfront.training.accuracy import score_by_size
 from archfront.training.checkpoints import load_weights, save_weights
 from archfront.training.recipes import Recipe

@@ -13,12 +13,17 @@ from torch import nn
 from archfront.common.advice import advice
 from archfront.common.errors import InputError
 from archfront.datasets.images import Data
-from archfront.spaces.pretrained.timm_reader import require_timm_model
 from archfront.training.accuracy import Accuracy, accuracies
 from archfront.weights.source import NO_WEIGHTS
 from archfront.weights.user_checkpoints import model_tensors
 
 PREFIX = "timm:"
+
+
+def require_timm_model(name: str) -> None:
+    if not timm.is_model(name):
+        similar = ", ".join(timm.list_models(f"{name[:6]}*")[:8])
+        raise InputError(f"timm has no model {name!r}" + (f"; it has {similar}" if similar else ""))
 
 
 def create_timm(name: str, pretrained: bool) -> nn.Module:

@@ -6,17 +6,17 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from pathlib import Path
 
-from archfront.backends.backend import Files, size_of
-from archfront.backends.catalogue import find_backend
-from archfront.backends.model import Model
-from archfront.backends.onnx_graph import count_file
-from archfront.backends.runtime import Precision, Runtime, local_runtime
-from archfront.backends.time_networks import Call, Effort, Stopwatch, Timing, onnx_run
 from archfront.common.messages import progress
-from archfront.devices import counting
-from archfront.devices.measure import stopwatch_for, time_calmly
-from archfront.devices.memory import peak_resident_bytes
-from archfront.devices.this_machine import timing_lock
+from archfront.deploy.backends.backend import Files, size_of
+from archfront.deploy.backends.catalogue import find_backend
+from archfront.deploy.backends.model import Model
+from archfront.deploy.backends.onnx_graph import count_file
+from archfront.deploy.backends.runtime import Precision, Runtime, local_runtime
+from archfront.deploy.backends.time_networks import Call, Effort, Stopwatch, Timing, onnx_run
+from archfront.deploy.devices import counting
+from archfront.deploy.devices.measure import stopwatch_for, time_calmly
+from archfront.deploy.devices.memory import peak_resident_bytes
+from archfront.deploy.devices.this_machine import timing_lock
 from archfront.reports.timings import FLOAT32_MS, THIS_MACHINE
 from archfront.spaces.space import Space
 from archfront.store.records import Built

@@ -11,6 +11,8 @@ from archfront.common.messages import log
 from archfront.datasets.history import NO_HISTORY, History
 from archfront.datasets.images import SplitRule
 from archfront.datasets.sources import load_data, load_test_data
+from archfront.deploy.predict import Classifier
+from archfront.deploy.scoring import file_accuracies
 from archfront.problem.from_settings import scoring_problem
 from archfront.problem.settings import ProblemSettings
 from archfront.reports.margins import margin_of
@@ -22,8 +24,6 @@ from archfront.training.accuracy import Accuracy
 from archfront.weights import timm_models
 from archfront.weights.catalogue import source_of
 from archfront.winners.run_data import NO_DATA, reading_for
-from archfront.winners.shipping.predict import Classifier
-from archfront.winners.shipping.scoring import file_accuracies
 
 SCORED_AS_IT_IS = ("weights", "epochs", "mirror", "space", "resolution", "stem")
 

@@ -3,16 +3,16 @@
 import json
 import re
 
-from archfront.backends.backend import Files, size_of
-from archfront.backends.catalogue import every_backend, find_backend
-from archfront.backends.runtime import Precision
 from archfront.common.files import write_file
 from archfront.common.messages import log
+from archfront.deploy.backends.backend import Files, size_of
+from archfront.deploy.backends.catalogue import every_backend, find_backend
+from archfront.deploy.backends.runtime import Precision
+from archfront.deploy.file_cards import file_facts, with_files
 from archfront.reports.cards import card, shipped_runtimes, weights_origin, winner_stem
 from archfront.store.run import StoredRun
 from archfront.winners.builder import Builder
-from archfront.winners.shipping.file_cards import file_facts, with_files
-from archfront.winners.shipping.quantised import stored_int8
+from archfront.winners.quantised import stored_int8
 
 
 def write_winners(run: StoredRun, builder: Builder, only: str | None = None) -> None:

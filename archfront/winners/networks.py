@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from archfront.backends.blueprint import Blueprint, untrained
-from archfront.spaces import network
+from archfront.deploy.backends.blueprint import Blueprint, untrained
+from archfront.network import module as network
 from archfront.spaces.space import Space
 from archfront.store.run import StoredRun
 from archfront.training.weight_files import read_tensors

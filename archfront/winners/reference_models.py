@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from archfront.spaces.layers import Act, Classifier, Conv, GlobalPool, Layer, Norm, SqueezeExcite, Stage, op
-from archfront.spaces.layout import Layout
+from archfront.network.layers import Act, Classifier, Conv, GlobalPool, Layer, Norm, SqueezeExcite, Stage, op
+from archfront.network.layout import Layout
 from archfront.spaces.ofa import divisible
 
 SIZE, CLASSES = 224, 1000

@@ -2,14 +2,14 @@
 
 from functools import cache
 
-from archfront.backends.blueprint import untrained
-from archfront.backends.catalogue import find_backend
-from archfront.backends.onnx_graph import count_file, onnx_file
-from archfront.backends.runtime import Runtime
-from archfront.backends.time_networks import Effort, Stopwatch
 from archfront.common.cache import cached_numbers
-from archfront.devices.measure import time_calmly
-from archfront.devices.profile import NOISY_SPREAD
+from archfront.deploy.backends.blueprint import untrained
+from archfront.deploy.backends.catalogue import find_backend
+from archfront.deploy.backends.onnx_graph import count_file, onnx_file
+from archfront.deploy.backends.runtime import Runtime
+from archfront.deploy.backends.time_networks import Effort, Stopwatch
+from archfront.deploy.devices.measure import time_calmly
+from archfront.deploy.devices.profile import NOISY_SPREAD
 from archfront.store.records import Baseline
 from archfront.winners.reference_models import REFERENCE_MODELS
 

@@ -34,7 +34,7 @@ Pick = Callable[[StoredRun, Indexes, int], list[int]]
 
 def select_winners(run: StoredRun, count: int, build: Build, space: Space) -> list[str]:
     rows, pick = run.feasible, None
-    guide = space.search_guide() if run.keeps_classifiers else None
+    guide = space.search_guide() if run.keeps_classifiers else None  # type: ignore[attr-defined]
     if (
         guide
         and guide.least_gain

@@ -4,19 +4,20 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from archfront.backends.backend import Files
-from archfront.backends.blueprint import blueprint_of
-from archfront.backends.catalogue import find_backend
-from archfront.backends.model import Model
 from archfront.common.errors import DivergedError, InputError
 from archfront.common.executors import Executor
 from archfront.common.messages import log
 from archfront.datasets.images import Data
 from archfront.datasets.preprocessing import Preprocessing
+from archfront.deploy.backends.backend import Files
+from archfront.deploy.backends.blueprint import blueprint_of
+from archfront.deploy.backends.catalogue import find_backend
+from archfront.deploy.backends.model import Model
+from archfront.deploy.scoring import file_accuracies
+from archfront.network.layout import Genes
+from archfront.network.module import Network
 from archfront.problem.settings import ProblemSettings
 from archfront.reports.cards import shipped_runtimes
-from archfront.spaces.layout import Genes
-from archfront.spaces.network import Network
 from archfront.spaces.space import Space
 from archfront.store.records import Trained
 from archfront.store.run import StoredRun, weights_name
@@ -29,9 +30,8 @@ from archfront.weights.catalogue import source_of
 from archfront.weights.source import WeightSource
 from archfront.winners.answers import scored_fields
 from archfront.winners.networks import stored_network
+from archfront.winners.quantised import calibration_images, store_int8, stored_int8
 from archfront.winners.run_data import history_of
-from archfront.winners.shipping.quantised import calibration_images, store_int8, stored_int8
-from archfront.winners.shipping.scoring import file_accuracies
 
 NEW_CLASSES = "If they are ImageNet's, give --imagenet. To replace those weights, say what to start from with --weights"
 

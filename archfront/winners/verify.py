@@ -5,12 +5,12 @@ from pathlib import Path
 
 import numpy as np
 
-from archfront.backends.catalogue import BACKENDS, every_backend
-from archfront.backends.runtime import Precision, Runtime
 from archfront.common.errors import InputError, unknown_name
 from archfront.common.messages import log
-from archfront.devices.kit import read_timings, stated_in, write_kit
-from archfront.devices.profile import DeviceProfile
+from archfront.deploy.backends.catalogue import BACKENDS, every_backend
+from archfront.deploy.backends.runtime import Precision, Runtime
+from archfront.deploy.devices.kit import read_timings, stated_in, write_kit
+from archfront.deploy.devices.profile import DeviceProfile
 from archfront.problem.settings import TrainingSettings
 from archfront.reports.cards import shipped_runtimes
 from archfront.reports.files import require_front, write_outputs

@@ -1,20 +1,20 @@
 """The whole models that a run's networks were cut from, treated as its winners are."""
 
-from archfront.backends.blueprint import blueprint_of
-from archfront.backends.catalogue import find_backend
-from archfront.backends.model import Model
 from archfront.common.messages import log, progress
 from archfront.common.sizes import size_text
 from archfront.datasets.images import Data
+from archfront.deploy.backends.blueprint import blueprint_of
+from archfront.deploy.backends.catalogue import find_backend
+from archfront.deploy.backends.model import Model
+from archfront.deploy.scoring import file_accuracies
+from archfront.network.layout import Genes
 from archfront.reports.cards import shipped_runtimes
-from archfront.spaces.layout import Genes
 from archfront.spaces.space import Space
 from archfront.store.records import UncutModel
 from archfront.store.run import StoredRun
 from archfront.training.accuracy import Accuracy
 from archfront.weights.source import WholeModel
-from archfront.winners.shipping.quantised import calibration_images
-from archfront.winners.shipping.scoring import file_accuracies
+from archfront.winners.quantised import calibration_images
 from archfront.winners.trained import source_in_run
 
 

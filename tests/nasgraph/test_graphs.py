@@ -15,9 +15,9 @@ from archfront.nasgraph.literal import convert
 from archfront.nasgraph.probability import edge_odds
 from archfront.nasgraph.properties import PROPERTIES, Totals
 from archfront.nasgraph.tracing import trace_model
+from archfront.network.layers import Conv, Shape
 from archfront.spaces.catalogue import SPACES
 from archfront.spaces.darts import Darts
-from archfront.spaces.layers import Conv, Shape
 from archfront.spaces.nb201 import Nb201
 from archfront.spaces.space import Surrogate
 

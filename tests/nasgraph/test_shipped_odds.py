@@ -6,8 +6,8 @@ from itertools import product
 import pytest
 
 from archfront.nasgraph.probability import SHIPPED, estimate, smallest_equivalent
+from archfront.network.layers import signature
 from archfront.spaces.catalogue import SPACES
-from archfront.spaces.layers import signature
 from archfront.spaces.ofa import WIDTHS, Ofa
 from archfront.spaces.space import Surrogate
 

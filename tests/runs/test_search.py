@@ -11,7 +11,7 @@ import torch
 from support import QUICK, contents, non_dominated_rows, read, saved
 
 import archfront
-from archfront.devices.profile import DeviceProfile
+from archfront.deploy.devices.profile import DeviceProfile
 from archfront.evolution.hypervolume import hypervolume
 from archfront.problem.from_settings import search_problem
 from archfront.problem.settings import Settings, make_settings

@@ -5,8 +5,8 @@ import pytest
 import torch
 
 from archfront import InputError
-from archfront.devices.counting import count_module
-from archfront.spaces.catalogue import SPACES, recognise_space
+from archfront.deploy.devices.counting import count_module
+from archfront.spaces.catalogue import SPACES, recognise
 
 
 @pytest.fixture(params=SPACES)
@@ -23,7 +23,7 @@ def test_text_makes_the_round_trip(space):
     assert [space.parse(text) for text in space.texts(genes)] == genes.tolist()
     assert space.parse_all(space.texts(genes)).tolist() == genes.tolist()
     assert space.texts(genes) == [space.spell(row) for row in genes.tolist()]
-    assert recognise_space(*space.texts(genes)) == space.name
+    assert recognise(*space.texts(genes)).space == space.name
 
 
 def test_sums_over_blocks_equal_the_torch_modules_counts(space):

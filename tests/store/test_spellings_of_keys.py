@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 
 from archfront import layers
-from archfront.backends import runtime
 from archfront.common.files import digest
+from archfront.deploy.backends import runtime
 from archfront.evolution.selectors.catalogue import SelectorSettings
+from archfront.network.layers import Block, Shape
 from archfront.problem.settings import STORED, Settings
+from archfront.research.comparison import CompareSettings
 from archfront.spaces.catalogue import SPACES
-from archfront.spaces.layers import Block, Shape
-from archfront.studies.comparison import CompareSettings
 from archfront.training.recipes import RECIPES
 
 NAMES_AND_KEYS = {

@@ -11,10 +11,10 @@ from archfront import InputError
 from archfront.common.files import read_text
 from archfront.evolution.selectors.catalogue import SELECTORS
 from archfront.problem.settings import Settings, make_settings
+from archfront.research.comparison import CompareSettings
 from archfront.spaces.literals import read_literal
 from archfront.spaces.nb201 import Nb201
 from archfront.spaces.ofa import Ofa
-from archfront.studies.comparison import CompareSettings
 from archfront.tables.writer import csv_text
 
 

@@ -7,7 +7,7 @@ from support import CELL, saved
 
 from archfront import InputError
 from archfront.common.messages import collected_notices
-from archfront.devices.kit import read_timings
+from archfront.deploy.devices.kit import read_timings
 from archfront.spaces.nb201 import Nb201
 from archfront.tables.architectures import read_architectures
 from archfront.tables.points import read_points

@@ -12,10 +12,10 @@ from archfront import InputError
 from archfront.datasets.imagenet import imagenet_classes
 from archfront.datasets.images import Images
 from archfront.datasets.sources import load_data
+from archfront.pruning.imagenet_space import PretrainedImageNet
+from archfront.pruning.space import Pretrained
 from archfront.spaces.nb201 import Nb201
 from archfront.spaces.ofa import Ofa
-from archfront.spaces.pretrained.imagenet_space import PretrainedImageNet
-from archfront.spaces.pretrained.space import Pretrained
 from archfront.weights.catalogue import SOURCES, source_of
 
 EXAMPLES = {

@@ -11,8 +11,8 @@ from support import contents, read, write_images
 
 import archfront
 from archfront import InputError
+from archfront.pruning.weights.finishing import CutFinisher
 from archfront.store.run import StoredRun
-from archfront.weights.pretrained.finishing import CutFinisher
 
 pytestmark = pytest.mark.slow
 

@@ -5,9 +5,9 @@ import pytest
 from support import DARTS_V2
 
 import archfront
+from archfront.pruning.imagenet_space import PretrainedImageNet
 from archfront.spaces.darts import Darts
 from archfront.spaces.nb201 import Nb201
-from archfront.spaces.pretrained.imagenet_space import PretrainedImageNet
 from archfront.store.run import StoredRun
 from archfront.winners import selection
 from archfront.winners.beside_stock import spread_by_gain

@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from archfront.network.module import Network
 from archfront.objectives.proxies.scores import Scores, weighted_layers
-from archfront.spaces.network import Network
 
 WORST = -1e9
 """Stands for a score that is undefined, so that the network ranks last and its trial does not fail."""

@@ -10,11 +10,11 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from archfront.common.repeatable import own_randomness, repeatable
 from archfront.datasets.images import Data
+from archfront.network.layers import Shape
+from archfront.network.layout import Genes
+from archfront.network.module import Network
 from archfront.objectives.objective import Values
 from archfront.objectives.proxies import az_nas, scores
-from archfront.spaces.layers import Shape
-from archfront.spaces.layout import Genes
-from archfront.spaces.network import Network
 from archfront.spaces.space import Space
 from archfront.training import batches
 from archfront.training.ranks import device

@@ -12,8 +12,8 @@ import numpy as np
 
 from archfront.common.deferred import deferred
 from archfront.common.errors import InputError, excerpt
-from archfront.spaces.layers import Act, Classifier, Module, Op, op
-from archfront.spaces.layout import Genes, Layout
+from archfront.network.layers import Act, Classifier, Module, Op, op
+from archfront.network.layout import Genes, Layout
 from archfront.spaces.literals import read_literal, required
 from archfront.spaces.space import Space, Surrogate
 

@@ -1,0 +1,1 @@
+"""Take a network to a device: runtimes, int8, device profiles, export and `predict`."""

@@ -1,0 +1,32 @@
+"""Back ends by the name of their runtime."""
+
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING
+
+from archfront.common.errors import unknown_name
+
+if TYPE_CHECKING:
+    from archfront.deploy.backends.backend import Backend
+
+BACKENDS = {
+    "onnxruntime": "archfront.deploy.backends.onnx_runtime:OnnxRuntime",
+    "torch": "archfront.deploy.backends.torch_program:TorchProgram",
+    "litert": "archfront.deploy.backends.litert.backend:LiteRt",
+    "openvino": "archfront.deploy.backends.openvino.backend:OpenVino",
+    "ncnn": "archfront.deploy.backends.ncnn.backend:Ncnn",
+    "coreml": "archfront.deploy.backends.core_ml:CoreMl",
+}
+
+
+def find_backend(runtime: str) -> "Backend":
+    """One that can be used: if its extra is missing, the error says how to install it."""
+    if runtime not in BACKENDS:
+        raise unknown_name("runtime", runtime, BACKENDS)
+    backend = resolve_name(BACKENDS[runtime])()
+    backend.require()
+    return backend
+
+
+def every_backend() -> dict[str, "Backend"]:
+    """Whether or not their extras are installed."""
+    return {runtime: resolve_name(place)() for runtime, place in BACKENDS.items()}

@@ -1,0 +1,87 @@
+"""Core ML packages, by coremltools. They run only on Apple's systems, so here they are converted and inspected."""
+
+import contextlib
+import io
+import logging
+import tempfile
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from archfront.common.deferred import deferred
+from archfront.common.errors import InputError
+from archfront.deploy.backends.backend import Backend, Files
+from archfront.deploy.backends.model import Model
+from archfront.deploy.backends.runtime import Precision
+
+torch, coremltools = deferred("torch"), deferred("coremltools")
+
+
+class CoreMl(Backend):
+    format = "coreml"
+    suffixes = (".mlpackage",)
+    precisions = ("float32", "float16", "int8")
+    """At int8 only the weights are quantised, since coremltools must run a network to calibrate its activations."""
+    default_provider = ""
+    packages = ("coremltools",)
+    can_run = False
+
+    def require(self) -> None:
+        with _quietly():
+            super().require()
+
+    def write(self, model: Model) -> Files:
+        with tempfile.TemporaryDirectory() as folder, _quietly():
+            _converted(model).save(str(package := Path(folder, "model.mlpackage")))
+            _inspect(coremltools.utils.load_spec(str(package)), model)
+            files = sorted(filter(Path.is_file, package.rglob("*")))
+            return {f".mlpackage/{file.relative_to(package).as_posix()}": file.read_bytes() for file in files}
+
+    def export(self, model: Model) -> tuple[Files, str]:
+        return self.write(model), "coremltools"
+
+    def usage(self, file: str, precision: Precision) -> str:
+        return (
+            f"import coremltools\nnetwork = coremltools.models.MLModel({file!r})\n"
+            'logits = network.predict({"images": pixels.transpose(2, 0, 1)[None]})["logits"][0]'
+        )
+
+
+def _converted(model: Model) -> Any:
+    try:
+        converted = coremltools.convert(
+            torch.jit.trace(model.module, torch.zeros(model.input_sizes), check_trace=False),
+            inputs=[coremltools.TensorType("images", model.input_sizes)],
+            outputs=[coremltools.TensorType("logits")],
+            compute_precision=getattr(coremltools.precision, "FLOAT32" if model.precision == "float32" else "FLOAT16"),
+            minimum_deployment_target=coremltools.target.iOS15,
+            skip_model_load=True,
+        )
+    except (NotImplementedError, RuntimeError, TypeError, ValueError) as error:
+        raise InputError(f"coremltools could not convert the network: {str(error)[:400]}") from error
+    if model.precision != "int8":
+        return converted
+    optimize = coremltools.optimize.coreml
+    return optimize.linear_quantize_weights(converted, optimize.OptimizationConfig(optimize.OpLinearQuantizerConfig()))
+
+
+def _inspect(specification: Any, model: Model) -> None:
+    """All that can be checked without running it: the saved package parses, and has the module's input and output."""
+    with torch.no_grad():
+        wanted = [list(model.input_sizes), list(model.module(torch.zeros(model.input_sizes)).shape)]
+    ends = *specification.description.input, *specification.description.output
+    if (found := [list(end.type.multiArrayType.shape) for end in ends]) != wanted:
+        raise RuntimeError(f"the Core ML package has the shapes {found}, and torch's module {wanted}")
+
+
+@contextlib.contextmanager
+def _quietly() -> Iterator[None]:
+    """It draws progress bars, and warns of each library that only a Mac has."""
+    before = logging.root.manager.disable
+    logging.disable(logging.WARNING)
+    try:
+        with contextlib.redirect_stderr(io.StringIO()), warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        logging.disable(before)

@@ -1,0 +1,93 @@
+"""`.tflite` files. They take NHWC images, and at int8 they are integers from end to end, as microcontrollers need."""
+
+import subprocess
+import sys
+import tempfile
+from collections.abc import Sequence
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from archfront.common.deferred import deferred
+from archfront.common.errors import InputError
+from archfront.deploy.backends.backend import Backend, Files
+from archfront.deploy.backends.model import Model
+from archfront.deploy.backends.runtime import Precision
+from archfront.deploy.backends.torch_program import TorchProgram
+
+flatbuffer = deferred("archfront.deploy.backends.litert.flatbuffer")
+
+CONVERTER = "litert-torch"
+CALIBRATION_IMAGES = 128
+INSTALL = "pip install '.[litert-torch]' in archfront's folder, or `make install` there"
+
+_USAGE = """from ai_edge_litert.interpreter import Interpreter
+network = Interpreter(model_path={file!r})
+network.allocate_tensors()
+given, found = network.get_input_details()[0], network.get_output_details()[0]
+{rounding}network.set_tensor(given["index"], pixels[None].astype(given["dtype"]))
+network.invoke()
+logits = network.get_tensor(found["index"])[0]"""
+_ROUNDING = """scale, zero = given["quantization"]
+pixels = np.clip(np.rint(pixels / scale) + zero, -128, 127)
+"""
+
+
+class LiteRt(Backend):
+    format = "litert"
+    suffixes = (".tflite",)
+    default_provider = "XNNPACK"
+    packages = ("ai_edge_litert", "ai_edge_litert.interpreter")
+    runner = "archfront.deploy.backends.litert.runner"
+
+    def write(self, model: Model) -> Files:
+        if not model.holds_modules:
+            return {".tflite": flatbuffer.graph_as_tflite(model.graph, model.batch)}
+        if not (python := converter_python()):
+            raise InputError(f"a network with torch modules of its own needs {CONVERTER}: {INSTALL}")
+        return _converted(python, model)
+
+    def export(self, model: Model) -> tuple[Files, str]:
+        """Its quantiser has one scale for all of a tensor's channels, which ruins a MobileNetV3, so int8 is ours."""
+        if (python := converter_python()) and (model.precision != "int8" or model.holds_modules):
+            return _converted(python, model), CONVERTER
+        return super().export(model)
+
+    def usage(self, file: str, precision: Precision) -> str:
+        return _USAGE.format(file=file, rounding=_ROUNDING if precision == "int8" else "")
+
+    def benchmark(self, file: str, shape: Sequence[int]) -> str:
+        return f"benchmark_model --graph={file} --num_threads=1"
+
+    def interface(self, path: Path, shape: Sequence[int], classes: int) -> dict[str, Any]:
+        network = self._runner().Network(str(path))
+        return {"layout": "NHWC", "input": _described(network.input), "output": _described(network.output)}
+
+
+def converter_python() -> str | None:
+    """This one, or else that of an environment for the converter alone inside this environment."""
+    if find_spec("litert_torch"):
+        return sys.executable
+    own = Path(sys.prefix, CONVERTER, Path(sys.executable).parent.name, Path(sys.executable).name)
+    return str(own) if own.exists() else None
+
+
+def _converted(python: str, model: Model) -> Files:
+    with TorchProgram().on_disk(TorchProgram().write(model)) as program, tempfile.TemporaryDirectory() as folder:
+        target, images = Path(folder, "model.tflite"), Path(folder, "images.npy")
+        command = [python, "-P", Path(__file__).with_name("convert.py"), program, target]
+        if model.precision == "int8":
+            np.save(images, model.batches(CALIBRATION_IMAGES))
+            command.append(images)
+        finished = subprocess.run(list(map(str, command)), capture_output=True, text=True, errors="replace")
+        if finished.returncode:
+            raise InputError(f"{CONVERTER} could not convert the network: {finished.stderr.strip()[-400:]}")
+        return {".tflite": target.read_bytes()}
+
+
+def _described(tensor: dict[str, Any]) -> dict[str, Any]:
+    scale, zero = tensor["quantization"]
+    facts = {"name": tensor["name"], "type": np.dtype(tensor["dtype"]).name, "shape": tensor["shape"].tolist()}
+    return facts | ({"scale": scale, "zero_point": zero} if scale else {})

@@ -1,0 +1,254 @@
+"""Write a graph as a `.tflite` file, in LiteRT's own schema. Tensors are NHWC, and all int8 if it is quantised."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import flatbuffers
+import numpy as np
+from ai_edge_litert import schema_py_generated as schema
+from numpy.typing import NDArray
+
+from archfront.deploy.backends.graph import (
+    RELU,
+    RELU6,
+    UNCLAMPED,
+    UNQUANTISED,
+    Graph,
+    Grid,
+    Node,
+    is_quantised,
+    with_convolutions,
+)
+from archfront.network.layers import MomentPool, Shape
+
+SCHEMA_VERSION, ALIGNMENT = 3, 16
+_TYPES = {"float32": schema.TensorType.FLOAT32, "int32": schema.TensorType.INT32, "int8": schema.TensorType.INT8}
+_FUSED = {RELU: schema.ActivationFunctionType.RELU, RELU6: schema.ActivationFunctionType.RELU6}
+_ACTIVATIONS = {"h_swish": "HARD_SWISH", "sigmoid": "LOGISTIC", "gelu": "GELU"}
+# The version of each operator that first took int8, where it is not 2.
+_INT8_VERSIONS = {"CONV_2D": 3, "DEPTHWISE_CONV_2D": 3, "HARD_SWISH": 1, "RESHAPE": 1}
+
+
+def graph_as_tflite(graph: Graph, batch: int = 1) -> bytes:
+    writer = _Operators(with_convolutions(graph), batch)
+    return writer.file.finished(writer.values[0], writer.values[-1])
+
+
+class _File:
+    """The tables of the file, each written as it is added."""
+
+    def __init__(self, *, is_int8: bool) -> None:
+        self._builder, self._is_int8 = flatbuffers.Builder(1 << 16), is_int8
+        self._tensors: list[dict[str, Any]] = []
+        self._operators: list[int] = []
+        self._buffers = [self._table("Buffer")]
+        self._codes: dict[str, int] = {}
+        self._shared: dict[tuple[str, bytes], int] = {}
+
+    def tensor(self, sizes: Sequence[int], grid: Grid) -> int:
+        kind = _TYPES["int8" if self._is_int8 else "float32"]
+        quantisation = self._quantisation(np.array([grid.scale]), grid.zero) if self._is_int8 else 0
+        self._tensors.append({"Shape": self._integers(sizes), "Type": kind, "Quantization": quantisation})
+        return len(self._tensors) - 1
+
+    def constant(self, values: NDArray, scales: NDArray | None = None, axis: int = 0, zero: int = 0) -> int:
+        self._builder.Prep(ALIGNMENT, values.nbytes)
+        self._buffers.append(self._table("Buffer", Data=self._builder.CreateByteVector(values.tobytes())))
+        self._tensors.append(
+            {
+                "Shape": self._integers(values.shape),
+                "Type": _TYPES[values.dtype.name],
+                "Buffer": len(self._buffers) - 1,
+                "Quantization": 0 if scales is None else self._quantisation(scales, zero, axis),
+            }
+        )
+        return len(self._tensors) - 1
+
+    def operator(self, name: str, inputs: Sequence[int], output: int, options: str = "", **fields: Any) -> int:
+        chosen = {}
+        if options:
+            kind = getattr(schema.BuiltinOptions, options)
+            chosen = {"BuiltinOptionsType": kind, "BuiltinOptions": self._table(options, **fields)}
+        wiring = {"Inputs": self._integers(inputs), "Outputs": self._integers([output])}
+        code = self._codes.setdefault(name, len(self._codes))
+        self._operators.append(self._table("Operator", OpcodeIndex=code, **wiring, **chosen))
+        return output
+
+    def finished(self, images: int, logits: int) -> bytes:
+        builder, codes = self._builder, []
+        for place, name in ((images, "images"), (logits, "logits")):
+            self._tensors[place]["Name"] = builder.CreateString(name)
+        for name in self._codes:
+            code, version = getattr(schema.BuiltinOperator, name), _INT8_VERSIONS.get(name, 2) if self._is_int8 else 1
+            codes.append(
+                self._table("OperatorCode", BuiltinCode=code, DeprecatedBuiltinCode=min(code, 127), Version=version)
+            )
+        subgraph = self._table(
+            "SubGraph",
+            Tensors=self._tables([self._table("Tensor", **fields) for fields in self._tensors]),
+            Inputs=self._integers([images]),
+            Outputs=self._integers([logits]),
+            Operators=self._tables(self._operators),
+        )
+        lists = {"OperatorCodes": codes, "Subgraphs": [subgraph], "Buffers": self._buffers}
+        fields = {name: self._tables(tables) for name, tables in lists.items()}
+        model = self._table("Model", Version=SCHEMA_VERSION, Description=builder.CreateString("archfront"), **fields)
+        builder.Finish(model, b"TFL3")
+        return bytes(builder.Output())
+
+    def _quantisation(self, scales: NDArray, zero: int, axis: int = 0) -> int:
+        zeros = np.full(len(scales), zero, dtype="<i8")
+        # Zero points take 8 bytes a channel, so those of weights are stored once for each length.
+        points = self._vector(zeros) if len(scales) > 1 else self._builder.CreateNumpyVector(zeros)
+        stored = self._builder.CreateNumpyVector(scales.astype("<f4"))
+        return self._table("QuantizationParameters", Scale=stored, ZeroPoint=points, QuantizedDimension=axis)
+
+    def _integers(self, values: Sequence[int]) -> int:
+        return self._vector(np.array(values, dtype="<i4"))
+
+    def _vector(self, values: NDArray) -> int:
+        if (key := (values.dtype.name, values.tobytes())) not in self._shared:
+            self._shared[key] = self._builder.CreateNumpyVector(values)
+        return self._shared[key]
+
+    def _tables(self, tables: Sequence[int]) -> int:
+        self._builder.StartVector(4, len(tables), 4)
+        for table in reversed(tables):
+            self._builder.PrependUOffsetTRelative(table)
+        return self._builder.EndVector()
+
+    def _table(self, kind: str, /, **fields: Any) -> int:
+        getattr(schema, f"{kind}Start")(self._builder)
+        for name, value in fields.items():
+            getattr(schema, f"{kind}Add{name}")(self._builder, value)
+        return getattr(schema, f"{kind}End")(self._builder)
+
+
+class _Operators:
+    """Each method adds to the file, and returns the number of the tensor that it made."""
+
+    def __init__(self, graph: Graph, batch: int) -> None:
+        self._graph, self._batch, self._is_int8 = graph, batch, is_quantised(graph)
+        self.file = _File(is_int8=self._is_int8)
+        self.values = [self._tensor(graph[0].shape, graph[0].grid)]
+        for node in graph[1:]:
+            self.values.append(self._computed(node, *(self.values[source] for source in node.inputs)))
+        if graph[-1].kind == "dense":
+            sizes = np.array([batch, graph[-1].shape.channels], dtype=np.int32)
+            logits = self.file.tensor(sizes.tolist(), graph[-1].grid)
+            self.values.append(self.file.operator("RESHAPE", [self.values[-1], self.file.constant(sizes)], logits))
+
+    def _computed(self, node: Node, x: int, *others: int) -> int:
+        entering, shape = self._graph[node.inputs[0]], node.shape
+        match node.kind:
+            case "conv" | "dense":
+                return self._convolution(node, entering, x)
+            case "add" | "sub" | "mul":
+                return self._arithmetic(node.kind, x, others[0], shape, node.grid, node.clamp)
+            case "avg" | "max":
+                return self._pool(node, entering, x)
+            case "mean":
+                return self._mean(x, shape, node.grid)
+            case "concat":
+                output = self._tensor(shape, node.grid)
+                return self.file.operator("CONCATENATION", [x, *others], output, "ConcatenationOptions", Axis=3)
+            case "deviation":
+                square = self._mean(self._arithmetic("mul", x, x, entering.shape), shape)
+                variance = self._arithmetic(
+                    "sub", square, self._arithmetic("mul", others[0], others[0], shape), shape, clamp=RELU
+                )
+                steadied = self._arithmetic("add", variance, self._number(MomentPool.STEADYING), shape)
+                return self.file.operator("SQRT", [steadied], self._tensor(shape))
+            case "h_sigmoid":
+                gate = self._arithmetic("add", x, self._number(3), shape, clamp=RELU6)
+                return self._arithmetic("mul", gate, self._number(1 / 6), shape)
+            case "clamp" if node.clamp == UNCLAMPED:
+                return self._arithmetic("mul", x, self._factors(np.ones(1)), shape, node.grid)
+        name = _ACTIVATIONS.get(node.kind) or ("RELU" if node.clamp == RELU else "RELU6")
+        return self.file.operator(name, [x], self._tensor(shape, node.grid))
+
+    def _convolution(self, node: Node, entering: Node, x: int) -> int:
+        x, padding = self._padded(node, entering, x)
+        axis, order = (3, (1, 2, 3, 0)) if node.is_depthwise else (0, (0, 2, 3, 1))
+        weight = self.file.constant(node.weight.transpose(order), node.stored_scales, axis)
+        bias = self.file.constant(*node.integer_bias(entering.grid)) if self._is_int8 else self.file.constant(node.bias)
+        fields = {
+            "Padding": padding,
+            "StrideH": node.stride[0],
+            "StrideW": node.stride[1],
+            "DilationHFactor": node.dilation,
+            "DilationWFactor": node.dilation,
+            "FusedActivationFunction": _FUSED.get(node.clamp, 0),
+        }
+        wiring = [x, weight, bias], self._tensor(node.shape, node.grid)
+        if node.is_depthwise:
+            return self.file.operator(
+                "DEPTHWISE_CONV_2D", *wiring, "DepthwiseConv2DOptions", DepthMultiplier=1, **fields
+            )
+        return self.file.operator("CONV_2D", *wiring, "Conv2DOptions", **fields)
+
+    def _pool(self, node: Node, entering: Node, x: int) -> int:
+        x, padding = self._padded(node, entering, x)
+        pooled = self.file.operator(
+            "MAX_POOL_2D" if node.kind == "max" else "AVERAGE_POOL_2D",
+            [x],
+            self._tensor(node.shape, node.grid),
+            "Pool2DOptions",
+            Padding=padding,
+            StrideH=node.stride[0],
+            StrideW=node.stride[1],
+            FilterHeight=node.kernel[0],
+            FilterWidth=node.kernel[1],
+        )
+        if node.kind == "max" or padding == schema.Padding.SAME or not any(node.pads):
+            return pooled
+        # The zeros that were padded on have been counted in the mean.
+        shares = []
+        for size, places, near in zip(entering.shape[1:], node.shape[1:], node.pads[::2], strict=True):
+            starts = node.stride[0] * np.arange(places) - near
+            shares.append(node.kernel[0] / (np.minimum(starts + node.kernel[0], size) - np.maximum(starts, 0)))
+        return self._arithmetic("mul", pooled, self._factors(np.outer(*shares)[None, ..., None]), node.shape, node.grid)
+
+    def _padded(self, node: Node, entering: Node, x: int) -> tuple[int, int]:
+        """The input and the kind of padding. LiteRT pads only as TensorFlow does, so others need an operator."""
+        if not any(node.pads):
+            return x, schema.Padding.VALID
+        sides = zip(entering.shape[1:], node.kernel, node.stride, strict=True)
+        totals = [max(0, node.dilation * (kernel - 1) - (size - 1) % stride) for size, kernel, stride in sides]
+        is_same = node.pads[::2] == tuple(total // 2 for total in totals)
+        if is_same and node.shape[1:] == entering.shape.strided(node.stride)[1:]:
+            return x, schema.Padding.SAME
+        above, below, left, right = node.pads
+        channels, height, width = entering.shape
+        pads = self.file.constant(np.array([[0, 0], [above, below], [left, right], [0, 0]], dtype=np.int32))
+        padded = self._tensor(Shape(channels, above + height + below, left + width + right), entering.grid)
+        if node.kind != "max":
+            return self.file.operator("PAD", [x, pads], padded), schema.Padding.VALID
+        if self._is_int8:
+            lowest = self.file.constant(np.array([-128], np.int8), np.array([node.grid.scale]), zero=node.grid.zero)
+        else:
+            lowest = self._number(-np.inf)
+        return self.file.operator("PADV2", [x, pads, lowest], padded), schema.Padding.VALID
+
+    def _mean(self, x: int, shape: Shape, grid: Grid = UNQUANTISED) -> int:
+        axes = self.file.constant(np.array([1, 2], dtype=np.int32))
+        return self.file.operator("MEAN", [x, axes], self._tensor(shape, grid), "ReducerOptions", KeepDims=True)
+
+    def _arithmetic(
+        self, kind: str, x: int, y: int, shape: Shape, grid: Grid = UNQUANTISED, clamp: tuple[float, float] = UNCLAMPED
+    ) -> int:
+        output, options = self._tensor(shape, grid), f"{kind.title()}Options"
+        return self.file.operator(kind.upper(), [x, y], output, options, FusedActivationFunction=_FUSED.get(clamp, 0))
+
+    def _factors(self, values: NDArray) -> int:
+        if not self._is_int8:
+            return self.file.constant(values.astype(np.float32))
+        # A whole number of steps makes 1, which most of them are.
+        scale = 1 / (255 // values.max())
+        return self.file.constant((np.rint(values / scale) - 128).astype(np.int8), np.array([scale]), zero=-128)
+
+    def _number(self, value: float) -> int:
+        return self.file.constant(np.array([value], dtype=np.float32))
+
+    def _tensor(self, shape: Shape, grid: Grid = UNQUANTISED) -> int:
+        return self.file.tensor([self._batch, shape.height, shape.width, shape.channels], grid)

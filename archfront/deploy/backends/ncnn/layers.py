@@ -1,0 +1,138 @@
+"""Write a graph as ncnn's `.param` and `.bin`. At int8 each convolution rounds its own input, about zero."""
+
+from dataclasses import replace
+from math import inf
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from archfront.deploy.backends.graph import RELU, UNCLAMPED, Graph, Node, reader_counts, with_convolutions
+from archfront.network.layers import MomentPool
+
+MAGIC = 7767517
+FLOAT_TAG, INT8_TAG = 0, 0x000D4B38
+SCALED, REQUANTISED = 1, 101
+_BINARY = {"add": 0, "sub": 1, "mul": 2}
+_SQUARE, _ROOT = 4, 5
+_HARD = f"0={1 / 6:e} 1={0.5:e}"
+_ACTIVATIONS = {"h_swish": ("HardSwish", _HARD), "h_sigmoid": ("HardSigmoid", _HARD)}
+_ACTIVATIONS |= {"sigmoid": ("Sigmoid", ""), "gelu": ("GELU", "")}
+
+
+def graph_as_ncnn(graph: Graph) -> tuple[bytes, bytes]:
+    writer = _Writer(with_convolutions(graph))
+    return writer.text().encode(), b"".join(writer.weights)
+
+
+def input_sizes(sizes: tuple[int, ...]) -> str:
+    return " ".join(f"{axis}={size}" for axis, size in enumerate(reversed(sizes)))
+
+
+class _Writer:
+    """Each method adds to the files, and returns the number of the layer that it added last."""
+
+    def __init__(self, graph: Graph) -> None:
+        self._graph, self.weights = graph, list[bytes]()
+        self._layers: list[tuple[str, tuple[int, ...], str]] = []
+        counts = reader_counts(graph)
+        self._sole_reader = {source: node for node in graph for source in node.inputs if counts[source] == 1}
+        values = [self._layer("Input", (), input_sizes(graph[0].shape))]
+        for place, node in enumerate(graph[1:], start=1):
+            values.append(self._computed(place, node, *(values[source] for source in node.inputs)))
+
+    def text(self) -> str:
+        """A blob may be read only once, so one with several readers is split."""
+        reads = [source for _, sources, _ in self._layers for source in sources]
+        lines, unread, blobs = [], list[list[str]](), len(self._layers)
+        for number, (kind, sources, options) in enumerate(self._layers):
+            made = "in0" if not number else "out0" if number == len(self._layers) - 1 else str(number)
+            inputs = [unread[source].pop() for source in sources]
+            lines.append(" ".join([kind, f"l{number}", str(len(inputs)), "1", *inputs, made, options]).strip())
+            unread.append([made])
+            if (count := reads.count(number)) > 1:
+                unread[-1], blobs = [f"{made}_{copy}" for copy in range(count)], blobs + count
+                lines.append(" ".join(["Split", f"s{number}", "1", str(count), made, *unread[-1]]))
+        return "\n".join([str(MAGIC), f"{len(lines)} {blobs}", *lines, ""])
+
+    def _computed(self, place: int, node: Node, x: int, *others: int) -> int:
+        above, below, left, right = node.pads
+        match node.kind:
+            case "conv" | "dense":
+                return self._weighted(place, node, x)
+            case "add" | "sub" | "mul":
+                return self._clamped(self._layer("BinaryOp", (x, *others), f"0={_BINARY[node.kind]}"), node.clamp)
+            case "concat":
+                return self._layer("Concat", (x, *others), "0=0")
+            case "avg" | "max":
+                window = f"1={node.kernel[0]} 2={node.stride[0]} 3={left} 14={right} 13={above} 15={below} 5=1"
+                return self._layer("Pooling", (x,), f"0={int(node.kind == 'avg')} {window}")
+            case "mean":
+                return self._mean(x, node)
+            case "deviation":
+                square = self._mean(self._layer("UnaryOp", (x,), f"0={_SQUARE}"), node)
+                variance = self._layer("BinaryOp", (square, self._layer("UnaryOp", others, f"0={_SQUARE}")), "0=1")
+                steadied = self._layer("BinaryOp", (self._clamped(variance, RELU),), f"1=1 2={MomentPool.STEADYING:e}")
+                return self._layer("UnaryOp", (steadied,), f"0={_ROOT}")
+            case "clamp":
+                return self._layer("Noop", (x,), "") if node.clamp == UNCLAMPED else self._clamped(x, node.clamp)
+        kind, options = _ACTIVATIONS[node.kind]
+        return self._layer(kind, (x,), options)
+
+    def _weighted(self, place: int, node: Node, x: int) -> int:
+        (above, below, left, right), reader = node.pads, self._sole_reader.get(place)
+        if node.scales is not None and not _runs_in_int8(node):
+            node = replace(node, weight=node.float_weight, scales=None)
+        tag = np.array(FLOAT_TAG if node.scales is None else INT8_TAG, dtype="<u4").tobytes()
+        content = node.weight.astype("<f4" if node.scales is None else np.int8).tobytes()
+        self.weights.append(tag + content + bytes(-len(content) % 4))
+        self._floats(node.bias)
+        options = _fused_clamp(node.clamp)
+        if node.scales is not None:
+            self._floats(1 / node.scales)
+            self._floats(_input_factor(self._graph[node.inputs[0]]))
+            hands_on_int8 = reader and reader.kind == "conv" and _runs_in_int8(reader) and node.shape[1:] != (1, 1)
+            options += f" 8={REQUANTISED if hands_on_int8 else SCALED}"
+            if hands_on_int8:
+                self._floats(_input_factor(node))
+        if node.kind == "dense" or (self._graph[node.inputs[0]].shape[1:], node.kernel, node.groups) == (
+            (1, 1),
+            (1, 1),
+            1,
+        ):
+            x = self._layer("InnerProduct", (x,), f"0={node.shape.channels} 1=1 2={node.weight.size} {options}")
+            return x if node.kind == "dense" else self._layer("Reshape", (x,), input_sizes(node.shape))
+        options = (
+            f"0={node.shape.channels} 1={node.kernel[1]} 11={node.kernel[0]} 2={node.dilation} 3={node.stride[1]} "
+            f"13={node.stride[0]} 4={left} 15={right} 14={above} 16={below} 5=1 6={node.weight.size} {options}"
+        )
+        if node.groups > 1:
+            return self._layer("ConvolutionDepthWise", (x,), f"7={node.groups} {options}")
+        return self._layer("Convolution", (x,), options)
+
+    def _mean(self, x: int, node: Node) -> int:
+        return self._layer("Reshape", (self._layer("Pooling", (x,), "0=1 4=1"),), input_sizes(node.shape))
+
+    def _clamped(self, x: int, clamp: tuple[float, float]) -> int:
+        if clamp == UNCLAMPED:
+            return x
+        return self._layer("ReLU", (x,), "") if clamp[1] == inf else self._layer("Clip", (x,), f"0=0.0 1={clamp[1]:e}")
+
+    def _floats(self, values: ArrayLike) -> None:
+        self.weights.append(np.asarray(values, dtype="<f4").tobytes())
+
+    def _layer(self, kind: str, sources: tuple[int, ...], options: str) -> int:
+        self._layers.append((kind, sources, options))
+        return len(self._layers) - 1
+
+
+def _runs_in_int8(node: Node) -> bool:
+    """Groups share one scale in ncnn, and a factor for each channel is quicker without rounding."""
+    return node.scales is not None and (node.groups == 1 or (node.is_depthwise and node.kernel != (1, 1)))
+
+
+def _input_factor(node: Node) -> float:
+    return 127 / max(map(abs, node.grid.ends))
+
+
+def _fused_clamp(clamp: tuple[float, float]) -> str:
+    return "" if clamp == UNCLAMPED else "9=1" if clamp[1] == inf else f"9=3 -23310=2,0.0,{clamp[1]:e}"

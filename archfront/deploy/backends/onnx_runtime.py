@@ -1,0 +1,112 @@
+"""ONNX files, run by ONNX Runtime."""
+
+import io
+import logging
+import tempfile
+import warnings
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from types import SimpleNamespace
+
+import onnx
+import onnxruntime
+
+from archfront.common.cores import usable_cores
+from archfront.common.deferred import deferred
+from archfront.common.errors import InputError
+from archfront.deploy.backends.backend import Backend, Files, Loaded
+from archfront.deploy.backends.model import Model, Pixels
+from archfront.deploy.backends.onnx_graph import OPSET, graph_as_onnx
+from archfront.deploy.backends.runtime import Precision, Runtime
+from archfront.deploy.backends.time_networks import CPU, Call, FellBack, onnx_run, open_session
+
+torch, quantization = deferred("torch"), deferred("onnxruntime.quantization")
+
+CALIBRATION_IMAGES = 256
+
+
+class OnnxRuntime(Backend):
+    format = "onnx"
+    suffixes = (".onnx",)
+    default_provider = CPU
+
+    def version(self) -> str:
+        return onnxruntime.__version__
+
+    def write(self, model: Model) -> Files:
+        if model.precision == "int8" and model.holds_modules:
+            return {".onnx": quantised(_exported(model), model.batches(CALIBRATION_IMAGES))}
+        return {".onnx": graph_as_onnx(model.graph, model.batch)}
+
+    def export(self, model: Model) -> tuple[Files, str]:
+        return super().export(model) if model.precision == "int8" else ({".onnx": _exported(model)}, "torch.onnx")
+
+    def usage(self, file: str, precision: Precision) -> str:
+        return (
+            'import os\nos.environ["ORT_DISABLE_TELEMETRY"] = "1"\n'
+            f"import onnxruntime\nnetwork = onnxruntime.InferenceSession({file!r})\n"
+            'logits = network.run(None, {"images": pixels.transpose(2, 0, 1)[None]})[0][0]'
+        )
+
+    def benchmark(self, file: str, shape: Sequence[int]) -> str:
+        return f"onnxruntime_perf_test -I -x 1 -m times -r 100 {file}"
+
+    def open(self, path: Path) -> Loaded:
+        session = open_session(str(path), threads=usable_cores())
+        given, arch = session.get_inputs()[0], session.get_modelmeta().custom_metadata_map.get("arch")
+        return Loaded(lambda images: session.run(None, {given.name: images})[0], tuple(given.shape[1:]), arch)
+
+    def providers(self) -> list[str]:
+        return onnxruntime.get_available_providers()
+
+    def timed_file(self, path: Path, runtime: Runtime) -> Call:
+        try:
+            return onnx_run(str(path), runtime.provider, runtime.threads or 1)
+        except FellBack as error:
+            raise InputError(str(error)) from error
+
+    def labelled(self, files: Files, **entries: str) -> Files:
+        addition = onnx.ModelProto()
+        onnx.helper.set_model_props(addition, entries)
+        # Protocol buffers merge when they are joined, which spares parsing the weights.
+        return {".onnx": files[".onnx"] + addition.SerializeToString()}
+
+
+def _exported(model: Model) -> bytes:
+    file = io.BytesIO()
+    # The TorchScript exporter warns that it is deprecated, but it is ten times quicker than its successor.
+    with warnings.catch_warnings(action="ignore"):
+        torch.onnx.export(
+            model.module.eval(),
+            (torch.zeros(model.input_sizes),),
+            file,
+            dynamo=False,
+            opset_version=OPSET,
+            input_names=["images"],
+            output_names=["logits"],
+        )
+    return file.getvalue()
+
+
+def quantised(model: bytes, calibration: Iterable[Pixels]) -> bytes:
+    """By ONNX Runtime's own quantiser: weights for each channel, and activations by their range on the batches."""
+    feeds = ({"images": batch} for batch in calibration)
+    with tempfile.TemporaryDirectory() as folder:
+        source, target = Path(folder, "float.onnx"), Path(folder, "int8.onnx")
+        source.write_bytes(model)
+        # It advises, on the root logger, a preprocessing that torch's exporter has already done.
+        logging.root.addFilter(silence := lambda record: record.levelno > logging.WARNING)
+        try:
+            quantization.quantize_static(
+                source,
+                target,
+                SimpleNamespace(get_next=lambda: next(feeds, None)),
+                quantization.QuantFormat.QDQ,
+                per_channel=True,
+                # With weights of all 8 bits, sums saturate on x86 processors without VNNI.
+                reduce_range=True,
+                activation_type=quantization.QuantType.QUInt8,
+            )
+        finally:
+            logging.root.removeFilter(silence)
+        return target.read_bytes()

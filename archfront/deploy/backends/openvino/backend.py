@@ -1,0 +1,35 @@
+"""OpenVINO's IR, which its own converter makes of our ONNX. Quantised ONNX stays quantised."""
+
+from pathlib import Path
+
+from archfront.common.deferred import deferred
+from archfront.deploy.backends.backend import Backend, Files
+from archfront.deploy.backends.model import Model
+from archfront.deploy.backends.onnx_runtime import OnnxRuntime
+from archfront.deploy.backends.runtime import Precision
+
+openvino = deferred("openvino")
+
+
+class OpenVino(Backend):
+    format = "openvino"
+    suffixes = (".xml", ".bin")
+    default_provider = "CPU"
+    packages = ("openvino",)
+    runner = "archfront.deploy.backends.openvino.runner"
+
+    def write(self, model: Model) -> Files:
+        with OnnxRuntime().on_disk(OnnxRuntime().write(model)) as source:
+            converted = openvino.convert_model(source)
+            openvino.save_model(converted, source.with_suffix(".xml"), compress_to_fp16=False)
+            return {suffix: Path(source.with_suffix(suffix)).read_bytes() for suffix in self.suffixes}
+
+    def export(self, model: Model) -> tuple[Files, str]:
+        return self.write(model), "openvino.convert_model"
+
+    def usage(self, file: str, precision: Precision) -> str:
+        return (
+            'import os\nos.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"\nimport openvino\n'
+            f'network = openvino.compile_model({file!r}, "CPU", {{"INFERENCE_PRECISION_HINT": "f32"}})\n'
+            "logits = network(pixels.transpose(2, 0, 1)[None])[0][0]"
+        )

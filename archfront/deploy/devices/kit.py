@@ -1,0 +1,163 @@
+"""A kit: networks for a device that cannot run archfront to time, and the timings that come back."""
+
+import re
+from importlib import import_module
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from archfront.common.errors import InputError
+from archfront.common.files import write_file
+from archfront.common.messages import log, progress
+from archfront.deploy.backends.blueprint import untrained
+from archfront.deploy.backends.catalogue import find_backend
+from archfront.deploy.backends.model import Model
+from archfront.deploy.backends.runtime import BYTES, Precision, Runtime
+from archfront.deploy.devices import fitting, measure
+from archfront.deploy.devices.profile import DeviceProfile, network_terms
+from archfront.network.layout import Genes
+from archfront.spaces.catalogue import recognise
+from archfront.spaces.space import Space
+from archfront.tables.architectures import ArchitectureTable
+from archfront.tables.figures import MISSING
+from archfront.tables.table import Table, folded
+from archfront.tables.writer import Columns, csv_text
+
+TIMINGS = "timings.csv"
+SCRIPT = Path(__file__).parent.with_name("backends") / "time_networks.py"
+BENCHMARK = "benchmark.sh"
+_BENCHMARK_HEAD = 'cd "$(dirname "$0")"\nPATH=".:..:$PATH"\nexport ORT_DISABLE_TELEMETRY=1\n'
+FEWEST = 10
+CONDITIONS = ("runtime", "provider", "threads", "precision")
+MOST_MACS_A_MILLISECOND = 3e9
+
+_OTHER_UNIT = re.compile(r"(^|[_(\[/])(s|secs?|seconds|[uμn]s|(micro|nano)seconds|fps)[)\]]?$")
+
+
+class Timings(NamedTuple):
+    genes: Genes
+    milliseconds: NDArray[np.float64]
+
+
+def write_kit(folder: Path, space: Space, genes: Genes, runtime: str, precision: Precision) -> Columns:
+    backend = find_backend(runtime)
+    if not (backend.runner or runtime == Runtime().name):
+        raise InputError(f"there is no kit for {runtime}; time its networks as you like, and give --timings a CSV")
+    if precision not in backend.precisions:
+        raise InputError(f"a kit's files are {' or '.join(backend.precisions)}, not {precision}")
+    if (folder / TIMINGS).exists():
+        raise InputError(f"{folder} already holds a kit, whose timings would be lost; choose another folder")
+    files, commands = [], []
+    with progress("Writing the kit", len(genes)) as advance:
+        for number, row in enumerate(genes, start=1):
+            blueprint = untrained(space.layout(row), row)
+            files.append(backend.save(backend.write(Model(blueprint, precision)), folder / f"network-{number}").name)
+            if command := backend.benchmark(files[-1], blueprint.input_shape):
+                commands.append(f"echo {files[-1]}; {command} 2>&1\n")
+            advance(1)
+    write_file(folder / SCRIPT.name, SCRIPT.read_bytes())
+    if backend.runner:
+        write_file(folder / "runner.py", Path(str(import_module(backend.runner).__file__)).read_bytes())
+    if commands:
+        write_file(folder / BENCHMARK, _BENCHMARK_HEAD + "".join(commands))
+    table: Columns = {"file": files, "arch": space.texts(genes), "latency": [None] * len(files)}
+    if (runtime, precision) != (Runtime().name, "float32"):
+        table |= {"runtime": [runtime] * len(files), "precision": [precision] * len(files)}
+    write_file(folder / TIMINGS, csv_text(table))
+    return table
+
+
+def stated_in(table: Table, name: str) -> str | None:
+    """Return what a kit's table says of one of `CONDITIONS`. Timings under different ones are refused."""
+    if (index := table.find(name)) is None:
+        return None
+    stated = [cell.removesuffix(".0") for row in table.rows if (cell := row[index]).casefold() not in MISSING]
+    if len(distinct := list(dict.fromkeys(stated))) > 1:
+        raise InputError(
+            f"the timings differ in their {name} ({distinct[0]} and {distinct[1]}), so they are not of one device "
+            "and one setting; give those of each apart"
+        )
+    return next(iter(distinct), None)
+
+
+def read_timings(file: ArchitectureTable, space: Space, column: str | None) -> Timings:
+    """The rows that have been timed."""
+    table = file.table
+    index = table.column(column) if column else _latency_column(table)
+    if _OTHER_UNIT.search(folded(table.header[index])):
+        raise InputError(f"{table.path}: the column {table.header[index]!r} is not in milliseconds; convert it")
+    table.require_unit(index, "ms")
+    milliseconds = table.numbers(index, allow_missing=True)
+    if (milliseconds <= 0).any():
+        raise table.error(int((milliseconds <= 0).argmax()), index, "is not a time in milliseconds")
+    if not (timed := ~np.isnan(milliseconds)).any():
+        raise InputError(f"{table.path} has no timings in its column {table.header[index]!r} yet")
+    if not timed.all():
+        log.warning("%d rows of %s have no timing, and are left out", (~timed).sum(), table.path)
+    for name in CONDITIONS:
+        stated_in(table, name)
+    genes = file.genes(space)[timed]
+    macs = space.summed(lambda block: (block.macs,))(genes)[:, 0]
+    if np.median(macs / milliseconds[timed]) > MOST_MACS_A_MILLISECOND:
+        log.warning("the timings of %s are quicker than devices are; if they are seconds, convert them", table.path)
+    return Timings(genes, milliseconds[timed])
+
+
+def profile_from_timings(
+    file: ArchitectureTable, space: Space, column: str | None, device: str, stated: dict[str, object]
+) -> DeviceProfile:
+    """`stated` has the fields of the runtime that the user gave. The kit's script records some itself."""
+    genes, milliseconds = read_timings(file, space, column)
+    if (count := len(np.unique(genes, axis=0))) < FEWEST:
+        raise InputError(f"a profile needs the timings of {FEWEST} or more networks, and there are {count}")
+    table, terms = file.table, network_terms(space, None)(genes)
+    runtime: dict[str, object] = {"name": "runtime not stated", "provider": "", "threads": None, "batch": None}
+    if name := stated_in(table, "runtime"):
+        runtime |= {"name": name, "provider": stated_in(table, "provider") or "", "batch": 1}
+    written = stated_in(table, "precision") or ("float32" if table.find("file") is not None else None)
+    if written in BYTES:
+        runtime["precision"] = written
+        if (said := stated.get("precision", written)) != written:
+            log.warning("the kit is timed in %s, so --precision %s is true only if you made it so", written, said)
+    if threads := _median(table, "threads"):
+        runtime["threads"] = round(threads)
+    axes = {name: tuple(np.unique(values).tolist()) for name, values in space.axes_of(genes).items()}
+    profile = DeviceProfile(
+        device=device,
+        runtime=Runtime.model_validate(runtime | stated),
+        space=space.name,
+        resolutions=axes["resolution"],
+        widths=axes.get("width"),
+        method="networks",
+        networks=len(genes),
+        spread=_median(table, "spread"),
+        error=fitting.left_out_error(fitting.fit_networks, terms, milliseconds),
+        model=fitting.fit_networks(terms, milliseconds),
+    )
+    measure.warn_if_unreliable(profile, remedy="Time them again on an idle device, or time more networks")
+    return profile
+
+
+def timed_space(file: ArchitectureTable) -> str:
+    """Name the space of a file's timings. Those of one timm model say nothing of the others."""
+    models = {known.timm_model for row in file.table.rows if (known := recognise(row[file.column]))} - {None}
+    return f"timm:{models.pop()}" if len(models) == 1 else file.space_name
+
+
+def _latency_column(table: Table) -> int:
+    if (index := table.find("latency")) is not None:
+        return index
+    columns = [index for index in table.numeric_columns() if folded(table.header[index]) not in ("spread", "threads")]
+    if len(columns) != 1 or not re.search("(^|[^a-z])ms|laten|time|^column_", folded(table.header[columns[0]])):
+        names = ", ".join(table.header[index] for index in columns) or "it has no column of numbers"
+        raise InputError(f"{table.path} has no column named latency; say which to use with --column ({names})")
+    return columns[0]
+
+
+def _median(table: Table, name: str) -> float | None:
+    if (index := table.find(name)) is None:
+        return None
+    values = table.numbers(index, allow_missing=True)
+    return None if np.isnan(values).all() else float(np.nanmedian(values))

@@ -1,0 +1,144 @@
+"""A device profile: what is known about one device's latency, in a form that travels."""
+
+from collections.abc import Callable, Mapping
+from typing import Annotated, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import BaseModel, ConfigDict, Field, field_validator
+
+from archfront.common.errors import InputError
+from archfront.deploy.backends.runtime import Runtime
+from archfront.deploy.devices.features import FEATURES, TIMED, block_features
+from archfront.network.layers import Block
+from archfront.network.layout import Genes
+from archfront.spaces.space import Space
+
+FIXED = "fixed_ms"
+TERMS = (FIXED, TIMED, *FEATURES)
+NOISY_SPREAD, USELESS_SPREAD = 0.10, 0.25
+"""Above the first a timing is repeated and is not cached. Above the second nothing is concluded from it."""
+
+Milliseconds = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+
+
+class LatencyModel(BaseModel):
+    """Latency is the p-norm of two sums, each with a price for some of `TERMS`.
+
+    At p = 1 they add up. A large p takes the larger, as on a GPU that computes while it is being sent work.
+    """
+
+    model_config = ConfigDict(extra="forbid")
+
+    work: dict[str, Milliseconds]
+    dispatch: dict[str, Milliseconds] = {}
+    p: float = Field(default=1, ge=1, le=64)
+
+    @field_validator("work", "dispatch")
+    @classmethod
+    def _known_terms(cls, prices: dict[str, float]) -> dict[str, float]:
+        if unknown := prices.keys() - TERMS:
+            raise ValueError(f"unknown term {min(unknown)!r}")
+        return prices
+
+    def __call__(self, terms: NDArray[np.float64]) -> NDArray[np.float64]:
+        """From [networks, TERMS] to milliseconds."""
+        # A matrix product would round a row differently in batches of different sizes.
+        work, dispatch = (
+            (terms * [prices.get(term, 0) for term in TERMS]).sum(axis=1) for prices in (self.work, self.dispatch)
+        )
+        return (work**self.p + dispatch**self.p) ** (1 / self.p)
+
+
+class DeviceProfile(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    version: int = 2
+    """In version 1 `int8` was only a label: its kits were float32 whatever was asked for."""
+    device: str
+    runtime: Runtime
+    fingerprint: str = ""
+    """Tells whether this machine is the device. Empty where the timings came from elsewhere."""
+    space: str
+    resolutions: tuple[int, ...] | None = None
+    widths: tuple[float, ...] | None = None
+    method: Literal["blocks", "networks", "published"]
+    networks: int = 0
+    """How many whole networks were timed."""
+    spread: float | None = None
+    """The median spread of repeated timings, as a share of the time."""
+    calm_ms: float | None = None
+    """What the stopwatch's yardstick takes when the device is calm."""
+    error: float | None = None
+    """The mean relative error on networks left out of the fit."""
+    model: LatencyModel
+    blocks: dict[str, Milliseconds] = {}
+    """Milliseconds for each block alone, by its key: timed, or interpolated between the sizes that were."""
+
+    def latency(self, space: Space) -> Callable[[Genes], NDArray[np.float64]]:
+        if space.name != self.space:
+            raise InputError(f"the profile of {self.device} is for the {self.space} space, not {space.name}")
+        terms = network_terms(space, self.blocks if TIMED in self.model.work else None)
+
+        def predict(genes: Genes) -> NDArray[np.float64]:
+            milliseconds = self.model(terms(genes))
+            if len(uncovered := genes[np.isnan(milliseconds) | self._outside(space, genes)]):
+                raise InputError(
+                    f"the profile of {self.device} does not cover {space.spell(uncovered[0].tolist())} with "
+                    f"{space.classes} classes; it was made for {self.coverage}"
+                )
+            return milliseconds
+
+        return predict
+
+    def is_this_machine(self) -> bool:
+        return bool(self.fingerprint) and self.fingerprint == self.runtime.fingerprint()
+
+    def covers(self, resolution: int) -> bool:
+        """A fit to whole networks holds around the resolutions that were timed; timed blocks only at them."""
+        known = self.resolutions or (resolution,)
+        if self.method != "networks":
+            return resolution in known
+        margin = (max(known) - min(known)) / 4
+        return min(known) - margin <= resolution <= max(known) + margin
+
+    def _outside(self, space: Space, genes: Genes) -> NDArray[np.bool_]:
+        axes = space.axes_of(genes)
+        sizes = axes["resolution"]
+        outside = np.isin(sizes, [size for size in np.unique(sizes) if not self.covers(size)])
+        if self.widths and "width" in axes:
+            outside |= ~np.isin(axes["width"], self.widths)
+        return outside
+
+    @property
+    def coverage(self) -> str:
+        settings = {"width": self.widths, "resolution": self.resolutions}
+        parts = [f"{name} {', '.join(map(str, values))}" for name, values in settings.items() if values]
+        if self.method == "networks" and len(self.resolutions or ()) > 1:
+            parts[-1] = f"resolution {min(self.resolutions or ())} to {max(self.resolutions or ())}"
+        return " and ".join(parts) or "other settings"
+
+    @property
+    def trust(self) -> str:
+        how = {
+            "blocks": f"Blocks were timed alone, and their sum was calibrated on {self.networks} whole networks.",
+            "networks": f"Fitted to the timings of {self.networks} whole networks.",
+            "published": "The sum of the block timings that Once-for-All's authors published.",
+        }[self.method]
+        error = "" if self.error is None else f" Mean error on networks left out: {self.error:.1%}."
+        doubt = " Its int8 label cannot be trusted." if self.has_doubtful_int8 else ""
+        return f"{self.device}; {self.runtime.description}. {how}{error}{doubt}"
+
+    @property
+    def has_doubtful_int8(self) -> bool:
+        return self.version == 1 and self.runtime.precision == "int8"
+
+
+def network_terms(space: Space, timed: Mapping[str, float] | None) -> Callable[[Genes], NDArray[np.float64]]:
+    """A function from a batch to [networks, TERMS]. A block that `timed` lacks makes its network NaN."""
+
+    def block_terms(block: Block) -> list[float]:
+        return [0, timed.get(block.key, np.nan) if timed is not None and block.layers else 0, *block_features(block)]
+
+    totals, fixed = space.summed(block_terms), np.array([term == FIXED for term in TERMS])
+    return lambda genes: totals(genes) + fixed

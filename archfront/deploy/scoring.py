@@ -1,0 +1,27 @@
+"""Score networks' files in their own runtimes, on images that are prepared as `predict` prepares them."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+
+from archfront.common.messages import progress
+from archfront.datasets.images import Images
+from archfront.datasets.preprocessing import Preprocessing, fitted, normalised
+from archfront.deploy.backends.backend import Forward
+from archfront.training.accuracy import Accuracy, accuracy_of, answers_of
+
+TOGETHER = 32
+
+
+def file_accuracies(forwards: Sequence[Forward], images: Images, steps: Preprocessing) -> list[Accuracy]:
+    """Each image is decoded once."""
+    answers = []
+    with progress("Scoring the files", len(images)) as advance:
+        for rows in np.split(np.arange(len(images)), range(TOGETHER, len(images), TOGETHER)):
+            pixels = normalised(np.stack([fitted(images.open(row), steps) for row in rows]), steps)
+            logits = (np.concatenate([forward(image[None]) for image in pixels]) for forward in forwards)
+            labels = torch.from_numpy(images.labels[rows])
+            answers.append(torch.stack([answers_of(torch.from_numpy(each), labels) for each in logits]))
+            advance(len(rows))
+    return [accuracy_of(each, images.labels) for each in torch.cat(answers, dim=1)]

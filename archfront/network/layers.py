@@ -1,0 +1,433 @@
+"""The layers that blocks are made of, each beside its shape and its cost. Only `Module` needs torch."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache, cached_property
+from math import prod
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, get_args
+
+import numpy as np
+
+from archfront.common.deferred import deferred
+from archfront.common.errors import InputError, excerpt, unknown_name
+from archfront.network.shapes import Shape, Vector, pair
+
+if TYPE_CHECKING:
+    from torch import nn
+
+    from archfront.network.custom import making, trace
+else:
+    making, trace = deferred("archfront.network.custom.making"), deferred("archfront.network.custom.trace")
+
+Activation = Literal["relu", "relu6", "h_swish", "silu", "gelu"]
+Gate = Literal["h_sigmoid", "sigmoid"]
+
+
+@dataclass(frozen=True)
+class Layer:
+    """A layer that keeps its input's shape and costs nothing, unless a subclass says otherwise."""
+
+    needs_map: ClassVar[bool] = True
+    """Whether it refuses tokens and vectors."""
+
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            sizes = value if isinstance(value, tuple) and len(value) == 2 else (value,)
+            if not isinstance(value, str | None) and not all(
+                isinstance(size, int | np.integer) and size >= 1 for size in sizes
+            ):
+                raise InputError(f"{type(self).__name__}: {name} is {value!r}, not a whole number from 1")
+
+    def output(self, shape: Shape) -> Shape:
+        return shape
+
+    def macs(self, shape: Shape) -> int:
+        """Multiply-accumulates of convolutions and linear layers, for one image."""
+        return 0
+
+    def params(self, shape: Shape) -> int:
+        return 0
+
+    def held(self, shape: Shape) -> int:
+        """The most elements that it holds at once, with its output and without its input."""
+        return self.output(shape).elements
+
+    @property
+    def key(self) -> str:
+        """Device profiles store it, so its spelling must not change."""
+        raise NotImplementedError
+
+    def key_on(self, shape: Shape) -> str:
+        return self.key
+
+    def __str__(self) -> str:
+        return self.key
+
+
+@dataclass(frozen=True)
+class Conv(Layer):
+    """A convolution with no bias, padded by half its kernel: with an odd one, only its stride changes the size."""
+
+    channels: int
+    kernel: int | tuple[int, int] = 1
+    stride: int | tuple[int, int] = 1
+    dilation: int = 1
+    groups: int = 1
+
+    @property
+    def key(self) -> str:
+        return f"Conv({self.channels},{self.kernel},{self.stride},{self.dilation},{self.groups})"
+
+    def padding(self, shape: Shape) -> tuple[int, ...]:
+        """Above, below, left and right."""
+        return tuple(self.dilation * (size // 2) for size in pair(self.kernel) for _ in range(2))
+
+    def output(self, shape: Shape) -> Shape:
+        if shape.channels % self.groups or self.channels % self.groups:
+            raise InputError(
+                f"{self}: {self.groups} groups do not divide {shape.channels} and {self.channels} channels"
+            )
+        above, below, left, right = self.padding(shape)
+        down, across = (self.dilation * (size - 1) for size in pair(self.kernel))
+        places = Shape(self.channels, shape.height + above + below - down, shape.width + left + right - across)
+        return places.strided(self.stride)
+
+    def macs(self, shape: Shape) -> int:
+        return self.params(shape) * prod(self.output(shape)[1:])
+
+    def params(self, shape: Shape) -> int:
+        return self.channels * (shape.channels // self.groups) * prod(pair(self.kernel))
+
+
+@dataclass(frozen=True)
+class SameConv(Conv):
+    """Padded as TensorFlow does: no more than its output needs, with an odd pixel below and to the right."""
+
+    @property
+    def key(self) -> str:
+        return f"Same{super().key}"
+
+    def padding(self, shape: Shape) -> tuple[int, ...]:
+        sides = zip(shape[1:], pair(self.kernel), pair(self.stride), strict=True)
+        totals = (max(0, self.dilation * (kernel - 1) - (size - 1) % stride) for size, kernel, stride in sides)
+        return tuple(part for total in totals for part in (total // 2, total - total // 2))
+
+
+@dataclass(frozen=True)
+class Norm(Layer):
+    """Batch normalisation."""
+
+    @property
+    def key(self) -> str:
+        return "Norm()"
+
+    def params(self, shape: Shape) -> int:
+        return 2 * shape.channels
+
+
+@dataclass(frozen=True)
+class Act(Layer):
+    needs_map = False
+
+    kind: Activation = "relu"
+
+    def __post_init__(self) -> None:
+        if self.kind not in get_args(Activation):
+            raise unknown_name("activation", self.kind, get_args(Activation))
+
+    @property
+    def key(self) -> str:
+        return f"Act({self.kind})"
+
+
+@dataclass(frozen=True)
+class Pool(Layer):
+    kind: Literal["avg", "max"]
+    kernel: int = 3
+    stride: int = 1
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.kind not in ("avg", "max"):
+            raise unknown_name("kind of pooling", self.kind, ["avg", "max"])
+
+    @property
+    def key(self) -> str:
+        return f"Pool({self.kind},{self.kernel},{self.stride})"
+
+    def output(self, shape: Shape) -> Shape:
+        if self.kernel % 2:
+            return shape.strided(self.stride)
+        # An even window may hang over the far edge, but never begins beyond it.
+        reach = (self.kernel - 1) // 2
+        sizes = [min(-(-(size - 2) // self.stride), (size + reach - 1) // self.stride) + 1 for size in shape[1:]]
+        if min(sizes) < 1:
+            raise InputError(f"{self} does not fit an input of {shape.height}×{shape.width}")
+        return Shape(shape.channels, *sizes)
+
+
+@dataclass(frozen=True)
+class Zero(Layer):
+    """The `none` operation of cell spaces."""
+
+    stride: int = 1
+    channels: int | None = None
+
+    @property
+    def key(self) -> str:
+        return f"Zero({self.stride},{self.channels})"
+
+    def output(self, shape: Shape) -> Shape:
+        return shape.strided(self.stride, self.channels)
+
+
+@dataclass(frozen=True)
+class FactorizedReduce(Layer):
+    """Two 1×1 convolutions of stride 2, one pixel apart, that each give half of the channels."""
+
+    channels: int
+
+    @property
+    def key(self) -> str:
+        return f"FactorizedReduce({self.channels})"
+
+    def output(self, shape: Shape) -> Shape:
+        return shape.strided(2, self.channels)
+
+    def macs(self, shape: Shape) -> int:
+        return shape.channels * self.output(shape).elements
+
+    def params(self, shape: Shape) -> int:
+        return shape.channels * self.channels
+
+
+@dataclass(frozen=True)
+class SqueezeExcite(Layer):
+    squeezed: int
+    act: Activation = "relu"
+    gate: Gate = "h_sigmoid"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        Act(self.act)
+        if self.gate not in get_args(Gate):
+            raise unknown_name("gate", self.gate, get_args(Gate))
+
+    @property
+    def key(self) -> str:
+        kinds = "" if self == SqueezeExcite(self.squeezed) else f",{self.act},{self.gate}"
+        return f"SqueezeExcite({self.squeezed}{kinds})"
+
+    def macs(self, shape: Shape) -> int:
+        return 2 * shape.channels * self.squeezed
+
+    def params(self, shape: Shape) -> int:
+        return self.macs(shape) + shape.channels + self.squeezed
+
+
+@dataclass(frozen=True)
+class GlobalPool(Layer):
+    @property
+    def key(self) -> str:
+        return "GlobalPool()"
+
+    def output(self, shape: Shape) -> Shape:
+        return Shape(shape.channels, 1, 1)
+
+
+@dataclass(frozen=True)
+class MomentPool(Layer):
+    """Each channel's mean over the image, and then each one's standard deviation."""
+
+    STEADYING: ClassVar[float] = 1e-3
+    """Added to the variance, whose rounding error a root would magnify near zero."""
+
+    @property
+    def key(self) -> str:
+        return "MomentPool()"
+
+    def output(self, shape: Shape) -> Shape:
+        return Shape(2 * shape.channels, 1, 1)
+
+
+@dataclass(frozen=True)
+class Classifier(Layer):
+    """Flatten, then a linear layer with a bias."""
+
+    needs_map = False
+
+    classes: int
+
+    @property
+    def key(self) -> str:
+        return f"Classifier({self.classes})"
+
+    def output(self, shape: Shape) -> Shape:
+        return Vector(self.classes, 1, 1)
+
+    def macs(self, shape: Shape) -> int:
+        return shape.elements * self.classes
+
+    def params(self, shape: Shape) -> int:
+        return self.macs(shape) + self.classes
+
+
+class Module(Layer):
+    """Any torch module of one tensor: `Module(nn.Linear, 64, 128)`. Its shape and costs come from tracing it.
+
+    `make` is a class or a function, and is called with the other arguments for each place in each network.
+    It may also be a module, which is copied and given new weights.
+    """
+
+    needs_map = False
+
+    def __init__(self, make: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> None:
+        if not callable(make):
+            raise InputError(f"{excerpt(make)} is neither a layer nor a torch module")
+        self._make, self._arguments, self._keywords = make, arguments, keywords
+        self._identity: object = object()
+        with suppress(TypeError):
+            hash(identity := (make, arguments, *sorted(keywords.items())))
+            self._identity = identity
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Module) and self._identity == other._identity
+
+    def __hash__(self) -> int:
+        return hash(self._identity)
+
+    def __repr__(self) -> str:
+        return self.key
+
+    @property
+    def key(self) -> str:
+        return f"Module({getattr(self._make, '__name__', type(self._make).__name__)})"
+
+    def key_on(self, shape: Shape) -> str:
+        return f"{self.key}#{self.traced(shape).structure}"
+
+    def build(self, shape: Shape) -> "nn.Module":
+        return making.sized(making.make_module(self._make, self._arguments, self._keywords), shape)
+
+    def traced(self, shape: Shape) -> "trace.Trace":
+        return _traced(self, shape)
+
+    @cached_property
+    def has_matrices(self) -> bool:
+        """Whether it learns more than a number for each channel."""
+        with making.own_generator():
+            return making.has_matrices(making.make_module(self._make, self._arguments, self._keywords))
+
+    def output(self, shape: Shape) -> Shape:
+        return self.traced(shape).output
+
+    def macs(self, shape: Shape) -> int:
+        return self.traced(shape).macs
+
+    def params(self, shape: Shape) -> int:
+        return self.traced(shape).params
+
+    def held(self, shape: Shape) -> int:
+        return self.traced(shape).peak
+
+
+@cache
+def _traced(layer: Module, shape: Shape) -> "trace.Trace":
+    try:
+        with making.own_generator():
+            return trace.trace_module(layer.build(shape), shape)
+    except Exception as error:  # This runs the user's own code, which may raise anything.
+        raise InputError(
+            f"{layer} fails on an input of {[1, *shape.sizes]}: {type(error).__name__}: {error}"
+        ) from error
+
+
+Stage = tuple[Layer, ...]
+
+
+@dataclass(frozen=True)
+class Op:
+    """Layers in sequence, before their input's shape is known.
+
+    NASGraph gives each stage its own nodes, and leaves out an operation that is not `in_graph`.
+    """
+
+    name: str
+    stages: tuple[Stage, ...]
+    in_graph: bool = True
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "stages", tuple(tuple(map(_as_layer, stage)) for stage in self.stages))
+
+    def __hash__(self) -> int:
+        # Layouts look up thousands of blocks, and hashing every layer would take most of their time.
+        return hash(self.name)
+
+
+def op(name: str, *layers: "Layer | nn.Module", in_graph: bool = True) -> Op:
+    """An operation of one stage. With no layers it is the identity."""
+    return Op(name, (tuple(map(_as_layer, layers)),), in_graph)
+
+
+def _as_layer(given: "Layer | nn.Module") -> Layer:
+    return given if isinstance(given, Layer) else Module(given)
+
+
+@dataclass(frozen=True)
+class Block:
+    """An operation on an input of known shape: the unit that is counted, probed and timed once."""
+
+    op: Op
+    input: Shape
+
+    @cached_property
+    def stages(self) -> list[tuple[Stage, Shape]]:
+        """Each stage with the shape that enters it."""
+        stages, shape = [], self.input
+        for stage in self.op.stages:
+            stages.append((stage, shape))
+            shape = shapes_through(stage, shape)[-1]
+        return stages
+
+    @cached_property
+    def layers(self) -> list[tuple[Layer, Shape]]:
+        """Each layer with the shape that enters it."""
+        layers = sum(self.op.stages, ())
+        return list(zip(layers, shapes_through(layers, self.input), strict=False))
+
+    @cached_property
+    def output(self) -> Shape:
+        return shapes_through(*self.stages[-1])[-1]
+
+    @cached_property
+    def macs(self) -> int:
+        return sum(layer.macs(shape) for layer, shape in self.layers)
+
+    @cached_property
+    def params(self) -> int:
+        return sum(layer.params(shape) for layer, shape in self.layers)
+
+    @cached_property
+    def key(self) -> str:
+        """What the block computes, as text. Device profiles store it, so its spelling must not change."""
+        return signature(sum(self.op.stages, ()), self.input)
+
+
+def holds_module(stage: Stage) -> bool:
+    return any(isinstance(layer, Module) for layer in stage)
+
+
+def shapes_through(layers: Stage, shape: Shape) -> list[Shape]:
+    """The input's shape, then the shape after each layer."""
+    shapes = [shape]
+    for layer in layers:
+        if layer.needs_map and type(shapes[-1]) is not Shape:
+            raise InputError(f"{layer} needs a feature map, and is given a tensor of {[1, *shapes[-1].sizes]}")
+        shapes.append(layer.output(shapes[-1]))
+    return shapes
+
+
+def signature(layers: Stage, shape: Shape) -> str:
+    keys = (layer.key_on(entering) for layer, entering in zip(layers, shapes_through(layers, shape), strict=False))
+    return " ".join(["x".join(map(str, shape)), *keys])

@@ -1,0 +1,1 @@
+"""The search inside pretrained timm models: its space, its weights and its strategy."""

@@ -1,0 +1,91 @@
+"""Who won a comparison: every pair tested on hypervolume, and corrected together at each count of objectives."""
+
+from dataclasses import dataclass
+from itertools import combinations
+from math import floor, log2
+from typing import NamedTuple
+
+import numpy as np
+
+from archfront.research.comparison import Comparison
+from archfront.research.statistics import holm, paired_p
+
+SIGNIFICANT = 0.05
+
+
+class Pair(NamedTuple):
+    first: str
+    second: str
+    difference: float
+    """The median over seeds of the first's hypervolume less the second's."""
+    wins: int
+    losses: int
+    p: float
+    p_holm: float
+    winner: str
+    """Empty unless the difference is significant."""
+
+
+@dataclass(frozen=True)
+class Verdict:
+    objectives: int
+    seeds: int
+    ranking: list[str]
+    """By median hypervolume, the best first."""
+    pairs: list[Pair]
+
+    def between(self, one: str, other: str) -> Pair:
+        return next(pair for pair in self.pairs if {pair.first, pair.second} == {one, other})
+
+    @property
+    def seeds_needed(self) -> int:
+        """Even a contender that wins on all of n seeds gets a p of 2 / 2ⁿ, before the correction."""
+        return floor(log2(2 * max(1, len(self.pairs)) / SIGNIFICANT)) + 1
+
+    @property
+    def has_enough_seeds(self) -> bool:
+        return self.seeds >= self.seeds_needed
+
+    @property
+    def leaders(self) -> list[str]:
+        """The one with the best median, and those that it does not significantly beat."""
+        best, *others = self.ranking
+        return [best, *(other for other in others if self.between(best, other).winner != best)]
+
+    def is_unbeaten(self, name: str) -> bool:
+        return all(pair.winner in ("", name) for pair in self.pairs if name in (pair.first, pair.second))
+
+    def __str__(self) -> str:
+        (best, *level), where = self.leaders, f"At {self.objectives} objectives"
+        if not self.pairs:
+            return f"{where} only {best} ran, so there is nothing to test."
+        if not self.has_enough_seeds:
+            tests = f"{len(self.pairs)} tests" if len(self.pairs) > 1 else "one test"
+            return (
+                f"{where} there are too few seeds to name a winner: with so few seeds no difference can be significant "
+                f"after {tests}. Raise --seeds from {self.seeds} to {self.seeds_needed} or more. "
+                f"{best} has the best median so far."
+            )
+        if not level:
+            largest = max(self.between(best, other).p_holm for other in self.ranking[1:])
+            return f"{where} the winner is {best}: it is significantly better than every other (p ≤ {largest:.2g})."
+        beaten = [name for name in self.ranking if name not in self.leaders]
+        return (
+            f"{where} there is no clear winner: {best} has the best median, but is not significantly better than "
+            f"{', '.join(level)}." + (f" It beats {', '.join(beaten)}." if beaten else "")
+        )
+
+
+def judge(comparison: Comparison, count: int) -> Verdict:
+    series = {each.name: np.array(comparison.series(count, each, "hypervolume")) for each in comparison.contenders}
+    names = list(combinations(series, 2))
+    raw = [paired_p(series[first], series[second]) for first, second in names]
+    pairs = []
+    for (first, second), p, corrected in zip(names, raw, holm(raw) if raw else [], strict=True):
+        differences = series[first] - series[second]
+        lead = float(np.median(differences))
+        winner = "" if corrected >= SIGNIFICANT else first if (lead or differences.mean()) > 0 else second
+        wins, losses = int((differences > 0).sum()), int((differences < 0).sum())
+        pairs.append(Pair(first, second, lead, wins, losses, p, corrected, winner))
+    ranking = sorted(series, key=lambda name: -np.median(series[name]))
+    return Verdict(count, comparison.settings.seeds, ranking, pairs)

@@ -1,1 +1,0 @@
-"""The networks inside pretrained timm models."""

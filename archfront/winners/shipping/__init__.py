@@ -1,1 +1,0 @@
-"""Networks as files that run without archfront: quantised, exported, scored and used."""

@@ -59,7 +59,7 @@ def _rank_sum(name: str, parts: list[Objective]) -> Objective:
         raise InputError(f"{name}: top1 changes as the supernet trains, so it cannot be part of a rank sum")
     trust = "The sum of its parts' ranks, the best highest: among a file's rows, or in a search among a fixed sample."
     about = About(name=name, kind="proxy", maximize=True, trust=trust)
-    job_size = 1 if any(part.job_size for part in parts) else None
+    job_size = 1 if any(part.is_expensive for part in parts) else None
     return Objective(about, lambda ranks: ranks.sum(axis=1, dtype=float), job_size, parts=tuple(parts))
 
 

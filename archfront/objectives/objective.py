@@ -66,6 +66,11 @@ class Objective:
     def name(self) -> str:
         return self.about.name
 
+    @property
+    def is_expensive(self) -> bool:
+        """Whether values are slow to compute, so that they are stored, sent to workers and predicted."""
+        return bool(self.job_size)
+
 
 @dataclass(frozen=True)
 class Context:

@@ -130,8 +130,8 @@ class Data:
     learned_with: Preprocessing | None = None
     """That of the weights which are being trained further."""
 
-    @property
-    def train(self) -> Images:
+    def require_training(self) -> Images:
+        """Return the training images, or raise InputError if there are none."""
         if self.training is None:
             raise InputError(
                 f"{self.name} has no train/ folder, or too few images of each class to train on. Training needs "
@@ -139,10 +139,17 @@ class Data:
             )
         return self.training
 
+    def require_calibration(self) -> Images:
+        """Return the images on which batch norm and int8 are calibrated, or raise InputError. They are never scored."""
+        return self.training or self.validation or self.require_training()
+
+    @property
+    def train(self) -> Images:
+        return self.require_training()
+
     @property
     def calibration(self) -> Images:
-        """The images on which statistics are taken, for batch norm or int8. They are never scored."""
-        return self.training or self.validation or self.train
+        return self.require_calibration()
 
     @property
     def seen(self) -> list[str]:

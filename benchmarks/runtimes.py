@@ -22,13 +22,14 @@ from common import archfront, check, finish, photo_set
 from archfront.datasets.images import Data
 from archfront.datasets.preprocessing import Preprocessing
 from archfront.deploy.backends.backend import as_forward, size_of
+from archfront.deploy.backends.blueprint import Blueprint
 from archfront.deploy.backends.catalogue import find_backend
-from archfront.deploy.backends.model import Model
+from archfront.deploy.int8.calibration import calibration_images
 from archfront.deploy.scoring import file_accuracies
+from archfront.problem.settings import TrainingSettings
 from archfront.store.run import StoredRun
-from archfront.winners.networks import stored_blueprint
-from archfront.winners.quantised import calibration_images
-from archfront.winners.trained import run_data
+from archfront.winners.networks import stored_spec
+from archfront.winners.run_data import fitting_data
 
 RUNTIMES = ("onnxruntime", "litert", "openvino", "ncnn")
 FLASH, RAM = 500_000, 256_000
@@ -42,24 +43,24 @@ for file in pathlib.Path(sys.argv[1]).glob("*/*"):
 print(100 * sum(hits) / len(hits))"""
 
 
-def winners_of(folder: Path) -> Iterator[tuple[str, Model, Data, Preprocessing]]:
+def winners_of(folder: Path) -> Iterator[tuple[str, Blueprint, Data, Preprocessing]]:
     run = StoredRun(folder)
-    data = run_data(run, None)
+    data = fitting_data(run, TrainingSettings())
     for arch in run.results.winners:
-        yield arch, Model(stored_blueprint(run, run.space(), arch)), data, run.results.trained[arch].preprocessing
+        yield arch, stored_spec(run, run.space(), arch), data, run.results.trained[arch].preprocessing
 
 
 def in_float(folders: list[Path]) -> None:
     """litert-torch takes twenty seconds a network, so it converts each run's first, and archfront writes the rest."""
     rows = []
     for folder in folders:
-        for place, (_, model, data, steps) in enumerate(winners_of(folder)):
+        for index, (_, spec, data, preprocessing) in enumerate(winners_of(folder)):
             forwards = [
-                backend.load(backend.write(model) if place and backend.format == "litert" else backend.export(model)[0])
+                backend.load(backend.write(spec) if index and backend.format == "litert" else backend.export(spec)[0])
                 for backend in map(find_backend, RUNTIMES)
             ]
-            exact, *scores = file_accuracies([as_forward(model.module), *forwards], data.test, steps)
-            rows.append([100 * np.mean(score.predicted == exact.predicted) for score in scores])
+            in_float32, *scores = file_accuracies([as_forward(spec.module()), *forwards], data.test, preprocessing)
+            rows.append([100 * np.mean(score.predicted == in_float32.predicted) for score in scores])
     for runtime, lowest in zip(RUNTIMES, np.min(rows, axis=0), strict=True):
         check(f"{runtime}: least agreement with torch among {len(rows)} winners, %", lowest, at_least=99.5)
 
@@ -67,14 +68,21 @@ def in_float(folders: list[Path]) -> None:
 def in_int8(folders: list[Path]) -> None:
     rows, backends = [], list(map(find_backend, RUNTIMES))
     for folder in folders:
-        for arch, model, data, steps in winners_of(folder):
-            quantised = Model(model.blueprint, "int8", calibration_images(data, steps))
+        for arch, spec, data, preprocessing in winners_of(folder):
+            quantised = spec.at("int8", calibration_images(data, preprocessing))
             files = [backend.write(quantised) for backend in backends]
             forwards = [backend.load(each) for backend, each in zip(backends, files, strict=True)]
-            exact, *scores = file_accuracies([backends[0].load(backends[0].write(model)), *forwards], data.test, steps)
+            in_float32, *scores = file_accuracies(
+                [backends[0].load(backends[0].write(spec)), *forwards], data.test, preprocessing
+            )
             for runtime, backend, each, score in zip(RUNTIMES, backends, files, scores, strict=True):
-                sizes = {"bytes": size_of(each), "float_bytes": size_of(backend.write(model))}
-                row = {"data": Path(data.name).name, "arch": arch, "runtime": runtime, "loss": exact.top1 - score.top1}
+                sizes = {"bytes": size_of(each), "float_bytes": size_of(backend.write(spec))}
+                row = {
+                    "data": Path(data.name).name,
+                    "arch": arch,
+                    "runtime": runtime,
+                    "loss": in_float32.top1 - score.top1,
+                }
                 rows.append(row | sizes)
     table = pd.DataFrame(rows).assign(size=lambda frame: frame.bytes / frame.float_bytes)
     by_winner = table.pivot_table(["loss", "size"], ["data", "arch"], "runtime", sort=False)

@@ -25,8 +25,8 @@ from archfront.common.plugins import using
 from archfront.deploy.backends.catalogue import find_backend
 from archfront.deploy.backends.runtime import Precision, Runtime
 from archfront.deploy.devices import measure
+from archfront.deploy.devices.benchmark_logs import log_files, logged_timings
 from archfront.deploy.devices.kit import BENCHMARK, SCRIPT, TIMINGS, profile_from_timings, timed_space, write_kit
-from archfront.deploy.devices.logs import log_files, logged_timings
 from archfront.problem.from_settings import chosen_space
 from archfront.problem.settings import ProblemSettings, make_settings
 from archfront.store.run import writing

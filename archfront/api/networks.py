@@ -24,6 +24,7 @@ from archfront.common.folders import user_path
 from archfront.common.messages import log
 from archfront.common.plugins import using
 from archfront.deploy.backends.runtime import BYTES, Precision
+from archfront.deploy.export.exporter import Request
 from archfront.deploy.predict import is_network_file
 from archfront.problem.settings import Execution, Limits, ProblemSettings, TrainingSettings, make_settings
 from archfront.spaces.catalogue import recognise
@@ -34,8 +35,7 @@ from archfront.tables.reader import split_names
 from archfront.winners.builder import Builder
 from archfront.winners.evaluate import evaluate_file, evaluate_table, evaluate_timm
 from archfront.winners.evaluate_run import evaluate_run
-from archfront.winners.export import Request, export_network
-from archfront.winners.export_folder import default_folder
+from archfront.winners.export import default_folder, export_network
 from archfront.winners.lookup import best_within, named_network
 from archfront.winners.train import train_in_run
 

@@ -8,7 +8,7 @@ import torch
 from archfront.common.messages import progress
 from archfront.datasets.images import Images
 from archfront.datasets.preprocessing import Preprocessing, fitted, normalised
-from archfront.deploy.backends.backend import Forward
+from archfront.deploy.backends.graph import Forward
 from archfront.training.accuracy import Accuracy, accuracy_of, answers_of
 
 TOGETHER = 32

@@ -9,16 +9,13 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, get_args
 
 import numpy as np
 
-from archfront.common.deferred import deferred
 from archfront.common.errors import InputError, excerpt, unknown_name
 from archfront.network.shapes import Shape, Vector, pair
 
 if TYPE_CHECKING:
     from torch import nn
 
-    from archfront.network.custom import making, trace
-else:
-    making, trace = deferred("archfront.network.custom.making"), deferred("archfront.network.custom.trace")
+    from archfront.network.custom.trace import Trace
 
 Activation = Literal["relu", "relu6", "h_swish", "silu", "gelu"]
 Gate = Literal["h_sigmoid", "sigmoid"]
@@ -308,14 +305,18 @@ class Module(Layer):
         return f"{self.key}#{self.traced(shape).structure}"
 
     def build(self, shape: Shape) -> "nn.Module":
+        from archfront.network.custom import making
+
         return making.sized(making.make_module(self._make, self._arguments, self._keywords), shape)
 
-    def traced(self, shape: Shape) -> "trace.Trace":
+    def traced(self, shape: Shape) -> "Trace":
         return _traced(self, shape)
 
     @cached_property
     def has_matrices(self) -> bool:
         """Whether it learns more than a number for each channel."""
+        from archfront.network.custom import making
+
         with making.own_generator():
             return making.has_matrices(making.make_module(self._make, self._arguments, self._keywords))
 
@@ -333,7 +334,9 @@ class Module(Layer):
 
 
 @cache
-def _traced(layer: Module, shape: Shape) -> "trace.Trace":
+def _traced(layer: Module, shape: Shape) -> "Trace":
+    from archfront.network.custom import making, trace
+
     try:
         with making.own_generator():
             return trace.trace_module(layer.build(shape), shape)

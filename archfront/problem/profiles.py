@@ -8,7 +8,6 @@ from archfront.common.errors import InputError
 from archfront.common.files import read_document
 from archfront.common.messages import log, notice
 from archfront.common.sizes import mean_side
-from archfront.deploy.backends.catalogue import BACKENDS
 from archfront.deploy.backends.runtime import local_runtime
 from archfront.deploy.devices import note10
 from archfront.deploy.devices.profile import DeviceProfile
@@ -54,7 +53,7 @@ def check_runtime(settings: AnySettings, profiles: Profiles) -> None:
     for device, timed in {each.device: each.runtime for each in profiles.values() if each}.items():
         if settings.precision == "int8" and timed.precision != "int8":
             notice(f"the profile of {device} was timed in {timed.precision}, so its latency is not that of int8")
-        if settings.runtime and (name := timed.name.partition(" ")[0]) in BACKENDS and name != settings.runtime:
+        if settings.runtime and (name := timed.backend_name) and name != settings.runtime:
             notice(f"the profile of {device} was timed in {name}, so its latency is not that of {settings.runtime}")
 
 

@@ -8,22 +8,19 @@ from pathlib import Path
 
 from archfront.common.messages import progress
 from archfront.deploy.backends.backend import Files, size_of
-from archfront.deploy.backends.catalogue import find_backend
-from archfront.deploy.backends.model import Model
+from archfront.deploy.backends.catalogue import DEFAULT_BACKEND, find_backend
 from archfront.deploy.backends.onnx_graph import count_file
 from archfront.deploy.backends.runtime import Precision, Runtime, local_runtime
 from archfront.deploy.backends.time_networks import Call, Effort, Stopwatch, Timing, onnx_run
-from archfront.deploy.devices import counting
 from archfront.deploy.devices.measure import stopwatch_for, time_calmly
 from archfront.deploy.devices.memory import peak_resident_bytes
+from archfront.deploy.devices.reference_models import CLASSES, REFERENCE_MODELS, SIZE, timed_reference_models
 from archfront.deploy.devices.this_machine import timing_lock
 from archfront.reports.timings import FLOAT32_MS, THIS_MACHINE
 from archfront.spaces.space import Space
-from archfront.store.records import Built
+from archfront.store.records import Baseline, Built
 from archfront.store.run import StoredRun
-from archfront.winners.networks import space_for, stored_blueprint
-from archfront.winners.reference_models import CLASSES, SIZE
-from archfront.winners.reference_timings import timed_baselines
+from archfront.winners.networks import space_for, stored_spec
 
 TIMED_TOGETHER, LOADED_TOGETHER = 10, 2
 EFFORT = Effort(most_rounds=11)
@@ -56,12 +53,12 @@ class Builder:
     def _classes(self, arch: str) -> int:
         return space_for(self._run, self._space, arch).classes
 
-    def files(self, arch: str, runtime: str = Runtime().name, precision: Precision = "float32") -> Files:
+    def files(self, arch: str, runtime: str = DEFAULT_BACKEND, precision: Precision = "float32") -> Files:
         """At int8 they are not calibrated. The ONNX files that were last timed are handed over, not written again."""
-        is_plain = (runtime, precision) == (Runtime().name, "float32") and arch not in self._run.results.trained
+        is_plain = (runtime, precision) == (DEFAULT_BACKEND, "float32") and arch not in self._run.results.trained
         if is_plain and arch in self._untrained:
             return self._untrained.pop(arch)
-        return find_backend(runtime).write(Model(stored_blueprint(self._run, self._space, arch), precision))
+        return find_backend(runtime).write(stored_spec(self._run, self._space, arch).at(precision))
 
     def _stopwatch(self, runtime: Runtime) -> Stopwatch:
         if runtime not in self._stopwatches:
@@ -91,7 +88,7 @@ class Builder:
                 is_comparable = self._space.classes == CLASSES and not self._run.keeps_classifiers
                 if is_comparable and max(sizes) > SIZE / 2 and not results.baselines:
                     columns = [name for name, runtime in runtimes.items() if runtime == shipped]
-                    results.baselines = timed_baselines(self._stopwatch(shipped), shipped, columns)
+                    results.baselines = self._baselines(columns)
             untrained = {arch: file for arch, file in files.items() if arch not in results.trained}
             self._untrained = {arch: {".onnx": file.read_bytes()} for arch, file in untrained.items()}
         for index, arch in enumerate(archs):
@@ -114,11 +111,28 @@ class Builder:
                 results.timed.setdefault(arch, {}).update({name: timed[name].milliseconds for name in own})
         self._run.save()
 
+    def _baselines(self, columns: list[str]) -> list[Baseline]:
+        """Time the reference models in the run's own runtime, as values of the latencies in `columns`."""
+        timed = timed_reference_models(self._stopwatch(self._shipped), self._shipped)
+        return [
+            Baseline(
+                name=name,
+                macs=macs,
+                params=params,
+                published_top1=REFERENCE_MODELS[name].published_top1,
+                timed=dict.fromkeys(columns, timing.milliseconds),
+                spread=timing.spread,
+            )
+            for name, (macs, params, timing) in timed.items()
+        ]
+
     def _write_and_count(self, arch: str, file: Path) -> tuple[int, int]:
         file.write_bytes(content := self.files(arch)[".onnx"])
         if self._space.layout(self._space.parse(arch)).holds_modules:
-            module = stored_blueprint(self._run, self._space, arch).module()
-            return counting.count_module(module, module.input_shape)
+            from archfront.deploy.devices.counting import count_module
+
+            module = stored_spec(self._run, self._space, arch).module()
+            return count_module(module, module.input_shape)
         return count_file(content)
 
     def _file_bytes(self, arch: str) -> int | None:
@@ -126,19 +140,18 @@ class Builder:
         backend, precision = find_backend(self._shipped.name), self._run.settings.precision or "float32"
         if precision not in backend.precisions:
             return None
-        files = backend.write(Model(stored_blueprint(self._run, self._space, arch), precision))
-        return size_of(backend.labelled(files, arch=arch, weights=" " * LONGEST_ORIGIN))
+        files = backend.write(stored_spec(self._run, self._space, arch).at(precision))
+        return size_of(backend.with_metadata(files, arch=arch, weights=" " * LONGEST_ORIGIN))
 
     def _time(self, files: Mapping[str, Path], runtime: Runtime) -> list[Timing]:
         """Of each network, and at int8 then of each in float32: they take turns, so that the two compare."""
-        backend = find_backend(runtime.name)
         in_float = [runtime.model_copy(update={"precision": "float32"})] if runtime.precision == "int8" else []
 
         def prepare(arch: str, own: Runtime) -> Call:
             if own == Runtime():
                 return onnx_run(str(files[arch]))
-            return backend.timed_call(stored_blueprint(self._run, self._space, arch), own)
+            return own.timed_call(stored_spec(self._run, self._space, arch))
 
-        with backend.timing(runtime):
+        with runtime.timing():
             calls = [prepare(arch, own) for own in (runtime, *in_float) for arch in files]
             return time_calmly(self._stopwatch(runtime), calls, EFFORT)

@@ -12,7 +12,7 @@ from archfront.deploy.file_cards import file_facts, with_files
 from archfront.reports.cards import card, shipped_runtimes, weights_origin, winner_stem
 from archfront.store.run import StoredRun
 from archfront.winners.builder import Builder
-from archfront.winners.quantised import stored_int8
+from archfront.winners.networks import stored_int8
 
 
 def write_winners(run: StoredRun, builder: Builder, only: str | None = None) -> None:
@@ -31,7 +31,7 @@ def _write_winner(run: StoredRun, builder: Builder, arch: str, number: int) -> N
     stem, trained = run.output(winner_stem(number)), run.results.trained.get(arch)
     card_file, (precision, by_runtime) = stem.with_suffix(".json"), _shipped_files(run, builder, arch)
     by_runtime = {
-        name: find_backend(name).labelled(files, arch=arch, weights=weights_origin(run, arch))
+        name: find_backend(name).with_metadata(files, arch=arch, weights=weights_origin(run, arch))
         for name, files in by_runtime.items()
     }
     if (built := run.results.built[arch]).file_bytes:

@@ -10,9 +10,9 @@ from archfront.common.messages import log
 from archfront.datasets.images import Data
 from archfront.datasets.preprocessing import Preprocessing
 from archfront.deploy.backends.backend import Files
-from archfront.deploy.backends.blueprint import blueprint_of
+from archfront.deploy.backends.blueprint import spec_of
 from archfront.deploy.backends.catalogue import find_backend
-from archfront.deploy.backends.model import Model
+from archfront.deploy.int8.calibration import calibration_images
 from archfront.deploy.scoring import file_accuracies
 from archfront.network.layout import Genes
 from archfront.network.module import Network
@@ -29,8 +29,7 @@ from archfront.training.ranks import rank
 from archfront.weights.catalogue import source_of
 from archfront.weights.source import WeightSource
 from archfront.winners.answers import scored_fields
-from archfront.winners.networks import stored_network
-from archfront.winners.quantised import calibration_images, store_int8, stored_int8
+from archfront.winners.networks import store_int8, stored_int8, stored_network
 from archfront.winners.run_data import history_of
 
 NEW_CLASSES = "If they are ImageNet's, give --imagenet. To replace those weights, say what to start from with --weights"
@@ -111,7 +110,7 @@ def store_trained(run: StoredRun, arch: str, finished: Finished, data: Data, wei
         save_weights(run.output(weights_name(arch)), network, arch=arch)
         if run.settings.precision == "int8":
             log.info("Quantising a trained network.")
-            model = Model(blueprint_of(network), "int8", calibration_images(data, steps))
+            model = spec_of(network).at("int8", calibration_images(data, steps))
             by_runtime = {name: find_backend(name).write(model) for name in shipped_runtimes(run)}
             store_int8(run, arch, by_runtime)
             scored = _scored_in_int8(by_runtime, finished.accuracy, data, steps)

@@ -7,9 +7,8 @@ import numpy as np
 
 from archfront.common.errors import InputError, unknown_name
 from archfront.common.messages import log
-from archfront.deploy.backends.catalogue import BACKENDS, every_backend
 from archfront.deploy.backends.runtime import Precision, Runtime
-from archfront.deploy.devices.kit import read_timings, stated_in, write_kit
+from archfront.deploy.devices.kit import has_kit, read_timings, stated_in, write_kit
 from archfront.deploy.devices.profile import DeviceProfile
 from archfront.problem.settings import TrainingSettings
 from archfront.reports.cards import shipped_runtimes
@@ -37,20 +36,20 @@ def write_winners_kit(
     if objective and objective not in run.latencies:
         raise unknown_name("latency", objective, run.latencies)
     timed = [run.plan.profiles[name].runtime for name in ([objective] if objective else run.latencies)]
-    names = [*filter(None, map(_kit_runtime, (each.name for each in timed))), *shipped_runtimes(run)]
+    names = [*filter(None, map(_kit_runtime, timed)), *shipped_runtimes(run)]
     is_int8 = "int8" in (timed[0].precision if timed else None, run.settings.precision)
     genes = np.array([space.parse(arch) for arch in run.results.winners])
     write_kit(folder, space, genes, runtime or names[0], precision or ("int8" if is_int8 else "float32"))
 
 
-def _kit_runtime(stated: str | None) -> str | None:
-    """A kit's script writes the version and the provider after the name."""
-    name = (stated or "").partition(" ")[0]
-    return name if name == Runtime().name or (name in BACKENDS and every_backend()[name].runner) else None
+def _kit_runtime(runtime: Runtime) -> str | None:
+    """Return the name of a runtime's backend, if kits can be written for it."""
+    name = runtime.backend_name
+    return name if name and has_kit(name) else None
 
 
 def _warn_if_timed_otherwise(table: Table, profile: DeviceProfile) -> None:
-    runtimes = _kit_runtime(stated_in(table, "runtime")), _kit_runtime(profile.runtime.name)
+    runtimes = _kit_runtime(Runtime(name=stated_in(table, "runtime") or "")), _kit_runtime(profile.runtime)
     for found, wanted in (runtimes, (stated_in(table, "precision"), profile.runtime.precision)):
         if found and wanted and found != wanted:
             log.warning("these timings are in %s, and the profile of %s is in %s", found, profile.device, wanted)

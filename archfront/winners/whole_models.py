@@ -3,9 +3,9 @@
 from archfront.common.messages import log, progress
 from archfront.common.sizes import size_text
 from archfront.datasets.images import Data
-from archfront.deploy.backends.blueprint import blueprint_of
+from archfront.deploy.backends.blueprint import spec_of
 from archfront.deploy.backends.catalogue import find_backend
-from archfront.deploy.backends.model import Model
+from archfront.deploy.int8.calibration import calibration_images
 from archfront.deploy.scoring import file_accuracies
 from archfront.network.layout import Genes
 from archfront.reports.cards import shipped_runtimes
@@ -14,7 +14,6 @@ from archfront.store.records import UncutModel
 from archfront.store.run import StoredRun
 from archfront.training.accuracy import Accuracy
 from archfront.weights.source import WholeModel
-from archfront.winners.quantised import calibration_images
 from archfront.winners.trained import source_in_run
 
 
@@ -48,7 +47,7 @@ def _in_int8(models: list[WholeModel], runtime: str, data: Data) -> list[WholeMo
             images, forwards = calibration_images(data, steps), {}
             for place, model in enumerate(models):
                 if model.preprocessing == steps:
-                    forwards[place] = backend.load(backend.write(Model(blueprint_of(model.network()), "int8", images)))
+                    forwards[place] = backend.load(backend.write(spec_of(model.network()).at("int8", images)))
                     advance(1)
             scores |= dict(zip(forwards, file_accuracies(list(forwards.values()), data.test, steps), strict=True))
     return [model._replace(accuracy=scores[place]) for place, model in enumerate(models)]

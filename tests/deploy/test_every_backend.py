@@ -9,44 +9,43 @@ from support import installed
 
 from archfront import InputError
 from archfront.deploy.backends.backend import as_forward, difference_from_torch, size_of
-from archfront.deploy.backends.blueprint import lone_block, untrained
+from archfront.deploy.backends.blueprint import single_block, untrained
 from archfront.deploy.backends.catalogue import every_backend, find_backend
-from archfront.deploy.backends.model import Model
 from archfront.deploy.backends.runtime import Runtime
 from archfront.network import layers
 from archfront.network.layers import Act, Block, Classifier, Conv, GlobalPool, Norm, Shape, SqueezeExcite, op
 
 SHAPE = Shape(1, 8, 10)
-BLOCK = lone_block(Block(op("any", Conv(4), Norm()), SHAPE))
+BLOCK = single_block(Block(op("any", Conv(4), Norm()), SHAPE))
 SMALL = (Conv(16, 3, 2), Norm(), Act("h_swish"), SqueezeExcite(4), Conv(16, 3, groups=16), Norm(), Act())
 RUNNING = [name for name, backend in every_backend().items() if backend.can_run]
 WITH_INT8 = [name for name in RUNNING if "int8" in every_backend()[name].precisions]
 
 
 def network(*stage, shape=SHAPE, seed=0):
-    return untrained(lone_block(Block(op("any", *stage, Classifier(5)), shape)).layout, seed=seed)
+    return untrained(single_block(Block(op("any", *stage, Classifier(5)), shape)).layout, seed=seed)
 
 
-def images_for(blueprint, count=40):
+def images_for(spec, count=40):
     """Each has a brightness of its own, which pooling does not average away."""
     rng = np.random.default_rng(0)
-    return (rng.normal(size=(count, *blueprint.input_shape)) + rng.normal(size=(count, 1, 1, 1))).astype("f")
+    return (rng.normal(size=(count, *spec.input_shape)) + rng.normal(size=(count, 1, 1, 1))).astype("f")
 
 
-def error_of(forward, blueprint, images):
-    expected = as_forward(blueprint.module())(images)
+def error_of(forward, spec, images):
+    expected = as_forward(spec.module())(images)
     return np.std(np.concatenate([forward(image[None]) for image in images]) - expected) / expected.std()
 
 
 @pytest.mark.parametrize("name", RUNNING)
 def test_each_precision_computes_what_torch_does_by_the_cards_lines(name, tmp_path):
-    backend, blueprint = installed(name), network(*SMALL, GlobalPool())
-    images = images_for(blueprint)
+    backend, spec = installed(name), network(*SMALL, GlobalPool())
+    images = images_for(spec)
     for precision in backend.precisions:
-        files = backend.labelled(backend.write(Model(blueprint, precision, images)), arch="any")
+        files = backend.with_metadata(backend.write(spec.at(precision, images)), arch="any")
         loaded = backend.open(path := backend.save(files, tmp_path / "it's"))
         assert loaded.shape == SHAPE
-        assert error_of(loaded.forward, blueprint, images) < (1e-5 if precision == "float32" else 0.04)
+        assert error_of(loaded.forward, spec, images) < (1e-5 if precision == "float32" else 0.04)
         exec(backend.usage(str(path), precision), names := {"np": np, "pixels": images[0].transpose(1, 2, 0)})
         assert np.corrcoef(names["logits"], loaded.forward(images[:1])[0])[0, 1] > 0.9999
 
@@ -64,16 +63,16 @@ EVERY_LAYER = [
 def test_every_layer_is_written_in_float_and_int8(name):
     backend = installed(name)
     for stage in EVERY_LAYER:
-        blueprint = network(*stage, shape=Shape(4, 7, 10))
-        images = images_for(blueprint)
-        assert error_of(backend.load(backend.write(Model(blueprint))), blueprint, images[:4]) < 1e-4, stage
-        assert error_of(backend.load(backend.write(Model(blueprint, "int8", images))), blueprint, images) < 0.1, stage
+        spec = network(*stage, shape=Shape(4, 7, 10))
+        images = images_for(spec)
+        assert error_of(backend.load(backend.write(spec)), spec, images[:4]) < 1e-4, stage
+        assert error_of(backend.load(backend.write(spec.at("int8", images))), spec, images) < 0.1, stage
 
 
 @pytest.mark.parametrize("name", WITH_INT8)
 def test_an_int8_file_for_timing_is_as_small_as_the_one_that_ships(name):
-    backend, blueprint = installed(name), network(Conv(128), Act(), Conv(256, 3), Norm(), Act("h_swish"), GlobalPool())
-    models = Model(blueprint), Model(blueprint, "int8"), Model(blueprint, "int8", images_for(blueprint, 4))
+    backend, spec = installed(name), network(Conv(128), Act(), Conv(256, 3), Norm(), Act("h_swish"), GlobalPool())
+    models = spec, spec.at("int8"), spec.at("int8", images_for(spec, 4))
     in_float, timed, shipped = (size_of(backend.write(model)) for model in models)
     assert shipped == pytest.approx(timed, rel=0.01)
     assert shipped < 0.3 * in_float
@@ -83,7 +82,7 @@ def test_an_int8_file_for_timing_is_as_small_as_the_one_that_ships(name):
 def test_another_networks_file_fails_the_check(name):
     backend, other = installed(name), network(*SMALL, seed=1).module()
     with pytest.raises(RuntimeError, match="differ from torch's"):
-        difference_from_torch(name, backend.load(backend.write(Model(network(*SMALL)))), other, SHAPE)
+        difference_from_torch(name, backend.load(backend.write(network(*SMALL))), other, SHAPE)
 
 
 @pytest.mark.parametrize("name", RUNNING)
@@ -91,17 +90,18 @@ def test_timing_leaves_torchs_threads_as_they_were(name):
     backend, threads = installed(name), torch.get_num_threads()
     for precision in backend.precisions:
         runtime = Runtime(name=name, provider=backend.default_provider, precision=precision, threads=threads + 1)
-        with backend.timing(runtime):
-            backend.timed_call(BLOCK, runtime)()
-            backend.timed_call(lone_block(Block(op("none", layers.Zero(2, 3)), SHAPE)), runtime)()
+        with runtime.timing():
+            runtime.timed_call(BLOCK)()
+            runtime.timed_call(single_block(Block(op("none", layers.Zero(2, 3)), SHAPE)))()
         assert torch.get_num_threads() == threads
         assert runtime.fingerprint()
 
 
 @pytest.mark.parametrize("name", RUNNING)
 def test_an_unknown_provider_is_named(name):
+    installed(name)
     with pytest.raises(InputError, match="abacus"):
-        installed(name).timed_call(BLOCK, Runtime(name=name, provider="abacus"))
+        Runtime(name=name, provider="abacus").timed_call(BLOCK)
 
 
 @pytest.mark.parametrize("name", [name for name, backend in every_backend().items() if backend.packages])
@@ -116,7 +116,7 @@ def test_a_missing_extra_gets_its_command(name, monkeypatch):
 @pytest.mark.parametrize("name", RUNNING)
 def test_a_torch_module_goes_through_the_converter(name):
     backend = installed(name)
-    blueprint = network(Conv(8, 3), layers.Module(torch.nn.Conv2d, 8, 8, 1), layers.Module(torch.nn.Tanh), GlobalPool())
-    images, precision = images_for(blueprint), "float32" if name in ("torch", "ncnn") else "int8"
-    forward = backend.load(backend.write(Model(blueprint, precision, images)))
-    assert error_of(forward, blueprint, images) < (0.1 if precision == "int8" else 1e-4)
+    spec = network(Conv(8, 3), layers.Module(torch.nn.Conv2d, 8, 8, 1), layers.Module(torch.nn.Tanh), GlobalPool())
+    images, precision = images_for(spec), "float32" if name in ("torch", "ncnn") else "int8"
+    forward = backend.load(backend.write(spec.at(precision, images)))
+    assert error_of(forward, spec, images) < (0.1 if precision == "int8" else 1e-4)

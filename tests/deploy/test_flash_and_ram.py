@@ -4,7 +4,6 @@ import pytest
 import archfront
 from archfront.deploy.backends.blueprint import untrained
 from archfront.deploy.backends.catalogue import find_backend
-from archfront.deploy.backends.model import Model
 from archfront.deploy.devices.arena import arena_bytes
 from archfront.network.layers import Act, Conv, Norm, op
 from archfront.network.layout import Layout
@@ -38,7 +37,7 @@ def test_they_are_the_size_of_a_litert_file_and_its_arena(case, precision):
     genes = space.sample(count, np.random.default_rng(1))
     options = {"space": space.name, "classes": space.classes, "precision": precision}
     scored = archfront.score(space.texts(genes), objectives="flash,ram", **options)
-    files = [find_backend("litert").write(Model(untrained(space.layout(row), row), precision)) for row in genes]
+    files = [find_backend("litert").write(untrained(space.layout(row), row).at(precision)) for row in genes]
     assert scored.flash.tolist() == pytest.approx([len(each[".tflite"]) for each in files], rel=0.1)
     assert scored.ram.tolist() == pytest.approx([planned_arena(each[".tflite"]) for each in files], rel=0.03)
 

@@ -10,7 +10,7 @@ import pytest
 from support import CELL, QUICK, SAMPLES, installed, read, saved
 
 import archfront
-from archfront.deploy.devices.logs import logged_timings
+from archfront.deploy.devices.benchmark_logs import logged_timings
 from archfront.problem.profiles import read_profile
 
 KIT = "profile --space nb201 --resolution 8 --networks 10 --kit"

@@ -1,29 +1,31 @@
 """Files written without torch are held to the torch modules."""
 
+from dataclasses import replace
+
 import numpy as np
 import onnx
 import pytest
 import timm
 
 from archfront.deploy.backends.backend import as_forward, difference_from_torch
-from archfront.deploy.backends.blueprint import lone_block, untrained
-from archfront.deploy.backends.onnx_graph import count_file, onnx_file
+from archfront.deploy.backends.blueprint import single_block, untrained
+from archfront.deploy.backends.onnx_graph import count_file, graph_as_onnx
 from archfront.deploy.backends.onnx_runtime import OnnxRuntime
 from archfront.deploy.devices.counting import count_module
+from archfront.deploy.devices.reference_models import REFERENCE_MODELS, SIZE
 from archfront.network import layers
 from archfront.spaces.catalogue import SPACES
-from archfront.winners.reference_models import REFERENCE_MODELS, SIZE
 
 
 def loaded(content):
     return OnnxRuntime().load({".onnx": content})
 
 
-def with_learned_norms(blueprint, rng):
+def with_learned_norms(spec, rng):
     """An untrained norm does nothing, and so would be folded rightly by any formula."""
-    vectors = {name: each for name, each in blueprint.tensors.items() if each.ndim == 1}
+    vectors = {name: each for name, each in spec.tensors.items() if each.ndim == 1}
     shifted = {name: each + rng.uniform(0, 0.2, len(each)).astype("f") for name, each in vectors.items()}
-    return blueprint._replace(tensors=blueprint.tensors | shifted)
+    return replace(spec, tensors=spec.tensors | shifted)
 
 
 def any_layer(rng):
@@ -51,10 +53,10 @@ def test_every_layer_computes_and_counts_as_its_module():
         layer, shape = any_layer(rng), layers.Shape(4, *rng.integers(2, 12, size=2).tolist())
         norm = [layers.Norm()] if rng.integers(2) and not isinstance(layer, layers.Classifier) else []
         block = layers.Block(layers.op("any", layer, *norm), shape)
-        blueprint = with_learned_norms(lone_block(block), rng)
-        content, images = onnx_file(blueprint), 4 * rng.standard_normal((1, *shape), dtype="f")
+        spec = with_learned_norms(single_block(block), rng)
+        content, images = graph_as_onnx(spec.graph), 4 * rng.standard_normal((1, *shape), dtype="f")
         onnx.checker.check_model(content, full_check=True)
-        expected = as_forward(blueprint.module())(images)
+        expected = as_forward(spec.module())(images)
         np.testing.assert_allclose(loaded(content)(images), expected, atol=1e-4, err_msg=block.key)
         assert count_file(content) == (block.macs, block.params)
 
@@ -65,10 +67,10 @@ def test_every_layer_computes_and_counts_as_its_module():
 def test_a_spaces_file_is_its_module(name):
     space, rng = SPACES[name](), np.random.default_rng(0)
     genes = space.sample(1, rng)
-    blueprint = with_learned_norms(untrained(space.layout(genes[0]), genes[0]), rng)
-    content = onnx_file(blueprint)
-    assert difference_from_torch(name, loaded(content), blueprint.module(), blueprint.input_shape) < 1e-4
-    if not blueprint.layout.holds_modules:
+    spec = with_learned_norms(untrained(space.layout(genes[0]), genes[0]), rng)
+    content = graph_as_onnx(spec.graph)
+    assert difference_from_torch(name, loaded(content), spec.module(), spec.input_shape) < 1e-4
+    if not spec.layout.holds_modules:
         assert count_file(content) == tuple(space.summed(lambda block: (block.macs, block.params))(genes)[0])
 
 
@@ -76,9 +78,9 @@ def test_a_spaces_file_is_its_module(name):
 def test_untrained_logits_are_of_a_usual_size_and_depend_on_the_image(name):
     space = SPACES[name]()
     genes = space.extremes()[1]
-    blueprint = untrained(space.layout(genes), genes)
-    forward = loaded(onnx_file(blueprint))
-    first, second = map(forward, np.random.default_rng(0).standard_normal((2, 1, *blueprint.input_shape), dtype="f"))
+    spec = untrained(space.layout(genes), genes)
+    forward = loaded(graph_as_onnx(spec.graph))
+    first, second = map(forward, np.random.default_rng(0).standard_normal((2, 1, *spec.input_shape), dtype="f"))
     assert 0.01 < first.std() < 100
     assert np.abs(first - second).max() > 0.003 * np.abs(first).max()
 
@@ -87,11 +89,11 @@ def test_untrained_logits_are_of_a_usual_size_and_depend_on_the_image(name):
 @pytest.mark.parametrize("name", REFERENCE_MODELS)
 def test_a_reference_model_is_timms(name):
     model, theirs = REFERENCE_MODELS[name], timm.create_model(name).eval()
-    blueprint = untrained(model.layout())
-    macs, params = count_file(content := onnx_file(blueprint))
+    spec = untrained(model.layout())
+    macs, params = count_file(content := graph_as_onnx(spec.graph))
     assert (macs, params + model.unbuilt_params) == count_module(theirs, SIZE)
     if model.unbuilt_params:
         theirs.conv_head.bias = None
-    ours = blueprint.module().state_dict().values()
+    ours = spec.module().state_dict().values()
     theirs.load_state_dict(dict(zip(theirs.state_dict(), ours, strict=True)))
-    assert difference_from_torch(name, loaded(content), theirs, blueprint.input_shape) < 1e-4
+    assert difference_from_torch(name, loaded(content), theirs, spec.input_shape) < 1e-4

@@ -17,13 +17,13 @@ from support import CELL, SAMPLES, read, saved, uniform_subnet
 import archfront
 from archfront.deploy.backends.runtime import Runtime
 from archfront.deploy.backends.time_networks import Effort, Stopwatch, Timing
+from archfront.deploy.devices import reference_models
 from archfront.deploy.devices.interpolation import interpolated_times
 from archfront.deploy.devices.measure import time_calmly, warn_if_unreliable
 from archfront.network.layers import Block, Conv, Shape, op
 from archfront.problem.profiles import read_profile
 from archfront.spaces.nb201 import Nb201
 from archfront.spaces.ofa import Ofa
-from archfront.winners import reference_timings
 
 SIDES = (4, 5, 8, 10, 14, 16, 20, 24, 56)
 
@@ -213,12 +213,13 @@ def test_baselines_are_timed_once_unless_that_was_noisy(monkeypatch, tmp_path):
     spreads = iter([0.5, 0.01])
 
     def measure(*_):
-        return dict.fromkeys(reference_timings.REFERENCE_MODELS, (300, 20, 4, next(spreads)))
+        return dict.fromkeys(reference_models.REFERENCE_MODELS, (300, 20, 4, next(spreads)))
 
-    monkeypatch.setattr(reference_timings, "_measure", measure)
+    monkeypatch.setattr(reference_models, "_measure", measure)
     for calm_ms in (1, 2, 3):
-        first = reference_timings.timed_baselines(SimpleNamespace(calm_ms=calm_ms), Runtime(), ["latency"])[0]
-        assert (first.macs, first.params, first.timed) == (300, 20, {"latency": 4 * calm_ms})
+        timed = reference_models.timed_reference_models(SimpleNamespace(calm_ms=calm_ms), Runtime())
+        macs, params, timing = timed["mobilenetv2_100"]
+        assert (macs, params, timing.milliseconds) == (300, 20, 4 * calm_ms)
     assert not list(spreads)
 
 

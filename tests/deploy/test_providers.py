@@ -8,8 +8,7 @@ import pytest
 import torch
 
 from archfront.common import versions
-from archfront.deploy.backends.blueprint import lone_block
-from archfront.deploy.backends.onnx_runtime import OnnxRuntime
+from archfront.deploy.backends.blueprint import single_block
 from archfront.deploy.backends.runtime import Runtime
 from archfront.deploy.backends.time_networks import CPU
 from archfront.network.layers import Block, Conv, Shape, op
@@ -32,7 +31,7 @@ def test_a_provider_that_falls_back_is_refused(cuda_that_cannot_start, cli):
 
 def test_a_provider_that_does_the_work_is_timed(monkeypatch):
     monkeypatch.setattr("archfront.deploy.backends.time_networks.CPU", "some other provider")
-    call = OnnxRuntime().timed_call(lone_block(Block(op("any", Conv(4)), Shape(3, 8, 8))), Runtime())
+    call = Runtime().timed_call(single_block(Block(op("any", Conv(4)), Shape(3, 8, 8))))
     assert call()[0].shape == (1, 4, 8, 8)
 
 

@@ -5,9 +5,8 @@ from onnx import TensorProto, helper, numpy_helper
 
 from archfront.datasets.images import Images
 from archfront.deploy.backends.backend import as_forward
-from archfront.deploy.backends.blueprint import lone_block
-from archfront.deploy.backends.model import Model
-from archfront.deploy.backends.onnx_graph import onnx_file
+from archfront.deploy.backends.blueprint import single_block
+from archfront.deploy.backends.onnx_graph import graph_as_onnx
 from archfront.deploy.backends.onnx_runtime import OnnxRuntime, quantised
 from archfront.network.layers import Act, Block, Classifier, Conv, Shape, op
 from archfront.training.accuracy import accuracies
@@ -36,14 +35,14 @@ def test_tied_logits_go_to_the_earlier_class():
 def test_channels_of_very_different_sizes_survive_a_hard_swish():
     """As in the stem of a MobileNetV3: the convolution after the swish magnifies the quiet channels again."""
     stage = Conv(8, 3), Act("h_swish"), Conv(8, 3, groups=8), Act(), Classifier(4)
-    blueprint = lone_block(Block(op("stem", *stage), Shape(3, 6, 6)))
+    spec = single_block(Block(op("stem", *stage), Shape(3, 6, 6)))
     sizes = np.geomspace(0.05, 10, 8, dtype=np.float32)[:, None, None, None]
-    blueprint.tensors["blocks.1.0.weight"] *= sizes
-    blueprint.tensors["blocks.1.2.weight"] /= sizes
+    spec.tensors["blocks.1.0.weight"] *= sizes
+    spec.tensors["blocks.1.2.weight"] /= sizes
     images = np.random.default_rng(0).standard_normal((80, 3, 6, 6), dtype=np.float32)
-    backend, expected = OnnxRuntime(), as_forward(blueprint.module())(images[60:])
-    ours = backend.write(Model(blueprint, "int8", images[:60]))
-    plain = {".onnx": quantised(onnx_file(blueprint), images[:60, None])}
+    backend, expected = OnnxRuntime(), as_forward(spec.module())(images[60:])
+    ours = backend.write(spec.at("int8", images[:60]))
+    plain = {".onnx": quantised(graph_as_onnx(spec.graph), images[:60, None])}
     found = (np.concatenate(list(map(backend.load(files), images[60:, None]))) for files in (ours, plain))
     our_error, plain_error = (np.std(logits - expected) / expected.std() for logits in found)
     assert our_error < 0.1 < plain_error
@@ -51,8 +50,8 @@ def test_channels_of_very_different_sizes_survive_a_hard_swish():
 
 def test_int8_convolutions_have_integer_biases():
     """With float ones, older releases of ONNX Runtime compute the convolution in float."""
-    blueprint = lone_block(Block(op("stem", Conv(8, 3), Act("h_swish"), Classifier(4)), Shape(3, 6, 6)))
-    graph = onnx.load_from_string(OnnxRuntime().write(Model(blueprint, "int8"))[".onnx"]).graph
+    spec = single_block(Block(op("stem", Conv(8, 3), Act("h_swish"), Classifier(4)), Shape(3, 6, 6)))
+    graph = onnx.load_from_string(OnnxRuntime().write(spec.at("int8"))[".onnx"]).graph
     kinds = {tensor.name: tensor.data_type for tensor in graph.initializer}
     stored = {node.output[0]: kinds.get(node.input[0]) for node in graph.node if node.op_type == "DequantizeLinear"}
     assert {stored.get(node.input[2]) for node in graph.node if node.op_type in ("Conv", "Gemm")} == {TensorProto.INT32}

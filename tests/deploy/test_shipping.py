@@ -13,9 +13,8 @@ from support import installed, read, write_images
 
 import archfront
 from archfront.deploy.backends.backend import difference_from_torch
-from archfront.deploy.backends.blueprint import lone_block, untrained
+from archfront.deploy.backends.blueprint import single_block
 from archfront.deploy.backends.litert.backend import converter_python
-from archfront.deploy.backends.model import Model
 from archfront.network.layers import Act, Block, Classifier, Conv, MomentPool, Norm, Shape, SqueezeExcite, op
 from archfront.objectives import costs
 
@@ -160,8 +159,8 @@ def test_the_file_that_is_timed_has_the_operators_of_the_makers_converter(runtim
     backend = installed(runtime)
     if runtime == "litert" and not converter_python():
         pytest.skip("litert-torch is not installed")
-    model = Model(untrained(lone_block(Block(op("any", *BOTTLENECK), Shape(3, 16, 20))).layout))
+    model = single_block(Block(op("any", *BOTTLENECK), Shape(3, 16, 20)))
     converted, writer = backend.export(model)
     assert writer != "archfront"
-    assert difference_from_torch(runtime, backend.load(converted), model.module, (3, 16, 20)) < 1e-4
+    assert difference_from_torch(runtime, backend.load(converted), model.module(), (3, 16, 20)) < 1e-4
     assert operators(backend.write(model)) == operators(converted)

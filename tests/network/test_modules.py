@@ -1,6 +1,6 @@
 """Torch modules as layers, and the `vit` space that is made of them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import onnx
@@ -14,8 +14,8 @@ import archfront
 from archfront import InputError
 from archfront.common.files import digest
 from archfront.deploy.backends.backend import as_forward
-from archfront.deploy.backends.blueprint import lone_block
-from archfront.deploy.backends.onnx_graph import onnx_file
+from archfront.deploy.backends.blueprint import single_block
+from archfront.deploy.backends.onnx_graph import graph_as_onnx
 from archfront.deploy.backends.onnx_runtime import OnnxRuntime
 from archfront.deploy.devices.counting import count_module
 from archfront.layers import Act, Classifier, Conv, GlobalPool, Module, Norm, op
@@ -77,14 +77,12 @@ def test_a_module_is_counted_and_written_as_it_runs(case):
     layer, shape, output, macs = CASES[case]
     before, block = torch.get_rng_state(), Block(op("own", layer), shape)
     assert (block.output, block.macs) == (output, macs)
-    blueprint, rng = lone_block(block), np.random.default_rng(0)
-    learned = {
-        name: (each + rng.uniform(0, 0.2, each.shape)).astype(each.dtype) for name, each in blueprint.tensors.items()
-    }
-    blueprint = blueprint._replace(tensors=learned)
-    module, images = blueprint.module(), rng.standard_normal((1, *shape.sizes), dtype="f")
+    spec, rng = single_block(block), np.random.default_rng(0)
+    learned = {name: (each + rng.uniform(0, 0.2, each.shape)).astype(each.dtype) for name, each in spec.tensors.items()}
+    spec = replace(spec, tensors=learned)
+    module, images = spec.module(), rng.standard_normal((1, *shape.sizes), dtype="f")
     assert block.params == sum(weight.numel() for weight in module.parameters())
-    onnx.checker.check_model(content := onnx_file(blueprint), full_check=True)
+    onnx.checker.check_model(content := graph_as_onnx(spec.graph), full_check=True)
     np.testing.assert_allclose(OnnxRuntime().load({".onnx": content})(images), as_forward(module)(images), atol=1e-4)
     assert torch.equal(before, torch.get_rng_state())
 

@@ -9,25 +9,18 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from archfront.common.deferred import deferred
-from archfront.common.errors import InputError, unknown_name
+from archfront.common.errors import InputError
 from archfront.common.files import write_file
-from archfront.deploy.backends.blueprint import Blueprint
-from archfront.deploy.backends.model import Model, Pixels
-from archfront.deploy.backends.runtime import Precision, Runtime
+from archfront.deploy.backends.blueprint import Blueprint, Precision
+from archfront.deploy.backends.graph import Forward
 from archfront.deploy.backends.time_networks import Call, noise
 
 if TYPE_CHECKING:
     import torch
-else:
-    torch = deferred("torch")
 
 TOLERANCE = 1e-3
 
-Forward = Callable[[Pixels], NDArray[np.float32]]
-"""From one NCHW image to its logits."""
 Files = dict[str, bytes]
 """One network's files, by what follows their common stem, such as `.xml` and `.bin`."""
 
@@ -51,6 +44,8 @@ class Backend(ABC):
     """Of an export's files."""
     precisions: ClassVar[tuple[Precision, ...]] = ("float32", "int8")
     """Those that it writes."""
+    timed_precisions: ClassVar[tuple[Precision, ...]] = ("float32", "int8")
+    """The precisions in which it can be timed."""
     default_provider: ClassVar[str]
     packages: ClassVar[tuple[str, ...]] = ()
     """What its extra installs. The first is the runtime."""
@@ -73,12 +68,12 @@ class Backend(ABC):
         return import_module(self.packages[0]).__version__
 
     @abstractmethod
-    def write(self, model: Model) -> Files:
+    def write(self, spec: Blueprint) -> Files:
         """By the quickest road, since calibration writes hundreds of files."""
 
-    def export(self, model: Model) -> tuple[Files, str]:
+    def export(self, spec: Blueprint) -> tuple[Files, str]:
         """By its maker's converter, where that takes the model. With the name of what wrote them."""
-        return self.write(model), "archfront"
+        return self.write(spec), "archfront"
 
     @abstractmethod
     def usage(self, file: str, precision: Precision) -> str:
@@ -104,33 +99,20 @@ class Backend(ABC):
         with self.on_disk(files) as path:
             return self.open(path).forward
 
-    def timed_call(self, blueprint: Blueprint, runtime: Runtime) -> Call:
-        """A function that runs the network once, and returns when it has finished."""
-        self.check(runtime)
-        with self.on_disk(self.write(Model(blueprint, runtime.precision, batch=runtime.batch or 1))) as path:
-            return self.timed_file(path, runtime)
-
-    def timed_file(self, path: Path, runtime: Runtime) -> Call:
-        network = self._runner().Network(str(path), runtime.provider, runtime.threads or 1)
+    def timed_call(self, spec: Blueprint, provider: str, threads: int) -> Call:
+        """Return a function that runs the network once on noise, and returns when it has finished."""
+        with self.on_disk(self.write(spec)) as path:
+            network = self._runner().Network(str(path), provider, threads)
         return network.repeated(noise(network.shape))
-
-    def check(self, runtime: Runtime) -> None:
-        """Refuse a way of timing that it does not have."""
-        if not self.can_run:
-            raise InputError(f"{runtime.name} cannot run on this machine, so it cannot be timed here")
-        if runtime.provider not in (available := self.providers()):
-            raise unknown_name(f"provider of {runtime.name}", runtime.provider, available)
-        if runtime.precision not in self.precisions:
-            raise InputError(f"{runtime.name} is timed in {' or '.join(self.precisions)}, not {runtime.precision}")
 
     def providers(self) -> list[str]:
         return self._runner().providers()
 
-    def timing(self, runtime: Runtime) -> AbstractContextManager[None]:
+    def timing(self, threads: int) -> AbstractContextManager[None]:
         """Holds whatever the whole process must be set to while calls are timed."""
         return nullcontext()
 
-    def labelled(self, files: Files, **entries: str) -> Files:
+    def with_metadata(self, files: Files, **entries: str) -> Files:
         """With metadata inside, where the format has room for any."""
         return files
 
@@ -153,11 +135,15 @@ def size_of(files: Files) -> int:
 
 
 def as_forward(module: "Callable[[torch.Tensor], torch.Tensor]") -> Forward:
+    import torch
+
     return torch.no_grad()(lambda images: module(torch.from_numpy(images)).numpy())
 
 
 def difference_from_torch(what: str, forward: Forward, module: "torch.nn.Module", shape: Sequence[int]) -> float:
     """The largest difference between logits, as a share of their size. Raises where that is beyond rounding."""
+    import torch
+
     images = torch.randn(1, *shape, generator=torch.Generator().manual_seed(0)).numpy()
     expected = as_forward(module)(images)
     difference = float(np.abs(forward(images) - expected).max() / (np.abs(expected).max() or 1))

@@ -1,13 +1,11 @@
 """Back ends by the name of their runtime."""
 
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING
 
 from archfront.common.errors import unknown_name
+from archfront.deploy.backends.backend import Backend
 
-if TYPE_CHECKING:
-    from archfront.deploy.backends.backend import Backend
-
+DEFAULT_BACKEND = "onnxruntime"
 BACKENDS = {
     "onnxruntime": "archfront.deploy.backends.onnx_runtime:OnnxRuntime",
     "torch": "archfront.deploy.backends.torch_program:TorchProgram",
@@ -18,7 +16,7 @@ BACKENDS = {
 }
 
 
-def find_backend(runtime: str) -> "Backend":
+def find_backend(runtime: str) -> Backend:
     """One that can be used: if its extra is missing, the error says how to install it."""
     if runtime not in BACKENDS:
         raise unknown_name("runtime", runtime, BACKENDS)
@@ -27,6 +25,6 @@ def find_backend(runtime: str) -> "Backend":
     return backend
 
 
-def every_backend() -> dict[str, "Backend"]:
+def every_backend() -> dict[str, Backend]:
     """Whether or not their extras are installed."""
     return {runtime: resolve_name(place)() for runtime, place in BACKENDS.items()}

@@ -7,15 +7,14 @@ import tempfile
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from archfront.common.deferred import deferred
 from archfront.common.errors import InputError
 from archfront.deploy.backends.backend import Backend, Files
-from archfront.deploy.backends.model import Model
-from archfront.deploy.backends.runtime import Precision
+from archfront.deploy.backends.blueprint import Blueprint, Precision
 
-torch, coremltools = deferred("torch"), deferred("coremltools")
+if TYPE_CHECKING:
+    from torch import nn
 
 
 class CoreMl(Backend):
@@ -31,15 +30,18 @@ class CoreMl(Backend):
         with _quietly():
             super().require()
 
-    def write(self, model: Model) -> Files:
+    def write(self, spec: Blueprint) -> Files:
         with tempfile.TemporaryDirectory() as folder, _quietly():
-            _converted(model).save(str(package := Path(folder, "model.mlpackage")))
-            _inspect(coremltools.utils.load_spec(str(package)), model)
+            import coremltools  # type: ignore
+
+            package, module = Path(folder, "model.mlpackage"), spec.module()
+            _converted(module, spec).save(str(package))
+            _inspect(coremltools.utils.load_spec(str(package)), module, spec.batch_shape)
             files = sorted(filter(Path.is_file, package.rglob("*")))
             return {f".mlpackage/{file.relative_to(package).as_posix()}": file.read_bytes() for file in files}
 
-    def export(self, model: Model) -> tuple[Files, str]:
-        return self.write(model), "coremltools"
+    def export(self, spec: Blueprint) -> tuple[Files, str]:
+        return self.write(spec), "coremltools"
 
     def usage(self, file: str, precision: Precision) -> str:
         return (
@@ -48,29 +50,34 @@ class CoreMl(Backend):
         )
 
 
-def _converted(model: Model) -> Any:
+def _converted(module: "nn.Module", spec: Blueprint) -> Any:
+    import coremltools
+    import torch
+
     try:
         converted = coremltools.convert(
-            torch.jit.trace(model.module, torch.zeros(model.input_sizes), check_trace=False),
-            inputs=[coremltools.TensorType("images", model.input_sizes)],
+            torch.jit.trace(module, torch.zeros(spec.batch_shape), check_trace=False),
+            inputs=[coremltools.TensorType("images", spec.batch_shape)],
             outputs=[coremltools.TensorType("logits")],
-            compute_precision=getattr(coremltools.precision, "FLOAT32" if model.precision == "float32" else "FLOAT16"),
+            compute_precision=getattr(coremltools.precision, "FLOAT32" if spec.precision == "float32" else "FLOAT16"),
             minimum_deployment_target=coremltools.target.iOS15,
             skip_model_load=True,
         )
     except (NotImplementedError, RuntimeError, TypeError, ValueError) as error:
         raise InputError(f"coremltools could not convert the network: {str(error)[:400]}") from error
-    if model.precision != "int8":
+    if spec.precision != "int8":
         return converted
     optimize = coremltools.optimize.coreml
     return optimize.linear_quantize_weights(converted, optimize.OptimizationConfig(optimize.OpLinearQuantizerConfig()))
 
 
-def _inspect(specification: Any, model: Model) -> None:
+def _inspect(package: Any, module: "nn.Module", shape: tuple[int, ...]) -> None:
     """All that can be checked without running it: the saved package parses, and has the module's input and output."""
+    import torch
+
     with torch.no_grad():
-        wanted = [list(model.input_sizes), list(model.module(torch.zeros(model.input_sizes)).shape)]
-    ends = *specification.description.input, *specification.description.output
+        wanted = [list(shape), list(module(torch.zeros(shape)).shape)]
+    ends = *package.description.input, *package.description.output
     if (found := [list(end.type.multiArrayType.shape) for end in ends]) != wanted:
         raise RuntimeError(f"the Core ML package has the shapes {found}, and torch's module {wanted}")
 

@@ -1,7 +1,7 @@
-"""A blueprint as the few operators that every runtime has. Batch norm and ReLUs are folded into what precedes them."""
+"""A spec as the few operators that every runtime has. Batch norm and ReLUs are folded into what precedes them."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import reduce
 from math import inf
@@ -10,19 +10,23 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from archfront.deploy.backends.blueprint import Blueprint
 from archfront.deploy.backends.random_tensors import convolution_name
 from archfront.network import layers
 from archfront.network.layers import Block, Shape, pair
-from archfront.network.layout import Layout
+from archfront.network.layout import Genes, Layout
 
 NORM_EPSILON = 1e-5
 NORM_PARTS = ("weight", "bias", "running_mean", "running_var")
 UNCLAMPED, RELU, RELU6, UNIT = (-inf, inf), (0.0, inf), (0.0, 6.0), (0.0, 1.0)
 
+Pixels = NDArray[np.float32]
+"""Normalised NCHW images."""
+Forward = Callable[[Pixels], NDArray[np.float32]]
+"""A function from one NCHW image to its logits."""
+
 
 class ModuleCall(NamedTuple):
-    """A layer that only torch knows, with its name among the blueprint's tensors."""
+    """A layer that only torch knows, with its name among the spec's tensors."""
 
     layer: layers.Module
     name: str
@@ -113,10 +117,10 @@ def reader_counts(graph: Graph) -> Counter[int]:
     return Counter(source for node in graph for source in node.inputs)
 
 
-def graph_of(blueprint: Blueprint) -> Graph:
-    lowering, places = _Lowering(blueprint.tensors, blueprint.layout.steps[0].shape), {Layout.image: 0}
-    for number, kind, inputs, block in blueprint.layout.wiring(blueprint.genes):
-        sources, shape = [places[source] for source in inputs], blueprint.layout.steps[number].shape
+def graph_of(layout: Layout, genes: Genes, tensors: Mapping[str, NDArray]) -> Graph:
+    lowering, places = _Lowering(tensors, layout.steps[0].shape), {Layout.image: 0}
+    for number, kind, inputs, block in layout.wiring(genes):
+        sources, shape = [places[source] for source in inputs], layout.steps[number].shape
         if block:
             places[number] = lowering.block(f"blocks.{number}", block, sources[0])
         elif kind == "concat":

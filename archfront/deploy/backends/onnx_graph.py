@@ -7,9 +7,7 @@ import numpy as np
 import onnx
 from numpy.typing import ArrayLike, DTypeLike
 
-from archfront.deploy.backends import exported_modules
-from archfront.deploy.backends.blueprint import Blueprint
-from archfront.deploy.backends.graph import NORM_EPSILON, UNCLAMPED, Graph, Node, graph_of, is_quantised
+from archfront.deploy.backends.graph import NORM_EPSILON, UNCLAMPED, Graph, Node, is_quantised
 from archfront.network.layers import MomentPool, Shape
 
 OPSET, IR_VERSION = 17, 8
@@ -24,8 +22,8 @@ _PLAIN = {
 }
 
 
-def onnx_file(blueprint: Blueprint, batch: int = 1) -> bytes:
-    return graph_as_onnx(graph_of(blueprint), batch)
+def onnx_file(spec: Any, batch: int = 1) -> bytes:
+    return graph_as_onnx(spec.float_graph(), batch)
 
 
 def graph_as_onnx(graph: Graph, batch: int = 1) -> bytes:
@@ -42,7 +40,10 @@ def graph_as_onnx(graph: Graph, batch: int = 1) -> bytes:
 
 
 def count_file(content: bytes) -> tuple[int, int]:
-    """MACs and trainable parameters of a file from `onnx_file`, by ONNX's own shapes: a check on sums over blocks."""
+    """Return the MACs and trainable parameters of a float file from `graph_as_onnx`.
+
+    It goes by ONNX's own shape inference, as a check on the sums over blocks.
+    """
     model = onnx.load_from_string(content)
     sizes, params = {}, 0
     for tensor in model.graph.initializer:
@@ -107,9 +108,11 @@ class _Writer:
                 zeros, added = self._node("Mul", x, self._constant(0)), node.shape.channels - entering.shape.channels
                 return self._node("Pad", zeros, self._integers(0, 0, 0, 0, 0, added, 0, 0)) if added else zeros
             case "module" if node.call:
+                from archfront.deploy.custom_layers import add_module, exported_graph
+
                 layer, name, tensors = node.call
-                exported = exported_modules.exported_graph(layer, entering.shape, self._batch, OPSET)
-                return exported_modules.add_module(self._file, name, exported, tensors, x)
+                exported = exported_graph(layer, entering.shape, self._batch, OPSET)
+                return add_module(self._file, name, exported, tensors, x)
             case "clamp":
                 return x
             case "h_sigmoid":

@@ -12,15 +12,12 @@ import onnx
 import onnxruntime
 
 from archfront.common.cores import usable_cores
-from archfront.common.deferred import deferred
 from archfront.common.errors import InputError
 from archfront.deploy.backends.backend import Backend, Files, Loaded
-from archfront.deploy.backends.model import Model, Pixels
+from archfront.deploy.backends.blueprint import Blueprint, Precision
+from archfront.deploy.backends.graph import Pixels
 from archfront.deploy.backends.onnx_graph import OPSET, graph_as_onnx
-from archfront.deploy.backends.runtime import Precision, Runtime
 from archfront.deploy.backends.time_networks import CPU, Call, FellBack, onnx_run, open_session
-
-torch, quantization = deferred("torch"), deferred("onnxruntime.quantization")
 
 CALIBRATION_IMAGES = 256
 
@@ -33,13 +30,13 @@ class OnnxRuntime(Backend):
     def version(self) -> str:
         return onnxruntime.__version__
 
-    def write(self, model: Model) -> Files:
-        if model.precision == "int8" and model.holds_modules:
-            return {".onnx": quantised(_exported(model), model.batches(CALIBRATION_IMAGES))}
-        return {".onnx": graph_as_onnx(model.graph, model.batch)}
+    def write(self, spec: Blueprint) -> Files:
+        if spec.precision == "int8" and spec.layout.holds_modules:
+            return {".onnx": quantised(_exported(spec), spec.calibration_batches(CALIBRATION_IMAGES))}
+        return {".onnx": graph_as_onnx(spec.graph, spec.batch)}
 
-    def export(self, model: Model) -> tuple[Files, str]:
-        return super().export(model) if model.precision == "int8" else ({".onnx": _exported(model)}, "torch.onnx")
+    def export(self, spec: Blueprint) -> tuple[Files, str]:
+        return super().export(spec) if spec.precision == "int8" else ({".onnx": _exported(spec)}, "torch.onnx")
 
     def usage(self, file: str, precision: Precision) -> str:
         return (
@@ -59,27 +56,30 @@ class OnnxRuntime(Backend):
     def providers(self) -> list[str]:
         return onnxruntime.get_available_providers()
 
-    def timed_file(self, path: Path, runtime: Runtime) -> Call:
-        try:
-            return onnx_run(str(path), runtime.provider, runtime.threads or 1)
-        except FellBack as error:
-            raise InputError(str(error)) from error
+    def timed_call(self, spec: Blueprint, provider: str, threads: int) -> Call:
+        with self.on_disk(self.write(spec)) as path:
+            try:
+                return onnx_run(str(path), provider, threads)
+            except FellBack as error:
+                raise InputError(str(error)) from error
 
-    def labelled(self, files: Files, **entries: str) -> Files:
+    def with_metadata(self, files: Files, **entries: str) -> Files:
         addition = onnx.ModelProto()
         onnx.helper.set_model_props(addition, entries)
         # Protocol buffers merge when they are joined, which spares parsing the weights.
         return {".onnx": files[".onnx"] + addition.SerializeToString()}
 
 
-def _exported(model: Model) -> bytes:
+def _exported(spec: Blueprint) -> bytes:
+    import torch
+
     file = io.BytesIO()
     # The TorchScript exporter warns that it is deprecated, but it is ten times quicker than its successor.
     with warnings.catch_warnings(action="ignore"):
         torch.onnx.export(
-            model.module.eval(),
-            (torch.zeros(model.input_sizes),),
-            file,
+            spec.module(),
+            (torch.zeros(spec.batch_shape),),
+            file,  # type: ignore[arg-type]
             dynamo=False,
             opset_version=OPSET,
             input_names=["images"],
@@ -90,6 +90,8 @@ def _exported(model: Model) -> bytes:
 
 def quantised(model: bytes, calibration: Iterable[Pixels]) -> bytes:
     """By ONNX Runtime's own quantiser: weights for each channel, and activations by their range on the batches."""
+    from onnxruntime import quantization
+
     feeds = ({"images": batch} for batch in calibration)
     with tempfile.TemporaryDirectory() as folder:
         source, target = Path(folder, "float.onnx"), Path(folder, "int8.onnx")

@@ -9,7 +9,6 @@ from math import prod, sqrt
 import numpy as np
 from numpy.typing import NDArray
 
-from archfront.deploy.backends import exported_modules
 from archfront.network import layers
 from archfront.network.layers import Shape, pair
 from archfront.network.layout import Genes, Layout
@@ -68,7 +67,9 @@ class _Drawn:
             case layers.Zero():
                 return 0
             case layers.Module():
-                self.tensors |= exported_modules.initial_tensors(name, layer, shape, int(self._rng.integers(2**31)))
+                from archfront.deploy.custom_layers import initial_tensors
+
+                self.tensors |= initial_tensors(name, layer, shape, int(self._rng.integers(2**31)))
                 return power
             case _:
                 return power

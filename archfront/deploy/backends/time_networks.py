@@ -15,16 +15,15 @@ import os
 import sys
 import tempfile
 import time
-from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
-from typing import Callable, NamedTuple, Sequence, TypeVar
+from typing import TYPE_CHECKING, Callable, NamedTuple, Sequence, TypeVar
 
 import numpy as np
 
 # It would otherwise keep a device id, and queue events with the names of the files that it opens.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
-with suppress(ImportError):
+if TYPE_CHECKING:
     import onnxruntime
 
 CPU = "CPUExecutionProvider"
@@ -47,6 +46,8 @@ class FellBack(RuntimeError):
 def open_session(
     model: bytes | str, provider: str = CPU, threads: int = 1, trace: str = ""
 ) -> onnxruntime.InferenceSession:
+    import onnxruntime
+
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     options.log_severity_level = 3

@@ -4,38 +4,34 @@ import io
 from contextlib import AbstractContextManager
 from pathlib import Path
 
-from archfront.common import repeatable
-from archfront.common.deferred import deferred
-from archfront.common.errors import InputError, unknown_name
 from archfront.common.versions import installed_version
 from archfront.deploy.backends.backend import Backend, Files, Loaded, as_forward
-from archfront.deploy.backends.blueprint import Blueprint
-from archfront.deploy.backends.model import Model
-from archfront.deploy.backends.runtime import Precision, Runtime
+from archfront.deploy.backends.blueprint import Blueprint, Precision
 from archfront.deploy.backends.time_networks import Call
-
-torch = deferred("torch")
 
 
 class TorchProgram(Backend):
     format = "torch"
     suffixes = (".pt2",)
     precisions = ("float32",)
+    timed_precisions = ("float32", "float16")
     default_provider = "cpu"
 
     def version(self) -> str:
         return installed_version("torch")
 
-    def write(self, model: Model) -> Files:
-        program = torch.export.export(model.module.eval(), (torch.zeros(model.input_sizes),))
+    def write(self, spec: Blueprint) -> Files:
+        import torch
+
+        program = torch.export.export(spec.module(), (torch.zeros(spec.batch_shape),))
         # Stack traces would give away the paths of this machine.
         for node in program.graph.nodes:
             node.meta.pop("stack_trace", None)
         torch.export.save(program, content := io.BytesIO())
         return {".pt2": content.getvalue()}
 
-    def export(self, model: Model) -> tuple[Files, str]:
-        return self.write(model), "torch.export"
+    def export(self, spec: Blueprint) -> tuple[Files, str]:
+        return self.write(spec), "torch.export"
 
     def usage(self, file: str, precision: Precision) -> str:
         return (
@@ -44,20 +40,22 @@ class TorchProgram(Backend):
         )
 
     def open(self, path: Path) -> Loaded:
+        import torch
+
         program = torch.export.load(path)
         return Loaded(as_forward(program.module()), tuple(program.example_inputs[0][0].shape[1:]))
 
-    def check(self, runtime: Runtime) -> None:
-        if runtime.provider not in (available := ["cpu", "cuda"] if torch.cuda.is_available() else ["cpu"]):
-            raise unknown_name("torch device", runtime.provider, available)
-        if runtime.precision == "int8":
-            raise InputError("torch is timed in float32 or float16, not int8")
+    def providers(self) -> list[str]:
+        import torch
 
-    def timed_call(self, blueprint: Blueprint, runtime: Runtime) -> Call:
-        self.check(runtime)
-        dtype = getattr(torch, runtime.precision)
-        module = blueprint.module().to(runtime.provider, dtype)
-        images = torch.randn(runtime.batch or 1, *blueprint.input_shape, device=runtime.provider, dtype=dtype)
+        return ["cpu", "cuda"] if torch.cuda.is_available() else ["cpu"]
+
+    def timed_call(self, spec: Blueprint, provider: str, threads: int) -> Call:
+        import torch
+
+        dtype = getattr(torch, spec.precision)
+        module = spec.module().to(provider, dtype)
+        images = torch.randn(*spec.batch_shape, device=provider, dtype=dtype)
 
         @torch.inference_mode()
         def call() -> None:
@@ -67,5 +65,7 @@ class TorchProgram(Backend):
 
         return call
 
-    def timing(self, runtime: Runtime) -> AbstractContextManager[None]:
-        return repeatable.torch_threads(runtime.threads or 1)
+    def timing(self, threads: int) -> AbstractContextManager[None]:
+        from archfront.common.repeatable import torch_threads
+
+        return torch_threads(threads)

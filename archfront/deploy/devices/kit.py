@@ -11,11 +11,11 @@ from numpy.typing import NDArray
 from archfront.common.errors import InputError
 from archfront.common.files import write_file
 from archfront.common.messages import log, progress
+from archfront.deploy.backends import time_networks
 from archfront.deploy.backends.blueprint import untrained
-from archfront.deploy.backends.catalogue import find_backend
-from archfront.deploy.backends.model import Model
+from archfront.deploy.backends.catalogue import DEFAULT_BACKEND, every_backend, find_backend
 from archfront.deploy.backends.runtime import BYTES, Precision, Runtime
-from archfront.deploy.devices import fitting, measure
+from archfront.deploy.devices.measure import warn_if_unreliable
 from archfront.deploy.devices.profile import DeviceProfile, network_terms
 from archfront.network.layout import Genes
 from archfront.spaces.catalogue import recognise
@@ -26,7 +26,7 @@ from archfront.tables.table import Table, folded
 from archfront.tables.writer import Columns, csv_text
 
 TIMINGS = "timings.csv"
-SCRIPT = Path(__file__).parent.with_name("backends") / "time_networks.py"
+SCRIPT = Path(time_networks.__file__)
 BENCHMARK = "benchmark.sh"
 _BENCHMARK_HEAD = 'cd "$(dirname "$0")"\nPATH=".:..:$PATH"\nexport ORT_DISABLE_TELEMETRY=1\n'
 FEWEST = 10
@@ -41,9 +41,14 @@ class Timings(NamedTuple):
     milliseconds: NDArray[np.float64]
 
 
+def has_kit(backend: str) -> bool:
+    """Return whether the script of a kit can run this backend's files."""
+    return backend == DEFAULT_BACKEND or bool(every_backend()[backend].runner)
+
+
 def write_kit(folder: Path, space: Space, genes: Genes, runtime: str, precision: Precision) -> Columns:
     backend = find_backend(runtime)
-    if not (backend.runner or runtime == Runtime().name):
+    if not has_kit(runtime):
         raise InputError(f"there is no kit for {runtime}; time its networks as you like, and give --timings a CSV")
     if precision not in backend.precisions:
         raise InputError(f"a kit's files are {' or '.join(backend.precisions)}, not {precision}")
@@ -52,9 +57,9 @@ def write_kit(folder: Path, space: Space, genes: Genes, runtime: str, precision:
     files, commands = [], []
     with progress("Writing the kit", len(genes)) as advance:
         for number, row in enumerate(genes, start=1):
-            blueprint = untrained(space.layout(row), row)
-            files.append(backend.save(backend.write(Model(blueprint, precision)), folder / f"network-{number}").name)
-            if command := backend.benchmark(files[-1], blueprint.input_shape):
+            spec = untrained(space.layout(row), row)
+            files.append(backend.save(backend.write(spec.at(precision)), folder / f"network-{number}").name)
+            if command := backend.benchmark(files[-1], spec.input_shape):
                 commands.append(f"echo {files[-1]}; {command} 2>&1\n")
             advance(1)
     write_file(folder / SCRIPT.name, SCRIPT.read_bytes())
@@ -63,7 +68,7 @@ def write_kit(folder: Path, space: Space, genes: Genes, runtime: str, precision:
     if commands:
         write_file(folder / BENCHMARK, _BENCHMARK_HEAD + "".join(commands))
     table: Columns = {"file": files, "arch": space.texts(genes), "latency": [None] * len(files)}
-    if (runtime, precision) != (Runtime().name, "float32"):
+    if (runtime, precision) != (DEFAULT_BACKEND, "float32"):
         table |= {"runtime": [runtime] * len(files), "precision": [precision] * len(files)}
     write_file(folder / TIMINGS, csv_text(table))
     return table
@@ -109,6 +114,8 @@ def profile_from_timings(
     file: ArchitectureTable, space: Space, column: str | None, device: str, stated: dict[str, object]
 ) -> DeviceProfile:
     """`stated` has the fields of the runtime that the user gave. The kit's script records some itself."""
+    from archfront.deploy.devices.latency_fit import fit_networks, left_out_error
+
     genes, milliseconds = read_timings(file, space, column)
     if (count := len(np.unique(genes, axis=0))) < FEWEST:
         raise InputError(f"a profile needs the timings of {FEWEST} or more networks, and there are {count}")
@@ -133,10 +140,10 @@ def profile_from_timings(
         method="networks",
         networks=len(genes),
         spread=_median(table, "spread"),
-        error=fitting.left_out_error(fitting.fit_networks, terms, milliseconds),
-        model=fitting.fit_networks(terms, milliseconds),
+        error=left_out_error(fit_networks, terms, milliseconds),
+        model=fit_networks(terms, milliseconds),
     )
-    measure.warn_if_unreliable(profile, remedy="Time them again on an idle device, or time more networks")
+    warn_if_unreliable(profile, remedy="Time them again on an idle device, or time more networks")
     return profile
 
 

@@ -6,11 +6,9 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from archfront.common.messages import log, progress
-from archfront.deploy.backends.blueprint import lone_block, untrained
-from archfront.deploy.backends.catalogue import find_backend
+from archfront.deploy.backends.blueprint import single_block, untrained
 from archfront.deploy.backends.runtime import Runtime
 from archfront.deploy.backends.time_networks import Call, Effort, Stopwatch, Timing
-from archfront.deploy.devices import fitting
 from archfront.deploy.devices.interpolation import interpolated_times
 from archfront.deploy.devices.profile import NOISY_SPREAD, DeviceProfile, network_terms
 from archfront.network.layers import Act, Block, Conv, Shape, Stage, op
@@ -38,6 +36,8 @@ def measure_profile(
     space: Space, runtime: Runtime, networks: int = CALIBRATION_NETWORKS, covering: Iterable[Block] = ()
 ) -> DeviceProfile:
     """Time a sample of whole networks and each block in them, and calibrate the one on the other."""
+    from archfront.deploy.devices.latency_fit import calibrate, fit_networks, left_out_error
+
     by_blocks = space.has_few_blocks
     genes = calibration_networks(space, networks if by_blocks else WITHOUT_BLOCKS * networks)
     watch = stopwatch_for(runtime)
@@ -45,7 +45,7 @@ def measure_profile(
     # The scale is set here, as it is for winners: between small blocks the yardstick stays in cache, and is quicker.
     calm_ms = watch.calm_ms
     blocks, waiting = _time_blocks([*used_blocks(space, genes), *covering] if by_blocks else [], runtime, calm_ms)
-    terms, fit = network_terms(space, blocks or None)(genes), fitting.calibrate if by_blocks else fitting.fit_networks
+    terms, fit = network_terms(space, blocks or None)(genes), calibrate if by_blocks else fit_networks
     profile = DeviceProfile(
         device=runtime.device(),
         runtime=runtime,
@@ -55,7 +55,7 @@ def measure_profile(
         networks=len(genes),
         spread=max(float(np.median(spreads)), waiting),
         calm_ms=calm_ms,
-        error=fitting.left_out_error(fit, terms, milliseconds),
+        error=left_out_error(fit, terms, milliseconds),
         model=fit(terms, milliseconds),
         blocks=blocks,
     )
@@ -120,7 +120,7 @@ def time_calmly(watch: Stopwatch, calls: Sequence[Call], effort: Effort) -> list
 
 
 def _layers_call(layers: Stage, shape: Shape, runtime: Runtime) -> Call:
-    return find_backend(runtime.name).timed_call(lone_block(Block(op("timed", *layers), shape)), runtime)
+    return runtime.timed_call(single_block(Block(op("timed", *layers), shape)))
 
 
 def add_blocks(profile: DeviceProfile, blocks: Iterable[Block]) -> bool:
@@ -143,7 +143,7 @@ def _time_blocks(blocks: list[Block], runtime: Runtime, calm_ms: float | None) -
 def _time_alone(blocks: list[Block], runtime: Runtime, watch: Stopwatch) -> list[float]:
     # Shuffled, so that a group which ran a little slow does not hold all the blocks of one resolution.
     shuffled = random.Random(0).sample(blocks, len(blocks))
-    with find_backend(runtime.name).timing(runtime), progress("Timing blocks", len(blocks)) as advance:
+    with runtime.timing(), progress("Timing blocks", len(blocks)) as advance:
 
         def prepare(block: Block) -> Call:
             advance(1)
@@ -159,12 +159,11 @@ def _time_alone(blocks: list[Block], runtime: Runtime, watch: Stopwatch) -> list
 def time_networks(
     space: Space, genes: Genes, runtime: Runtime, watch: Stopwatch, effort: Effort = NETWORK_EFFORT
 ) -> list[Timing]:
-    backend = find_backend(runtime.name)
-    with backend.timing(runtime), progress("Timing whole networks", len(genes)) as advance:
+    with runtime.timing(), progress("Timing whole networks", len(genes)) as advance:
 
         def prepare(row: Genes) -> Call:
             advance(1)
-            return backend.timed_call(untrained(space.layout(row), row), runtime)
+            return runtime.timed_call(untrained(space.layout(row), row))
 
         return watch.time_each(list(genes), prepare, NETWORKS_TOGETHER, effort)
 

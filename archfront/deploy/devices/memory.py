@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from archfront.deploy.backends import time_networks
 from archfront.network.layers import Act, Block, Norm
 from archfront.network.layout import Genes, Layout
 
@@ -56,6 +57,7 @@ _PEAK_RESIDENT = """
 import resource, sys
 from pathlib import Path
 from time_networks import onnx_run
+import onnxruntime
 
 def peak():
     if sys.platform == "linux":
@@ -72,5 +74,5 @@ def peak_resident_bytes(onnx_file: Path) -> int | None:
     """How much loading and running the file adds to a fresh process's peak. None on Windows."""
     if sys.platform == "win32":
         return None
-    script = f"import sys; sys.path.append({str(Path(__file__).parent.with_name('backends'))!r})\n{_PEAK_RESIDENT}"
+    script = f"import sys; sys.path.append({str(Path(time_networks.__file__).parent)!r})\n{_PEAK_RESIDENT}"
     return int(subprocess.check_output([sys.executable, "-P", "-c", script, str(onnx_file)]))

@@ -8,7 +8,7 @@ import yaml
 from archfront.common.errors import InputError
 from archfront.common.files import read_text
 from archfront.deploy.backends.runtime import Runtime
-from archfront.deploy.devices.features import TIMED
+from archfront.deploy.devices.latency_features import TIMED
 from archfront.deploy.devices.profile import DeviceProfile, LatencyModel
 from archfront.network.layers import Act, Block, Conv, Shape, SqueezeExcite
 from archfront.spaces.ofa import Ofa

@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 from archfront.common.errors import InputError
 from archfront.deploy.backends.runtime import Runtime
-from archfront.deploy.devices.features import FEATURES, TIMED, block_features
+from archfront.deploy.devices.latency_features import FEATURES, TIMED, block_features
 from archfront.network.layers import Block
 from archfront.network.layout import Genes
 from archfront.spaces.space import Space

@@ -5,17 +5,20 @@ from dataclasses import replace
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
 from archfront.common.errors import InputError
-from archfront.deploy.backends.graph import Graph, Node
+from archfront.datasets.images import Data
+from archfront.datasets.preprocessing import Preprocessing, fitted, normalised
+from archfront.deploy.backends.graph import Forward, Graph, Node, Pixels
 from archfront.deploy.backends.onnx_graph import graph_as_onnx
 from archfront.deploy.backends.time_networks import open_session
 from archfront.deploy.int8.form import grid_over, integer_form, with_int8_weight
 from archfront.deploy.int8.ranges import VARIANCE_FLOOR, evened_and_ranged, pixel_rows
 from archfront.deploy.int8.simulation import clamped, last_readers, rounded, unclamped
 
+MAX_IMAGES, MAX_PIXELS = 1000, 25_000_000
+"""Limits on the whole calibration sample."""
 LAYER_PIXELS = 1_600_000
 """Of the images that every layer is corrected on. All their activations at a layer are held at once."""
 FEWEST_IMAGES, MOST_IMAGES = 32, 160
@@ -23,11 +26,19 @@ FITTED_ROWS = 8000
 # The pull towards the trained weights, as so many images' evidence for each input channel.
 LAYER_PULL, HEAD_PULL = 2.0, 0.3
 
-Loader = Callable[[Graph], Callable[[NDArray[np.float32]], NDArray[np.float32]]]
+Loader = Callable[[Graph], Forward]
+
+
+def calibration_images(data: Data, preprocessing: Preprocessing) -> Pixels:
+    """Return a seeded sample of a data set's calibration images, prepared as `predict` prepares them."""
+    _, height, width = preprocessing.shape
+    sample = data.calibration.sample(min(MAX_IMAGES, MAX_PIXELS // (height * width)), data.seed)
+    images = [fitted(sample.open(row), preprocessing) for row in range(len(sample))]
+    return normalised(np.stack(images), preprocessing)
 
 
 @torch.no_grad()
-def calibrated(graph: Graph, images: NDArray[np.float32]) -> Graph:
+def calibrated(graph: Graph, images: Pixels) -> Graph:
     """`images` are NCHW, in a random order. The first correct the layers, and all of them the classifier."""
     count = int(np.clip(LAYER_PIXELS // images[0, 0].size, FEWEST_IMAGES, MOST_IMAGES))
     first = torch.from_numpy(images[:count]).contiguous(memory_format=torch.channels_last)
@@ -35,7 +46,7 @@ def calibrated(graph: Graph, images: NDArray[np.float32]) -> Graph:
     return with_refitted_head(graph, _corrected(ranged, first), images, _in_onnx_runtime)
 
 
-def with_refitted_head(graph: Graph, quantised: Graph, images: NDArray[np.float32], load: Loader) -> Graph:
+def with_refitted_head(graph: Graph, quantised: Graph, images: Pixels, load: Loader) -> Graph:
     """On the features that the runtime behind `load` really computes."""
     if graph[-1].kind != "dense":
         return quantised
@@ -94,13 +105,13 @@ def _refitted_head(head: Node, quantised: Graph, exact: Tensor, rough: Tensor) -
     return replace(node, bias=bias.numpy())
 
 
-def _features(graph: Graph, images: NDArray[np.float32], load: Loader) -> Tensor:
+def _features(graph: Graph, images: Pixels, load: Loader) -> Tensor:
     """What the last node reads, of the images and of their mirror images: any picture shows what rounding does."""
     forward = load(graph[: graph[-1].inputs[0] + 1])
     views = (np.ascontiguousarray(view[None]) for image in images for view in (image, image[:, :, ::-1]))
     return torch.from_numpy(np.stack([forward(view).ravel() for view in views]))
 
 
-def _in_onnx_runtime(graph: Graph) -> Callable[[NDArray[np.float32]], NDArray[np.float32]]:
+def _in_onnx_runtime(graph: Graph) -> Forward:
     session = open_session(graph_as_onnx(graph), threads=torch.get_num_threads())
     return lambda images: session.run(None, {"images": images})[0]

@@ -10,14 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from archfront.common.deferred import deferred
 from archfront.common.errors import InputError
 from archfront.deploy.backends.backend import Backend, Files
-from archfront.deploy.backends.model import Model
-from archfront.deploy.backends.runtime import Precision
+from archfront.deploy.backends.blueprint import Blueprint, Precision
 from archfront.deploy.backends.torch_program import TorchProgram
-
-flatbuffer = deferred("archfront.deploy.backends.litert.flatbuffer")
 
 CONVERTER = "litert-torch"
 CALIBRATION_IMAGES = 128
@@ -42,18 +38,20 @@ class LiteRt(Backend):
     packages = ("ai_edge_litert", "ai_edge_litert.interpreter")
     runner = "archfront.deploy.backends.litert.runner"
 
-    def write(self, model: Model) -> Files:
-        if not model.holds_modules:
-            return {".tflite": flatbuffer.graph_as_tflite(model.graph, model.batch)}
+    def write(self, spec: Blueprint) -> Files:
+        if not spec.layout.holds_modules:
+            from archfront.deploy.backends.litert.writer import graph_as_tflite
+
+            return {".tflite": graph_as_tflite(spec.graph, spec.batch)}
         if not (python := converter_python()):
             raise InputError(f"a network with torch modules of its own needs {CONVERTER}: {INSTALL}")
-        return _converted(python, model)
+        return _converted(python, spec)
 
-    def export(self, model: Model) -> tuple[Files, str]:
+    def export(self, spec: Blueprint) -> tuple[Files, str]:
         """Its quantiser has one scale for all of a tensor's channels, which ruins a MobileNetV3, so int8 is ours."""
-        if (python := converter_python()) and (model.precision != "int8" or model.holds_modules):
-            return _converted(python, model), CONVERTER
-        return super().export(model)
+        if (python := converter_python()) and (spec.precision != "int8" or spec.layout.holds_modules):
+            return _converted(python, spec), CONVERTER
+        return super().export(spec)
 
     def usage(self, file: str, precision: Precision) -> str:
         return _USAGE.format(file=file, rounding=_ROUNDING if precision == "int8" else "")
@@ -74,12 +72,12 @@ def converter_python() -> str | None:
     return str(own) if own.exists() else None
 
 
-def _converted(python: str, model: Model) -> Files:
-    with TorchProgram().on_disk(TorchProgram().write(model)) as program, tempfile.TemporaryDirectory() as folder:
+def _converted(python: str, spec: Blueprint) -> Files:
+    with TorchProgram().on_disk(TorchProgram().write(spec)) as program, tempfile.TemporaryDirectory() as folder:
         target, images = Path(folder, "model.tflite"), Path(folder, "images.npy")
         command = [python, "-P", Path(__file__).with_name("convert.py"), program, target]
-        if model.precision == "int8":
-            np.save(images, model.batches(CALIBRATION_IMAGES))
+        if spec.precision == "int8":
+            np.save(images, spec.calibration_batches(CALIBRATION_IMAGES))
             command.append(images)
         finished = subprocess.run(list(map(str, command)), capture_output=True, text=True, errors="replace")
         if finished.returncode:

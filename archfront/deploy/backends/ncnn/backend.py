@@ -9,15 +9,11 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from archfront.common.deferred import deferred
 from archfront.common.errors import InputError
 from archfront.deploy.backends.backend import Backend, Files
-from archfront.deploy.backends.graph import Graph, graph_of
-from archfront.deploy.backends.model import Model, calibration
-from archfront.deploy.backends.ncnn.layers import graph_as_ncnn, input_sizes
-from archfront.deploy.backends.runtime import Precision
-
-torch, pnnx = deferred("torch"), deferred("pnnx")
+from archfront.deploy.backends.blueprint import Blueprint, Precision
+from archfront.deploy.backends.graph import Forward, Graph
+from archfront.deploy.backends.ncnn.writer import graph_as_ncnn, input_sizes
 
 _USAGE = """import ncnn
 network = ncnn.Net()
@@ -38,24 +34,26 @@ class Ncnn(Backend):
     packages = ("ncnn",)
     runner = "archfront.deploy.backends.ncnn.runner"
 
-    def write(self, model: Model) -> Files:
-        if model.batch > 1:
+    def write(self, spec: Blueprint) -> Files:
+        if spec.batch > 1:
             raise InputError("ncnn runs one image at a time, so --batch must be 1")
-        if model.holds_modules:
-            return self._converted(model)
-        if model.precision != "int8" or model.images is None:
-            return self._files(model.graph)
+        if spec.layout.holds_modules:
+            return self._converted(spec)
+        if spec.precision != "int8" or spec.images is None:
+            return self._files(spec.graph)
         # ncnn rounds about zero and in other places, so its features are not those that the classifier was fitted to.
-        graphs = graph_of(model.blueprint), model.graph
-        return self._files(
-            calibration.with_refitted_head(*graphs, model.images, lambda each: self.load(self._files(each)))
-        )
+        from archfront.deploy.int8.calibration import with_refitted_head
+
+        def load(graph: Graph) -> Forward:
+            return self.load(self._files(graph))
+
+        return self._files(with_refitted_head(spec.float_graph(), spec.graph, spec.images, load))
 
     def _files(self, graph: Graph) -> Files:
         return dict(zip(self.suffixes, graph_as_ncnn(graph), strict=True))
 
-    def export(self, model: Model) -> tuple[Files, str]:
-        return super().export(model) if model.precision == "int8" else (self._converted(model), "pnnx")
+    def export(self, spec: Blueprint) -> tuple[Files, str]:
+        return super().export(spec) if spec.precision == "int8" else (self._converted(spec), "pnnx")
 
     def usage(self, file: str, precision: Precision) -> str:
         return _USAGE.format(file=file, weights=file.removesuffix(".param") + ".bin")
@@ -71,22 +69,25 @@ class Ncnn(Backend):
             "output": {"name": "out0", "shape": [classes]},
         }
 
-    def _converted(self, model: Model) -> Files:
-        if model.precision == "int8":
+    def _converted(self, spec: Blueprint) -> Files:
+        if spec.precision == "int8":
             raise InputError("a network with torch modules of its own cannot be written for ncnn in int8")
         if not find_spec("pnnx"):
             raise self.missing("pnnx")
+        import pnnx  # type: ignore
+        import torch
+
         # Its trace warns that TorchScript is deprecated.
         with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore"):
-            traced = torch.jit.trace(model.module, torch.zeros(model.input_sizes), check_trace=False)
+            traced = torch.jit.trace(spec.module(), torch.zeros(spec.batch_shape), check_trace=False)
             # torch's own writer aborts the process if the disk is full.
             Path(folder, "model.pt").write_bytes(traced.save_to_buffer())
-            command = [pnnx.EXEC_PATH, "model.pt", f"inputshape=[{','.join(map(str, model.input_sizes))}]", "fp16=0"]
+            command = [pnnx.EXEC_PATH, "model.pt", f"inputshape=[{','.join(map(str, spec.batch_shape))}]", "fp16=0"]
             finished = subprocess.run(command, cwd=folder, capture_output=True, text=True, errors="replace")
             if finished.returncode:
                 raise InputError(f"pnnx could not convert the network: {finished.stderr.strip()[-400:]}")
             text, weights = Path(folder, "model.ncnn.param").read_text(), Path(folder, "model.ncnn.bin").read_bytes()
         if unknown := re.search(r"^((?:\w+\.|\w+::)\S+) ", text, re.MULTILINE):
             raise InputError(f"ncnn has no layer for {unknown[1]}")
-        sized = re.sub(r"^Input .*", rf"\g<0> {input_sizes(model.input_sizes[1:])}", text, count=1, flags=re.MULTILINE)
+        sized = re.sub(r"^Input .*", rf"\g<0> {input_sizes(spec.batch_shape[1:])}", text, count=1, flags=re.MULTILINE)
         return {".param": sized.encode(), ".bin": weights}

@@ -1,14 +1,8 @@
 """OpenVINO's IR, which its own converter makes of our ONNX. Quantised ONNX stays quantised."""
 
-from pathlib import Path
-
-from archfront.common.deferred import deferred
 from archfront.deploy.backends.backend import Backend, Files
-from archfront.deploy.backends.model import Model
+from archfront.deploy.backends.blueprint import Blueprint, Precision
 from archfront.deploy.backends.onnx_runtime import OnnxRuntime
-from archfront.deploy.backends.runtime import Precision
-
-openvino = deferred("openvino")
 
 
 class OpenVino(Backend):
@@ -18,14 +12,16 @@ class OpenVino(Backend):
     packages = ("openvino",)
     runner = "archfront.deploy.backends.openvino.runner"
 
-    def write(self, model: Model) -> Files:
-        with OnnxRuntime().on_disk(OnnxRuntime().write(model)) as source:
+    def write(self, spec: Blueprint) -> Files:
+        import openvino  # type: ignore
+
+        with OnnxRuntime().on_disk(OnnxRuntime().write(spec)) as source:
             converted = openvino.convert_model(source)
             openvino.save_model(converted, source.with_suffix(".xml"), compress_to_fp16=False)
-            return {suffix: Path(source.with_suffix(suffix)).read_bytes() for suffix in self.suffixes}
+            return {suffix: source.with_suffix(suffix).read_bytes() for suffix in self.suffixes}
 
-    def export(self, model: Model) -> tuple[Files, str]:
-        return self.write(model), "openvino.convert_model"
+    def export(self, spec: Blueprint) -> tuple[Files, str]:
+        return self.write(spec), "openvino.convert_model"
 
     def usage(self, file: str, precision: Precision) -> str:
         return (

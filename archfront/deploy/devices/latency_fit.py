@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from scipy.optimize import least_squares, nnls
 
 from archfront.common.cross_validation import left_out_predictions
-from archfront.deploy.devices.features import FINE, TIMED
+from archfront.deploy.devices.latency_features import FINE, TIMED
 from archfront.deploy.devices.profile import FIXED, TERMS, LatencyModel
 
 Array = NDArray[np.float64]

@@ -10,14 +10,10 @@ import safetensors.torch
 import torch
 from torch import nn
 
-from archfront.common.deferred import deferred
 from archfront.deploy.backends.backend import as_forward, difference_from_torch
 from archfront.network.module import Network
 from archfront.spaces.ofa import subnet
 from archfront.spaces.space import Space
-from archfront.weights import supernet
-
-ofa_networks = deferred("ofa.imagenet_classification.networks")
 
 
 class Exportable(NamedTuple):
@@ -44,10 +40,14 @@ def _safetensors(chosen: Exportable) -> Written:
 
 def _ofa(chosen: Exportable) -> Written:
     """The three files in which OFA's authors release a network."""
+    from ofa.imagenet_classification.networks import get_net_by_name
+
+    from archfront.weights.supernet import Supernet, copy_weights
+
     genes = np.array(chosen.space.parse(chosen.arch))
-    config = json.dumps(supernet.Supernet([subnet(genes).w], chosen.space.classes).extract(genes).config, indent=1)
-    loaded = ofa_networks.get_net_by_name(json.loads(config)["name"]).build_from_config(json.loads(config)).eval()
-    supernet.copy_weights(chosen.network, loaded)
+    config = json.dumps(Supernet([subnet(genes).w], chosen.space.classes).extract(genes).config, indent=1)
+    loaded = get_net_by_name(json.loads(config)["name"]).build_from_config(json.loads(config)).eval()
+    copy_weights(chosen.network, loaded)
     torch.save({"state_dict": loaded.state_dict()}, weights := io.BytesIO())
     size = json.dumps({"image_size": subnet(genes).r})
     files = {"net.config": config.encode(), "run.config": size.encode(), "init": weights.getvalue()}

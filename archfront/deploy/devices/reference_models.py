@@ -1,13 +1,22 @@
 """Well-known mobile networks, layer for layer as timm builds them, to stand beside a front."""
 
 from collections.abc import Callable
+from functools import cache
 from typing import NamedTuple
 
+from archfront.common.cache import cached_numbers
+from archfront.deploy.backends.blueprint import untrained
+from archfront.deploy.backends.onnx_graph import count_file, graph_as_onnx
+from archfront.deploy.backends.runtime import Runtime
+from archfront.deploy.backends.time_networks import Effort, Stopwatch, Timing
+from archfront.deploy.devices.measure import time_calmly
+from archfront.deploy.devices.profile import NOISY_SPREAD
 from archfront.network.layers import Act, Classifier, Conv, GlobalPool, Layer, Norm, SqueezeExcite, Stage, op
 from archfront.network.layout import Layout
 from archfront.spaces.ofa import divisible
 
 SIZE, CLASSES = 224, 1000
+EFFORT = Effort(fewest_rounds=7, most_rounds=13)
 
 RELU, RELU6, SWISH, SILU = Act(), Act("relu6"), Act("h_swish"), Act("silu")
 
@@ -104,3 +113,33 @@ REFERENCE_MODELS = {
         head=(Conv(1280), Norm(), SILU, GlobalPool()),
     ),
 }
+
+
+def timed_reference_models(watch: Stopwatch, runtime: Runtime) -> dict[str, tuple[int, int, Timing]]:
+    """Return each reference model's MACs, parameters and timing. A steady timing is cached for this machine.
+
+    The cache holds times as multiples of the stopwatch's reference call, so they are on the scale of whatever else
+    `watch` has timed.
+    """
+    measured = cache(lambda: _measure(watch, runtime))
+    file = f"baselines-1-{runtime.fingerprint()}"
+    known = cached_numbers(file, REFERENCE_MODELS, lambda name: measured()[name], lambda row: row[-1] <= NOISY_SPREAD)
+    return {
+        name: (int(macs), int(params), Timing(relative_time * watch.calm_ms, spread))
+        for name, (macs, params, relative_time, spread) in known.items()
+    }
+
+
+def _measure(watch: Stopwatch, runtime: Runtime) -> dict[str, list[float]]:
+    counts, calls = [], []
+    for model in REFERENCE_MODELS.values():
+        spec = untrained(model.layout())
+        macs, params = count_file(graph_as_onnx(spec.graph))
+        counts.append((macs, params + model.unbuilt_params))
+        calls.append(runtime.timed_call(spec))
+    with runtime.timing():
+        timings = time_calmly(watch, calls, EFFORT)
+    return {
+        name: [*count, timing.milliseconds / watch.calm_ms, timing.spread]
+        for name, count, timing in zip(REFERENCE_MODELS, counts, timings, strict=True)
+    }

@@ -1,4 +1,4 @@
-"""BoTorch's qLogNEHVI, set up as its tutorials on multi-objective and on discrete optimisation have it."""
+"""BoTorch's qLogNEHVI, configured as in its tutorials on multi-objective and on discrete optimisation."""
 
 import warnings
 
@@ -16,19 +16,19 @@ from archfront.evolution.hypervolume import REFERENCE
 from archfront.evolution.outside.ledger import Ledger
 from archfront.evolution.pareto import non_dominated
 
-OPENING, SAMPLES, CANDIDATES, REFIT_EVERY = 10, 64, 256, 10
+INITIAL_POINTS, SAMPLES, CANDIDATES, REFIT_EVERY = 10, 64, 256, 10
 
 
-def run(ledger: Ledger) -> None:
-    """One point at a time. It is told the hypervolume's true reference point, which archfront is not."""
-    variation, rng, state = ledger.variation, ledger.rng, None
-    torch.manual_seed(ledger.seed)
-    while len(ledger.rows) < OPENING:
-        ledger.answer(variation.encode(variation.sample(1, rng)))
+def run(archive: Ledger) -> None:
+    """Spend the budget one point at a time. BoTorch is given the true reference point, which archfront is not."""
+    variation, rng, state = archive.variation, archive.rng, None
+    torch.manual_seed(archive.seed)
+    while len(archive.rows) < INITIAL_POINTS:
+        archive.lookup(variation.encode(variation.sample(1, rng)))
     with warnings.catch_warnings(action="ignore"):
-        while not ledger.is_spent:
-            genes = np.concatenate([batch.genes for batch in ledger.batches])
-            costs = ledger.costs[: len(genes)]
+        while not archive.is_exhausted:
+            genes = np.concatenate([batch.genes for batch in archive.batches])
+            costs = archive.costs[: len(genes)]
             inputs = torch.tensor(variation.features(genes))
             model = SingleTaskGP(inputs, -torch.tensor(costs))
             if state:
@@ -38,17 +38,17 @@ def run(ledger: Ledger) -> None:
                 state = {name: value for name, value in model.state_dict().items() if "outcome" not in name}
             acquisition = qLogNoisyExpectedHypervolumeImprovement(
                 model.eval(),
-                [-REFERENCE] * ledger.objectives,
+                [-REFERENCE] * archive.objectives,
                 inputs,
                 SobolQMCNormalSampler(torch.Size([SAMPLES])),
                 prune_baseline=True,
-                alpha=get_default_partitioning_alpha(ledger.objectives),
+                alpha=get_default_partitioning_alpha(archive.objectives),
             )
-            ledger.answer(_best(acquisition, ledger, genes[non_dominated(costs)]))
+            archive.lookup(_best(acquisition, archive, genes[non_dominated(costs)]))
 
 
-def _best(acquisition, ledger: Ledger, front):
-    variation, rng = ledger.variation, ledger.rng
+def _best(acquisition, archive: Ledger, front):
+    variation, rng = archive.variation, archive.rng
     if not variation.is_categorical:
         low, high = variation.bounds
         unit = torch.tensor(np.array([np.zeros_like(low), np.ones_like(low)]), dtype=float)
@@ -57,7 +57,7 @@ def _best(acquisition, ledger: Ledger, front):
     # Two rounds of a local search: around the front and at random, and then around the best of those.
     pool = np.concatenate([variation.offspring(front, CANDIDATES, rng, 2), variation.sample(CANDIDATES // 2, rng)])
     for _ in range(2):
-        pool = np.array(list({row.tobytes(): row for row in pool if row.tobytes() not in ledger.rows}.values()))
+        pool = np.array(list({row.tobytes(): row for row in pool if row.tobytes() not in archive.rows}.values()))
         choices = torch.tensor(variation.features(pool))
         point, _ = optimize_acqf_discrete(acquisition, 1, choices, max_batch_size=64)
         best = pool[(choices == point).all(dim=1).numpy()][:1]

@@ -1,4 +1,4 @@
-"""What each term of graph_score adds, and how darts_score ranks, on rows that played no part in designing them."""
+"""Measure what each term of graph_score adds, and how well darts_score ranks, on rows held out from their design."""
 
 import numpy as np
 import pandas as pd
@@ -13,7 +13,7 @@ from archfront.spaces.space import Surrogate
 
 
 def unseen_half(name, archs, accuracy):
-    """The other half of the distinct architectures, in this order, was used for design."""
+    """Return the half of the distinct architectures that was not used to design the scores."""
     space = SPACES[name]()
     rows = np.unique([space.parse(arch) for arch in archs], axis=0, return_index=True)[1]
     rows = rows[np.random.default_rng(0).permutation(len(rows))[len(rows) // 2 :]]

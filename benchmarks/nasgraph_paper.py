@@ -1,4 +1,4 @@
-"""Each NAS-Bench-201 figure in the text of NASGraph's paper, beside ours.
+"""Compare each NAS-Bench-201 result in the text of NASGraph's paper with ours.
 
 Scores that need images use a sample of the cells, and CIFAR-10 images for all three data sets.
 """

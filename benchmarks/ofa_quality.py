@@ -1,4 +1,4 @@
-"""How good the OFA networks that searches pick really are, and how well predictors learn from 100 of them."""
+"""Measure the accuracy of the OFA subnets that searches pick, and how well predictors learn from 100 subnets."""
 
 import json
 import tempfile
@@ -18,8 +18,8 @@ BUDGETS = np.array([180, 220, 260, 300, 350, 420]) * 1e6
 SEEDS = range(5)
 
 
-def flags(archs):
-    """Five for each layer: active, k > 3, k > 5, e > 3, e > 4."""
+def layer_features(archs):
+    """Return five binary features for each layer: active, k > 3, k > 5, e > 3, e > 4."""
     rows = []
     for fields in map(json.loads, archs):
         active = np.arange(20) % 4 < np.repeat(fields["d"], 4)
@@ -29,14 +29,16 @@ def flags(archs):
 
 
 def shortfall(measured: pd.DataFrame, objectives: str | None, quality: str) -> float:
-    """Points of top-1 below the best measured subnet under each MAC budget, by a judge that no search sees."""
-    judge = KernelRidge(kernel="poly", degree=3, gamma=0.005, alpha=0.01).fit(flags(measured.arch), measured.top1 - 75)
+    """Return the mean top-1 gap to the best measured subnet under each MAC budget, by a model that no search sees."""
+    oracle = KernelRidge(kernel="poly", degree=3, gamma=0.005, alpha=0.01).fit(
+        layer_features(measured.arch), measured.top1 - 75
+    )
     best, gaps = [measured.top1[measured.macs <= budget].max() for budget in BUDGETS], []
     for seed in SEEDS:
         with tempfile.TemporaryDirectory() as folder:
             front = archfront.search(objectives=objectives, resolution=224, winners=0, seed=seed, out=folder).front
         picks = [front.arch[front[quality][front.macs <= budget].idxmax()] for budget in BUDGETS]
-        gaps.append(np.mean(best - (judge.predict(flags(picks)) + 75)))
+        gaps.append(np.mean(best - (oracle.predict(layer_features(picks)) + 75)))
     print(f"{objectives or 'default'}, by seed:", np.round(gaps, 2))
     return float(np.mean(gaps))
 
@@ -50,7 +52,7 @@ def predictors(measured: pd.DataFrame) -> None:
     means = {}
     for name, fit in REGRESSORS.items():
         means[name] = np.mean(
-            [spearmanr(fit(features[own], top1[own])(features[rest]), top1[rest])[0] for own, rest in splits]
+            [spearmanr(fit(features[train], top1[train])(features[test]), top1[test])[0] for train, test in splits]
         )
         check(f"{name}: Spearman from 100 networks", means[name], at_least=0.95)
     check("the default's lead over the best", means[DEFAULT_REGRESSOR] - max(means.values()), at_least=0)

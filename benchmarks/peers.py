@@ -1,4 +1,4 @@
-"""The default selector beside stock pymoo and Optuna, on the default OFA objectives. Run it on an idle machine."""
+"""Compare the default selector with stock pymoo and Optuna on the default OFA objectives. Use an idle machine."""
 
 import tempfile
 import time
@@ -34,17 +34,17 @@ ARENA = space_arena(Settings())
 CHOICES = [sorted(set(values)) for values in ARENA.variation.choices]
 
 
-def costs_of(places, seen):
-    """The peers choose a place in each gene's list of values."""
+def costs_of(indexes, seen):
+    """Evaluate points that are given as an index into each gene's values, and append their costs to `seen`."""
     genes = np.column_stack(
-        [np.take(values, column) for values, column in zip(CHOICES, np.asarray(places, int).T, strict=True)]
+        [np.take(values, column) for values, column in zip(CHOICES, np.asarray(indexes, int).T, strict=True)]
     )
     seen.append(ARENA.scaled(ARENA.evaluate(ARENA.variation.canonical(genes))))
     return seen[-1]
 
 
 def ours(budget, population, seed, selector="hv"):
-    """Without the space's extremes as a start, since the peers are not given them."""
+    """Run our search, without the space's extremes as initial points, since the peers are not given them."""
     with tempfile.TemporaryDirectory() as folder:
         settings = make_settings(Settings, budget=budget, population=population, seed=seed, selector=selector)
         Store.create(Path(folder), {"settings": settings.toml()})
@@ -56,7 +56,7 @@ def ours(budget, population, seed, selector="hv"):
 
 
 def stock_pymoo(budget, population, seed):
-    """With the operators that pymoo's manual gives for integers. Making the directions is not timed."""
+    """Run NSGA-III with the operators that pymoo's manual gives for integers. Making the directions is not timed."""
     seen = []
 
     class Subnets(Problem):
@@ -74,12 +74,12 @@ def stock_pymoo(budget, population, seed):
 
 
 def with_optuna(sampler, budget, population, seed):
-    """Only Optuna's own time counts, since it asks for one network at a time."""
+    """Run an Optuna sampler. Only Optuna's own time counts, since it evaluates one network at a time."""
     seen, evaluating = [], []
 
     def objective(trial):
-        places = [trial.suggest_categorical(f"gene{gene}", range(len(values))) for gene, values in enumerate(CHOICES)]
-        evaluating.append(seconds_of(costs_of, [places], seen))
+        indexes = [trial.suggest_categorical(f"gene{gene}", range(len(values))) for gene, values in enumerate(CHOICES)]
+        evaluating.append(seconds_of(costs_of, [indexes], seen))
         return seen[-1][0].tolist()
 
     options = {"population_size": population} if sampler is optuna.samplers.NSGAIIISampler else {}
@@ -89,7 +89,7 @@ def with_optuna(sampler, budget, population, seed):
 
 
 def race(budget, population, peers):
-    """They take turns on each seed, so that a slow spell of the machine falls on all alike."""
+    """Run all contenders, interleaved by seed so that a slow spell affects them alike, and return our time ratios."""
     contenders = {"archfront": ours, **peers}
     results = [[run(budget, population, seed) for run in contenders.values()] for seed in SEEDS]
     medians = dict(zip(contenders, np.median(results, axis=0), strict=True))
@@ -106,7 +106,7 @@ def race(budget, population, peers):
     return {name: medians["archfront"][1] / seconds for name, (_, seconds) in medians.items()}
 
 
-def one_pick(name):
+def time_one_selection(name):
     costs = np.random.default_rng(0).random((1000, 15))
     SelectorSettings(selector=name).make_selector(0)(costs[:20, :3], 10)
     reference_directions.cache_clear()
@@ -126,7 +126,7 @@ if __name__ == "__main__":
     warnings.simplefilter("ignore")
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     for selector_name in SELECTORS:
-        one_pick(selector_name)
+        time_one_selection(selector_name)
     genetic = {
         "archfront's nsga3": partial(ours, selector="nsga3"),
         "stock pymoo": stock_pymoo,

@@ -1,4 +1,4 @@
-"""Our proxies against what was published of them."""
+"""Compare our zero-cost proxies with their published values and correlations."""
 
 import pandas as pd
 from common import check, data_file, photo_set, run_parts
@@ -12,7 +12,7 @@ AZ_NAS_PAPER = {"cifar10": 0.74, "cifar100": 0.72, "ImageNet16-120": 0.71}
 
 
 def baselines(_folder):
-    """Against NAS-Bench-Suite-Zero's values, on 200 cells and CIFAR-10 images."""
+    """Compare with NAS-Bench-Suite-Zero's values, on 200 cells and CIFAR-10 images."""
     published = pd.read_csv(data_file("nb201/nb201_zc_proxies.csv"))
     published = published[(published[list((FIXED | BY_BATCH).values())] != -1e8).all(axis=1)]
     published = published.sample(200, random_state=0).reset_index()

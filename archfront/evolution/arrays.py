@@ -1,4 +1,4 @@
-"""The arrays that the search passes around."""
+"""Type aliases for the arrays that the search passes around."""
 
 from typing import Any
 
@@ -6,12 +6,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 Genes = NDArray[Any]
-"""[points, genes]"""
+"""Decision variables, [points, genes]."""
 
 Values = NDArray[np.float64]
-"""[points, columns] in their natural signs: the objectives, then whatever else is constrained."""
+"""Results in their natural signs, [points, columns]: the objectives, then any other constrained quantity."""
 
 Costs = NDArray[np.float64]
-"""[points, objectives], each to be minimised."""
+"""Objective values with signs flipped so that each is minimised, [points, objectives]."""
 
 Indexes = NDArray[np.intp]

@@ -1,4 +1,4 @@
-"""Variation of real numbers, for test problems: pymoo's operators with the settings of its NSGA-III."""
+"""Variation of real-valued points, for pymoo's test problems."""
 
 from typing import Any
 
@@ -11,6 +11,8 @@ from archfront.evolution.arrays import Costs, Genes, Values
 
 
 class Continuous:
+    """SBX crossover and polynomial mutation, with the settings of pymoo's NSGA-III."""
+
     is_categorical = False
 
     def __init__(self, problem: Any) -> None:
@@ -25,13 +27,13 @@ class Continuous:
     def sample(self, count: int, rng: np.random.Generator) -> Genes:
         return rng.uniform(self.problem.xl, self.problem.xu, (count, self.problem.n_var))
 
-    def offspring(self, parents: Genes, count: int, rng: np.random.Generator, boldness: float) -> Genes:
-        pairs = rng.integers(len(parents), size=(-(-count // 2), 2))
+    def offspring(self, parents: Genes, count: int, rng: np.random.Generator, mutation_scale: float) -> Genes:
+        pairs = rng.integers(len(parents), size=((count + 1) // 2, 2))
         children = SBX(eta=30, prob=1.0).do(self.problem, Population.new(X=parents), pairs, random_state=rng)
         return rng.permutation(PM(eta=20).do(self.problem, children, random_state=rng).get("X"))[:count]
 
     def near_offspring(self, parents: Genes, costs: Costs, count: int, rng: np.random.Generator) -> Genes:
-        """Of any parents, since this crossover's steps would shrink with the distance between them."""
+        """Mate at random, as in `offspring`: SBX's steps would shrink if the parents were close."""
         return self.offspring(parents, count, rng, 1)
 
     def everything(self) -> None:

@@ -1,4 +1,4 @@
-"""Variation that stays within the rows of a table."""
+"""Variation that stays within the rows of a table, as a tabular benchmark needs."""
 
 import numpy as np
 
@@ -10,39 +10,40 @@ MAX_COMPARED = 4000
 
 
 class Listed:
-    """An offspring that the table lacks becomes one of the rows nearest to it."""
+    """Wraps a variation, and replaces any offspring that the table lacks with a row near it in Hamming distance."""
 
-    def __init__(self, rows: Genes, free: Variation) -> None:
-        self.rows, self.free = rows, free
+    def __init__(self, rows: Genes, base: Variation) -> None:
+        self.rows, self.base = rows, base
         self.keys = {row.tobytes() for row in rows}
-        self.is_categorical, self.bounds = free.is_categorical, free.bounds
+        self.is_categorical, self.bounds = base.is_categorical, base.bounds
 
     def decode(self, points: Values) -> Genes:
-        genes = self.free.decode(points)
+        genes = self.base.decode(points)
         for index, row in enumerate(genes):
             if row.tobytes() not in self.keys:
                 genes[index] = self.rows[(self.rows != row).sum(axis=1).argmin()]
         return genes
 
     def encode(self, genes: Genes) -> Values:
-        return self.free.encode(genes)
+        return self.base.encode(genes)
 
     def sample(self, count: int, rng: np.random.Generator) -> Genes:
         return self.rows[rng.integers(len(self.rows), size=count)]
 
-    def offspring(self, parents: Genes, count: int, rng: np.random.Generator, boldness: float) -> Genes:
-        return self._listed(self.free.offspring(parents, count, rng, boldness), rng, boldness)
+    def offspring(self, parents: Genes, count: int, rng: np.random.Generator, mutation_scale: float) -> Genes:
+        return self._snap_to_rows(self.base.offspring(parents, count, rng, mutation_scale), rng, mutation_scale)
 
     def near_offspring(self, parents: Genes, costs: Costs, count: int, rng: np.random.Generator) -> Genes:
-        return self._listed(self.free.near_offspring(parents, costs, count, rng), rng, 1)
+        return self._snap_to_rows(self.base.near_offspring(parents, costs, count, rng), rng, 1)
 
-    def _listed(self, children: Genes, rng: np.random.Generator, boldness: float) -> Genes:
+    def _snap_to_rows(self, children: Genes, rng: np.random.Generator, mutation_scale: float) -> Genes:
+        """Replace each child that is not in the table with one of its nearest rows, chosen at random."""
         if absent := [index for index, child in enumerate(children) if child.tobytes() not in self.keys]:
             rows = self.rows[rng.permutation(len(self.rows))[:MAX_COMPARED]]
             differences = np.zeros((len(absent), len(rows)), dtype=np.int16)
-            for own, listed in zip(children[absent].T, rows.T, strict=True):
-                differences += own[:, None] != listed
-            ranks = rng.integers(min(len(rows), round(NEIGHBOURS * boldness)), size=len(absent))
+            for child_gene, row_gene in zip(children[absent].T, rows.T, strict=True):
+                differences += child_gene[:, None] != row_gene
+            ranks = rng.integers(min(len(rows), round(NEIGHBOURS * mutation_scale)), size=len(absent))
             children[absent] = rows[differences.argsort(axis=1, kind="stable")[np.arange(len(absent)), ranks]]
         return children
 
@@ -50,7 +51,7 @@ class Listed:
         return self.rows
 
     def features(self, genes: Genes) -> Values:
-        return self.free.features(genes)
+        return self.base.features(genes)
 
     def summaries(self, features: Values) -> Values:
-        return self.free.summaries(features)
+        return self.base.summaries(features)

@@ -1,4 +1,4 @@
-"""The one search loop: propose, drop what is known, evaluate, select."""
+"""The generational loop of every search: propose offspring, drop duplicates, evaluate, select."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain
@@ -11,26 +11,40 @@ from archfront.evolution.goal import Batch, joined
 from archfront.evolution.selectors.catalogue import Selector
 from archfront.evolution.variation import Variation
 
-BOLDNESS = (1, 1, 2, 2, 4, 8)
+# Each is tried in turn while the offspring are duplicates of known points.
+MUTATION_SCALES = (1, 1, 2, 2, 4, 8)
 
 Evaluate = Callable[[Genes, int], Batch]
-"""From the genes of new points, and their generation, to their batch. It may measure known points again."""
+"""A function from new points' genes and their generation to a batch, which may also re-evaluate known points."""
 
 
 class Screen(Protocol):
-    """Stands in front of the evaluation, and says which proposals are worth it."""
+    """Surrogate-assisted pre-selection: a model that chooses which candidates are worth evaluating."""
 
-    def learn(self, batch: Batch) -> None: ...
+    def update(self, batch: Batch) -> None:
+        """Add an evaluated generation to the model's data."""
 
-    def pace(self, search: "Search") -> int:
-        """How many points to evaluate before it learns again."""
+    def batch_size(self, search: "Search") -> int:
+        """Return how many points to evaluate before the next update."""
 
-    def promising(self, search: "Search", rng: np.random.Generator) -> Genes:
-        """Points to evaluate next, the best first."""
+    def preselect(self, search: "Search", rng: np.random.Generator) -> Genes:
+        """Return the points to evaluate next, the most promising first. The search adds more if these are too few."""
 
 
 class Search:
-    """A search's state. It follows from the seed and the batches absorbed, so it is never stored."""
+    """A (μ + λ) evolutionary search that evaluates each point once.
+
+    Its state follows from the seed and the batches that it has absorbed, so it is replayed and never stored.
+
+    Args:
+        variation: The sampling, crossover and mutation operators.
+        selector: The environmental selection.
+        population: The population's size, μ.
+        seed: The seed of all variation.
+        initial_points: Points that come before random ones in the initial population.
+        screen: The pre-selection of offspring. Without one, offspring are evaluated as they come.
+        initial_size: The size of the first generation, in place of the pre-selector's or the population's.
+    """
 
     def __init__(
         self,
@@ -38,70 +52,73 @@ class Search:
         selector: Selector,
         population: int,
         seed: int,
-        starts: Genes | None = None,
+        initial_points: Genes | None = None,
         screen: Screen | None = None,
-        opening: int | None = None,
+        initial_size: int | None = None,
     ) -> None:
-        """`opening` is the size of the first generation, where it is not the population's."""
         self.variation, self.selector, self.size, self.seed = variation, selector, population, seed
-        self.starts, self.screen, self.opening = starts, screen, opening
+        self.initial_points, self.screen, self.initial_size = initial_points, screen, initial_size
         self.generation = 0
         self.known: set[bytes] = set()
         self.population: Batch | None = None
 
     @property
     def generation_size(self) -> int:
-        if self.opening and not self.generation:
-            return self.opening
-        return self.screen.pace(self) if self.screen else self.size
+        """The number of points to evaluate in the next generation."""
+        if self.initial_size and not self.generation:
+            return self.initial_size
+        return self.screen.batch_size(self) if self.screen else self.size
 
     def run(self, evaluate: Evaluate, budget: int, history: Sequence[Batch] = ()) -> Iterator[Batch]:
-        """Yield each generation until `budget` distinct points are known, or there are no more.
+        """Yield each generation until `budget` distinct points are known, or the space is exhausted.
 
-        `history` holds the generations of an earlier run, whose last may be unfinished.
+        `history` holds the generations of an earlier run, the last of which may be unfinished.
         """
         for batch in history[:-1]:
             self.absorb(batch)
-        begun = list(history[-1:])
-        while begun or len(self.known) < budget:
-            done = {row.tobytes() for batch in begun for row in batch.genes} - self.known
-            room = min(self.generation_size, budget - len(self.known)) - len(done)
-            if room > 0 and (fresh := [row for row in self.propose() if row.tobytes() not in done][:room]):
-                begun.append(evaluate(np.array(fresh), self.generation))
-            if not begun:
+        pending = list(history[-1:])
+        while pending or len(self.known) < budget:
+            done = {row.tobytes() for batch in pending for row in batch.genes} - self.known
+            remaining = min(self.generation_size, budget - len(self.known)) - len(done)
+            if remaining > 0:
+                new = [row for row in self.propose() if row.tobytes() not in done][:remaining]
+                if new:
+                    pending.append(evaluate(np.array(new), self.generation))
+            if not pending:
                 return
-            batch, begun = joined(begun).latest(), []
+            batch, pending = joined(pending).latest(), []
             self.absorb(batch)
             yield batch
 
     def propose(self) -> list[Genes]:
-        """A generation of distinct points that are not yet known. It is short only when none are left."""
+        """Return the next generation's distinct, unevaluated points. It is short only when none are left."""
         rng = np.random.default_rng([self.seed, self.generation])
-        screened = [self.screen.promising(self, rng)] if self.screen and self.population is not None else []
-        return self.unknown(chain(screened, self.candidates(self.size, rng)), self.generation_size)
+        preselected = [self.screen.preselect(self, rng)] if self.screen and self.population is not None else []
+        return self.unknown(chain(preselected, self.candidates(self.size, rng)), self.generation_size)
 
     def absorb(self, batch: Batch) -> None:
+        """Record an evaluated generation, and select the next population from it and the present one."""
         self.known.update(row.tobytes() for row in batch.genes)
         pool = batch if self.population is None else joined([self.population, batch]).latest()
         self.population = pool.take(survivors(pool, self.selector, self.size))
         self.generation += 1
         if self.screen:
-            self.screen.learn(batch)
+            self.screen.update(batch)
 
     def unknown(self, batches: Iterable[Genes], count: int) -> list[Genes]:
-        """The first `count` distinct points that are not yet known."""
-        fresh: dict[bytes, Genes] = {}
+        """Return the first `count` distinct points in `batches` that have not been evaluated."""
+        new: dict[bytes, Genes] = {}
         for row in chain.from_iterable(batches):
             if (key := row.tobytes()) not in self.known:
-                fresh[key] = row
-                if len(fresh) == count:
+                new[key] = row
+                if len(new) == count:
                     break
-        return list(fresh.values())
+        return list(new.values())
 
     def candidates(self, count: int, rng: np.random.Generator) -> Iterator[Genes]:
-        """Batches that stray ever further from the population."""
-        if self.population is None and self.starts is not None:
-            yield self.starts
+        """Yield the initial points if there is no population yet, and then the batches of `candidates_near`."""
+        if self.population is None and self.initial_points is not None:
+            yield self.initial_points
         parents = None if self.population is None else self.population.genes
         yield from candidates_near(self.variation, parents, count, rng)
 
@@ -109,17 +126,21 @@ class Search:
 def candidates_near(
     variation: Variation, parents: Genes | None, count: int, rng: np.random.Generator
 ) -> Iterator[Genes]:
+    """Yield batches ever further from `parents`: offspring, random points, then the whole space if it is small."""
     if parents is not None:
-        for boldness in BOLDNESS:
-            yield variation.offspring(parents, 2 * count, rng, boldness)
-    for _ in BOLDNESS:
+        for scale in MUTATION_SCALES:
+            yield variation.offspring(parents, 2 * count, rng, scale)
+    for _ in MUTATION_SCALES:
         yield variation.sample(2 * count, rng)
     if (everything := variation.everything()) is not None:
         yield rng.permutation(everything)
 
 
 def survivors(pool: Batch, selector: Selector, keep: int) -> Indexes:
-    """The selector's choice among the feasible points. If those are too few, the nearest misses fill up."""
+    """Return the rows that environmental selection keeps, with feasible points first.
+
+    The selector chooses among the feasible points. If there are fewer than `keep`, the least violations fill the rest.
+    """
     feasible = np.flatnonzero(pool.violation == 0)
     if len(feasible) < keep:
         return np.argsort(pool.violation, kind="stable")[:keep]

@@ -9,7 +9,7 @@ from archfront.nasgraph.properties import PROPERTIES, Totals, Values
 
 
 class Group(NamedTuple):
-    """The nodes of one stage."""
+    """The nodes of one stage: `channels` consecutive node ids, starting at `first`."""
 
     name: str
     first: int
@@ -17,13 +17,19 @@ class Group(NamedTuple):
 
 
 class ChannelGraph:
+    """A directed graph of channels, stored as one adjacency matrix for each pair of connected stages."""
+
     def __init__(self, image_channels: int = 3) -> None:
         self.groups = [Group("image", 0, image_channels)]
         self.links: dict[tuple[int, int], NDArray[np.bool_]] = {}
-        """The adjacency of two groups' channels, by the groups' numbers."""
+        """The adjacency matrix between two groups' channels, keyed by the (source, target) indexes of the groups."""
 
     def add(self, name: str, adjacency: NDArray[np.bool_], parents: list[tuple[int, int]]) -> int:
-        """Add a stage, wire each parent group to it at that parent's offset, and return the stage's group."""
+        """Add a stage, and return its group's index.
+
+        `adjacency` is [input channels, output channels]. Each parent is a group and its offset among the input
+        channels.
+        """
         number, last = len(self.groups), self.groups[-1]
         self.groups.append(Group(name, last.first + last.channels, adjacency.shape[1]))
         for parent, offset in parents:
@@ -32,7 +38,7 @@ class ChannelGraph:
         return number
 
     def degrees(self) -> tuple[list[Values], list[Values]]:
-        """The in-degrees of each group's nodes, and their out-degrees."""
+        """Return the in-degrees of each group's nodes, and their out-degrees."""
         incoming, outgoing = ([np.zeros(group.channels) for group in self.groups] for _ in range(2))
         for (source, target), adjacency in self.links.items():
             outgoing[source] += adjacency.sum(axis=1)
@@ -40,10 +46,12 @@ class ChannelGraph:
         return incoming, outgoing
 
     def totals(self) -> Totals:
-        into, out_of = map(np.concatenate, self.degrees())
-        return Totals(*np.array([((into + out_of) > 0).sum(), into.sum(), into @ out_of, ((into + out_of) ** 2).sum()]))
+        in_degree, out_degree = map(np.concatenate, self.degrees())
+        degree = in_degree + out_degree
+        return Totals(*np.array([(degree > 0).sum(), in_degree.sum(), in_degree @ out_degree, (degree**2).sum()]))
 
     def properties(self) -> dict[str, float]:
+        """Return the counts of nodes and edges, and each of the paper's properties, by name."""
         totals = self.totals()
         counts = {"nodes": int(totals.nodes), "edges": int(totals.edges)}
         return counts | {name: float(compute(totals)) for name, compute in PROPERTIES.items()}

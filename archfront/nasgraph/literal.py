@@ -1,4 +1,4 @@
-"""NASGraph's Algorithm 1 as the paper gives it. It is slow, and it is the definition."""
+"""NASGraph's Algorithm 1 as the paper gives it: the slow reference that `ExpectedGraph` is tested against."""
 
 import torch
 
@@ -8,7 +8,7 @@ from archfront.network.layout import Genes, Layout
 
 
 def convert(layout: Layout, genes: Genes, seed: int = 0, threshold: float = 0) -> ChannelGraph:
-    """The graph of one architecture, under one draw of Gaussian weights."""
+    """Return the channel graph of one architecture, for one draw of Gaussian weights."""
     generator = torch.Generator().manual_seed(seed)
     graph, group_of = ChannelGraph(), {layout.image: 0}
     for number, block in enumerate(layout.resolve(genes)):

@@ -21,9 +21,9 @@ def seeded(seed: int) -> torch.Generator:
 def probe(
     stage: Stage, shape: Shape, generator: torch.Generator, threshold: float, draws: int = 1
 ) -> NDArray[np.bool_]:
-    """[draws, input channels, output channels]: whether ones in the input sum to more than `threshold`.
+    """Return the stage's adjacency for each draw of Gaussian weights, [draws, input channels, output channels].
 
-    Each draw has Gaussian weights of its own.
+    An input channel is set to ones, and has an edge to each output channel whose sum then exceeds `threshold`.
     """
     stage = probed_layers(stage)
     if holds_module(stage):
@@ -40,7 +40,10 @@ def probe(
 def probe_module(
     module: nn.Module, shape: Shape, generator: torch.Generator, threshold: float, largest: int
 ) -> NDArray[np.bool_]:
-    """One draw for a module without biases, whose largest tensor for one image has `largest` elements."""
+    """Return the adjacency [input channels, output channels] of a module without biases, for one draw of weights.
+
+    `largest` is the number of elements in its largest tensor for one image, which limits the batch size.
+    """
     for weight in module.parameters():
         weight.normal_(generator=generator)
     masks = torch.eye(shape.channels)[:, :, None, None].split(max(1, BATCH_ELEMENTS // largest))

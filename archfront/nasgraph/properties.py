@@ -1,4 +1,4 @@
-"""The paper's four graph properties, from four sums over a graph's nodes."""
+"""NASGraph's four graph properties, computed from four sums over a graph's nodes."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -10,24 +10,24 @@ Values = NDArray[np.float64]
 
 
 class Totals(NamedTuple):
-    """Of one graph, or arrays with an entry for each of a batch."""
+    """Sums over the nodes of one graph, or arrays of them with an entry for each graph of a batch."""
 
     nodes: Values
-    """Those that an edge touches."""
+    """The number of nodes that have at least one edge."""
     edges: Values
-    through: Values
-    """Σ in-degree × out-degree"""
-    squares: Values
-    """Σ degree²"""
+    degree_products: Values
+    """The sum of in-degree × out-degree."""
+    squared_degrees: Values
+    """The sum of squared degrees."""
 
 
-def _ratio(above: Values, below: Values) -> Values:
-    return np.divide(above, below, out=np.zeros_like(above, dtype=float), where=below > 0)
+def _ratio(numerator: Values, denominator: Values) -> Values:
+    return np.divide(numerator, denominator, out=np.zeros_like(numerator, dtype=float), where=denominator > 0)
 
 
 PROPERTIES: dict[str, Callable[[Totals], Values]] = {
     "avg_deg": lambda graph: _ratio(2 * graph.edges, graph.nodes),
     "density": lambda graph: _ratio(graph.edges, graph.nodes * (graph.nodes - 1)),
-    "resilience": lambda graph: _ratio(graph.through, graph.edges),
-    "wedge": lambda graph: graph.squares / 2 - graph.edges,
+    "resilience": lambda graph: _ratio(graph.degree_products, graph.edges),
+    "wedge": lambda graph: graph.squared_degrees / 2 - graph.edges,
 }

@@ -17,39 +17,43 @@ from archfront.network.layers import Block, Pool, shapes_through
 from archfront.network.layout import Genes
 
 NODES_POWER, FAN_IN_POWER, REACH_POWER, DEPTH_POWER = 0.5, 0.25, 0.75, 0.3
-SUREST_EDGE = 0.999
+MAX_EDGE_PROBABILITY = 0.999
 
 
 class Terms(NamedTuple):
-    """An entry for each architecture. All are 0 where no path joins the image to the output."""
+    """The terms of `graph_score`, each [architectures]. All are 0 where no path joins the image to the output."""
 
     capacity: Values
-    """Of the stages that lie on any path."""
+    """The total capacity of the stages that lie on any path."""
     path_capacity: Values
-    """Of the mean path."""
+    """The capacity along a path, averaged over all paths."""
     pooling: Values
-    """The share of the mean path's stages that only pool."""
+    """The fraction of the mean path's stages that only pool."""
     shortest: Values
-    """The stages on the shortest path. Here and in `pooling`, an identity is no stage."""
+    """The number of stages on the shortest path. Here and in `pooling`, identities do not count."""
 
 
 def graph_score(graph: ExpectedGraph, genes: Genes) -> Values:
+    """Return the score of each architecture, [architectures]."""
     capacity, path_capacity, pooling, shortest = score_terms(graph, genes)
-    # Rounded, so that two spellings of one graph tie.
+    # Rounded, so that two encodings of one graph tie.
     return (np.sqrt(capacity * path_capacity) * np.exp(-pooling) / (1 + shortest) ** DEPTH_POWER).round(9)
 
 
 def score_terms(graph: ExpectedGraph, genes: Genes) -> Terms:
+    """Compute the score's terms by dynamic programming over each architecture's paths."""
     passes, capacity, depth, pools = _block_columns(graph)[:, graph.block_ids(genes)]
     steps = [step for step in range(1, len(passes)) if passes[step].any()]
-    arriving, leaving, shortest = (np.zeros_like(passes), np.zeros_like(passes), np.where(passes, depth, np.inf))
-    arriving[0], shortest[0], leaving[graph.output] = 1, 0, 1
+    # Count the paths from the image to each step, and from each step to the output.
+    paths_to, paths_from = np.zeros_like(passes), np.zeros_like(passes)
+    shortest = np.where(passes, depth, np.inf)
+    paths_to[0], shortest[0], paths_from[graph.output] = 1, 0, 1
     for step in steps:
-        arriving[step] = passes[step] * arriving[graph.parents[step]].sum(axis=0)
+        paths_to[step] = passes[step] * paths_to[graph.parents[step]].sum(axis=0)
         shortest[step] += shortest[graph.parents[step]].min(axis=0)
     for step in reversed(steps):
-        leaving[graph.parents[step]] += leaving[step] * passes[step]
-    share = arriving * leaving / np.maximum(arriving[graph.output], 1)
+        paths_from[graph.parents[step]] += paths_from[step] * passes[step]
+    share = paths_to * paths_from / np.maximum(paths_to[graph.output], 1)
     # Accumulating adds in one order, so a value never depends on the batch around it.
     live, on_path, length, pooled = (
         np.add.accumulate(terms)[-1]
@@ -60,21 +64,22 @@ def score_terms(graph: ExpectedGraph, genes: Genes) -> Terms:
 
 @lru_cache(maxsize=256)
 def _block_columns(graph: ExpectedGraph) -> Values:
-    return graph.layout.per_block(lambda block: _summary(graph, block)).T.copy()
+    return graph.layout.per_block(lambda block: _block_row(graph, block)).T.copy()
 
 
-def _summary(graph: ExpectedGraph, block: Block) -> tuple[float, float, float, float]:
-    """Whether a signal passes the block, its capacity, its depth, and how many of its stages only pool."""
-    if not block.op.in_graph or not all(graph.odds[stage].chance for stage in block.stages):
+def _block_row(graph: ExpectedGraph, block: Block) -> tuple[float, float, float, float]:
+    """Return 1 if a signal passes the block, its capacity, its depth, and its number of pooling-only stages."""
+    if not block.op.in_graph or not all(graph.edge_statistics[stage].chance for stage in block.stages):
         return 0, 0, 0, 0
     capacity, learned, pools = 0.0, 0, 0
     for stage, shape in block.stages:
         if holds_convolution(stage):
-            nodes, fan_in = (shapes_through(stage, shape)[-1].channels, shape.channels / channel_groups(stage, shape))
-            # A larger kernel has more chances to make an edge, so this grows with how far the stage sees.
-            reach = -log1p(-min(graph.odds[stage, shape].chance, SUREST_EDGE))
+            nodes = shapes_through(stage, shape)[-1].channels
+            fan_in = shape.channels / channel_groups(stage, shape)
+            # A larger kernel makes an edge more likely, so this grows with the receptive field.
+            reach = -log1p(-min(graph.edge_statistics[stage, shape].chance, MAX_EDGE_PROBABILITY))
             capacity += nodes**NODES_POWER * fan_in**FAN_IN_POWER * reach**REACH_POWER
             learned += 1
-        else:
-            pools += any(isinstance(layer, Pool) for layer in stage)
+        elif any(isinstance(layer, Pool) for layer in stage):
+            pools += 1
     return 1, capacity, learned + pools, pools

@@ -1,4 +1,4 @@
-"""Objectives by name."""
+"""The built-in objectives by name, and the lookup of any objective that a user names."""
 
 from collections.abc import Callable
 
@@ -8,12 +8,11 @@ from archfront.objectives import costs
 from archfront.objectives.columns import TableColumns
 from archfront.objectives.custom import custom_objective
 from archfront.objectives.darts_score import darts_score
-from archfront.objectives.estimates import ESTIMATES, estimate, estimate_applies
+from archfront.objectives.estimates import ESTIMATES, estimate, estimate_applies, top1
 from archfront.objectives.graph import GRAPH_SCORES, graph_objective
 from archfront.objectives.latency import latency
 from archfront.objectives.objective import About, Context, Objective
 from archfront.objectives.proxies.objective import PROXIES, proxy
-from archfront.objectives.top1 import top1
 
 Builder = Callable[[str, Context], Objective]
 
@@ -36,11 +35,13 @@ QUALITIES: dict[str, Builder] = {
 BUILT_IN = QUALITIES | COSTS
 
 JUDGES = ("top1", "top1_pred", "top1_w10")
+"""The objectives by which winners are ranked, in order of preference."""
 GRAPH_JUDGES = ("darts_score", "graph_score", "avg_deg")
-"""The first of these that a run has picks its winners. A table's maximised column comes before the graph's."""
+"""The scores that rank winners when a run has none of `JUDGES` and no maximised table column."""
 
 
 def make_objective(name: str, context: Context, columns: TableColumns) -> Objective:
+    """Build the objective `name`: a table's column, a rank sum `a+b`, a latency, a built-in, or a user's function."""
     if columns.find(name):
         if name in BUILT_IN:
             notice(f"{name} is the table's column, not the built-in objective of that name")
@@ -64,6 +65,8 @@ def _rank_sum(name: str, parts: list[Objective]) -> Objective:
 
 
 def default_objectives(context: Context) -> list[str]:
+    """Return the space's usual objectives, and the first of its quality objectives that applies."""
+
     def applies(name: str) -> bool:
         if name == "top1":
             return bool(context.data and not context.data.is_imagenet)

@@ -20,14 +20,17 @@ from archfront.tables.architectures import ArchitectureTable
 from archfront.tables.directions import declared_maxima, says_accuracy, says_error
 from archfront.tables.table import folded
 
-CROWDED_BEST = 0.1
-NEAR_DUPLICATE = 0.98
+MIN_ROWS_TO_WARN = 20
+SUSPICIOUS_BEST_SHARE = 0.1
+MAX_CORRELATION = 0.98
 
 
 @dataclass(frozen=True, eq=False)
 class Source:
+    """A table of architectures that the user gave with `--table`."""
+
     label: str
-    """As the user gave it: a path, or the name of a published table."""
+    """The table as the user named it: a path, or the name of a published table."""
     content: ArchitectureTable
     space: Space
 
@@ -35,19 +38,25 @@ class Source:
     def genes(self) -> Genes:
         return self.content.genes(self.space)
 
-    def answers_to(self, name: str) -> bool:
+    def is_named(self, name: str) -> bool:
+        """Return whether `name` is the table's path, label, file name or stem."""
         path = self.content.table.path
         return path.samefile(name) if Path(name).is_file() else Path(name).name in (self.label, path.name, path.stem)
 
 
 @dataclass(frozen=True)
 class Column:
+    """One column of a source table."""
+
     source: Source
     index: int
 
 
 class TableColumns:
-    """Several tables, joined by architecture whatever its spelling."""
+    """The columns of several tables, joined on their architectures however those are written.
+
+    `maximized` names the columns in which more is better, and `missing` maps a column to its placeholder for no value.
+    """
 
     def __init__(self, sources: Sequence[Source], maximized: Sequence[str], missing: Mapping[str, float]) -> None:
         self.sources = sources
@@ -61,12 +70,12 @@ class TableColumns:
         return [table.header[index] for table in tables for index in table.numeric_columns()]
 
     def find(self, name: str) -> Column | None:
-        """The column called `COLUMN` or `FILE:COLUMN`, if there is one."""
+        """Return the column called `COLUMN` or `FILE:COLUMN`, or None."""
         file, _, title = name.rpartition(":")
         found = [
             Column(source, index)
             for source in self.sources
-            if (index := source.content.table.find(title if source.answers_to(file) else name)) is not None
+            if (index := source.content.table.find(title if source.is_named(file) else name)) is not None
         ]
         if len(found) > 1:
             spellings = " or ".join(f"{column.source.label}:{title}" for column in found)
@@ -74,20 +83,21 @@ class TableColumns:
         return found[0] if found else None
 
     def maximize_as_declared(self, names: Sequence[str]) -> list[str]:
-        """Turn round those of `names` that the run which wrote their table maximised, and return them."""
-        turned = []
+        """Maximise each of `names` that was maximised by the run which wrote its table, and return those names."""
+        maximized = []
         for name in names:
             column = self.find(name)
             if column and column not in self.maximized and column.index in declared_maxima(column.source.content.table):
                 notice(f"the column {name} is maximised, as in the run that wrote it")
                 self.maximized.add(column)
-                turned.append(name)
-        return turned
+                maximized.append(name)
+        return maximized
 
     def objective(self, name: str) -> Objective:
+        """Return a column as an objective, whose value is NaN for an architecture that the table lacks."""
         column = self._required(name)
-        known = self._known(column)
-        values = np.array(list(known.values()))
+        lookup = self._lookup(column)
+        values = np.array(list(lookup.values()))
         about = About(
             name=name,
             kind="table",
@@ -95,25 +105,18 @@ class TableColumns:
             whole=bool((values == values.round()).all() and np.abs(values).max() < 2**53),
             trust=f"Looked up in {Path(column.source.label).name}, and as good as that table.",
         )
-        if not about.maximize and not says_error(name) and (says_accuracy(name) or re.search("(?i)top.?[15]", name)):
-            remedy = advice("--maximize", f"; if more is better, add {{}} {shlex.quote(name)}")
-            log.warning("the column %s is being minimised%s", name, remedy)
-        if len(values) >= 20 and (share := np.mean(values == about.sign * min(about.sign * values))) >= CROWDED_BEST:
-            best = about.sign * min(about.sign * values)
-            quoted = name.replace("'", r"'\''")
-            remedy = advice("--missing", f". If that is a placeholder, pass {{}} '{quoted}={best:g}'")
-            log.warning("%.0f%% of the rows share the best value of %s, %g%s", 100 * share, name, best, remedy)
+        _warn_of_likely_mistakes(about, values)
         return Objective(
             about,
-            lambda genes: np.array([known.get(row.tobytes(), np.nan) for row in genes]),
+            lambda genes: np.array([lookup.get(row.tobytes(), np.nan) for row in genes]),
             range=(values.min(), values.max()),
         )
 
     def complete_rows(self, names: Sequence[str]) -> Genes:
-        """The architectures that have a value in each of the named columns."""
+        """Return the architectures that have a value in each of the named columns."""
         columns = [self._required(name) for name in names]
         listed = np.unique(np.concatenate([column.source.genes for column in columns]), axis=0)
-        values = np.array([[self._known(column).get(row.tobytes(), np.nan) for column in columns] for row in listed])
+        values = np.array([[self._lookup(column).get(row.tobytes(), np.nan) for column in columns] for row in listed])
         is_complete = ~np.isnan(values).any(axis=1)
         if not is_complete.any():
             raise InputError(f"no architecture has a value in all of {', '.join(names)}")
@@ -128,8 +131,8 @@ class TableColumns:
             raise InputError(f"no table has a column {name!r}{others}")
         return column
 
-    def _known(self, column: Column) -> dict[bytes, float]:
-        """By architecture. Repeated measurements are averaged."""
+    def _lookup(self, column: Column) -> dict[bytes, float]:
+        """Return a column's values, keyed by the bytes of the genes. Repeated measurements are averaged."""
         if column not in self._values:
             table = column.source.content.table
             numbers = table.numbers(column.index, allow_missing=True)
@@ -142,13 +145,26 @@ class TableColumns:
         return self._values[column]
 
 
+def _warn_of_likely_mistakes(about: About, values: Values) -> None:
+    """Warn if an accuracy is being minimised, or if so many rows share the best value that it may be a placeholder."""
+    name = about.name
+    if not about.maximize and not says_error(name) and (says_accuracy(name) or re.search("(?i)top.?[15]", name)):
+        remedy = advice("--maximize", f"; if more is better, add {{}} {shlex.quote(name)}")
+        log.warning("the column %s is being minimised%s", name, remedy)
+    best = values.max() if about.maximize else values.min()
+    share = np.mean(values == best)
+    if len(values) >= MIN_ROWS_TO_WARN and share >= SUSPICIOUS_BEST_SHARE:
+        quoted = name.replace("'", r"'\''")
+        remedy = advice("--missing", f". If that is a placeholder, pass {{}} '{quoted}={best:g}'")
+        log.warning("%.0f%% of the rows share the best value of %s, %g%s", 100 * share, name, best, remedy)
+
+
 def _warn_of_near_duplicates(names: Sequence[str], values: Values) -> None:
-    for first, second in combinations(np.flatnonzero(np.ptp(values, axis=0) > 0).tolist(), 2):
-        correlation = np.corrcoef(values[:, first], values[:, second])[0, 1]
-        if len(values) >= 20 and correlation > NEAR_DUPLICATE and folded(names[first]) != folded(names[second]):
+    if len(values) < MIN_ROWS_TO_WARN:
+        return
+    for i, j in combinations(np.flatnonzero(np.ptp(values, axis=0) > 0).tolist(), 2):
+        correlation = np.corrcoef(values[:, i], values[:, j])[0, 1]
+        if correlation > MAX_CORRELATION and folded(names[i]) != folded(names[j]):
             log.warning(
-                "%s and %s correlate at %.3f, so they are nearly one objective",
-                names[first],
-                names[second],
-                correlation,
+                "%s and %s correlate at %.3f, so they are nearly one objective", names[i], names[j], correlation
             )

@@ -1,4 +1,4 @@
-"""MACs, parameters and bytes: counted from a layout."""
+"""Cost objectives that are counted from a layout: MACs, parameters and bytes. Each one's `trust` text defines it."""
 
 import numpy as np
 
@@ -12,12 +12,12 @@ from archfront.objectives.objective import About, Context, Objective, Values
 
 def macs(name: str, context: Context) -> Objective:
     trust = "Multiply-accumulates of convolutions, linear layers and attention for one image, often called FLOPs."
-    return Objective(_count(name, trust), context.space.summed(lambda block: block.macs))
+    return Objective(_exact_count(name, trust), context.space.summed(lambda block: block.macs))
 
 
 def params(name: str, context: Context) -> Objective:
     trust = "Trainable parameters, without an auxiliary head."
-    return Objective(_count(name, trust), context.space.summed(lambda block: block.params))
+    return Objective(_exact_count(name, trust), context.space.summed(lambda block: block.params))
 
 
 def memory(name: str, context: Context) -> Objective:
@@ -27,12 +27,14 @@ def memory(name: str, context: Context) -> Objective:
         return BYTES[context.precision] * (weights(genes) + context.space.by_layout(peak_activations, genes))
 
     trust = f"Weights plus peak activations at batch 1, in {context.precision}. A runtime needs more for itself."
-    return Objective(_count(name, trust, unit="bytes"), values)
+    return Objective(_exact_count(name, trust, unit="bytes"), values)
 
 
 def flash(name: str, context: Context) -> Objective:
     trust = f"The weights in {context.precision}, with their scales and the graph: about the size of a LiteRT file."
-    return Objective(_estimate(name, trust), context.space.summed(lambda block: flash_bytes(block, context.precision)))
+    return Objective(
+        _predicted_bytes(name, trust), context.space.summed(lambda block: flash_bytes(block, context.precision))
+    )
 
 
 def ram(name: str, context: Context) -> Objective:
@@ -40,12 +42,12 @@ def ram(name: str, context: Context) -> Objective:
         return np.array([arena_bytes(layout, row, BYTES[context.precision]) for row in genes], dtype=float)
 
     trust = f"The arena for input, activations and scratch in {context.precision}, planned as LiteRT plans it."
-    return Objective(_estimate(name, trust), lambda genes: context.space.by_layout(arenas, genes))
+    return Objective(_predicted_bytes(name, trust), lambda genes: context.space.by_layout(arenas, genes))
 
 
-def _estimate(name: str, trust: str) -> About:
+def _predicted_bytes(name: str, trust: str) -> About:
     return About(name=name, kind="predicted", trust=trust, unit="bytes", whole=True)
 
 
-def _count(name: str, trust: str, unit: str = "") -> About:
+def _exact_count(name: str, trust: str, unit: str = "") -> About:
     return About(name=name, kind="exact", trust=trust, unit=unit, whole=True)

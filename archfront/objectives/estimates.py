@@ -1,4 +1,4 @@
-"""`top1_pred` and `top1_w10`: estimates of ImageNet accuracy in the OFA space."""
+"""Accuracy objectives: the measured `top1`, and `top1_pred` and `top1_w10`, which predict ImageNet top-1 for OFA."""
 
 from pathlib import Path
 
@@ -10,14 +10,26 @@ from archfront.network.layout import Genes
 from archfront.objectives.objective import About, Context, Objective, Values
 from archfront.objectives.predictor import Predictor
 from archfront.spaces.ofa import WIDTH
+from archfront.weights.catalogue import source_of
 
 ESTIMATES = ("top1_pred", "top1_w10")
 SHIPPED = Path(__file__).with_name("ofa_top1.json")
 
 
+def top1(name: str, context: Context) -> Objective:
+    """Build `top1`: the accuracy measured on images held out from the training set."""
+    if context.data is None:
+        raise InputError(f"{name} is measured on images, so it needs --data; top1_pred is the estimate")
+    source = source_of(context.space)(context.space, context.data, context.weights, context.architectures)
+    accuracy = source.search_accuracy(context.epochs, context.folder)
+    about = About(name=name, kind="measured", unit="%", maximize=True, trust=accuracy.method)
+    return Objective(about, accuracy.values, accuracy.job_size, (0, 100), accuracy.adapt)
+
+
 def estimate(name: str, context: Context) -> Objective:
-    predictor = _predictor(context)
-    if reason := _why_not(name, context, predictor):
+    """Build `top1_pred`, the predicted top-1, or `top1_w10`, the prediction for the same layers at width 1.0."""
+    predictor = _load_predictor(context)
+    if reason := _out_of_domain(name, context, predictor):
         raise InputError(f"{name} is an estimate for {predictor.domain}, and {reason}")
     if name == "top1_pred":
         errors = ", ".join(f"{check.mean_error:.2f} at {check.resolution} px" for check in predictor.checks[-7:])
@@ -35,15 +47,16 @@ def estimate(name: str, context: Context) -> Objective:
 
 
 def estimate_applies(name: str, context: Context) -> bool:
-    """Whether it covers every architecture asked about."""
-    return not _why_not(name, context, _predictor(context))
+    """Return whether the predictor covers every architecture that will be evaluated."""
+    return not _out_of_domain(name, context, _load_predictor(context))
 
 
-def _predictor(context: Context) -> Predictor:
+def _load_predictor(context: Context) -> Predictor:
     return read_document(context.predictor or SHIPPED, Predictor, "predictor")
 
 
-def _why_not(name: str, context: Context, predictor: Predictor) -> str | None:
+def _out_of_domain(name: str, context: Context, predictor: Predictor) -> str | None:
+    """Return why the predictor does not cover the context's architectures, or None if it does."""
     space, genes = context.space, context.architectures
     if name not in space.known_qualities:
         return f"this is the {space.name} space"

@@ -1,7 +1,6 @@
-"""Latency, from a device profile."""
+"""The latency objective, predicted from a device profile."""
 
 from archfront.deploy.backends.runtime import local_runtime
-from archfront.deploy.devices import measure, this_machine
 from archfront.deploy.devices.profile import DeviceProfile
 from archfront.objectives.objective import About, Context, Objective
 
@@ -12,8 +11,12 @@ def latency(name: str, context: Context) -> Objective:
 
 
 def profile_of(name: str, context: Context) -> DeviceProfile:
+    """Return the profile for the objective `name`: the user's, or else this machine's, measuring blocks it lacks."""
     if profile := context.profiles.get(name):
         return profile
+    from archfront.deploy.devices.measure import used_blocks
+    from archfront.deploy.devices.this_machine import local_profile
+
     space, known = context.space, context.architectures
-    blocks = space.reachable_blocks() if known is None else measure.used_blocks(space, known)
-    return this_machine.local_profile(space, blocks, local_runtime(context.runtime, context.precision))
+    blocks = space.reachable_blocks() if known is None else used_blocks(space, known)
+    return local_profile(space, blocks, local_runtime(context.runtime, context.precision))

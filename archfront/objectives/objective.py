@@ -1,7 +1,8 @@
-"""What an objective is, and what one is made from."""
+"""The `Objective` interface, its stored metadata, and the context from which objectives are built."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from math import isnan
 from pathlib import Path
 from typing import Literal
 
@@ -18,21 +19,22 @@ from archfront.spaces.space import Space, Surrogate
 
 Values = NDArray[np.float64]
 Kind = Literal["exact", "measured", "predicted", "proxy", "table", "custom"]
-"""The last two are the user's own column and function, which may be any of the others."""
+"""How a value is obtained. "table" and "custom" are a user's column and function, whose nature is unknown."""
 
 
 class About(BaseModel):
-    """All that a run stores of an objective."""
+    """An objective's metadata, which is all that a run stores of it. The field names are part of the stored format."""
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     name: str
     kind: Kind
     trust: str
-    """Where the numbers come from, and how far they can be trusted."""
+    """A description for the user of where the values come from, and how reliable they are."""
     unit: str = ""
     maximize: bool = False
     whole: bool = False
+    """Whether the values are integers."""
 
     @property
     def sign(self) -> int:
@@ -40,27 +42,29 @@ class About(BaseModel):
         return -1 if self.maximize else 1
 
     def written(self, values: Values) -> list[float]:
-        """As they stand in tables: counts are whole."""
-        return (
-            [round(value) if value == value else value for value in values.tolist()] if self.whole else values.tolist()
-        )
+        """Return the values as tables show them: as integers if the objective is a count, with NaN kept."""
+        if not self.whole:
+            return values.tolist()
+        return [value if isnan(value) else round(value) for value in values.tolist()]
 
 
 @dataclass(frozen=True)
 class Objective:
+    """A function from architectures to numbers, with its metadata and what a search needs to evaluate it."""
+
     about: About
     values: Callable[[Genes], Values]
-    """A value for each row, in the objective's natural sign and unit."""
+    """Returns a value for each row of genes, in the objective's natural sign and unit."""
     job_size: int | None = None
-    """Set on an expensive objective: how many architectures make one job for a worker."""
+    """The number of architectures in one worker's job. None for a cheap objective."""
     range: tuple[float, float] | None = None
     """The lowest and highest value, where they are known without sampling."""
     adapt: Callable[[Genes, int, Executor], None] | None = None
-    """Set where values depend on shared weights: trains those on an archive, for a numbered iteration."""
+    """Trains the shared weights that the values depend on, if any, given architectures and the iteration's number."""
     parts: tuple["Objective", ...] = ()
-    """Set on a rank sum or AZ-NAS, whose `values` takes its parts' ranks in place of genes."""
+    """The components of a rank sum or of AZ-NAS. If there are any, `values` takes their ranks in place of genes."""
     declares_direction: bool = False
-    """Set on a user's function that says itself which way it points."""
+    """Whether this is a user's function that has its own `maximize` attribute."""
 
     @property
     def name(self) -> str:
@@ -74,21 +78,23 @@ class Objective:
 
 @dataclass(frozen=True)
 class Context:
+    """The space, data and options from which objectives are built."""
+
     space: Space
     surrogate: Surrogate = field(default_factory=Surrogate)
     threshold: float = 0
     precision: Precision = "float32"
     runtime: str | None = None
-    """What times this machine, where the user chose it."""
+    """The runtime that measures this machine's latency, if the user chose one."""
     predictor: Path | None = None
     profiles: Mapping[str, DeviceProfile | None] = field(default_factory=dict)
-    """By the name of their objective. None stands for this machine's CPU."""
+    """Device profiles, by the name of their objective. None stands for this machine's CPU."""
     architectures: Genes | None = None
-    """The architectures that will be asked about, where they are known in advance."""
+    """The architectures that will be evaluated, if they are known in advance."""
     maximized: tuple[str, ...] = ()
     data: Data | None = None
     weights: str | None = None
     epochs: int | None = None
     seed: int = 0
     folder: Path | None = None
-    """Where shared weights are kept."""
+    """The folder in which shared weights are kept."""

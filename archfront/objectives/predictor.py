@@ -1,4 +1,4 @@
-"""A linear estimate of OFA subnets' top-1 accuracy, stored as its explicit coefficients."""
+"""A linear predictor of OFA subnets' top-1 accuracy, stored as named coefficients."""
 
 from itertools import combinations_with_replacement, product
 
@@ -12,9 +12,9 @@ from archfront.spaces.ofa import FIRST_LAYER, LAYERS, RESOLUTION, STAGES, Ofa
 FLAGS = ("used", "k5+", "k7", "e4+", "e6")
 _FLAG_VALUES = np.array([(0,) * 5, *((1, k > 3, k > 5, e > 3, e > 4) for e, k in LAYERS)], dtype=float)
 
-# Logarithms, relative to a middling subnet; MACs are counted at 224 px, whatever the resolution.
+# Logarithms, relative to a typical subnet; MACs are counted at 224 px, whatever the resolution.
 LOGS = ("log_macs", "log_params", "log_resolution")
-_MIDDLING = (300e6, 5e6, 224)
+_TYPICAL = (300e6, 5e6, 224)
 _STAGE_TOTALS = [f"stage{stage}.{flag}" for stage, flag in product(range(len(STAGES)), FLAGS)]
 
 TERMS = (
@@ -29,19 +29,19 @@ _costs = Ofa().summed(lambda block: (block.macs, block.params))
 
 
 def predictor_terms(genes: Genes) -> Values:
-    """[architectures, TERMS]"""
+    """Return the design matrix, [architectures, TERMS]."""
     flags = _FLAG_VALUES[genes[:, FIRST_LAYER:]]
     totals = flags.reshape(len(genes), len(STAGES), 4, len(FLAGS)).sum(axis=2).reshape(len(genes), -1)
     at_224 = genes.copy()
     at_224[:, RESOLUTION] = 224
-    logs = np.log(np.column_stack([_costs(at_224), genes[:, RESOLUTION]]) / _MIDDLING).T
+    logs = np.log(np.column_stack([_costs(at_224), genes[:, RESOLUTION]]) / _TYPICAL).T
     products = [first * second for first, second in combinations_with_replacement(logs, 2)]
     by_stage = [log[:, None] * totals for log in logs[::2]]
     return np.column_stack([np.ones(len(genes)), flags.reshape(len(genes), -1), *logs, *products, *by_stage])
 
 
-class Check(BaseModel):
-    """How the estimate did at one resolution, on architectures left out of the fit."""
+class HeldOutScore(BaseModel):
+    """The predictor's cross-validated quality at one resolution."""
 
     resolution: int
     networks: int
@@ -50,14 +50,16 @@ class Check(BaseModel):
 
 
 class Predictor(BaseModel):
+    """A fitted top-1 predictor, as stored in JSON. Calling it on genes returns percentages."""
+
     model_config = ConfigDict(extra="forbid")
 
     version: int = 1
     credit: str
     width: float
     resolutions: tuple[int, int]
-    """The lowest and the highest."""
-    checks: list[Check]
+    """The lowest and the highest resolution that it was fitted to."""
+    checks: list[HeldOutScore]
     coefficients: dict[str, FiniteFloat]
 
     @field_validator("coefficients")
@@ -76,4 +78,5 @@ class Predictor(BaseModel):
 
     @property
     def domain(self) -> str:
+        """A description of the architectures that it covers, for messages."""
         return f"OFA at width {self.width}, {self.resolutions[0]} to {self.resolutions[1]} px"

@@ -11,20 +11,20 @@ from archfront.common.errors import InputError
 from archfront.common.messages import log
 from archfront.network.layout import Genes
 from archfront.objectives.objective import Values
-from archfront.objectives.predictor import TERMS, Check, Predictor, predictor_terms
+from archfront.objectives.predictor import TERMS, HeldOutScore, Predictor, predictor_terms
 from archfront.spaces.ofa import RESOLUTION, WIDTH, Ofa
 from archfront.tables.architectures import ArchitectureTable
 from archfront.tables.directions import says_error
 from archfront.tables.table import Table
 
-FEWEST = 20
-FALLING = -0.5
-# A term is penalised less the more it is stretched. The smooth trends are to carry what they can.
-STRETCH = np.array([1 if term.startswith("layer") or "stage" in term else 20 for term in TERMS[1:]])
+MIN_ARCHITECTURES = 20
+MIN_KENDALL_WITH_MACS = -0.5
+# Scaling a term up weakens its ridge penalty, so that the smooth trends explain as much as they can.
+TERM_SCALES = np.array([1 if term.startswith("layer") or "stage" in term else 20 for term in TERMS[1:]])
 
 
 def measurements(tables: Sequence[ArchitectureTable], column: str | None) -> tuple[Genes, Values]:
-    """The subnets of several tables, with their top-1. Failed runs, which are recorded as 0, are left out."""
+    """Return the subnets of several tables and their top-1, without failed runs, which are recorded as 0."""
     genes = np.concatenate([table.genes(Ofa(small_images=True)) for table in tables])
     columns = [(each.table, each.accuracy_column(column)) for each in tables]
     for title in dict.fromkeys(table.header[index] for table, index in columns):
@@ -39,8 +39,8 @@ def measurements(tables: Sequence[ArchitectureTable], column: str | None) -> tup
 
 def _percentages(table: Table, column: int) -> Values:
     values = table.numbers(column)
-    if (odd := (values < 0) | (values > 100)).any():
-        raise table.error(int(odd.argmax()), column, "is not a top-1 in percent")
+    if (out_of_range := (values < 0) | (values > 100)).any():
+        raise table.error(int(out_of_range.argmax()), column, "is not a top-1 in percent")
     if (fractions := (values > 0) & (values <= 1)).any():
         problem = "is a fraction, or a run that failed; top-1 must be in percent, so convert it or remove the row"
         raise table.error(int(fractions.argmax()), column, problem)
@@ -52,16 +52,20 @@ def _percentages(table: Table, column: int) -> Values:
 
 
 def fit_predictor(genes: Genes, top1: Values, credit: str) -> Predictor:
-    """Repeated measurements are averaged first, so that no architecture is both fitted and left out."""
+    """Fit and cross-validate a predictor. `credit` says where the measurements came from.
+
+    Repeated measurements are averaged first, so that no architecture is in both a training and a held-out fold.
+    """
     genes, repeats = np.unique(genes, axis=0, return_inverse=True)
     top1 = np.bincount(repeats, top1) / np.bincount(repeats)
-    if len(genes) < FEWEST:
-        raise InputError(f"a fit needs {FEWEST} or more different architectures, and there are {len(genes)}")
+    if len(genes) < MIN_ARCHITECTURES:
+        raise InputError(f"a fit needs {MIN_ARCHITECTURES} or more different architectures, and there are {len(genes)}")
     if np.ptp(genes[:, WIDTH]):
         raise InputError("the architectures are of two widths; fit a predictor for each")
     terms, resolutions = predictor_terms(genes), genes[:, RESOLUTION]
     macs = terms[:, TERMS.index("log_macs")] + 2 * terms[:, TERMS.index("log_resolution")]
-    if (trend := kendalltau(macs, top1).statistic) < FALLING:
+    trend = kendalltau(macs, top1).statistic
+    if trend < MIN_KENDALL_WITH_MACS:
         raise InputError(
             f"the values fall as the networks grow (Kendall τ {trend:.2f} with MACs), as an error or a loss does; "
             "name the accuracy with --column"
@@ -76,24 +80,25 @@ def fit_predictor(genes: Genes, top1: Values, credit: str) -> Predictor:
         width=genes[0, WIDTH] / 10,
         resolutions=(resolutions.min(), resolutions.max()),
         checks=[
-            _check(size, left_out[resolutions == size], top1[resolutions == size]) for size in np.unique(resolutions)
+            _held_out_score(size, left_out[resolutions == size], top1[resolutions == size])
+            for size in np.unique(resolutions)
         ],
         coefficients=dict(zip(TERMS, _coefficients(terms, top1, resolutions).round(6).tolist(), strict=True)),
     )
 
 
 def _coefficients(terms: Values, top1: Values, resolutions: Genes) -> Values:
-    """Ridge regression, twice: tables differ in noise, so the second weighs each resolution by its own."""
-    stretched, ridge = terms[:, 1:] * STRETCH, RidgeCV(np.logspace(-3, 3, 13))
-    squares = (ridge.fit(stretched, top1).predict(stretched) - top1) ** 2 + 1e-9
+    """Fit ridge regression twice, the second time weighting each resolution by the inverse of its residual variance."""
+    scaled, ridge = terms[:, 1:] * TERM_SCALES, RidgeCV(np.logspace(-3, 3, 13))
+    squares = (ridge.fit(scaled, top1).predict(scaled) - top1) ** 2 + 1e-9
     groups = np.unique(resolutions, return_inverse=True)[1]
-    # Ten rows' worth of the overall noise steadies a resolution that has few rows.
+    # A prior of ten rows at the overall noise stabilises a resolution that has few rows.
     noise = (np.bincount(groups, squares) + 10 * squares.mean()) / (np.bincount(groups) + 10)
-    ridge.fit(stretched, top1, sample_weight=squares.mean() / noise[groups])
-    return np.array([ridge.intercept_, *ridge.coef_ * STRETCH])
+    ridge.fit(scaled, top1, sample_weight=squares.mean() / noise[groups])
+    return np.array([ridge.intercept_, *ridge.coef_ * TERM_SCALES])
 
 
-def _check(resolution: int, predicted: Values, measured: Values) -> Check:
+def _held_out_score(resolution: int, predicted: Values, measured: Values) -> HeldOutScore:
     kendall = round(kendalltau(predicted, measured).statistic, 3) if np.ptp(measured) else None
     error = np.abs(predicted - measured).mean().round(3)
-    return Check(resolution=resolution, networks=len(measured), kendall=kendall, mean_error=error)
+    return HeldOutScore(resolution=resolution, networks=len(measured), kendall=kendall, mean_error=error)

@@ -19,7 +19,7 @@ def test_agrees_with_inclusion_and_exclusion():
         assert hypervolume(points) == (pytest.approx(brute), True)
 
 
-def test_an_estimate_says_so_and_is_close_in_any_units():
+def test_an_estimate_is_marked_inexact_and_is_close_in_any_units():
     points = np.random.default_rng(0).dirichlet(np.ones(9), 45) * 10.0 ** np.arange(9)
     reference = 10.0 ** np.arange(9)
     assert hypervolume(points, reference) == (
@@ -36,13 +36,13 @@ def test_an_estimate_says_so_and_is_close_in_any_units():
         ("-3,80\n-4,70", "--ref -1,60 --maximize b", 50),
     ],
 )
-def test_the_command(cli, rows, flags, volume):
+def test_the_command_prints_the_exact_volume(cli, rows, flags, volume):
     finished = cli("hypervolume", saved("t.csv", f"a,b\n{rows}"), flags)
     assert float(finished.out) == pytest.approx(volume)
     assert "exact" in finished.err
 
 
-def test_the_command_warns_and_refuses(cli):
+def test_the_command_warns_of_zero_volume_and_rejects_bad_input(cli):
     finished = cli("hypervolume --ref 1,1", saved("t.csv", "a,b\n0,1\n1,0"))
     assert float(finished.out) == 0
     assert "no point dominates" in finished.err

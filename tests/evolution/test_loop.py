@@ -5,9 +5,8 @@ from scipy.stats import spearmanr
 from archfront.evolution.goal import Goal, joined
 from archfront.evolution.loop import Search
 from archfront.evolution.screens.expected_gain import Given
-from archfront.evolution.screens.forecast import forecast
 from archfront.evolution.screens.gain import GainScreen
-from archfront.evolution.screens.outlook import Outlook
+from archfront.evolution.screens.gaussian_processes import MixtureKernelGP, shared_kernel_predict
 from archfront.evolution.screens.predictor import GainPredictorScreen
 from archfront.evolution.screens.regressors import REGRESSORS
 from archfront.evolution.selectors.gain import greedy_hypervolume, greedy_picks
@@ -31,30 +30,31 @@ def test_the_budget_counts_distinct_points(genes, budget, evaluated):
     assert len(found) == len(np.unique(found, axis=0)) == evaluated
 
 
-def test_a_search_finds_its_way_into_a_small_feasible_region():
+def test_a_search_reaches_a_small_feasible_region():
     found = searched(20, 600, Goal([1], lowest=[37, -np.inf]))
     assert found.values[found.violation == 0, 0].min() == 37
 
 
-def test_the_screen_finds_better_points_on_the_same_budget():
+def test_preselection_finds_better_points_on_the_same_budget():
     goal = Goal([1])
     assert searched(40, 150, goal, GainScreen(goal)).costs.min() < searched(40, 150, goal).costs.min() - 3
 
 
-def test_a_long_search_forecasts_in_some_generations_only(monkeypatch):
-    forecasts = []
-    monkeypatch.setattr("archfront.evolution.screens.gain.ALWAYS_UNTIL", 50)
-    monkeypatch.setattr("archfront.evolution.screens.gain.CAREFUL_UNTIL", 10)
-    monkeypatch.setattr("archfront.evolution.screens.gain.TURNS_FROM", 0)
-    monkeypatch.setattr("archfront.evolution.screens.gain.OPENING", 10)
+def test_a_long_search_fits_its_model_only_in_some_generations(monkeypatch):
+    fits = []
+    monkeypatch.setattr("archfront.evolution.screens.gain.UCB_ALWAYS_UNTIL", 50)
+    monkeypatch.setattr("archfront.evolution.screens.gain.EHVI_UNTIL", 10)
+    monkeypatch.setattr("archfront.evolution.screens.gain.EHVI_ALWAYS_UNTIL", 0)
+    monkeypatch.setattr("archfront.evolution.screens.gain.MIN_INITIAL_SIZE", 10)
     monkeypatch.setattr(
-        "archfront.evolution.screens.gain.forecast", lambda *given: forecasts.append(1) or forecast(*given)
+        "archfront.evolution.screens.gain.shared_kernel_predict",
+        lambda *arguments: fits.append(1) or shared_kernel_predict(*arguments),
     )
     assert len(searched(40, 200, Goal([1, -1]), GainScreen(Goal([1, -1]))).genes) == 200
-    assert len(forecasts) == len([1, 2, 3, 4, 5, 12])
+    assert len(fits) == len([1, 2, 3, 4, 5, 12])
 
 
-def test_each_greedy_pick_adds_most():
+def test_each_greedy_pick_has_the_largest_contribution():
     rng = np.random.default_rng(0)
     for _ in range(20):
         volumes, covered = rng.random((200, 30), dtype=np.float32), rng.random((200, 1), dtype=np.float32)
@@ -64,15 +64,15 @@ def test_each_greedy_pick_adds_most():
             covered = np.maximum(covered, volumes[:, [pick]])
 
 
-def test_warping_keeps_disasters_from_throwing_a_forecast(monkeypatch):
+def test_warping_makes_predictions_robust_to_outliers(monkeypatch):
     rng = np.random.default_rng(0)
     features = rng.integers(2, size=(300, 10)).astype(float)
     costs = features @ rng.random(10) + 30 * features[:, :4].all(axis=1)
-    likely, hoped = forecast(features[:200], costs[:200, None], features[200:])
-    assert (hoped < likely).all()
-    monkeypatch.setattr("archfront.evolution.screens.forecast.OFFSETS", np.full((1, 1, 1), 30))
-    unwarped = forecast(features[:200], costs[:200, None], features[200:])[0]
-    assert spearmanr(likely[:, 0], costs[200:]).statistic > spearmanr(unwarped[:, 0], costs[200:]).statistic + 0.2
+    median, optimistic = shared_kernel_predict(features[:200], costs[:200, None], features[200:])
+    assert (optimistic < median).all()
+    monkeypatch.setattr("archfront.evolution.screens.gaussian_processes.SHARED_OFFSETS", np.full((1, 1, 1), 30))
+    unwarped = shared_kernel_predict(features[:200], costs[:200, None], features[200:])[0]
+    assert spearmanr(median[:, 0], costs[200:]).statistic > spearmanr(unwarped[:, 0], costs[200:]).statistic + 0.2
 
 
 @pytest.mark.parametrize("name", REGRESSORS)
@@ -94,19 +94,19 @@ def test_generations_grow_to_the_populations_size():
     assert [len(batch.genes) for batch in batches] == [33, 11, 14, 19, 25, 34, 45, 60, 80, 100, 79]
 
 
-def test_hindsight_is_the_forecast_without_that_point():
+def test_leave_one_out_equals_the_prediction_without_that_point():
     rng, variation = np.random.default_rng(0), Categorical([range(4)] * 5)
     genes = np.unique(variation.sample(40, rng), axis=0)
-    outlook = Outlook(variation, genes, genes.sum(axis=1, keepdims=True) + rng.random((len(genes), 1)))
-    factor = outlook.factors[outlook.mixture[0]]
+    model = MixtureKernelGP(variation, genes, genes.sum(axis=1, keepdims=True) + rng.random((len(genes), 1)))
+    factor = model.factors[model.mixture[0]]
     kernel = factor @ factor.T
-    warped = outlook.means + kernel[0, 1:] @ np.linalg.solve(kernel[1:, 1:], outlook.targets[1:])
-    assert outlook.hindsight(np.zeros(1))[0, 0] == pytest.approx(
-        outlook.best + outlook.span * (np.exp(warped) - outlook.offsets)
+    warped = model.means + kernel[0, 1:] @ np.linalg.solve(kernel[1:, 1:], model.targets[1:])
+    assert model.leave_one_out(np.zeros(1))[0, 0] == pytest.approx(
+        model.best + model.span * (np.exp(warped) - model.offsets)
     )
 
 
-def test_expected_gain_keeps_within_a_cheap_limit_and_improves_the_expensive_objective():
+def test_ehvi_respects_a_cheap_limit_and_improves_the_expensive_objective():
     goal, weights = Goal([-1], highest=[np.inf, 10]), np.linspace(0, 1, 10)
 
     def values(genes):
@@ -119,7 +119,7 @@ def test_expected_gain_keeps_within_a_cheap_limit_and_improves_the_expensive_obj
     assert later.values[:, 0].max() > 0.95 * 2 * weights[5:].sum()
 
 
-def test_near_offspring_come_from_parents_of_like_cost():
+def test_restricted_mating_pairs_parents_of_similar_cost():
     parents, rng = np.repeat([[0], [1]], 10, axis=0) * np.ones(40, dtype=int), np.random.default_rng(0)
     children = Categorical([range(2)] * 40).near_offspring(parents, parents[:, :1].astype(float), 100, rng)
     assert (np.abs(children.mean(axis=1) - 0.5) > 0.35).all()

@@ -20,7 +20,7 @@ def pools():
 
 
 @pytest.mark.parametrize("name", SELECTORS)
-def test_exactly_n_distinct_rows_and_none_in_place_of_its_dominator(name):
+def test_selectors_keep_n_distinct_rows_and_respect_dominance(name):
     filters = list(warnings.filters)
     for costs, keep in pools():
         kept = SelectorSettings(selector=name).make_selector(0)(costs, keep)
@@ -71,7 +71,7 @@ def test_nsga3_has_one_direction_for_each_member(objectives, count):
     assert np.allclose(directions.sum(axis=1), 1)
 
 
-def test_select_keeps_whole_rows(cli):
+def test_select_prints_every_column_of_the_kept_rows(cli):
     table = saved("t.csv", "name;top1;ms\nslow;80,5;30\nbad;60;31\nquick;70;5\n")
     assert cli("select --keep 2 --maximize top1", table).out == "name,top1,ms\nslow,80.5,30\nquick,70,5\n"
     assert len(cli("select --keep 9", table).table) == 3

@@ -38,7 +38,7 @@ def expected(space, row, threshold=0):
         ("ofa", Surrogate(), 0, 1),
     ],
 )
-def test_the_fast_path_is_the_mean_of_the_literal_one(name, size, threshold, draws):
+def test_the_expected_graph_is_the_mean_of_sampled_graphs(name, size, threshold, draws):
     space = SPACES[name]().surrogate(size)
     row = space.sample(1, np.random.default_rng(3))[0]
     literal = np.mean([convert(space.layout(row), row, seed, threshold).totals() for seed in range(draws)], axis=0)
@@ -55,7 +55,7 @@ def test_edge_probabilities(kernel, stride, chance):
 
 
 @pytest.mark.parametrize(("file", "space"), [("nb201", Nb201()), ("darts", Darts(resolution=32, stem="cifar"))])
-def test_against_the_authors_program(data, file, space):
+def test_node_and_edge_counts_match_the_authors_code(data, file, space):
     small = space.surrogate(Surrogate())
     for text, nodes, edges in read(data / f"reference/{file}_graphs.csv")[["arch", "nodes", "edges"]].to_numpy():
         totals = expected(small, np.array(space.parse(text)))
@@ -85,14 +85,14 @@ def test_properties_equal_networkxs_on_the_graphml(cli):
     assert "nor_conv_1x1" in Path("g/graph.svg").read_text()
 
 
-def test_best_and_worst_stand_side_by_side(cli):
+def test_extremes_draws_the_best_and_the_worst_graph(cli):
     table = cli("graph --space nb201 --extremes --out g").table
     assert table.arch[0].count("nor_conv_3x3") == 6
     assert "conv" not in table.arch[1]
     assert "worst by avg_deg" in Path("g/graph.svg").read_text()
 
 
-def test_graph_score_sees_through_dead_paths_and_pooling():
+def test_graph_score_ignores_dead_paths_and_penalises_pooling():
     def score(*operations):
         return archfront.score(
             "|{}~0|+|{}~0|{}~1|+|{}~0|{}~1|{}~2|".format(*operations), objectives="graph_score"
@@ -141,7 +141,7 @@ def test_a_traced_network_has_the_graph_of_its_layout():
     assert traced["edges"] == pytest.approx(literal["edges"], rel=0.07)
 
 
-def test_a_layer_that_cannot_be_handled_is_named(cli):
+def test_an_unsupported_layer_is_named_in_the_error(cli):
     with pytest.raises(InputError, match=r"layer 1 \(ChannelShuffle\)"):
         trace_model(nn.Sequential(nn.Conv2d(3, 8, 1), nn.ChannelShuffle(2)), 16)
     saved("nets.py", "from torch import nn\ndef small(): return nn.Sequential(nn.Conv2d(3, 8, 3), nn.BatchNorm2d(8))")

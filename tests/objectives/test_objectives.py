@@ -17,7 +17,7 @@ from archfront.spaces.catalogue import SPACES
 from archfront.spaces.nb201 import Nb201
 
 
-def test_the_shipped_predictor_is_what_fit_makes(data, cli):
+def test_fit_reproduces_the_shipped_predictor(data, cli):
     checks = cli("fit", *sorted(data.glob("ofa/mbnv3w10_*.csv")), data / "ofa/top1_r128_160_192.csv").table.set_index(
         "resolution"
     )
@@ -53,7 +53,7 @@ def test_top1_w10_is_the_estimate_at_width_one(capsys):
 
 
 def traced_peak(network):
-    """The most elements alive in a real forward pass, with batch norm and activations in the layer before them."""
+    """Return the most elements alive in a real forward pass, with norms and activations fused into their layer."""
 
     class Tracer(fx.Tracer):
         def is_leaf_module(self, module, name):
@@ -107,7 +107,7 @@ def test_saliencies_on_a_network_small_enough_to_do_by_hand():
     assert proxy_scores.synflow(network(), images, labels) == pytest.approx({"synflow": np.log(7)})
 
 
-def test_every_proxy_is_seeded_and_says_when_it_is_given_noise(capsys, colours):
+def test_every_proxy_is_seeded_and_warns_when_it_is_given_noise(capsys, colours):
     cell = Nb201().spell([3, 0, 0, 0, 2, 0])
     options = {"objectives": list(PROXIES), "resolution": 8}
     on_noise = archfront.score(cell, **options)

@@ -24,7 +24,7 @@ def test_swap_counts_the_different_patterns():
     assert scores.swap(nn.Sequential(nn.ReLU(), nn.ReLU()), images, None) == {"swap": 3}
 
 
-def test_swap_sees_both_darts_cells():
+def test_swap_depends_on_both_darts_cells():
     pooled = DARTS_V2.replace("sep_conv_3x3", "avg_pool_3x3")
     reduced = DARTS_V2.replace("max_pool_3x3", "sep_conv_3x3")
     counts = archfront.score([pooled, DARTS_V2, reduced], objectives="swap").swap
@@ -65,7 +65,7 @@ def test_every_proxy_scores_a_transformer():
 
 
 def test_a_users_proxy_gets_the_batch_of_the_built_in_ones(colours, capsys):
-    def spoiling(network, images, /):
+    def overwriting(network, images, /):
         return images.zero_().sum()
 
     def own_norm(network, x, y):
@@ -75,7 +75,9 @@ def test_a_users_proxy_gets_the_batch_of_the_built_in_ones(colours, capsys):
     def classes(network, scale=1, *, labels):
         return scale * len(labels.unique())
 
-    found = archfront.score(CELL, objectives=[spoiling, own_norm, classes, "grad_norm"], data=colours, **TINY).iloc[0]
+    found = archfront.score(CELL, objectives=[overwriting, own_norm, classes, "grad_norm"], data=colours, **TINY).iloc[
+        0
+    ]
     assert (found.own_norm, found.classes) == (pytest.approx(found.grad_norm), 3)
     assert "noise" not in capsys.readouterr().err
     archfront.score(CELL, objectives=[classes], **TINY)
@@ -104,7 +106,7 @@ def test_a_declared_direction_steers_a_search():
         ({"objectives": [lambda network, a, b, c: 0]}, "only images and labels"),
     ],
 )
-def test_a_proxy_that_cannot_be_followed_is_refused(options, cause):
+def test_an_invalid_direction_or_signature_is_rejected(options, cause):
     with pytest.raises(InputError, match=cause):
         archfront.validate(pd.DataFrame({"arch": [CELL], "accuracy": [90]}), **options)
 

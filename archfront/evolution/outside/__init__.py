@@ -1,1 +1,1 @@
-"""Whole algorithms of other libraries, run on our problems and counted as our searches are."""
+"""Algorithms from pymoo and Optuna, run on our problems under the same budget rules as our searches."""

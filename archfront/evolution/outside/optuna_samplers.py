@@ -1,4 +1,4 @@
-"""Optuna's samplers. A space's genes are categorical to them, and limits are their constraints."""
+"""Run Optuna's samplers, with a space's genes as categorical parameters and its limits as constraints."""
 
 import warnings
 from copy import deepcopy
@@ -9,7 +9,7 @@ import numpy as np
 
 from archfront.common.deferred import deferred
 from archfront.evolution.arrays import Indexes
-from archfront.evolution.outside.ledger import PATIENCE, WORST, Ledger
+from archfront.evolution.outside.ledger import MAX_REPEATS, PENALTY, Ledger
 from archfront.evolution.selectors.gain import greedy_hypervolume
 
 optuna = deferred("optuna")
@@ -23,54 +23,65 @@ SAMPLERS = {
 }
 
 
-def run(code: Any, ledger: Ledger, population: int) -> Indexes:
-    """Spend the budget with a class or a copy of an instance. A sampler has no population, so `hv` picks one."""
+def run(code: Any, archive: Ledger, population: int) -> Indexes:
+    """Spend the budget with a sampler's class or a copy of an instance, and return the final population's rows.
+
+    A sampler has no population, so greedy hypervolume selection picks one from the feasible trials.
+    """
     verbosity = optuna.logging.get_verbosity()
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     try:
         with warnings.catch_warnings(action="ignore"):
-            sampler = _made(code, ledger.seed, population) if isinstance(code, type) else _reseeded(code, ledger.seed)
-            _optimise(optuna.create_study(directions=["minimize"] * ledger.objectives, sampler=sampler), ledger)
+            if isinstance(code, type):
+                sampler = _instantiate(code, archive.seed, population)
+            else:
+                sampler = _reseeded(code, archive.seed)
+            _optimise(optuna.create_study(directions=["minimize"] * archive.objectives, sampler=sampler), archive)
     finally:
         optuna.logging.set_verbosity(verbosity)
-    feasible = np.flatnonzero(ledger.violation == 0)
-    return feasible[greedy_hypervolume(ledger.costs[feasible], population)] if len(feasible) else feasible
+    feasible = np.flatnonzero(archive.violation == 0)
+    return feasible[greedy_hypervolume(archive.costs[feasible], population)] if len(feasible) else feasible
 
 
-def _optimise(study: Any, ledger: Ledger) -> None:
-    variation, kinds = ledger.variation, optuna.distributions
+def _optimise(study: Any, archive: Ledger) -> None:
+    variation, distributions = archive.variation, optuna.distributions
     genes = {
         f"gene{number}": (
-            kinds.CategoricalDistribution(range(int(high) + 1))
+            distributions.CategoricalDistribution(range(int(high) + 1))
             if variation.is_categorical
-            else kinds.FloatDistribution(low, high)
+            else distributions.FloatDistribution(low, high)
         )
         for number, (low, high) in enumerate(zip(*variation.bounds, strict=True))
     }
     repeats = 0
-    while not ledger.is_spent:
-        trial, before = study.ask(genes), len(ledger.rows)
+    while not archive.is_exhausted:
+        trial, before = study.ask(genes), len(archive.rows)
         point = np.array([[trial.params[name] for name in genes]], dtype=float)
-        (costs,), (violation,) = ledger.answer(point)
-        if ledger.has_limits:
+        (costs,), (violation,) = archive.lookup(point)
+        if archive.has_limits:
             trial.set_constraint("limits", float(violation))
-        if (costs < WORST).any():
+        if (costs < PENALTY).any():
             study.tell(trial, costs.tolist())
         else:
             study.tell(trial, state=optuna.trial.TrialState.FAIL)
-        repeats = repeats + 1 if len(ledger.rows) == before else 0
-        if repeats >= PATIENCE and (neighbour := ledger.neighbour(variation.decode(point)[0], set())) is not None:
-            places = variation.encode(neighbour[None])[0].astype(int if variation.is_categorical else float)
-            study.enqueue_trial(dict(zip(genes, places.tolist(), strict=True)))
+        repeats = repeats + 1 if len(archive.rows) == before else 0
+        neighbour = archive.new_neighbour(variation.decode(point)[0], set()) if repeats >= MAX_REPEATS else None
+        if neighbour is not None:
+            values = variation.encode(neighbour[None])[0].astype(int if variation.is_categorical else float)
+            study.enqueue_trial(dict(zip(genes, values.tolist(), strict=True)))
 
 
-def _made(kind: Any, seed: int, population: int) -> Any:
+def _instantiate(sampler_class: Any, seed: int, population: int) -> Any:
     options = {"seed": seed, "population_size": population, "deterministic_objective": True}
-    return kind(**{name: value for name, value in options.items() if name in signature(kind).parameters})
+    accepted = signature(sampler_class).parameters
+    return sampler_class(**{name: value for name, value in options.items() if name in accepted})
 
 
 def _reseeded(sampler: Any, seed: int) -> Any:
-    """Optuna can reseed a sampler only from the clock. Copying it finds each generator, however deep it lies."""
+    """Return a copy of `sampler` with every generator in it seeded.
+
+    Optuna itself can reseed only from the clock. `deepcopy`'s memo lists the generators, however deeply nested.
+    """
     parts: dict[int, Any] = {}
     copy = deepcopy(sampler, parts)
     for part in parts.values():

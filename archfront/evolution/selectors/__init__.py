@@ -1,1 +1,1 @@
-"""Selectors: a matrix of objectives in, the rows to keep out."""
+"""Environmental selection: each selector takes a matrix of costs and returns the rows that survive."""

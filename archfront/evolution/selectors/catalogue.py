@@ -1,9 +1,10 @@
-"""Selectors by name."""
+"""The selector interface, and the selectors by name."""
 
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, Protocol
 
+import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
 from archfront.common.errors import InputError
@@ -12,15 +13,30 @@ from archfront.evolution.arrays import Costs, Indexes
 from archfront.evolution.selectors.astar import AStar, Diversity
 from archfront.evolution.selectors.custom import CustomSelector, own_copy
 from archfront.evolution.selectors.gain import greedy_hypervolume
-from archfront.evolution.selectors.nsga3 import Nsga3
-from archfront.evolution.selectors.simple import Chance, nsga2
 
 
 class Selector(Protocol):
-    """One selector lives for a whole run, and may remember what it has seen."""
+    """Environmental selection. One selector lives for a whole run, and may keep state between calls."""
 
     def __call__(self, costs: Costs, keep: int) -> Indexes:
-        """The indexes of `keep` distinct rows, or of all the rows if there are no more."""
+        """Return the indexes of `keep` distinct rows of `costs`, or of all the rows if there are no more."""
+
+
+def _nsga2(_seed: int, _options: dict[str, Any]) -> Selector:
+    from archfront.evolution.selectors.nsga2 import nsga2  # pymoo is slow to import.
+
+    return nsga2
+
+
+def _nsga3(seed: int, _options: dict[str, Any]) -> Selector:
+    from archfront.evolution.selectors.nsga3 import Nsga3
+
+    return Nsga3(seed)
+
+
+def _random(seed: int, _options: dict[str, Any]) -> Selector:
+    rng = np.random.default_rng(seed)
+    return lambda costs, keep: rng.permutation(len(costs))[:keep]
 
 
 DEFAULT_SELECTOR = "hv"
@@ -28,15 +44,16 @@ DEFAULT_SELECTOR = "hv"
 SELECTORS: dict[str, Callable[[int, dict[str, Any]], Selector]] = {
     "hv": lambda _, __: greedy_hypervolume,
     "hv-plain": lambda _, __: greedy_hypervolume,
-    "nsga3": lambda seed, _: Nsga3(seed),
+    "nsga3": _nsga3,
     "astar": lambda _, options: AStar(**options),
     "astar-spread": lambda _, options: replace(AStar(alpha=-1, diversity="nearest", greedy=True), **options),
-    "nsga2": lambda _, __: nsga2,
-    "random": lambda seed, _: Chance(seed),
+    "nsga2": _nsga2,
+    "random": _random,
 }
+"""The built-in selectors, each as a factory that takes a seed and A*'s options."""
 SCREENED = ("hv",)
-"""The selectors that come with a screen for their proposals."""
-OUTSIDE_BASES = {"pymoo": "pymoo.core.algorithm:Algorithm", "optuna": "optuna.samplers._base:BaseSampler"}
+"""The selectors that use hypervolume pre-selection by default."""
+EXTERNAL_BASE_CLASSES = {"pymoo": "pymoo.core.algorithm:Algorithm", "optuna": "optuna.samplers._base:BaseSampler"}
 
 
 class SelectorSettings(BaseModel):
@@ -52,12 +69,12 @@ class SelectorSettings(BaseModel):
 
     @property
     def key(self) -> str:
-        """Comparisons name their files by it, so its spelling must not change."""
+        """A stable text of these settings. Comparisons name their files by it, so it must not change."""
         options = f"'alpha': {self.alpha}, 'p': {self.p}, 'diversity': {self.diversity!r}, 'greedy': {self.greedy}"
         return f"{{'selector': '{self.selector}', {options}}}"
 
     def make_selector(self, seed: int, *, is_spare: bool = False) -> Selector:
-        """One that `is_spare` serves an inner search, so it must share no memory with the run's own."""
+        """Return a new selector. Set `is_spare` for an inner search, which must share no state with the run's."""
         options = self.model_dump(include={"alpha", "p", "diversity", "greedy"}, exclude_none=True)
         code = None if self.selector in SELECTORS else find_selector(self.selector)
         if options and self.selector not in ("astar", "astar-spread"):
@@ -68,6 +85,7 @@ class SelectorSettings(BaseModel):
 
 
 def find_selector(name: str) -> Any:
+    """Return the user's class, instance or function that `name` refers to."""
     code = None if name.startswith(("pymoo:", "optuna:")) else find_plugin("selector", name, SELECTORS)
     if code is None or library_of(code):
         raise InputError(f"{name} is not a selector; whole algorithms of pymoo and Optuna run only in `compare`")
@@ -75,6 +93,6 @@ def find_selector(name: str) -> Any:
 
 
 def library_of(code: Any) -> str | None:
-    """Whose algorithm a class or an instance is, found without importing either library."""
+    """Return "pymoo" or "optuna" for a class or instance of their algorithms, without importing either library."""
     bases = {full_name(base) for base in (code if isinstance(code, type) else type(code)).__mro__}
-    return next((library for library, base in OUTSIDE_BASES.items() if base in bases), None)
+    return next((library for library, base in EXTERNAL_BASE_CLASSES.items() if base in bases), None)

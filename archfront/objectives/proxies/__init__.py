@@ -1,1 +1,1 @@
-"""Training-free scores of a torch module with random weights."""
+"""Zero-cost proxies: training-free scores of a torch module with random weights."""

@@ -1,4 +1,4 @@
-"""Give each proxy its network and its batch, the same for every architecture."""
+"""Compute the proxies: build each network, and give all of them the same batch. Importing this module loads torch."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -16,7 +16,7 @@ from archfront.network.module import Network
 from archfront.objectives.objective import Values
 from archfront.objectives.proxies import az_nas, scores
 from archfront.spaces.space import Space
-from archfront.training import batches
+from archfront.training.batches import in_order, scoring_transform
 from archfront.training.ranks import device
 
 SCORES: dict[str, Callable[..., dict[str, float]]] = {
@@ -32,34 +32,37 @@ SCORES: dict[str, Callable[..., dict[str, float]]] = {
     "az_trainability": az_nas.az_scores,
 }
 BATCH_SIZES = 64, 16
-"""For small images, and for others."""
+"""The batch sizes for small and for large images."""
 SWAP_BATCH_SIZES = 16, 32
-"""Its authors' 16 images have 65,536 patterns, and a network for large images would show every one."""
+"""SWAP's batch sizes. Its authors' 16 images allow 65,536 patterns, and a network for large images shows them all."""
 
 
 @dataclass
-class Prober:
+class ProxyScorer:
+    """Computes and caches the proxies of one space's architectures, on training images or else on noise."""
+
     space: Space
     data: Data | None
     seed: int
     batches: dict[tuple[Shape, int], tuple[torch.Tensor, torch.Tensor]] = field(default_factory=dict)
-    known: dict[tuple[str, bytes], float] = field(default_factory=dict)
-    """Some scores come from one backward pass, so each remembers the others."""
+    cache: dict[tuple[str, bytes], float] = field(default_factory=dict)
+    """Scores by name and genes. One backward pass gives several scores, and all of them are kept."""
 
     def values(self, name: str, genes: Genes) -> Values:
         for row in genes:
-            if (name, row.tobytes()) not in self.known:
+            if (name, row.tobytes()) not in self.cache:
                 sizes = SWAP_BATCH_SIZES if name == "swap" else BATCH_SIZES
                 # Fused attention has no second derivative.
                 with repeatable(self.seed), sdpa_kernel(SDPBackend.MATH):
                     found = SCORES[name](*self.network_and_batch(row, sizes))
-                self.known |= {(score, row.tobytes()): value for score, value in found.items()}
-        return np.array([self.known[name, row.tobytes()] for row in genes])
+                self.cache |= {(score, row.tobytes()): value for score, value in found.items()}
+        return np.array([self.cache[name, row.tobytes()] for row in genes])
 
     def network_and_batch(self, genes: Genes, sizes: tuple[int, int]) -> tuple[Network, torch.Tensor, torch.Tensor]:
         network = self.space.module(genes, self.seed).to(device()).train()
         shape = network.input_shape
-        return network, *self._batch(shape, sizes[shape.height > scores.SMALL_IMAGE])
+        for_small, for_large = sizes
+        return network, *self._batch(shape, for_small if shape.height <= scores.SMALL_IMAGE else for_large)
 
     def _batch(self, shape: Shape, count: int) -> tuple[torch.Tensor, torch.Tensor]:
         if (shape, count) not in self.batches:
@@ -71,23 +74,24 @@ class Prober:
 
     def _draw(self, shape: Shape, count: int) -> tuple[torch.Tensor, torch.Tensor]:
         if self.data:
-            transform = batches.scoring_transform(self.data.preprocessing(shape.height).for_input(*shape))
-            return next(batches.in_order(self.data.calibration.sample(count, self.seed), transform, count))
+            transform = scoring_transform(self.data.preprocessing(shape.height).for_input(*shape))
+            return next(in_order(self.data.calibration.sample(count, self.seed), transform, count))
         generator = torch.Generator().manual_seed(self.seed)
         noise = torch.randn(count, *shape, generator=generator)
         return noise, torch.randint(self.space.classes, (count,), generator=generator)
 
 
 def proxy_values(name: str, space: Space, data: Data | None, seed: int) -> Callable[[Genes], Values]:
-    return partial(_prober(space, data, seed).values, "naswot" if name == "relu_logdet" else name)
+    """Return the function from genes to the values of the proxy `name`."""
+    return partial(_scorer(space, data, seed).values, "naswot" if name == "relu_logdet" else name)
 
 
 def network_and_batch(
     space: Space, data: Data | None, seed: int, genes: Genes
 ) -> tuple[Network, torch.Tensor, torch.Tensor]:
-    """What a built-in proxy is given: a network in training mode, images and labels."""
-    return _prober(space, data, seed).network_and_batch(genes, BATCH_SIZES)
+    """Return the inputs of a built-in proxy: a network in training mode, images and labels."""
+    return _scorer(space, data, seed).network_and_batch(genes, BATCH_SIZES)
 
 
 # One for a space, and one for its surrogate.
-_prober = lru_cache(maxsize=2)(Prober)
+_scorer = lru_cache(maxsize=2)(ProxyScorer)

@@ -1,4 +1,4 @@
-"""Published training-free proxies, as objectives."""
+"""The published zero-cost proxies, as objectives."""
 
 import numpy as np
 
@@ -6,7 +6,6 @@ from archfront.common.messages import log
 from archfront.datasets.images import Data
 from archfront.objectives import costs
 from archfront.objectives.objective import About, Context, Objective
-from archfront.objectives.proxies import inputs
 
 PROXIES = (
     "zico",
@@ -26,21 +25,24 @@ TRUST = "A training-free score of the network with random weights, not an accura
 
 
 def proxy(name: str, context: Context) -> Objective:
+    """Build one of `PROXIES` or `AZ_SCORES`."""
+    from archfront.objectives.proxies.inputs import proxy_values  # It imports torch.
+
     if name == "az_nas":
         return _az_nas(name, context)
-    source = "It needs no images." if name in ("synflow", *AZ_SCORES) else announced_images(name, context)
+    source = "It needs no images." if name in ("synflow", *AZ_SCORES) else describe_inputs(name, context)
     about = About(name=name, kind="proxy", maximize=True, trust=f"{TRUST} {source}")
     space = context.space.miniature(context.surrogate) if name == "swap" else context.space
-    return Objective(about, inputs.proxy_values(name, space, training_data(context), context.seed), job_size=1)
+    return Objective(about, proxy_values(name, space, training_data(context), context.seed), job_size=1)
 
 
 def training_data(context: Context) -> Data | None:
-    """Test images must play no part in choosing a network."""
+    """Return the data, or None if it has only test images, which must play no part in choosing a network."""
     return context.data if context.data and (context.data.training or context.data.validation) else None
 
 
-def announced_images(name: str, context: Context) -> str:
-    """What a proxy is computed on, with a warning if that is noise."""
+def describe_inputs(name: str, context: Context) -> str:
+    """Return a sentence that says what a proxy is computed on, and log a warning if that is noise."""
     if data := training_data(context):
         return f"Computed on training images of {data.name}."
     remedy = f"{context.data.name} has only test images" if context.data else "pass --data"

@@ -1,4 +1,4 @@
-"""Every figure is what its label says, and points the way that was declared."""
+"""Every value has the direction and the unit that its column or objective declares."""
 
 import shutil
 from pathlib import Path
@@ -29,7 +29,7 @@ def subnets():
     return known.assign(top1=4 * np.log(known.macs)).drop(columns="macs")
 
 
-def test_only_whole_words_say_error():
+def test_error_columns_are_recognised_by_whole_words():
     assert all(map(says_error, ["error", "Top-1 Err (%)", "val_loss", "testError", "valerr", "top1err", "error rate"]))
     assert not any(map(says_error, ["transferred accuracy", "lossless top1", "inferred", "terrain", "glossary acc"]))
 
@@ -43,13 +43,13 @@ def test_only_whole_words_say_error():
         ("perplexity", ["--minimize", "perplexity"], -1),
     ],
 )
-def test_which_way_the_accuracy_points(cli, cells, title, flags, kendall):
+def test_the_direction_of_an_accuracy_column(cli, cells, title, flags, kendall):
     cells.rename(columns={"size": title}).to_csv("t.csv")
     table = cli("validate t.csv --objectives macs", flags).table.set_index("score")
     assert table.kendall["macs"] == pytest.approx(kendall)
 
 
-def test_which_way_a_users_score_points(cells):
+def test_the_direction_of_a_users_score(cells):
     table = cells.assign(accuracy=cells["size"], cost=-cells["size"])
 
     def kendall(objectives, **direction):
@@ -77,7 +77,7 @@ def test_a_runs_own_table_keeps_its_directions(cli):
 
 
 @pytest.mark.slow
-def test_a_maximised_column_judges_before_the_graph_and_is_not_called_measured(cells):
+def test_a_maximised_column_ranks_winners_before_graph_scores_and_has_the_kind_table(cells):
     def depth(network):
         return len(list(network.modules()))
 
@@ -97,7 +97,7 @@ def test_proxies_never_see_test_images(capsys):
 
 
 @pytest.mark.parametrize(
-    ("spoil", "cause"),
+    ("corrupt", "cause"),
     [
         (lambda known: known.assign(top1=known.top1.mask(known.index == 4, 0.76)), "row 5.*is a fraction"),
         (lambda known: known.assign(top1=known.top1 / 100), "in percent"),
@@ -105,8 +105,8 @@ def test_proxies_never_see_test_images(capsys):
         (lambda known: known.assign(top1=100 - known.top1).rename(columns={"top1": "nll"}), "values fall"),
     ],
 )
-def test_fit_refuses_what_is_no_top1_in_percent(subnets, spoil, cause):
-    spoil(subnets).to_csv("t.csv")
+def test_fit_rejects_values_that_are_not_top1_in_percent(subnets, corrupt, cause):
+    corrupt(subnets).to_csv("t.csv")
     with pytest.raises(InputError, match=cause):
         archfront.fit("t.csv")
 
@@ -120,7 +120,7 @@ def test_fit_leaves_out_failed_runs(subnets, capsys):
 
 
 @pytest.mark.slow
-def test_verify_takes_the_median_of_repeats_and_no_other_unit(cli):
+def test_verify_takes_the_median_of_repeats_and_rejects_other_units(cli):
 
     flags = "--space nb201 --resolution 8 --objectives latency --budget 4 --winners 1 --out run --device-profile"
     winner = cli("search", flags, SAMPLES / "profile-1.json").table
@@ -134,7 +134,7 @@ def test_verify_takes_the_median_of_repeats_and_no_other_unit(cli):
 
 
 @pytest.mark.slow
-def test_a_profile_from_seconds_is_warned_of(cli, subnets):
+def test_timings_that_look_like_seconds_give_a_warning(cli, subnets):
     subnets.assign(latency=subnets.top1 / 4000).to_csv("t.csv")
     assert "if they are seconds" in cli("profile --timings t.csv").err
 

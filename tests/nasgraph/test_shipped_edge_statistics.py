@@ -1,11 +1,12 @@
-"""Run this file to write the shipped odds again, after a built-in space has gained a stage."""
+"""Check the shipped edge statistics. Run this file to regenerate them after a built-in space gains a stage."""
 
 import json
 from itertools import product
 
 import pytest
 
-from archfront.nasgraph.probability import SHIPPED, estimate, smallest_equivalent
+from archfront.nasgraph.probability import SHIPPED, estimate
+from archfront.nasgraph.stages import smallest_equivalent
 from archfront.network.layers import signature
 from archfront.spaces.catalogue import SPACES
 from archfront.spaces.ofa import WIDTHS, Ofa
@@ -25,7 +26,7 @@ def needed_probes():
 
 
 @pytest.mark.parametrize("every", [25, pytest.param(1, marks=pytest.mark.slow)])
-def test_the_shipped_odds_are_those_that_probing_gives(every):
+def test_the_shipped_statistics_match_probing(every):
     shipped, probes = json.loads(SHIPPED.read_bytes()), needed_probes()
     assert list(shipped) == sorted(probes)
     for key in list(shipped)[::every]:

@@ -1,6 +1,6 @@
-"""The pretrained spaces by name, and by the text of an architecture. `spaces/catalogue.py` asks here."""
+"""Find a pruning space by its name, or by the text of an architecture, for `spaces/catalogue.py`."""
 
-from archfront.pruning.cuts import SPELLING
+from archfront.pruning.architecture import ARCH_PATTERN
 from archfront.pruning.imagenet_space import PretrainedImageNet
 from archfront.pruning.space import Pretrained
 from archfront.spaces.space import Recognised, Space
@@ -10,15 +10,15 @@ NAMES = ("pretrained", "timm:NAME")
 
 def find_space(name: str, *, imagenet: bool) -> Space | None:
     """Return the space `pretrained` or `timm:NAME`, or None for any other name."""
-    kind = PretrainedImageNet if imagenet else Pretrained
+    space_class = PretrainedImageNet if imagenet else Pretrained
     if name.startswith("timm:"):
-        return kind(models=(name.removeprefix("timm:"),))
-    return kind() if name == "pretrained" else None
+        return space_class(models=(name.removeprefix("timm:"),))
+    return space_class() if name == "pretrained" else None
 
 
 def recognise(text: str) -> Recognised | None:
-    """Read the text of a pruned network, or return None for any other text."""
-    if not (parts := SPELLING.fullmatch(text)):
+    """Return the space and the model that a pruned network's text names, or None for any other text."""
+    if not (parts := ARCH_PATTERN.fullmatch(text)):
         return None
     model, crop = parts["model"], parts["crop"]
     default_models = (PretrainedImageNet if crop else Pretrained).default_models

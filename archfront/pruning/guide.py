@@ -1,4 +1,4 @@
-"""Where a search inside pretrained models begins, and what its predictor learns from."""
+"""What a pruning space tells its search, and the features from which the search predicts accuracy."""
 
 from collections.abc import Callable, Sequence
 from math import log
@@ -8,67 +8,60 @@ import numpy as np
 from numpy.typing import NDArray
 
 from archfront.common.sizes import mean_side
-from archfront.network.layers import Shape
 from archfront.network.layout import Genes
-from archfront.pruning import timm_reader
-from archfront.pruning.cuts import Cut
-from archfront.pruning.units import DROPPED, FULL, Trim
+from archfront.pruning.architecture import STOCK, PrunedArch
+from archfront.pruning.first_generation import expected_best_crop
+from archfront.pruning.units import DROPPED, FULL_WIDTH
 
-DEPTHS = (1, 0.87, 0.75, 0.62, 0.5, 0.37)
-TRIMS = (Trim(FULL, excites=True), Trim(FULL, excites=False), Trim(3, excites=False))
-PARTS = 4
+SECTIONS = 4
 
 
 class Guide(NamedTuple):
-    """What a space that was cut from whole models knows of how to search it."""
+    """A pruning space's baselines, first generation and accuracy predictor."""
 
     whole_models: Genes
-    """Its winners are compared with these."""
+    """The unpruned models, with which the winners are compared."""
     opening: Genes
-    """The first generation, after the whole models."""
+    """The rest of the first generation."""
     features: Callable[[Genes], NDArray[np.float64]]
-    """What a predictor of accuracy learns from."""
+    """The function that gives the accuracy predictor's features for a batch."""
     regressor: str | None = None
-    """The predictor that suits those features, where it is not the usual one."""
+    """The regressor that suits those features, or None for the default."""
     least_gain: Callable[[Genes], NDArray[np.float64]] | None = None
-    """The points of top-1 by which each network must beat a stock model to take its place; none for a stock model."""
+    """The function that gives the top-1 points by which each network must beat a stock model to replace it."""
 
 
-def whole_model(model: str, image: Shape) -> Cut:
-    """As timm has it, but for its classifier's size."""
-    return Cut(model, image, tuple(unit.whole for unit in timm_reader.units_of(model)), 1, deviations=False)
+def transfer_features(arch: PrunedArch, models: Sequence[str]) -> list[float]:
+    """Return the predictor's features, all of similar scale, for a network with a new head."""
+    one_hot = [float(model == arch.model) for model in models]
+    size = 3 * log(mean_side(arch.resolution))
+    depth = (len(arch.configs) - 1) / (len(arch.units) - 1)
+    return [*one_hot, size, 5 * depth, 1 / arch.pooled_units, arch.pools_std / 3, *_pruning_by_section(arch).flat]
 
 
-def opening_cuts(wholes: Sequence[Cut]) -> list[Cut]:
-    """A grid of even widths. Cuts of one width share a forward pass, so they follow each other, the deepest first."""
-    cuts, sizes = [], sorted({whole.image.elements for whole in wholes})
-    # At the largest resolution trimming costs most, and a smaller resolution usually does better.
-    trimmed = [whole for whole in wholes if whole.image.elements in (sizes[:-1] or sizes)]
-    for trim in TRIMS:
-        for whole in wholes if trim == TRIMS[0] else trimmed:
-            for depth in DEPTHS:
-                trims = (trim,) * (1 + max(2, round(depth * (len(whole.trims) - 1))))
-                cuts.append(whole._replace(trims=trims, pooled=3, deviations=True).canonical())
-    return list(dict.fromkeys(cuts))
+def imagenet_features(arch: PrunedArch, models: Sequence[str]) -> list[float]:
+    """Return the predictor's features, all of similar scale, for a network that keeps its ImageNet classifier."""
+    one_hot = np.array([model == arch.model for model in models], dtype=float)
+    side, pruning = mean_side(arch.resolution), _pruning_by_section(arch)
+    # Accuracy falls ever faster as the input shrinks, and at a different rate in each model.
+    shrinkage = (128 / side) ** 3
+    size = shrinkage, log(side), *(shrinkage * one_hot / 3)
+    crop_error = ((arch.crop or 87.5) - expected_best_crop(side)) / 25
+    crop = crop_error / 2, crop_error**2, shrinkage * (arch.crop == STOCK) / 3
+    return [*one_hot, *size, *crop, *pruning.flat, *(pruning.sum() * one_hot)]
 
 
-def cut_features(cut: Cut, models: Sequence[str]) -> list[float]:
-    """Describe a cut in numbers of like size."""
-    depth = (len(cut.trims) - 1) / (len(cut.units) - 1)
-    head = 1 / cut.pooled, cut.deviations / 3
-    size = 3 * log(mean_side(cut.resolution))
-    return [*(float(model == cut.model) for model in models), size, 5 * depth, *head, *removed_by_part(cut).flat]
+def _pruning_by_section(arch: PrunedArch) -> NDArray[np.float64]:
+    """Return how much each section of the model is narrowed, dropped and stripped of squeeze-and-excitation.
 
-
-def removed_by_part(cut: Cut) -> NDArray[np.float64]:
-    """Sum what is narrowed, dropped and without squeeze-excite over parts of the model, whose blocks matter alike."""
-    blocks = len(cut.units) - 1
-    removed = np.zeros((PARTS, 3))
-    for place, (unit, trim) in enumerate(zip(cut.units[1:], cut.trims[1:], strict=False)):
-        is_dropped = trim.quarters == DROPPED
-        removed[place * PARTS // blocks] += (
-            (1 - trim.quarters / FULL) ** 2,
-            is_dropped / 2,
-            (trim.excites != unit.whole.excites) / 5,
+    The shape is [SECTIONS, 3]. Neighbouring units matter about equally, so they share their features.
+    """
+    blocks = len(arch.units) - 1
+    totals = np.zeros((SECTIONS, 3))
+    for index, (unit, config) in enumerate(zip(arch.units[1:], arch.configs[1:], strict=False)):
+        totals[index * SECTIONS // blocks] += (
+            (1 - config.width / FULL_WIDTH) ** 2,
+            0.5 if config.width == DROPPED else 0,
+            0.2 if config.has_se != unit.unpruned.has_se else 0,
         )
-    return removed
+    return totals

@@ -1,138 +1,95 @@
-"""Networks inside timm models that keep the model's ImageNet classifier.
+"""The search space of pruned timm models that keep their ImageNet classifier.
 
-The genes are the model, the input, the centre crop in percent, and then two for each block: its width in quarters
-(0 drops it), and whether its squeeze-excite is removed.
+The genes are the model, the input shape, the centre crop in percent, and then two for each block: its width
+(0 drops it), and whether its squeeze-and-excitation is removed.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import cycle
-from math import log
 from typing import ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from archfront.common.sizes import ImageSize, mean_side
-from archfront.network.layers import Shape
+from archfront.common.sizes import ImageSize
 from archfront.network.layout import Genes
-from archfront.pruning import timm_reader
-from archfront.pruning.cuts import STOCK, Cut
-from archfront.pruning.guide import Guide, removed_by_part, whole_model
-from archfront.pruning.space import DEFAULT_MODELS, Pretrained, image_gene, image_of
-from archfront.pruning.units import DROPPED, FULL, Trim
+from archfront.pruning.architecture import STOCK, PrunedArch, units_of, unpruned_arch
+from archfront.pruning.first_generation import CROPS, imagenet_generation, resized_arch, stock_images
+from archfront.pruning.guide import Guide, imagenet_features
+from archfront.pruning.space import DEFAULT_MODELS, Pretrained, decode_image, encode_image
+from archfront.pruning.units import DROPPED, FULL_WIDTH, UnitConfig
 from archfront.spaces.space import Space
 
 IMAGENET_MODELS = (*DEFAULT_MODELS, "mobilenetv2_100", "efficientnet_b0")
-STOCK_SIZES = (128, 160, 224)
-CROPS = (65, 70, 75, 80, 85, 90, 95)
 # Without training a classifier survives only light pruning, so a random network has about two changes.
-WIDTHS, REMOVALS = (*[FULL] * 18, FULL - 1, DROPPED), (*[0] * 19, 1)
-FIRST_BLOCK = 3
-RESIZED, PRUNED = 14, 6
-"""How many networks of each kind follow the stock models in the first generation."""
-RESIZED_GAIN, PRUNED_GAIN = 0.5, 4
-"""A smaller lead in the search is seldom found again on other images. That of a pruned network reads up to two points
-high, since its blocks are repaired on views of the images that score it, and it is the best of many tries."""
+WIDTH_CHOICES = (*[FULL_WIDTH] * 18, FULL_WIDTH - 1, DROPPED)
+SE_REMOVAL_CHOICES = (*[0] * 19, 1)
+MIN_GAIN_RESIZED, MIN_GAIN_PRUNED = 0.5, 4
+"""The top-1 points by which a resized network, and a pruned one, must beat a stock model to replace it.
+
+A smaller lead in the search seldom holds on other images. A pruned network's score is up to two points too high,
+since it is repaired on views of the images that score it, and it is the best of many tries.
+"""
 
 
 @dataclass(frozen=True)
 class PretrainedImageNet(Pretrained):
-    """The pretrained space on ImageNet's classes, where a few images of each could not train a new classifier."""
+    """The pretrained space for ImageNet's classes, where a few images of each could not train a new classifier."""
 
     weight_source = "timm-imagenet"
     default_models: ClassVar[tuple[str, ...]] = IMAGENET_MODELS
     keeps_classifier: ClassVar[bool] = True
+    first_block_gene: ClassVar[int] = 3
 
     models: tuple[str, ...] = IMAGENET_MODELS
     resolutions: tuple[ImageSize, ...] = (96, 112, 128, 144, 160, 176, 192, 208, 224, 240, 256)
 
     @property
     def choices(self) -> list[Sequence[int]]:
-        images = list(map(image_gene, self.images))
-        return [range(len(self.models)), images, (STOCK, *CROPS), *[WIDTHS, REMOVALS] * self._most_blocks]
+        blocks = [WIDTH_CHOICES, SE_REMOVAL_CHOICES] * self._max_blocks
+        return [range(len(self.models)), list(map(encode_image, self.images)), (STOCK, *CROPS), *blocks]
 
-    @property
-    def shape_genes(self) -> tuple[int, ...]:
-        return tuple(range(FIRST_BLOCK + 2 * self._most_blocks))
-
-    def cut(self, genes: Genes | Sequence[int]) -> Cut:
+    def decode(self, genes: Genes | Sequence[int]) -> PrunedArch:
         model, image, crop, *rest = map(int, genes)
-        stem, *blocks = timm_reader.units_of(self.models[model])
-        trims = (
-            Trim(quarters, block.whole.excites and not removes)
-            for block, quarters, removes in zip(blocks, rest[::2], rest[1::2], strict=False)
+        stem, *blocks = units_of(self.models[model])
+        configs = (
+            UnitConfig(width, block.unpruned.has_se and not removes_se)
+            for block, width, removes_se in zip(blocks, rest[::2], rest[1::2], strict=False)
         )
-        cut = Cut(self.models[model], image_of(image), (stem.whole, *trims), 1, deviations=False, crop=crop)
-        return cut.canonical()
+        return PrunedArch(self.models[model], decode_image(image), (stem.unpruned, *configs), crop=crop).canonical()
 
-    def genes(self, cuts: Sequence[Cut]) -> Genes:
-        rows = np.tile([0, 0, 0, *[FULL, 0] * self._most_blocks], (len(cuts), 1))
-        for row, cut in zip(rows, cuts, strict=True):
-            blocks = [
-                gene
-                for block, trim in zip(cut.units[1:], cut.trims[1:], strict=True)
-                for gene in (trim.quarters, trim.quarters != DROPPED and trim.excites != block.whole.excites)
-            ]
-            row[: FIRST_BLOCK + len(blocks)] = self.models.index(cut.model), image_gene(cut.image), cut.crop, *blocks
+    def encode(self, archs: Sequence[PrunedArch]) -> Genes:
+        rows = np.tile([0, 0, 0, *[FULL_WIDTH, 0] * self._max_blocks], (len(archs), 1))
+        for row, arch in zip(rows, archs, strict=True):
+            genes = [self.models.index(arch.model), encode_image(arch.image), arch.crop]
+            for block, config in zip(arch.units[1:], arch.configs[1:], strict=True):
+                removes_se = config.width != DROPPED and config.has_se != block.unpruned.has_se
+                genes += config.width, removes_se
+            row[: len(genes)] = genes
         return rows
 
     def typical(self) -> Space:
         return PretrainedImageNet(models=self.models)
 
     def extremes(self) -> Genes:
-        ends = self.genes([unpruned(model, image) for model in self.models for image in self.images])
-        return ends[self.summed(lambda block: block.macs)(ends).argsort()[[0, -1]]]
+        archs = [resized_arch(model, image) for model in self.models for image in self.images]
+        return self._smallest_and_largest(self.encode(archs))
 
     def search_guide(self) -> Guide:
-        """Begin with the stock models, each model at a few other sizes, and a few light prunings."""
-        usual = [image for image in self.images if mean_side(image[1:]) in STOCK_SIZES] or self.images
-        stock = [whole_model(model, image)._replace(crop=STOCK) for image in usual for model in self.models]
-        others = [image for image in self.images if image not in usual] or usual
-        grid = [unpruned(model, image) for image in others for model in self.models]
-        # The gaps between the stock sizes are where a search gains most, and small networks are quick to score.
-        is_outside = [not usual[0].elements <= cut.image.elements <= usual[-1].elements for cut in grid]
-        order = np.lexsort((self.summed(lambda block: block.macs)(self.genes(grid)), np.array(is_outside)))
-        resized = [grid[place] for place in order[:RESIZED]]
-        middles = [unpruned(model, usual[len(usual) // 2]) for model in self.models]
-        opening = [*resized, *map(_lightly_pruned, cycle(middles), range(PRUNED))]
-        return Guide(self.genes(stock), self.genes(opening), self._features, "gp", self._least_gain)
-
-    def _least_gain(self, genes: Genes) -> NDArray[np.float64]:
-        cuts = [self.cut(row) for row in genes]
-        is_pruned = [cut.trims != whole_model(cut.model, cut.image).trims for cut in cuts]
-        return np.where(is_pruned, PRUNED_GAIN, [RESIZED_GAIN * (cut.crop != STOCK) for cut in cuts])
+        images = stock_images(self.images)
+        stock = [unpruned_arch(model, image, crop=STOCK) for image in images for model in self.models]
+        macs = self.summed(lambda block: block.macs)
+        others = imagenet_generation(self.models, self.images, lambda archs: macs(self.encode(archs)))
+        return Guide(self.encode(stock), self.encode(others), self._features, "gp", self._min_gains)
 
     def _features(self, genes: Genes) -> NDArray[np.float64]:
-        rows = []
-        for cut in map(self.cut, genes):
-            side = mean_side(cut.resolution)
-            models = np.array([model == cut.model for model in self.models], dtype=float)
-            # Accuracy falls ever faster as the input shrinks, and each model at a pace of its own.
-            shrinkage = (128 / side) ** 3
-            off_crop = ((cut.crop or 87.5) - likely_crop(side)) / 25
-            size = shrinkage, log(side), *(shrinkage * models / 3)
-            rows.append([*models, *size, off_crop / 2, off_crop**2, shrinkage * (cut.crop == STOCK) / 3])
-            rows[-1] += [*removed_by_part(cut).flat, *(removed_by_part(cut).sum() * models)]
-        return np.array(rows)
+        return np.array([imagenet_features(self.decode(row), self.models) for row in genes])
+
+    def _min_gains(self, genes: Genes) -> NDArray[np.float64]:
+        return np.array([_min_gain(self.decode(row)) for row in genes], dtype=float)
 
 
-def unpruned(model: str, image: Shape) -> Cut:
-    """Return the model with all its blocks, a repaired classifier and a crop that suits the input."""
-    crop = min(CROPS, key=lambda each: abs(each - likely_crop(mean_side(image[1:]))))
-    return whole_model(model, image)._replace(crop=crop)
-
-
-def _lightly_pruned(cut: Cut, seed: int) -> Cut:
-    """Drop one block, narrow one and take the squeeze-excite out of one, as far as each of them allows it."""
-    trims = list(cut.trims)
-    dropped, narrowed, plain = np.random.default_rng(seed).integers(1, len(trims), size=3)
-    trims[narrowed] = trims[narrowed]._replace(quarters=FULL - 1)
-    trims[plain] = trims[plain]._replace(excites=False)
-    trims[dropped] = trims[dropped]._replace(quarters=DROPPED)
-    return cut._replace(trims=tuple(trims)).canonical()
-
-
-def likely_crop(side: int) -> float:
-    """In percent. A small input does better on a tight crop, which keeps objects near the size that was learned."""
-    return float(np.interp(side, (96, 224), (68, 88)))
+def _min_gain(arch: PrunedArch) -> float:
+    if arch.crop == STOCK:
+        return 0
+    return MIN_GAIN_PRUNED if arch.is_pruned else MIN_GAIN_RESIZED

@@ -1,83 +1,85 @@
-"""A pretrained model as a chain of units, each of which can be narrowed, dropped or made the last."""
+"""Units, the parts of a pretrained model that are pruned one by one: its stem, each block, and its last layers."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
-from archfront.network.layers import Conv, GlobalPool, Layer, Op, Pool, SqueezeExcite, Stage
+from archfront.network.layers import Conv, GlobalPool, SqueezeExcite, Stage
 
-FULL, DROPPED = 4, 0
-# Runtimes work on blocks of 8 or 16 channels, so a width in between costs what the next one up does.
-MULTIPLE = 16
+FULL_WIDTH, DROPPED = 4, 0
+# Runtimes work on blocks of 8 or 16 channels, so a channel count in between costs as much as the next multiple.
+CHANNEL_MULTIPLE = 16
 
 
-class Trim(NamedTuple):
-    """What is kept of a unit."""
+class UnitConfig(NamedTuple):
+    """How one unit is pruned."""
 
-    quarters: int
-    excites: bool
+    width: int
+    """The share of the inner channels that is kept, out of `FULL_WIDTH`. `DROPPED` removes the unit."""
+    has_se: bool
+    """Whether the unit has squeeze-and-excitation."""
 
 
 @dataclass(frozen=True)
 class Unit:
-    """It computes after(projection(inner(x)) + shortcut(x)). A head pools what `inner` gives."""
+    """The layers of one unit, without weights. It computes `after(projection(inner(x)) + shortcut(x))`.
+
+    Pruning narrows the output of `inner`, and that output is also what a new head pools.
+    """
 
     name: str
     inner: Stage
     projection: Stage = ()
     shortcut: Stage | None = None
-    """Empty for the identity."""
+    """The layers of the residual connection: empty for the identity, and None where there is no connection."""
     after: Stage = ()
 
     def __hash__(self) -> int:
         return hash(self.name)
 
     @cached_property
-    def expansion(self) -> int | None:
-        """The place in `inner` of the convolution that sets its width, where that can be narrowed."""
-        mixing = [
-            (place, layer)
-            for place, layer in enumerate(self.inner)
+    def expansion_index(self) -> int | None:
+        """The index in `inner` of the convolution that sets the inner channels, or None if they cannot be pruned."""
+        not_depthwise = [
+            (index, layer)
+            for index, layer in enumerate(self.inner)
             if isinstance(layer, Conv) and layer.groups < layer.channels
         ]
-        return mixing[-1][0] if self.projection and mixing and mixing[-1][1].groups == 1 else None
+        if not self.projection or not not_depthwise:
+            return None
+        index, layer = not_depthwise[-1]
+        return index if layer.groups == 1 else None
 
     @cached_property
-    def whole(self) -> Trim:
-        return Trim(FULL, any(isinstance(layer, SqueezeExcite) for layer in self.inner))
+    def unpruned(self) -> UnitConfig:
+        """The configuration that leaves the unit as it is."""
+        return UnitConfig(FULL_WIDTH, any(isinstance(layer, SqueezeExcite) for layer in self.inner))
 
     @property
-    def is_pooled(self) -> bool:
+    def starts_with_pooling(self) -> bool:
         return isinstance(self.inner[0], GlobalPool)
 
-    def width(self, quarters: int) -> int:
-        """Of the inner channels, or 0 where it is not a choice."""
-        if self.expansion is None:
+    def inner_channels(self, width: int) -> int:
+        """Return the number of inner channels that `width` keeps, or 0 if they cannot be pruned."""
+        if self.expansion_index is None:
             return 0
-        full = getattr(self.inner[self.expansion], "channels", 0)
-        return full if quarters == FULL else min(full, MULTIPLE * max(1, round(full * quarters / FULL / MULTIPLE)))
+        channels = getattr(self.inner[self.expansion_index], "channels", 0)
+        if width == FULL_WIDTH:
+            return channels
+        return min(channels, CHANNEL_MULTIPLE * max(1, round(channels * width / FULL_WIDTH / CHANNEL_MULTIPLE)))
 
-    def possible(self, trim: Trim, *, is_last: bool = False) -> Trim:
-        """The one spelling of what `trim` comes to here."""
-        if trim.quarters == DROPPED and self.shortcut == () and not is_last:
-            return Trim(DROPPED, excites=False)
-        width = self.width(trim.quarters or FULL)
-        quarters = max(each for each in range(1, FULL + 1) if self.width(each) == width)
-        return Trim(quarters, trim.excites and self.whole.excites)
+    def canonical(self, config: UnitConfig, *, is_last: bool = False) -> UnitConfig:
+        """Return the valid configuration nearest to `config`. Only a unit with an identity shortcut can be dropped."""
+        if config.width == DROPPED and self.shortcut == () and not is_last:
+            return UnitConfig(DROPPED, has_se=False)
+        channels = self.inner_channels(config.width or FULL_WIDTH)
+        widest = max(width for width in range(1, FULL_WIDTH + 1) if self.inner_channels(width) == channels)
+        return UnitConfig(widest, config.has_se and self.unpruned.has_se)
 
-    def inner_layers(self, trim: Trim) -> Stage:
-        layers, width = list(self.inner), self.width(trim.quarters)
-        for place, layer in enumerate(self.inner):
-            if isinstance(layer, Conv) and self.expansion is not None and place >= self.expansion:
-                layers[place] = replace(layer, channels=width, groups=1 if place == self.expansion else width)
-        return tuple(layer for layer in layers if trim.excites or not isinstance(layer, SqueezeExcite))
-
-
-def staged(name: str, layers: Stage) -> Op:
-    """NASGraph sees a stage for each convolution and pooling, and nothing that follows a global pooling."""
-    stages: list[list[Layer]] = [[]]
-    for layer in layers:
-        if stages[-1] and isinstance(layer, Conv | Pool):
-            stages.append([])
-        stages[-1].append(layer)
-    return Op(name, tuple(map(tuple, stages)), in_graph=GlobalPool() not in layers)
+    def pruned_inner(self, config: UnitConfig) -> Stage:
+        """Return the inner layers, pruned as `config` says."""
+        layers, channels, expansion = list(self.inner), self.inner_channels(config.width), self.expansion_index
+        for index, layer in enumerate(self.inner):
+            if isinstance(layer, Conv) and expansion is not None and index >= expansion:
+                layers[index] = replace(layer, channels=channels, groups=1 if index == expansion else channels)
+        return tuple(layer for layer in layers if config.has_se or not isinstance(layer, SqueezeExcite))

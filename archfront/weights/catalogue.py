@@ -11,8 +11,8 @@ if TYPE_CHECKING:
 SOURCES = {
     "random": "archfront.weights.random_source:RandomWeights",
     "supernet": "archfront.weights.supernet_source:SupernetWeights",
-    "timm": "archfront.pruning.weights.source:TimmWeights",
-    "timm-imagenet": "archfront.pruning.imagenet.source:ImageNetWeights",
+    "timm": "archfront.pruning.weight_source:TimmWeights",
+    "timm-imagenet": "archfront.pruning.imagenet_weight_source:ImageNetWeights",
 }
 
 

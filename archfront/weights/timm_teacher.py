@@ -11,7 +11,7 @@ from archfront.training.accuracy import outputs
 from archfront.training.batches import scoring_transform
 from archfront.training.distillation import Teacher
 from archfront.training.ranks import rank
-from archfront.training.ridge import calibrating_factor, fit_head, left_out_scores
+from archfront.training.ridge import fit_head, fit_logit_scale, leave_one_out_scores
 from archfront.weights.timm_models import PREFIX, create_timm
 
 MAX_IMAGES = 20_000
@@ -40,8 +40,8 @@ def load_teacher(name: str, data: Data) -> Teacher:
 def ridge_head(features: Tensor, labels: Tensor, classes: int) -> tuple[nn.Module, float]:
     """A classifier with calibrated logits, and its leave-one-out top-1 in percent."""
     some = labels[:LEFT_OUT_IMAGES]
-    scores = left_out_scores(features[:LEFT_OUT_IMAGES], some, classes)
-    weight, bias = fit_head(features, labels, classes).scaled(calibrating_factor(scores, some)).as_linear()
+    scores = leave_one_out_scores(features[:LEFT_OUT_IMAGES], some, classes)
+    weight, bias = fit_head(features, labels, classes).scaled(fit_logit_scale(scores, some)).as_linear()
     head = nn.utils.skip_init(nn.Linear, features.shape[1], classes)
     head.load_state_dict({"weight": weight, "bias": bias})
     return head, 100 * float((scores.argmax(dim=1) == some).float().mean())

@@ -15,9 +15,9 @@ import archfront
 from archfront import InputError
 from archfront.datasets.imagenet import imagenet_classes, readable_names
 from archfront.datasets.sources import load_data
-from archfront.pruning.imagenet.classifier import fit_repair
-from archfront.pruning.imagenet.source import ImageNetWeights
+from archfront.pruning.imagenet_model import fit_feature_repair
 from archfront.pruning.imagenet_space import IMAGENET_MODELS, PretrainedImageNet
+from archfront.pruning.imagenet_weight_source import ImageNetWeights
 from archfront.pruning.space import Pretrained
 from archfront.training.batches import scoring_transform
 
@@ -74,27 +74,27 @@ def test_the_shipped_module_has_the_repair_and_gives_the_answers_that_were_score
     wanted = []
     getattr(model, first).register_forward_hook(lambda _, __, output: wanted.append(output.flatten(1).mean(dim=0)))
     logits(model, source.data.validation, timm.data.create_transform(**timm.data.resolve_model_data_config(model)))
-    made = source._made(source.space.cut(genes[0]))
-    pooled = logits(made.reader(), source.data.validation, own)
+    pruned = source._network(source.space.decode(genes[0]))
+    pooled = logits(pruned.extractor(), source.data.validation, own)
 
     def error(classifier):
         weight, bias = classifier.hidden[0].tensors if classifier.hidden else classifier[1:]
         return (pooled.mean(dim=0) @ weight.flatten(1).T + bias - wanted[0]).norm()
 
-    assert error(made.classifier) < 1e-3 * error(source._model(made.cut)._classifier)
+    assert error(pruned.classifier) < 1e-3 * error(source._model(pruned.arch).classifier)
 
 
 def test_the_features_that_a_search_scores_come_from_repairs_that_left_them_out(monkeypatch):
-    monkeypatch.setattr("archfront.pruning.imagenet.classifier.PRIOR_IMAGES", 10)
+    monkeypatch.setattr("archfront.pruning.imagenet_model.PRIOR_IMAGES", 10)
     generator = torch.Generator().manual_seed(0)
     features, targets = torch.randn(2, 200, 300, generator=generator, dtype=torch.float64)
-    whole, left_out = fit_repair(features, targets)
-    others = fit_repair(features[1:], targets[1:])[0]
+    full_fit, left_out = fit_feature_repair(features, targets)
+    others = fit_feature_repair(features[1:], targets[1:])[0]
     assert torch.allclose(left_out[0], features[0] @ others.matrix + others.shift, atol=0.01)
-    assert not torch.allclose(left_out[0], features[0] @ whole.matrix + whole.shift, atol=0.5)
+    assert not torch.allclose(left_out[0], features[0] @ full_fit.matrix + full_fit.shift, atol=0.5)
 
 
-def test_texts_go_both_ways_and_say_which_classifier_they_have():
+def test_texts_round_trip_and_say_which_classifier_they_have():
     space = PretrainedImageNet()
     genes = np.concatenate([space.sample(50, np.random.default_rng(0)), *space.search_guide()[:2]])
     texts = space.texts(genes)

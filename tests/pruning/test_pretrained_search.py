@@ -29,7 +29,7 @@ def run(tmp_path_factory, photos, tiny_checkpoint):
 
 @pytest.fixture(scope="module")
 def untimed(tmp_path_factory, photos, tiny_checkpoint):
-    """To compare other searches with. On a busy machine each would have a latency profile of its own."""
+    """Return a search to compare others with. It has no latency, which differs between runs on a busy machine."""
     options = {"objectives": "top1,macs", "iterations": 1, "winners": 0, "out": tmp_path_factory.mktemp("untimed")}
     return archfront.search(**TINY, weights=tiny_checkpoint, data=photos, **options)
 
@@ -46,7 +46,7 @@ def test_winners_are_trained_and_predict_what_is_reported(run, photos):
         assert predicted_top1(run.folder / winner.file, photos / "test") == pytest.approx(winner.top1)
 
 
-def test_whole_models_stand_beside_the_winners(run):
+def test_the_unpruned_models_are_scored_as_baselines(run):
     baselines = read(run.folder / "baselines.csv")
     assert baselines[["resolution", "tuned"]].values.tolist() == [[64, False], [64, True], [72, False], [72, True]]
     assert (baselines.latency_measured > 0).all()

@@ -1,143 +1,155 @@
-"""From a cut to a network that can be shipped: a head on all the training images, and fine-tuning if it helps."""
+"""Fit a pruned network to the user's classes: a head on all the training images, and fine-tuning where it helps."""
 
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Sequence
+from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from archfront.datasets.images import Images
-from archfront.datasets.preprocessing import Preprocessing, fitted
-from archfront.pruning.cuts import Cut, layout_of
-from archfront.pruning.weights.assembly import feature_reader
-from archfront.pruning.weights.bench import Bench
-from archfront.pruning.weights.lesson import teach
-from archfront.pruning.weights.photos import KEPT, Changes, as_input, batch_rows
-from archfront.pruning.weights.pieces import Chain
-from archfront.pruning.weights.threads import in_threads
-from archfront.pruning.weights.tuning import BATCH_SIZE, Tuning, learns, update_work
-from archfront.training.accuracy import Accuracy, accuracy_of, answers_of
-from archfront.training.ridge import Head, calibrating_factor, fit_head, fit_to_teacher, left_out_scores, smoothed_top1
+from archfront.pruning.architecture import PrunedArch
+from archfront.pruning.conversion import feature_extractor
+from archfront.pruning.distillation import fit_student, teacher_targets
+from archfront.pruning.fine_tuning import FineTuner
+from archfront.pruning.folded import UnitWeights
+from archfront.pruning.image_cache import CACHED_IMAGES, Augmentations, FeatureExtractor, batch_rows
+from archfront.pruning.resources import thread_map
+from archfront.pruning.scoring import Pipeline, score_pipelines, smoothed_top1
+from archfront.pruning.session import PruningSession
+from archfront.training.accuracy import Accuracy
+from archfront.training.checkpoints import load_checkpoint, save_checkpoint
+from archfront.training.ranks import device
+from archfront.training.ridge import Head, fit_head, fit_logit_scale, leave_one_out_scores
 
-MOST_IMAGES = 6000
+MAX_IMAGES = 6000
 HELD_OUT_SHARE = 0.2
-# Each network is tuned for the same work, a few seconds of one core. It is counted and not timed, so that it repeats.
-WORK = 1.4e11
-MOST_EPOCHS = 30
 
 
-class Fitted(NamedTuple):
-    cut: Cut
-    chain: Chain
+class FittedNetwork(NamedTuple):
+    """A pruned network with its weights and a head for the user's classes."""
+
+    arch: PrunedArch
+    weights: UnitWeights
     head: Head
     updates: int
-    """Of fine-tuning."""
+    """The number of fine-tuning updates, or 0 for frozen weights."""
 
 
-class _Candidate(NamedTuple):
-    cut: Cut
-    chain: Chain
+class _Backbone(NamedTuple):
+    """A frozen or fine-tuned network that has no head yet."""
+
+    arch: PrunedArch
+    weights: UnitWeights
     updates: int
-    reader: Callable[[Tensor], Tensor]
-    plain: Tensor
-    """Its features of the training images."""
+    extractor: FeatureExtractor
+    features: Tensor
+    """The features of the training images, without augmentation."""
 
 
 class CutFinisher:
-    def __init__(self, bench: Bench, changes: Changes, seed: int) -> None:
-        self.bench, self.changes, self.seed = bench, changes, seed
-        self.count = min(len(bench.photos), MOST_IMAGES)
-        self.labels = bench.photos.labels(self.count)
-        # The photos' order keeps each class in its share, and has one of each at its start.
-        learned = self.count if bench.validation else self.count - round(HELD_OUT_SHARE * self.count)
-        self.learned = max(learned, len(self.labels.unique()))
-        # A larger set has labels enough.
-        self.lesson = teach(bench, changes) if self.count <= KEPT else None
+    """Fits the winners and the baselines of one search to its training images. Threads may share it."""
 
-    def frozen(self, cut: Cut) -> Fitted:
-        return self._with_head(self._candidate(cut, self.bench.cutter(cut).chain(cut), 0))
+    def __init__(self, session: PruningSession, augmentations: Augmentations, seed: int) -> None:
+        self.session, self.augmentations = session, augmentations
+        self._count = min(len(session.train), MAX_IMAGES)
+        self._labels = session.train.labels(self._count)
+        # Without a validation set the last images are held out. The stratified order begins with one of each class.
+        held_out = 0 if session.validation else round(HELD_OUT_SHARE * self._count)
+        self._train_count = max(self._count - held_out, len(self._labels.unique()))
+        self.tuner = FineTuner(session.train, self._train_count, augmentations, seed)
+        # A larger set has enough labels to do without a teacher.
+        self._targets = teacher_targets(session, augmentations) if self._count <= CACHED_IMAGES else None
 
-    def epochs(self, fitted: Fitted) -> int:
-        """Return the whole epochs of its fine-tuning, and at least one if it had any."""
-        return fitted.updates and max(1, fitted.updates * BATCH_SIZE // self.learned)
+    def fit_frozen(self, arch: PrunedArch) -> FittedNetwork:
+        """Fit a head, and leave the pruned weights as they are."""
+        return self._with_head(self._backbone(arch, self.session.pruner(arch).prune(arch), 0))
 
-    def versions(self, cut: Cut, epochs: int | None, *, both: bool) -> list[Fitted]:
-        """The frozen network or the tuned one, whichever held-out images prefer; or else `both`, in that order."""
-        candidates = [frozen := self._candidate(cut, self.bench.cutter(cut).chain(cut), 0)]
-        if (updates := self._updates(cut, epochs)) and (self.bench.validation or self.learned < self.count):
-            steps = self.bench.steps(cut)
-            tuning = Tuning(self.bench.photos, np.arange(self.learned), steps, self.changes, self.seed)
-            head = self._learned_head(frozen.plain).scaled(self._factor(frozen.plain[: self.learned]) / 2)
-            tuned = self._candidate(cut, tuning(cut, frozen.chain, head, updates), updates)
-            if tuned.plain.isfinite().all():
-                candidates.append(tuned)
-        if not both and len(candidates) > 1:
-            candidates = [max(candidates, key=lambda each: smoothed_top1(*self._held_out_scores(each)))]
-        return list(map(self._with_head, candidates))
+    def versions(self, arch: PrunedArch, epochs: int | None, *, both: bool) -> list[FittedNetwork]:
+        """Fit the network frozen and fine-tuned, and return the better on held-out images, or `both` in that order.
 
-    def test(self, networks: Sequence[Fitted], images: Images) -> list[Accuracy]:
-        """From the files themselves, as `predict` will see them. Each is decoded once for each resolution."""
+        Only the frozen one is returned if nothing can be trained, no image can be held out, or fine-tuning diverges.
+        """
+        frozen = self._backbone(arch, self.session.pruner(arch).prune(arch), 0)
+        backbones, updates = [frozen], self.tuner.updates_for(arch, epochs)
+        if updates and (self.session.validation or self._train_count < self._count):
+            scale = self._leave_one_out_scale(frozen.features[: self._train_count]) / 2
+            head = self._head_without_held_out(frozen.features).scaled(scale)
+            weights = self.tuner.run(arch, frozen.weights, head, self.session.preprocessing(arch), updates)
+            tuned = self._backbone(arch, weights, updates)
+            if tuned.features.isfinite().all():
+                backbones.append(tuned)
+        if not both and len(backbones) > 1:
+            backbones = [max(backbones, key=lambda backbone: smoothed_top1(*self._held_out_scores(backbone)))]
+        return list(map(self._with_head, backbones))
+
+    def score(self, networks: Sequence[FittedNetwork], images: Images) -> list[Accuracy]:
+        """Score networks on `images`. Those with the same preprocessing share one pass over the files."""
+
+        def pipeline(network: FittedNetwork) -> Pipeline:
+            extractor = feature_extractor(network.arch, network.weights)
+            return Pipeline(self.session.preprocessing(network.arch), extractor, network.head)
+
         scores: dict[int, Accuracy] = {}
-        framings = [self.bench.steps(each.cut) for each in networks]
-        for steps in dict.fromkeys(framings):
-            places = [place for place, own in enumerate(framings) if own == steps]
-            readers = list(in_threads(lambda place: feature_reader(*networks[place][:2]), places))
-            scoring = partial(_answers, images, steps, readers, [networks[place].head for place in places])
-            answers = torch.cat(list(in_threads(scoring, batch_rows(len(images), steps.size))), dim=1)
-            scores |= {place: accuracy_of(own, images.labels) for place, own in zip(places, answers, strict=True)}
-        return [scores[place] for place in range(len(networks))]
+        preprocessings = [self.session.preprocessing(network.arch) for network in networks]
+        for shared in dict.fromkeys(preprocessings):
+            group = {index: networks[index] for index, own in enumerate(preprocessings) if own == shared}
+            pipelines, batches = list(thread_map(pipeline, group.values())), batch_rows(len(images), shared.size)
+            scores.update(zip(group, score_pipelines(pipelines, images, batches), strict=True))
+        return [scores[index] for index in range(len(networks))]
 
-    def _updates(self, cut: Cut, epochs: int | None) -> int:
-        blocks = [block for step in layout_of(cut, None).steps for block in step.options if block]
-        layers = [each for block in blocks for each in block.layers]
-        if not any(learns(*each) for each in layers):
-            return 0
-        if epochs is not None:
-            return -(-epochs * self.learned // BATCH_SIZE)
-        return max(1, int(min(WORK / update_work(layers), MOST_EPOCHS * self.learned / BATCH_SIZE)))
+    def _backbone(self, arch: PrunedArch, weights: UnitWeights, updates: int) -> _Backbone:
+        extractor = feature_extractor(arch, weights)
+        features = self.session.train.features(extractor, self._count, self.session.preprocessing(arch))
+        return _Backbone(arch, weights, updates, extractor, features)
 
-    def _candidate(self, cut: Cut, chain: Chain, updates: int) -> _Candidate:
-        reader = feature_reader(cut, chain)
-        plain = self.bench.photos.read(reader, self.count, self.bench.steps(cut))
-        return _Candidate(cut, chain, updates, reader, plain)
+    def _head_without_held_out(self, features: Tensor) -> Head:
+        return fit_head(features[: self._train_count], self._labels[: self._train_count], self.session.classes)
 
-    def _learned_head(self, plain: Tensor) -> Head:
-        return fit_head(plain[: self.learned], self.labels[: self.learned], self.bench.classes)
+    def _held_out_scores(self, backbone: _Backbone) -> tuple[Tensor, Tensor]:
+        """Return the class scores and the labels of images that neither the head nor fine-tuning has seen."""
+        head, validation = self._head_without_held_out(backbone.features), self.session.validation
+        if not validation:
+            return head(backbone.features[self._train_count :]), self._labels[self._train_count :]
+        count, preprocessing = validation.cached_count, self.session.preprocessing(backbone.arch)
+        return head(validation.features(backbone.extractor, count, preprocessing)), validation.labels(count)
 
-    def _held_out_scores(self, candidate: _Candidate) -> tuple[Tensor, Tensor]:
-        cut, _, _, reader, plain = candidate
-        if not (validation := self.bench.validation):
-            return self._learned_head(plain)(plain[self.learned :]), self.labels[self.learned :]
-        count, steps = self.bench.searched[1], self.bench.steps(cut)
-        return self._learned_head(plain)(validation.read(reader, count, steps)), validation.labels(count)
+    def _leave_one_out_scale(self, features: Tensor) -> float:
+        features = features[:CACHED_IMAGES]
+        labels = self._labels[: len(features)]
+        return fit_logit_scale(leave_one_out_scores(features, labels, self.session.classes), labels)
 
-    def _factor(self, plain: Tensor) -> float:
-        labels = self.labels[: min(len(plain), KEPT)]
-        return calibrating_factor(left_out_scores(plain[:KEPT], labels, self.bench.classes), labels)
-
-    def _with_head(self, candidate: _Candidate) -> Fitted:
-        cut, chain, updates, reader, plain = candidate
-        if self.lesson:
-            views = self.bench.photos.read_views(reader, self.lesson.views, self.bench.steps(cut), self.changes)
-            head = fit_to_teacher(torch.cat([plain, views]), self.lesson.scores, 1 + len(views) / len(plain))
+    def _with_head(self, backbone: _Backbone) -> FittedNetwork:
+        """Fit the final head to all the training images, and calibrate its logits."""
+        arch, weights, updates, extractor, features = backbone
+        if self._targets:
+            preprocessing = self.session.preprocessing(arch)
+            views = self.session.train.view_features(extractor, self._targets.views, preprocessing, self.augmentations)
+            head = fit_student(torch.cat([features, views]), self._targets.scores, 1 + len(views) / len(features))
         else:
-            head = fit_head(plain, self.labels, self.bench.classes)
-        # Tuned features have seen the images that leave-one-out would score.
-        factor = calibrating_factor(*self._held_out_scores(candidate)) if updates else self._factor(plain)
-        return Fitted(cut, chain, head.scaled(factor), updates)
+            head = fit_head(features, self._labels, self.session.classes)
+        # Fine-tuned weights have seen the images that leave-one-out would score.
+        scale = fit_logit_scale(*self._held_out_scores(backbone)) if updates else self._leave_one_out_scale(features)
+        return FittedNetwork(arch, weights, head.scaled(scale), updates)
 
 
-def _answers(
-    images: Images,
-    steps: Preprocessing,
-    readers: Sequence[Callable[[Tensor], Tensor]],
-    heads: Sequence[Head],
-    rows: range,
-) -> Tensor:
-    pixels = as_input(np.stack([fitted(images.open(row), steps) for row in rows]), steps).contiguous()
-    labels = torch.from_numpy(images.labels[rows])
-    return torch.stack(
-        [answers_of(head(read(pixels)).cpu(), labels) for read, head in zip(readers, heads, strict=True)]
-    )
+def save_fitted(path: Path, networks: Sequence[FittedNetwork]) -> None:
+    """Write a checkpoint of an architecture's fitted networks, so that an interruption does not lose them."""
+    states = []
+    for _, weights, head, updates in networks:
+        layers = (
+            layer for unit in weights if unit for layer in (*(unit.shortcut or ()), *unit.inner, *unit.projection)
+        )
+        states.append({"tensors": [layer.tensors for layer in layers], "head": list(head), "updates": updates})
+    save_checkpoint(path, {"versions": states})
+
+
+def load_fitted(path: Path, arch: PrunedArch, frozen: UnitWeights) -> list[FittedNetwork]:
+    """Read a checkpoint from `save_fitted`. `frozen` gives the layers, and the file their tensors."""
+
+    def load(state: dict) -> FittedNetwork:
+        stored = iter(state["tensors"])
+        weights = [unit and unit.map_tensors(lambda _: next(stored)).to(device()) for unit in frozen]
+        return FittedNetwork(arch, weights, Head(*(tensor.to(device()) for tensor in state["head"])), state["updates"])
+
+    return list(map(load, load_checkpoint(path)["versions"]))

@@ -8,13 +8,13 @@ from archfront import InputError
 from archfront.deploy.backends.blueprint import untrained
 from archfront.deploy.backends.onnx_graph import count_file, onnx_file
 from archfront.network.layers import Shape
-from archfront.pruning.guide import whole_model
+from archfront.pruning.architecture import units_of, unpruned_arch
+from archfront.pruning.conversion import feature_extractor, to_module
 from archfront.pruning.space import Pretrained
-from archfront.pruning.timm_reader import read_model, units_of
-from archfront.pruning.weights.assembly import as_module, feature_reader
+from archfront.pruning.timm_families import fold_model
 from archfront.training.ridge import Head
 
-CUT = "mobilenetv3_small_100@96:4s,3,0,2s,4s,1:3d"
+ARCH = "mobilenetv3_small_100@96:4s,3,0,2s,4s,1:3d"
 SLOW = ["mobilenetv3_large_100", "mobilenetv2_100", "efficientnet_b0", "resnet18", "resnet26d", "tf_efficientnet_lite0"]
 
 
@@ -24,21 +24,21 @@ SLOW = ["mobilenetv3_large_100", "mobilenetv2_100", "efficientnet_b0", "resnet18
     + [pytest.param(name, marks=pytest.mark.slow) for name in SLOW],
 )
 @torch.no_grad()
-def test_the_uncut_network_gives_timms_logits(name):
+def test_the_unpruned_network_gives_timms_logits(name):
     model, images = random_timm_model(name), torch.randn(4, 3, 66, 66)
-    cut, chain, classifier = whole_model(name, Shape(3, 66, 66)), read_model(name, model), model.get_classifier()
+    arch, weights, classifier = unpruned_arch(name, Shape(3, 66, 66)), fold_model(name, model), model.get_classifier()
     head = Head(
         torch.zeros(classifier.in_features), torch.ones(classifier.in_features), classifier.weight.T, classifier.bias
     )
     expected = model(images)
     tolerance = 1e-3 * float(expected.abs().max())
     assert expected.std(dim=0).mean() > 10 * tolerance
-    assert torch.allclose(as_module(cut, chain, head, images)(images), expected, atol=tolerance)
-    assert torch.allclose(head(feature_reader(cut, chain)(images)), expected, atol=tolerance)
+    assert torch.allclose(to_module(arch, weights, head, images)(images), expected, atol=tolerance)
+    assert torch.allclose(head(feature_extractor(arch, weights)(images)), expected, atol=tolerance)
 
 
-def test_a_whole_model_has_its_published_size():
-    text = whole_model("mobilenetv3_small_100", Shape(3, 224, 224)).text
+def test_an_unpruned_model_has_its_published_size():
+    text = unpruned_arch("mobilenetv3_small_100", Shape(3, 224, 224)).text
     scored = archfront.score(text, objectives="macs,params")
     # A norm carries the bias of the layer after the pooling, and brings a scale of its own.
     assert (scored.macs[0], scored.params[0]) == (56_510_400, 2_542_856 + 1024)
@@ -57,13 +57,13 @@ def test_other_models_are_refused_by_name(name, reason):
         units_of(name)
 
 
-def test_sampled_networks_are_spelled_counted_and_narrowed_rightly():
+def test_sampled_networks_round_trip_and_have_the_right_counts_and_widths():
     space = Pretrained(classes=7)
     genes = space.sample(12, np.random.default_rng(0))
     assert [space.parse(text) for text in space.texts(genes)] == genes.tolist() == space.canonical(genes).tolist()
     counts = space.summed(lambda block: (block.macs, block.params))(genes)
     assert [list(count_file(onnx_file(untrained(space.layout(row), row)))) for row in genes] == counts.tolist()
-    narrowed = {unit.width(quarters) for unit in units_of("mobilenetv3_large_100") for quarters in (1, 2, 3)}
+    narrowed = {unit.inner_channels(width) for unit in units_of("mobilenetv3_large_100") for width in (1, 2, 3)}
     assert all(width % 16 == 0 for width in narrowed)
 
 
@@ -71,9 +71,9 @@ def test_a_text_that_no_network_has_is_refused_with_the_nearest():
     with pytest.raises(InputError, match="the nearest is mobilenetv3_small_100@96:4s,4:2"):
         Pretrained().parse("mobilenetv3_small_100@96:4s,0s:4")
     with pytest.raises(InputError, match="resolution is 32"):
-        Pretrained().parse(CUT.replace("96", "32"))
+        Pretrained().parse(ARCH.replace("96", "32"))
 
 
-def test_a_cut_has_every_data_free_objective():
-    scored = archfront.score([CUT, CUT.replace(",1:", ",4:")], objectives="avg_deg,graph_score,macs,memory")
+def test_a_pruned_network_has_every_data_free_objective():
+    scored = archfront.score([ARCH, ARCH.replace(",1:", ",4:")], objectives="avg_deg,graph_score,macs,memory")
     assert (scored.iloc[0, 1:] < scored.iloc[1, 1:]).tolist()[:3] == [True] * 3

@@ -1,3 +1,5 @@
+"""Channel selection, repair, heads, fine-tuning and distillation."""
+
 from dataclasses import replace
 
 import numpy as np
@@ -12,16 +14,15 @@ from archfront.datasets.images import Images
 from archfront.datasets.preprocessing import Preprocessing, fitted, normalised
 from archfront.datasets.sources import load_data
 from archfront.network.layers import Conv, Norm, Shape
-from archfront.pruning.cuts import read_cut
-from archfront.pruning.guide import whole_model
+from archfront.pruning.architecture import parse_arch, unpruned_arch
+from archfront.pruning.channel_selection import rank_channels
+from archfront.pruning.distillation import fit_student
+from archfront.pruning.folded import FoldedLayer, FoldedUnit, run_layers
+from archfront.pruning.image_cache import ImageCache
+from archfront.pruning.pruner import repair_projection
+from archfront.pruning.resources import LruCache
 from archfront.pruning.space import Pretrained
-from archfront.pruning.timm_reader import Piece, WeightedUnit
-from archfront.pruning.weights import finishing
-from archfront.pruning.weights.photos import Photos
-from archfront.pruning.weights.pieces import run
-from archfront.pruning.weights.recent import Recent
-from archfront.pruning.weights.source import TimmWeights
-from archfront.pruning.weights.surgery import channel_order, repaired
+from archfront.pruning.weight_source import TimmWeights
 from archfront.training import ridge
 
 SPACE = Pretrained(3, ("test_efficientnet",), (64,))
@@ -29,35 +30,35 @@ SPACE = Pretrained(3, ("test_efficientnet",), (64,))
 
 @pytest.fixture(scope="module")
 def source(colours, tiny_checkpoint):
-    """With shuffled labels, so that no network is right on every image."""
+    """Return a source whose labels are shuffled, so that no network is right on every image."""
     data = load_data(colours)
     shuffled = replace(data.train, labels=np.random.default_rng(0).permutation(data.train.labels))
     return TimmWeights(SPACE, replace(data, training=shuffled.sample(40, 0)), str(tiny_checkpoint))
 
 
 @pytest.mark.parametrize("columns", [5, 50])
-def test_the_head_and_its_leave_one_out_scores_are_scikit_learns(columns):
+def test_the_head_and_its_leave_one_out_scores_match_scikit_learn(columns):
     torch.manual_seed(0)
     features, labels = torch.randn(20, columns), torch.arange(20) % 3
     head = ridge.fit_head(features, labels, 3)
-    standard, targets = ((features - head.mean) / head.deviation).numpy(), np.eye(3)[labels]
-    theirs = Ridge(alpha=ridge.STRENGTH * np.square(standard).sum() / 20)
-    assert head(features).numpy() == pytest.approx(theirs.fit(standard, targets).predict(standard), abs=1e-4)
-    left_out = cross_val_predict(theirs, standard, targets, cv=LeaveOneOut())
-    assert ridge.left_out_scores(features, labels, 3).numpy() == pytest.approx(left_out, abs=1e-4)
+    standard, targets = ((features - head.mean) / head.std).numpy(), np.eye(3)[labels]
+    reference = Ridge(alpha=ridge.PENALTY * np.square(standard).sum() / 20)
+    assert head(features).numpy() == pytest.approx(reference.fit(standard, targets).predict(standard), abs=1e-4)
+    left_out = cross_val_predict(reference, standard, targets, cv=LeaveOneOut())
+    assert ridge.leave_one_out_scores(features, labels, 3).numpy() == pytest.approx(left_out, abs=1e-4)
 
 
-def test_channels_are_ordered_by_what_they_add():
+def test_channels_are_ranked_by_how_much_they_reduce_the_residual():
     first, second, noise = torch.randn(3, 500, generator=torch.Generator().manual_seed(0))
     inner = torch.stack([10 * noise, second, first + 0.3 * noise, first], dim=1)
-    assert channel_order(inner, (3 * first + second)[:, None], 2).tolist() == [3, 1]
+    assert rank_channels(inner, (3 * first + second)[:, None], 2).tolist() == [3, 1]
 
 
-def test_a_repair_makes_up_for_a_channel_that_others_explain():
+def test_repair_reconstructs_a_removed_channel_from_the_others():
     kept = torch.randn(2000, 2, generator=torch.Generator().manual_seed(0))
     removed = kept @ torch.tensor([[2.0], [-1.0]]) + 5
-    unit = WeightedUnit((), (Piece(Conv(1), (torch.ones(1, 2, 1, 1), torch.zeros(1))), Piece(Norm())))
-    weight, bias = repaired(unit, kept, removed).projection[0].tensors
+    unit = FoldedUnit((), (FoldedLayer(Conv(1), (torch.ones(1, 2, 1, 1), torch.zeros(1))), FoldedLayer(Norm())))
+    weight, bias = repair_projection(unit, kept, removed).projection[0].tensors
     assert [*weight.flatten().tolist(), *bias.tolist()] == pytest.approx([3, 0, 5], abs=0.1)
 
 
@@ -67,37 +68,42 @@ def test_a_score_does_not_depend_on_what_was_scored_before(source):
     together = top1(genes)
     assert len(set(together)) > 6
     for row, value in zip(genes[::3], together[::3], strict=True):
-        source._bench.forget_activations()
+        source._load_session().clear_caches()
         assert top1(row[None])[0] == value
 
 
 def test_tuned_weights_are_kept_only_where_held_out_images_prefer_them(source, monkeypatch):
-    cut = read_cut("test_efficientnet@64:4,4,4,4s:2d")
+    arch = parse_arch("test_efficientnet@64:4,4,4,4s:2d")
     for scores, is_tuned in (([50, 60], True), ([60, 50], False), ([60, 60], False)):
-        monkeypatch.setattr(finishing, "smoothed_top1", lambda *_, scores=scores: scores.pop(0))
-        (chosen,) = source._finisher.versions(cut, 1, both=False)
+        monkeypatch.setattr(
+            "archfront.pruning.weights.finishing.smoothed_top1", lambda *_, scores=scores: scores.pop(0)
+        )
+        (chosen,) = source._load_fitter().versions(arch, 1, both=False)
         assert bool(chosen.updates) == is_tuned
 
 
 def test_tuning_learns_what_the_frozen_network_cannot_and_leaves_the_model_alone(source):
-    cut, bench = read_cut("test_efficientnet@64:4,4,4,4s:1"), source._bench
-    before = [tensor.clone() for unit in bench.cutter(cut).whole for piece in unit.inner for tensor in piece.tensors]
+    arch, session = parse_arch("test_efficientnet@64:4,4,4,4s:1"), source._load_session()
+    before = [
+        tensor.clone() for unit in session.pruner(arch).unpruned for layer in unit.inner for tensor in layer.tensors
+    ]
     frozen, tuned = (
-        source._finisher._candidate(cut, each.chain, 0) for each in source._finisher.versions(cut, 30, both=True)
+        source._load_fitter()._backbone(arch, each.weights, 0)
+        for each in source._load_fitter().versions(arch, 30, both=True)
     )
-    assert bench.left_out_top1(tuned.plain) > bench.left_out_top1(frozen.plain) + 2
-    after = [tensor for unit in bench.cutter(cut).whole for piece in unit.inner for tensor in piece.tensors]
+    assert session.leave_one_out_top1(tuned.features) > session.leave_one_out_top1(frozen.features) + 2
+    after = [tensor for unit in session.pruner(arch).unpruned for layer in unit.inner for tensor in layer.tensors]
     assert all(map(torch.equal, before, after))
 
 
-def test_any_first_photos_hold_every_class_in_its_share():
+def test_any_prefix_of_the_cached_images_is_stratified():
     labels = np.repeat([0, 1, 2], [80, 18, 2])
-    order = Photos(Images(np.zeros((100, 2, 2), dtype=np.uint8), labels), 0, 8).images.labels
+    order = ImageCache(Images(np.zeros((100, 2, 2), dtype=np.uint8), labels), 0, 8).images.labels
     assert (set(order[:3]), np.bincount(order[:50]).tolist()) == ({0, 1, 2}, [40, 9, 1])
 
 
-def test_the_cache_keeps_the_most_recent_within_its_bound():
-    cache = Recent(10)
+def test_the_cache_evicts_the_least_recently_used():
+    cache = LruCache(10)
     for key in "abc":
         cache.put(key, key, 4)
         cache.get("a")
@@ -110,20 +116,20 @@ def test_a_resnet_is_narrowed_repaired_and_tuned(colours):
     space = Pretrained(3, ("test_resnet",), (64,))
     genes = np.array([space.parse(f"test_resnet@64:{blocks}") for blocks in ("2,3,3,2,4:1", "2,3:2d")])
     source = TimmWeights(space, load_data(colours), "resnet.pth")
-    # The shorter cut has no pointwise convolution to tune.
+    # The shallower network has no pointwise convolution to tune.
     finished = [(each.tuned, each.accuracy.top1) for each in source.whole_models(genes, 1)]
     assert finished == [(False, 100), (True, 100), (False, 100)]
 
 
 def test_a_grey_stem_computes_what_the_colour_one_does_from_a_grey_image(source):
-    colour, grey = (whole_model("test_efficientnet", Shape(channels, 64, 96)) for channels in (3, 1))
-    image = source._bench.photos.open(0).convert("L").convert("RGB")
+    colour, grey = (unpruned_arch("test_efficientnet", Shape(channels, 64, 96)) for channels in (3, 1))
+    image = source._load_session().train.open(0).convert("L").convert("RGB")
     found = []
-    for cut in (colour, grey):
-        steps = source._bench.steps(cut)
+    for arch in (colour, grey):
+        steps = source._load_session().preprocessing(arch)
         pixels = torch.from_numpy(normalised(fitted(image, steps), steps))[None]
-        # At the rim the padding stands for slightly different greys.
-        found.append(run(source._bench.cutter(cut).whole[0].inner, pixels)[..., 1:-1, 1:-1])
+        # At the border the padding stands for slightly different greys.
+        found.append(run_layers(source._load_session().pruner(arch).unpruned[0].inner, pixels)[..., 1:-1, 1:-1])
     assert found[0].std() > 0.01
     assert torch.allclose(*found, atol=1e-4)
 
@@ -140,9 +146,9 @@ def test_an_oblong_crop_keeps_proportions_and_the_centre():
 
 
 def test_a_numbered_view_shows_the_same_part_at_any_resolution(source):
-    photos = source._bench.photos
+    photos = source._load_session().train
     small, large = (
-        photos.read_views(
+        photos.view_features(
             lambda pixels: pixels, 50, Preprocessing(size=size, resize=size), frozenset({"mirror", "crop"})
         )
         for size in (64, 256)
@@ -152,8 +158,8 @@ def test_a_numbered_view_shows_the_same_part_at_any_resolution(source):
     assert (shrunk - small).abs().mean() < 0.2 * same_photo
 
 
-def test_a_pupil_that_sees_what_its_teacher_saw_gives_the_teachers_scores():
+def test_a_student_with_the_teachers_features_gives_the_teachers_scores():
     features, unseen = torch.randn(2, 400, 6, generator=torch.Generator().manual_seed(0))
     teacher = ridge.fit_head(features, features[:, :3].argmax(dim=1), 3)
-    pupil = ridge.fit_to_teacher(features, teacher(features), views=1)
-    assert torch.allclose(pupil(unseen), teacher(unseen), atol=0.01)
+    student = fit_student(features, teacher(features), views=1)
+    assert torch.allclose(student(unseen), teacher(unseen), atol=0.01)

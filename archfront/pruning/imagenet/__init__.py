@@ -1,1 +1,0 @@
-"""timm models that are pruned and resized for ImageNet itself, and keep their classifiers."""

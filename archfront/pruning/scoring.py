@@ -1,0 +1,60 @@
+"""The accuracy of pruned networks: the smoothed top-1 that a search ranks by, and the true one on test images."""
+
+from collections.abc import Iterable, Sequence
+from functools import partial
+from typing import NamedTuple, Protocol
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from archfront.common.messages import progress
+from archfront.datasets.images import Images
+from archfront.datasets.preprocessing import Preprocessing, fitted
+from archfront.pruning.image_cache import FeatureExtractor, to_input
+from archfront.pruning.resources import thread_map
+from archfront.training.accuracy import Accuracy, accuracy_of, answers_of
+
+
+class _Head(Protocol):
+    def __call__(self, features: Tensor) -> Tensor: ...
+
+
+class Pipeline(NamedTuple):
+    """The three steps from an image to a pruned network's logits."""
+
+    preprocessing: Preprocessing
+    extractor: FeatureExtractor
+    head: _Head
+
+
+def smoothed_top1(scores: Tensor, labels: Tensor) -> float:
+    """Estimate top-1, in percent, as if the true class's margin over the best other class were normally distributed.
+
+    On a few hundred images this ranks networks with less noise than the count of correct answers.
+    """
+    true_scores = scores.gather(1, labels[:, None])[:, 0]
+    margins = (true_scores - scores.scatter(1, labels[:, None], -torch.inf).amax(dim=1)).double()
+    return 100 * float(torch.special.ndtr(margins.mean() / (margins.std(correction=0) + 1e-9)))
+
+
+def score_pipelines(pipelines: Sequence[Pipeline], images: Images, batches: Iterable[range]) -> list[Accuracy]:
+    """Score networks on `images`, which `batches` divides into jobs. Each file is decoded once, as `predict` does."""
+    answers = []
+    with progress("Scoring", len(images)) as advance:
+        for batch in thread_map(partial(_answers, pipelines, images), batches):
+            answers.append(batch)
+            advance(batch.shape[1])
+    return [accuracy_of(network_answers, images.labels) for network_answers in torch.cat(answers, dim=1)]
+
+
+def _answers(pipelines: Sequence[Pipeline], images: Images, rows: range) -> Tensor:
+    pixels: dict[Preprocessing, list] = {pipeline.preprocessing: [] for pipeline in pipelines}
+    for image in map(images.open, rows):
+        for preprocessing, batch in pixels.items():
+            batch.append(fitted(image, preprocessing))
+    # ONNX Runtime takes contiguous NCHW, so the networks share one such copy.
+    inputs = {key: to_input(np.stack(batch), key).contiguous() for key, batch in pixels.items()}
+    labels = torch.from_numpy(images.labels[rows])
+    logits = (head(extractor(inputs[preprocessing])) for preprocessing, extractor, head in pipelines)
+    return torch.stack([answers_of(batch.cpu(), labels) for batch in logits])

@@ -1,0 +1,179 @@
+"""The models, images and caches of a pruning search on the user's classes, and its estimate of top-1."""
+
+from functools import partial
+from typing import Any, Literal, get_args
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from PIL import ImageOps
+from torch import Tensor
+
+from archfront.common.sizes import ImageSize, mean_side, sides
+from archfront.datasets.augmentation import KEPT_SIDE, Change, harmful_changes, probed_count
+from archfront.datasets.images import Data
+from archfront.datasets.preprocessing import Preprocessing
+from archfront.network.layers import Shape
+from archfront.pruning.architecture import MAX_POOLED_UNITS, PrunedArch, layout_of, unpruned_arch
+from archfront.pruning.conversion import feature_extractor
+from archfront.pruning.folded import head_input
+from archfront.pruning.image_cache import Augmentations, FeatureExtractor, ImageCache, batch_rows, to_input
+from archfront.pruning.pruner import RANKING_RESOLUTION, Pruner, PrunerCaches, create_pruners
+from archfront.pruning.resources import LruCache, release_freed_memory, thread_map
+from archfront.pruning.scoring import smoothed_top1
+from archfront.training.ridge import fit_head, leave_one_out_scores
+
+FEATURE_CACHE_BYTES = 150e6
+CROP_FRACTION = 0.875
+AUGMENTATION_PROBE_SIZE = 96
+# Units in this first share of a model have large feature maps, and so are pooled only when a head reads them.
+EARLY_UNITS_SHARE = 0.25
+
+Fit = Literal["crop", "stretch"]
+
+
+class PruningSession:
+    """The pruners and decoded images that a search and its winners share. It never sees the test images."""
+
+    def __init__(self, models: dict[str, Any], data: Data, largest_image: Shape) -> None:
+        self.models, self.classes, self.largest_image = list(models), len(data.classes), largest_image
+        self._fit: Fit | None = "stretch" if data.is_small or not data.may_lose_rim else None
+        side = int(max(*largest_image[1:], 224) / CROP_FRACTION)
+        self.train = ImageCache(data.train, data.seed, side)
+        self.validation = data.validation and ImageCache(data.validation, data.seed, side)
+        splits = [self.train, self.validation] if self.validation else [self.train]
+        self._feature_caches = [FeatureCache(images, FEATURE_CACHE_BYTES / len(splits)) for images in splits]
+        self._pruner_caches = PrunerCaches()
+        self._timm_configs = {name: model.pretrained_cfg for name, model in models.items()}
+        self._pruners = {
+            name: create_pruners(name, model, self.train, partial(self._preprocessing, name), self._pruner_caches)
+            for name, model in models.items()
+        }
+
+    def pruner(self, arch: PrunedArch) -> Pruner:
+        return self._pruners[arch.model][arch.image.channels]
+
+    def preprocessing(self, arch: PrunedArch, fit: Fit | None = None) -> Preprocessing:
+        return self._preprocessing(arch.model, arch.image.channels, arch.resolution, fit)
+
+    def _preprocessing(self, model: str, channels: int, size: ImageSize, fit: Fit | None = None) -> Preprocessing:
+        fit, config, (height, width) = fit or self.choose_fit(), self._timm_configs[model], sides(size)
+        resize = int(height / CROP_FRACTION) if fit == "crop" else height
+        square = Preprocessing(size=height, resize=resize, mean=config["mean"], std=config["std"], fit=fit)
+        return square.for_input(channels, height, width)
+
+    def unpruned_extractor(
+        self, model: str, image: Shape, fit: Fit | None = None
+    ) -> tuple[FeatureExtractor, Preprocessing]:
+        """Return an extractor of all the features that a head can read of an unpruned model, and its preprocessing."""
+        arch = unpruned_arch(model, image)._replace(pooled_units=MAX_POOLED_UNITS, pools_std=True)
+        return feature_extractor(arch, self.pruner(arch).unpruned), self.preprocessing(arch, fit)
+
+    def scaled_image(self, channels: int, scale: float) -> Shape:
+        """Return the search's largest input shape, scaled."""
+        return Shape(channels, *(round(scale * side) for side in self.largest_image[1:]))
+
+    def choose_fit(self) -> Fit:
+        """Decide once, by cross-validation, whether images are centre-cropped or stretched whole.
+
+        A crop suits subjects in the middle, and the whole image those that fill it. Call this before starting threads.
+        """
+
+        def top1(fit: Fit) -> float:
+            image = self.scaled_image(
+                self.largest_image.channels, RANKING_RESOLUTION / mean_side(self.largest_image[1:])
+            )
+            extractor, preprocessing = self.unpruned_extractor(self.models[0], image, fit)
+            return self.leave_one_out_top1(self.train.features(extractor, self.train.cached_count, preprocessing))
+
+        if self._fit is None:
+            cropped, stretched = thread_map(top1, get_args(Fit))
+            self._fit = "stretch" if stretched > cropped else "crop"
+        return self._fit
+
+    def harmful_augmentations(self, augmentations: Augmentations) -> dict[Change, int]:
+        """Return those augmentations that change an image's class, each with the class that it harms most.
+
+        The probe uses the first model's features, which see more than patches of pixels do.
+        """
+        size = AUGMENTATION_PROBE_SIZE
+        extractor, preprocessing = self.unpruned_extractor(self.models[0], Shape(3, size, size))
+
+        def describe(pixels: NDArray[np.uint8]) -> NDArray[np.float32]:
+            batches = (pixels[rows] for rows in batch_rows(len(pixels), size))
+            features = thread_map(lambda batch: extractor(to_input(batch, preprocessing)), batches)
+            return torch.cat(list(features)).cpu().numpy()
+
+        rows = range(min(self.train.cached_count, probed_count(self.classes)))
+        images = [ImageOps.contain(self.train.open(row), (KEPT_SIDE, KEPT_SIDE)) for row in rows]
+        return harmful_changes(images, self.train.images.labels[rows], sorted(augmentations), describe, size)
+
+    def leave_one_out_top1(self, features: Tensor) -> float:
+        """Return the smoothed leave-one-out top-1 of a ridge head on features of the first training images."""
+        labels = self.train.labels(len(features))
+        return smoothed_top1(leave_one_out_scores(features, labels, self.classes), labels)
+
+    def search_top1(self, archs: list[PrunedArch]) -> list[float]:
+        """Return the smoothed top-1 of each architecture with a ridge head, and without fine-tuning."""
+        self.choose_fit()
+        # An architecture that is a prefix of a deeper one joins that one's job, and reuses its forward pass.
+        groups: dict[PrunedArch, list[PrunedArch]] = {}
+        for arch in sorted(set(archs), key=lambda arch: (-len(arch.configs), arch)):
+            last = len(arch.configs) - 1
+            deepest = next((other for other in groups if other.prefix(last) == arch.prefix(last)), arch)
+            groups.setdefault(deepest, []).append(arch)
+        jobs = sorted(groups.values(), key=lambda group: -group[0].image.elements)
+        top1: dict[PrunedArch, float] = {}
+        for scores in thread_map(lambda group: {arch: self._search_top1(arch) for arch in group}, jobs):
+            top1.update(scores)
+            release_freed_memory()
+        return [top1[arch] for arch in archs]
+
+    def _search_top1(self, arch: PrunedArch) -> float:
+        train, *validation = (cache.features(arch, self.pruner(arch)) for cache in self._feature_caches)
+        if not self.validation:
+            return self.leave_one_out_top1(train)
+        head = fit_head(train, self.train.labels(len(train)), self.classes)
+        return smoothed_top1(head(validation[0]), self.validation.labels(len(validation[0])))
+
+    def clear_caches(self) -> None:
+        """Free the cached features and repaired units. The decoded images stay."""
+        for cache in self._feature_caches:
+            cache.clear()
+        self._pruner_caches.clear()
+
+
+class FeatureCache:
+    """A cache of each unit's pooled features on one set of images.
+
+    One forward pass of an architecture also serves every shallower one that is a prefix of it.
+    """
+
+    def __init__(self, images: ImageCache, max_bytes: float) -> None:
+        self._images = images
+        self._moments: LruCache[Tensor] = LruCache(max_bytes)
+
+    def features(self, arch: PrunedArch, pruner: Pruner) -> Tensor:
+        """Return what the head of `arch` reads of the cached images."""
+        moments = {}
+        for index in arch.pooled_indexes:
+            if (cached := self._moments.get(arch.prefix(index))) is not None:
+                moments[index] = cached
+        if len(moments) < len(arch.pooled_indexes):
+            moments = self._forward(arch, pruner)
+        return head_input(arch, moments)
+
+    def clear(self) -> None:
+        self._moments.clear()
+
+    def _forward(self, arch: PrunedArch, pruner: Pruner) -> dict[int, Tensor]:
+        later_units = len(arch.configs) - int(EARLY_UNITS_SHARE * len(arch.units))
+        all_pooled = arch._replace(pooled_units=max(arch.pooled_units, later_units), pools_std=True)
+        extractor = feature_extractor(all_pooled, pruner.prune(arch))
+        features = self._images.features(extractor, self._images.cached_count, pruner.preprocessing(arch.resolution))
+        layout, moments = layout_of(all_pooled, None), {}
+        sizes = [layout.channels(step) for step, _ in layout.parents(len(layout.steps) - 1)]
+        for index, part in zip(all_pooled.pooled_indexes, features.split(sizes, dim=1), strict=True):
+            moments[index] = part.clone().view(len(part), 2 if all_pooled.pools_std_of(index) else 1, -1)
+            self._moments.put(arch.prefix(index), moments[index], part.nbytes)
+        return moments

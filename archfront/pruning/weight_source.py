@@ -1,0 +1,186 @@
+"""The source of weights for pruned timm models on the user's own classes."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from archfront.common.executors import Executor
+from archfront.common.files import digest
+from archfront.common.messages import log, progress
+from archfront.datasets.images import Preprocessing
+from archfront.network.layout import Genes
+from archfront.network.module import Network
+from archfront.pruning.architecture import PrunedArch
+from archfront.pruning.conversion import to_module
+from archfront.pruning.image_cache import ALL_AUGMENTATIONS
+from archfront.pruning.resources import release_freed_memory, thread_map
+from archfront.pruning.session import PruningSession
+from archfront.pruning.space import Pretrained
+from archfront.pruning.weights.finishing import CutFinisher, FittedNetwork, load_fitted, save_fitted
+from archfront.training.finishing import Finished
+from archfront.training.recipes import Recipe, default_recipe
+from archfront.weights.source import SearchAccuracy, WeightSource, WholeModel
+from archfront.weights.timm_models import load_models, weights_origin
+
+JOB_SIZE = 36
+BATCH_NORM_IMAGES = 32
+
+
+@dataclass
+class _SharedState:
+    """The session and the fitter that the sources of a search, its winners and its baselines share.
+
+    The `Data` owns it, so the decoded images stay in memory just as long as the data is in use.
+    """
+
+    key: object = None
+    session: PruningSession | None = None
+    fitter: CutFinisher | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # A worker gets an empty one, and loads the models itself.
+        return _SharedState, ()
+
+
+@dataclass(eq=False)
+class TimmWeights(WeightSource):
+    """Weights that are pruned from timm's, repaired, given a ridge head and, for winners, fine-tuned."""
+
+    space: Pretrained
+
+    has_learned = knows_classes = True
+
+    def __post_init__(self) -> None:
+        self.origin = weights_origin(self.weights)
+        self._load_session()
+
+    def recipe(self, epochs: int | None) -> Recipe:
+        return default_recipe(pretrained=True, epochs=epochs)
+
+    @property
+    def is_ready(self) -> bool:
+        return False
+
+    def network(self, genes: Genes) -> Network:
+        (fitted,) = thread_map(self._load_fitter().fit_frozen, [self.space.decode(genes)])
+        return self._module(fitted)
+
+    def fitting(self, epochs: int) -> str:
+        return f"fit each to {len(self.data.train):,} training images"
+
+    def preprocessing(self, genes: Genes) -> Preprocessing:
+        return self._load_session().preprocessing(self.space.decode(genes))
+
+    def search_accuracy(self, epochs: int | None, folder: Path | None) -> SearchAccuracy:
+        session = self._load_session()
+        scoring = f"by leave-one-out on {session.train.cached_count} training images"
+        if session.validation:
+            scoring = f"on {session.validation.cached_count} validation images"
+        method = (
+            f"Top-1 of the pruned network with a ridge head, {scoring}, before any fine-tuning. It is smoothed: "
+            "an estimate from the true class's margin, which is too low where classes have few images."
+        )
+        return SearchAccuracy(self._search_top1, JOB_SIZE, method)
+
+    def finished(
+        self, genes: Genes, epochs: int | None, executor: Executor = map, checkpoints: Path | None = None
+    ) -> Iterator[Finished]:
+        networks = self._fit_all(genes, epochs, checkpoints, "Fitting the winners", both=False)
+        fitter = self._load_fitter()
+        for fitted, accuracy in zip(networks, fitter.score(networks, self.data.test), strict=True):
+            how = "fine-tuned" if fitted.updates else "given a head"
+            yield Finished(
+                self._module(fitted),
+                accuracy,
+                f"{how} on {Path(self.data.name).name}, from {self.origin}",
+                self._checkpoint(checkpoints, fitted.arch, epochs, both=False),
+                fitter.session.preprocessing(fitted.arch),
+                fitter.tuner.epochs_in(fitted.updates),
+            )
+
+    def whole_models(self, genes: Genes, epochs: int | None, checkpoints: Path | None = None) -> list[WholeModel]:
+        networks = self._fit_all(genes, epochs, checkpoints, "Fitting the unpruned models", both=True)
+        fitter = self._load_fitter()
+        return [
+            WholeModel(
+                fitted.arch.model,
+                fitted.arch.text,
+                fitted.arch.resolution,
+                bool(fitted.updates),
+                accuracy,
+                partial(self._module, fitted),
+                fitter.session.preprocessing(fitted.arch),
+            )
+            for fitted, accuracy in zip(networks, fitter.score(networks, self.data.test), strict=True)
+        ]
+
+    @property
+    def _shared(self) -> _SharedState:
+        return vars(self.data).setdefault("_pruning_state", _SharedState())
+
+    def _load_session(self) -> PruningSession:
+        shared, largest_image = self._shared, self.space.images[-1]
+        key = self.space.models, self.weights, largest_image
+        if shared.session is None or shared.key != key:
+            shared.session = PruningSession(load_models(self.space.models, self.weights), self.data, largest_image)
+            shared.key, shared.fitter = key, None
+        return shared.session
+
+    def _load_fitter(self) -> CutFinisher:
+        session, shared = self._load_session(), self._shared
+        if shared.fitter is None:
+            session.choose_fit()
+            # An augmentation must pass the probe on the model's features, and then the one on pixels.
+            if undecided := ALL_AUGMENTATIONS.difference(self.data.keeps_class):
+                harmful = session.harmful_augmentations(undecided)
+                self.data.settle(harmful, harmful)
+            allowed = frozenset(self.data.allowed(*sorted(ALL_AUGMENTATIONS)))
+            shared.fitter = CutFinisher(session, allowed, self.data.seed)
+        return shared.fitter
+
+    def _search_top1(self, genes: Genes) -> NDArray[np.float64]:
+        return np.array(self._load_session().search_top1([self.space.decode(row) for row in genes]))
+
+    def _fit_all(
+        self, genes: Genes, epochs: int | None, checkpoints: Path | None, label: str, *, both: bool
+    ) -> list[FittedNetwork]:
+        log.info("%s (%d).", label, len(genes))
+        self._load_session().clear_caches()
+        release_freed_memory()
+        fitter, archs = self._load_fitter(), list(map(self.space.decode, genes))
+        files = {arch: self._checkpoint(checkpoints, arch, epochs, both=both) for arch in archs}
+        if done := [file for file in files.values() if file and file.exists()]:
+            log.info("%d of them were fitted before.", len(done))
+
+        def fit(arch: PrunedArch) -> list[FittedNetwork]:
+            if (file := files[arch]) and file.exists():
+                return load_fitted(file, arch, fitter.session.pruner(arch).prune(arch))
+            fitted = fitter.versions(arch, epochs, both=both)
+            if file:
+                save_fitted(file, fitted)
+            return fitted
+
+        release_freed_memory()
+        networks = []
+        with progress(label, len(genes)) as advance:
+            for fitted in thread_map(fit, archs):
+                networks += fitted
+                release_freed_memory()
+                advance(1)
+        return networks
+
+    def _checkpoint(self, folder: Path | None, arch: PrunedArch, epochs: int | None, *, both: bool) -> Path | None:
+        """Return a checkpoint's path. Its name is a digest of all that decides the fit, so no other fit loads it."""
+        images = self.data.search_fingerprint, sorted(self._load_fitter().augmentations)
+        return folder and folder / f"cut-{digest(json.dumps([arch.text, epochs, both, self.weights, images]))}.pt"
+
+    def _module(self, fitted: FittedNetwork) -> Network:
+        session = self._load_session()
+        images = session.train.first(BATCH_NORM_IMAGES, session.preprocessing(fitted.arch))
+        return to_module(fitted.arch, fitted.weights, fitted.head, images)

@@ -11,14 +11,14 @@ import numpy as np
 from common import check, finish
 
 from archfront.deploy.backends.runtime import Runtime, local_runtime
-from archfront.deploy.backends.time_networks import Effort
+from archfront.deploy.backends.time_networks import TimingRounds
 from archfront.deploy.devices.measure import stopwatch_for, time_networks
 from archfront.deploy.devices.this_machine import local_profile
 from archfront.spaces.catalogue import find_space, make_space
 from archfront.spaces.space import Space
 from archfront.winners.builder import PATIENCE
 
-THOROUGH = Effort(seconds=0.02, fewest_rounds=17)
+THOROUGH = TimingRounds(seconds=0.02, min_rounds=17)
 
 
 def mean_error(space: Space, runtime: Runtime, networks: int, seed: int) -> float:
@@ -32,7 +32,7 @@ def mean_error(space: Space, runtime: Runtime, networks: int, seed: int) -> floa
     errors = profile.latency(space)(genes) / milliseconds - 1
     print(
         f"error {np.abs(errors).mean():.1%}, bias {errors.mean():+.1%}, spread {np.median(spreads):.1%}; "
-        f"the machine drifted by {watch.calm_ms / profile.calm_ms - 1:+.1%}",
+        f"the machine drifted by {watch.reference_ms / profile.calm_ms - 1:+.1%}",
         flush=True,
     )
     return float(np.abs(errors).mean())

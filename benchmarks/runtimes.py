@@ -51,7 +51,10 @@ def winners_of(folder: Path) -> Iterator[tuple[str, Blueprint, Data, Preprocessi
 
 
 def in_float(folders: list[Path]) -> None:
-    """litert-torch takes twenty seconds a network, so it converts each run's first, and archfront writes the rest."""
+    """Check that float exports agree with torch.
+
+    litert-torch takes twenty seconds a network, so it converts only each run's first winner.
+    """
     rows = []
     for folder in folders:
         for index, (_, spec, data, preprocessing) in enumerate(winners_of(folder)):
@@ -66,6 +69,7 @@ def in_float(folders: list[Path]) -> None:
 
 
 def in_int8(folders: list[Path]) -> None:
+    """Check the accuracy that int8 files lose, and their size."""
     rows, backends = [], list(map(find_backend, RUNTIMES))
     for folder in folders:
         for arch, spec, data, preprocessing in winners_of(folder):
@@ -95,7 +99,7 @@ def in_int8(folders: list[Path]) -> None:
 
 
 def story(photos: Path, folder: Path, flags: list[str]) -> None:
-    """Two commands, and then the file in an environment that has only LiteRT, numpy and Pillow."""
+    """Search under flash and RAM limits, export, and score the file with only LiteRT, numpy and Pillow installed."""
     limits = "--max", f"flash={FLASH}", "--max", f"ram={RAM}", "--precision", "int8", "--runtime", "litert"
     archfront("search", "--space", "pretrained", "--data", photos, *limits, *flags, "--out", folder / "run")
     archfront("export", folder / "run", "--format", "litert", "--out", shipped := folder / "shipped")

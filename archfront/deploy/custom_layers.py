@@ -1,4 +1,7 @@
-"""The tensors and the ONNX nodes of a `Module` layer. torch exports each distinct one once, without its weights."""
+"""Random weights and ONNX nodes for custom layers (`layers.Module`), which only torch can describe.
+
+torch exports each distinct layer once, without its weights.
+"""
 
 import io
 import warnings
@@ -18,6 +21,7 @@ INPUT, OUTPUT = "module input", "module output"
 
 
 def initial_tensors(name: str, layer: Module, shape: Shape, seed: int) -> dict[str, NDArray]:
+    """Return the freshly initialised weights of a custom layer, with `name` before their names."""
     with own_generator(seed):
         return {f"{name}.{part}": tensor.numpy() for part, tensor in layer.build(shape).state_dict().items()}
 
@@ -25,41 +29,44 @@ def initial_tensors(name: str, layer: Module, shape: Shape, seed: int) -> dict[s
 def add_module(
     graph: onnx.GraphProto, name: str, exported: onnx.GraphProto, tensors: Mapping[str, NDArray], x: str
 ) -> str:
-    """Add an `exported_graph` that reads `x` and the tensors under `name`, and return the name of its output."""
+    """Append an `exported_graph` with input `x` and the weights under `name`. Return the name of its output."""
     weights = {
-        f"{name}.{each.name}": tensors[f"{name}.{each.name.removeprefix('0.')}"]
-        for each in exported.input
-        if each.name != INPUT
+        f"{name}.{value.name}": tensors[f"{name}.{value.name.removeprefix('0.')}"]
+        for value in exported.input
+        if value.name != INPUT
     }
     nodes = [onnx.helper.make_node("Identity", [x], [f"{name}.{INPUT}"])]
     for node in onnx.compose.add_prefix_graph(exported, f"{name}.").node:
-        # Quantisers and converters know a linear layer by a weight that is stored as it is multiplied.
+        # Quantisers and converters recognise a linear layer only if its weight is stored already transposed.
         if node.op_type == "Transpose" and node.input[0] in weights:
-            weights[node.output[0]] = weights[node.input[0]].transpose(*(each.ints for each in node.attribute))
+            weights[node.output[0]] = weights[node.input[0]].transpose(*(order.ints for order in node.attribute))
         else:
             nodes.append(node)
     graph.node.extend(nodes)
-    read = _read_by(nodes)
-    graph.initializer.extend(onnx.numpy_helper.from_array(each, key) for key, each in weights.items() if key in read)
+    used = _input_names(nodes)
+    graph.initializer.extend(onnx.numpy_helper.from_array(array, key) for key, array in weights.items() if key in used)
     return f"{name}.{OUTPUT}"
 
 
-def _read_by(nodes: Iterable[onnx.NodeProto]) -> set[str]:
-    """The bodies of branches and loops read values too."""
+def _input_names(nodes: Iterable[onnx.NodeProto]) -> set[str]:
+    """Return the names of all values that the nodes read, including inside branches and loops."""
     names: set[str] = set()
     for node in nodes:
-        names.update(node.input, *(_read_by(attribute.g.node) for attribute in node.attribute))
+        names.update(node.input, *(_input_names(attribute.g.node) for attribute in node.attribute))
     return names
 
 
 @lru_cache(maxsize=1024)
 def exported_graph(layer: Module, shape: Shape, batch: int, opset: int) -> onnx.GraphProto:
-    """Its inputs are the activations and then its weights, by their names in the state dictionary after `0.`."""
+    """Export a custom layer as an ONNX graph without weights.
+
+    Its inputs are the activations and then the weights, named as in the state dictionary after a prefix `0.`.
+    """
     file = io.BytesIO()
     try:
         with own_generator(), unfused(), warnings.catch_warnings(action="ignore"):
             torch.onnx.export(
-                # Alone, the defaults of its other arguments would be made into tensors.
+                # Without a wrapper, the defaults of its other arguments would be turned into tensors.
                 torch.nn.Sequential(layer.build(shape)).eval(),
                 (torch.zeros(batch, *shape.sizes),),
                 file,  # type: ignore[arg-type]
@@ -68,7 +75,7 @@ def exported_graph(layer: Module, shape: Shape, batch: int, opset: int) -> onnx.
                 input_names=[INPUT],
                 output_names=[OUTPUT],
                 export_params=False,
-                # Either would merge weights that are alike now, and need not be after training.
+                # Either would merge weights that are equal now but may differ after training.
                 do_constant_folding=False,
                 keep_initializers_as_inputs=True,
             )

@@ -29,6 +29,8 @@ ImageSource = str | Path | Image.Image | NDArray[np.uint8]
 
 
 class _Split(BaseModel):
+    """How the training images were split, as a card records it."""
+
     seed: int = 0
     rule: SplitRule = "by-name"
     seen: str | None = None
@@ -48,6 +50,8 @@ class _Card(BaseModel):
 
 
 class Classifier:
+    """A network file, loaded in its runtime, with the preprocessing and the classes of its card."""
+
     def __init__(self, model: Path) -> None:
         file = _network_file(model)
         card_file = _card_file(file)
@@ -78,7 +82,10 @@ class Classifier:
 
 
 def predict_table(model: Path, images: ImageSource | Iterable[ImageSource]) -> dict[str, list[Any]]:
-    """One image is in memory at a time. A broken file is an error if it was named, and a warning if it was found."""
+    """Classify images, one at a time, and return the columns of `predict`.
+
+    A broken file is an error if it was named, and a warning if it was found in a folder.
+    """
     classifier = Classifier(Path(model))
     notes: list[Note] = []
     rows = [
@@ -139,7 +146,7 @@ def _in_memory(source: object, number: int, levels: Levels) -> Image.Image:
 
 
 def is_network_file(path: Path) -> bool:
-    """By its name. An export's folder stands for the file that its card speaks of."""
+    """Return whether a path has a backend's suffix, or is an export folder."""
     return path.suffix in _by_suffix() or (len(str(path)) < 250 and (path / "card.json").is_file())
 
 
@@ -156,6 +163,7 @@ def _runs_here(folder: Path, name: str) -> bool:
 
 
 def _network_file(model: Path) -> Path:
+    """Return the file that `model` means: itself, or the folder's main network that can be run here."""
     if model.is_file() or (model.is_dir() and model.suffix in _by_suffix()):
         return model
     if not model.is_dir():
@@ -173,10 +181,10 @@ def _network_file(model: Path) -> Path:
 
 
 def _card_file(network: Path) -> Path:
-    places = network.with_suffix(".json"), network.with_name("card.json")
-    found = [place for place in places if place.is_file()]
+    candidates = network.with_suffix(".json"), network.with_name("card.json")
+    found = [candidate for candidate in candidates if candidate.is_file()]
     if not found:
-        raise InputError(f"{network} has no card: copy {places[0].name} or card.json to its folder")
+        raise InputError(f"{network} has no card: copy {candidates[0].name} or card.json to its folder")
     return found[0]
 
 

@@ -11,17 +11,17 @@ from archfront.datasets.preprocessing import Preprocessing, fitted, normalised
 from archfront.deploy.backends.graph import Forward
 from archfront.training.accuracy import Accuracy, accuracy_of, answers_of
 
-TOGETHER = 32
+BATCH_SIZE = 32
 
 
-def file_accuracies(forwards: Sequence[Forward], images: Images, steps: Preprocessing) -> list[Accuracy]:
-    """Each image is decoded once."""
+def file_accuracies(forwards: Sequence[Forward], images: Images, preprocessing: Preprocessing) -> list[Accuracy]:
+    """Return the accuracy of each forward function on labelled images, decoding each image only once."""
     answers = []
     with progress("Scoring the files", len(images)) as advance:
-        for rows in np.split(np.arange(len(images)), range(TOGETHER, len(images), TOGETHER)):
-            pixels = normalised(np.stack([fitted(images.open(row), steps) for row in rows]), steps)
+        for rows in np.split(np.arange(len(images)), range(BATCH_SIZE, len(images), BATCH_SIZE)):
+            pixels = normalised(np.stack([fitted(images.open(row), preprocessing) for row in rows]), preprocessing)
             logits = (np.concatenate([forward(image[None]) for image in pixels]) for forward in forwards)
             labels = torch.from_numpy(images.labels[rows])
-            answers.append(torch.stack([answers_of(torch.from_numpy(each), labels) for each in logits]))
+            answers.append(torch.stack([answers_of(torch.from_numpy(values), labels) for values in logits]))
             advance(len(rows))
-    return [accuracy_of(each, images.labels) for each in torch.cat(answers, dim=1)]
+    return [accuracy_of(values, images.labels) for values in torch.cat(answers, dim=1)]

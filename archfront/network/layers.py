@@ -1,4 +1,4 @@
-"""The layers that blocks are made of, each beside its shape and its cost. Only `Module` needs torch."""
+"""The layers that blocks are made of, each with its output shape and its costs. Only `Module` needs torch."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -23,39 +23,40 @@ Gate = Literal["h_sigmoid", "sigmoid"]
 
 @dataclass(frozen=True)
 class Layer:
-    """A layer that keeps its input's shape and costs nothing, unless a subclass says otherwise."""
+    """The base of all layers. By default a layer keeps its input's shape and costs nothing."""
 
     needs_map: ClassVar[bool] = True
-    """Whether it refuses tokens and vectors."""
+    """Whether it takes only feature maps, and not tokens or vectors."""
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
             sizes = value if isinstance(value, tuple) and len(value) == 2 else (value,)
-            if not isinstance(value, str | None) and not all(
-                isinstance(size, int | np.integer) and size >= 1 for size in sizes
-            ):
+            are_positive = all(isinstance(size, int | np.integer) and size >= 1 for size in sizes)
+            if not are_positive and not isinstance(value, str | None):
                 raise InputError(f"{type(self).__name__}: {name} is {value!r}, not a whole number from 1")
 
     def output(self, shape: Shape) -> Shape:
+        """Return the output shape for an input of `shape`."""
         return shape
 
     def macs(self, shape: Shape) -> int:
-        """Multiply-accumulates of convolutions and linear layers, for one image."""
+        """Return the multiply-accumulates of convolutions and linear layers, for one image."""
         return 0
 
     def params(self, shape: Shape) -> int:
         return 0
 
     def held(self, shape: Shape) -> int:
-        """The most elements that it holds at once, with its output and without its input."""
+        """Return the most elements that the layer holds at once, including its output but not its input."""
         return self.output(shape).elements
 
     @property
     def key(self) -> str:
-        """Device profiles store it, so its spelling must not change."""
+        """The layer and its settings as text. Device profiles store it, so its spelling must not change."""
         raise NotImplementedError
 
     def key_on(self, shape: Shape) -> str:
+        """Return the key for an input of `shape`, on which only a custom layer's depends."""
         return self.key
 
     def __str__(self) -> str:
@@ -64,7 +65,20 @@ class Layer:
 
 @dataclass(frozen=True)
 class Conv(Layer):
-    """A convolution with no bias, padded by half its kernel: with an odd one, only its stride changes the size."""
+    """A 2D convolution without a bias.
+
+    It is padded by half its kernel, so with an odd kernel only the stride changes the size.
+
+    Args:
+        channels: The number of output channels.
+        kernel: The kernel size, or its height and width.
+        stride: The stride, or its height and width.
+        dilation: The spacing of the kernel's taps.
+        groups: The number of groups. It must divide both the input and the output channels.
+
+    Example:
+        >>> depthwise = Conv(32, kernel=3, stride=2, groups=32)
+    """
 
     channels: int
     kernel: int | tuple[int, int] = 1
@@ -77,7 +91,7 @@ class Conv(Layer):
         return f"Conv({self.channels},{self.kernel},{self.stride},{self.dilation},{self.groups})"
 
     def padding(self, shape: Shape) -> tuple[int, ...]:
-        """Above, below, left and right."""
+        """Return the padding above, below, left and right."""
         return tuple(self.dilation * (size // 2) for size in pair(self.kernel) for _ in range(2))
 
     def output(self, shape: Shape) -> Shape:
@@ -87,8 +101,8 @@ class Conv(Layer):
             )
         above, below, left, right = self.padding(shape)
         down, across = (self.dilation * (size - 1) for size in pair(self.kernel))
-        places = Shape(self.channels, shape.height + above + below - down, shape.width + left + right - across)
-        return places.strided(self.stride)
+        unstrided = Shape(self.channels, shape.height + above + below - down, shape.width + left + right - across)
+        return unstrided.strided(self.stride)
 
     def macs(self, shape: Shape) -> int:
         return self.params(shape) * prod(self.output(shape)[1:])
@@ -99,7 +113,7 @@ class Conv(Layer):
 
 @dataclass(frozen=True)
 class SameConv(Conv):
-    """Padded as TensorFlow does: no more than its output needs, with an odd pixel below and to the right."""
+    """A convolution with TensorFlow's "same" padding, in which an odd pixel goes below and to the right."""
 
     @property
     def key(self) -> str:
@@ -113,7 +127,11 @@ class SameConv(Conv):
 
 @dataclass(frozen=True)
 class Norm(Layer):
-    """Batch normalisation."""
+    """Batch normalisation.
+
+    Example:
+        >>> op("conv_bn", Conv(16), Norm())
+    """
 
     @property
     def key(self) -> str:
@@ -125,6 +143,15 @@ class Norm(Layer):
 
 @dataclass(frozen=True)
 class Act(Layer):
+    """An activation function.
+
+    Args:
+        kind: "relu", "relu6", "h_swish", "silu" or "gelu".
+
+    Example:
+        >>> Act("h_swish")
+    """
+
     needs_map = False
 
     kind: Activation = "relu"
@@ -140,6 +167,17 @@ class Act(Layer):
 
 @dataclass(frozen=True)
 class Pool(Layer):
+    """Average or max pooling over a square window. Padding does not count towards an average.
+
+    Args:
+        kind: "avg" or "max".
+        kernel: The side of the window.
+        stride: The stride.
+
+    Example:
+        >>> Pool("max", kernel=3, stride=2)
+    """
+
     kind: Literal["avg", "max"]
     kernel: int = 3
     stride: int = 1
@@ -166,7 +204,15 @@ class Pool(Layer):
 
 @dataclass(frozen=True)
 class Zero(Layer):
-    """The `none` operation of cell spaces."""
+    """An output of zeros: the `none` operation of cell spaces.
+
+    Args:
+        stride: The factor by which the height and width shrink.
+        channels: The number of output channels; by default the input's.
+
+    Example:
+        >>> op("none", Zero())
+    """
 
     stride: int = 1
     channels: int | None = None
@@ -181,7 +227,14 @@ class Zero(Layer):
 
 @dataclass(frozen=True)
 class FactorizedReduce(Layer):
-    """Two 1×1 convolutions of stride 2, one pixel apart, that each give half of the channels."""
+    """Two 1×1 convolutions of stride 2, one pixel apart, that each give half of the output channels.
+
+    Args:
+        channels: The number of output channels.
+
+    Example:
+        >>> op("skip_connect", Act(), FactorizedReduce(32), Norm())
+    """
 
     channels: int
 
@@ -201,6 +254,17 @@ class FactorizedReduce(Layer):
 
 @dataclass(frozen=True)
 class SqueezeExcite(Layer):
+    """Squeeze-and-excitation: scales each channel by a gate that is computed from the channels' means.
+
+    Args:
+        squeezed: The number of channels between its two 1×1 convolutions.
+        act: The activation between them; see `Act`.
+        gate: The gate's function, "h_sigmoid" or "sigmoid".
+
+    Example:
+        >>> SqueezeExcite(8, act="silu", gate="sigmoid")
+    """
+
     squeezed: int
     act: Activation = "relu"
     gate: Gate = "h_sigmoid"
@@ -225,6 +289,12 @@ class SqueezeExcite(Layer):
 
 @dataclass(frozen=True)
 class GlobalPool(Layer):
+    """Global average pooling, which gives a 1×1 feature map.
+
+    Example:
+        >>> op("head", GlobalPool(), Classifier(10))
+    """
+
     @property
     def key(self) -> str:
         return "GlobalPool()"
@@ -235,10 +305,10 @@ class GlobalPool(Layer):
 
 @dataclass(frozen=True)
 class MomentPool(Layer):
-    """Each channel's mean over the image, and then each one's standard deviation."""
+    """Global pooling that gives every channel's mean, followed by every channel's standard deviation."""
 
     STEADYING: ClassVar[float] = 1e-3
-    """Added to the variance, whose rounding error a root would magnify near zero."""
+    """The epsilon added to the variance, whose rounding error the square root would magnify near zero."""
 
     @property
     def key(self) -> str:
@@ -250,7 +320,14 @@ class MomentPool(Layer):
 
 @dataclass(frozen=True)
 class Classifier(Layer):
-    """Flatten, then a linear layer with a bias."""
+    """A linear layer with a bias on the flattened input.
+
+    Args:
+        classes: The number of logits.
+
+    Example:
+        >>> op("head", GlobalPool(), Classifier(10))
+    """
 
     needs_map = False
 
@@ -271,10 +348,16 @@ class Classifier(Layer):
 
 
 class Module(Layer):
-    """Any torch module of one tensor: `Module(nn.Linear, 64, 128)`. Its shape and costs come from tracing it.
+    """A custom layer: any torch module from one tensor to one tensor. Its shape and costs are found by tracing it.
 
-    `make` is a class or a function, and is called with the other arguments for each place in each network.
-    It may also be a module, which is copied and given new weights.
+    Args:
+        make: A class or function that returns the module, and is called anew for each use in each network.
+            It may also be a module, which is then copied and given new weights.
+        *arguments: The positional arguments for `make`.
+        **keywords: The keyword arguments for `make`.
+
+    Example:
+        >>> Module(torch.nn.Linear, 64, 128)
     """
 
     needs_map = False
@@ -283,9 +366,11 @@ class Module(Layer):
         if not callable(make):
             raise InputError(f"{excerpt(make)} is neither a layer nor a torch module")
         self._make, self._arguments, self._keywords = make, arguments, keywords
+        # Layers with equal arguments are equal. One with an unhashable argument equals only itself.
         self._identity: object = object()
         with suppress(TypeError):
-            hash(identity := (make, arguments, *sorted(keywords.items())))
+            identity = (make, arguments, *sorted(keywords.items()))
+            hash(identity)
             self._identity = identity
 
     def __eq__(self, other: object) -> bool:
@@ -305,16 +390,18 @@ class Module(Layer):
         return f"{self.key}#{self.traced(shape).structure}"
 
     def build(self, shape: Shape) -> "nn.Module":
+        """Return a new torch module for an input of `shape`."""
         from archfront.network.custom import making
 
-        return making.sized(making.make_module(self._make, self._arguments, self._keywords), shape)
+        return making.materialised(making.make_module(self._make, self._arguments, self._keywords), shape)
 
     def traced(self, shape: Shape) -> "Trace":
+        """Return the cached trace of the module on an input of `shape`."""
         return _traced(self, shape)
 
     @cached_property
     def has_matrices(self) -> bool:
-        """Whether it learns more than a number for each channel."""
+        """Whether it has a weight matrix or kernel, and not only per-channel parameters."""
         from archfront.network.custom import making
 
         with making.own_generator():
@@ -347,13 +434,20 @@ def _traced(layer: Module, shape: Shape) -> "Trace":
 
 
 Stage = tuple[Layer, ...]
+"""A sequence of layers."""
 
 
 @dataclass(frozen=True)
 class Op:
-    """Layers in sequence, before their input's shape is known.
+    """An operation: a named sequence of layers, before its input shape is known. `op` makes one of a single stage.
 
-    NASGraph gives each stage its own nodes, and leaves out an operation that is not `in_graph`.
+    Args:
+        name: The operation's name.
+        stages: The layers, in groups. NASGraph gives each group its own nodes.
+        in_graph: Whether NASGraph includes the operation.
+
+    Example:
+        >>> Op("separable", ((Conv(16, 3, groups=16), Act()), (Conv(32), Norm())))
     """
 
     name: str
@@ -369,12 +463,24 @@ class Op:
 
 
 def op(name: str, *layers: "Layer | nn.Module", in_graph: bool = True) -> Op:
-    """An operation of one stage. With no layers it is the identity."""
+    """Chain layers into an operation of one stage.
+
+    Args:
+        name: The operation's name.
+        *layers: The layers in order; torch modules are wrapped in `Module`. With none it is the identity.
+        in_graph: Whether NASGraph includes the operation.
+
+    Returns:
+        An `Op` for `Layout.add` or `Layout.choose`.
+
+    Example:
+        >>> op("conv_3x3", Conv(16, 3), Norm(), Act())
+    """
     return Op(name, (tuple(map(_as_layer, layers)),), in_graph)
 
 
-def _as_layer(given: "Layer | nn.Module") -> Layer:
-    return given if isinstance(given, Layer) else Module(given)
+def _as_layer(layer: "Layer | nn.Module") -> Layer:
+    return layer if isinstance(layer, Layer) else Module(layer)
 
 
 @dataclass(frozen=True)
@@ -386,7 +492,7 @@ class Block:
 
     @cached_property
     def stages(self) -> list[tuple[Stage, Shape]]:
-        """Each stage with the shape that enters it."""
+        """Each stage with its input shape."""
         stages, shape = [], self.input
         for stage in self.op.stages:
             stages.append((stage, shape))
@@ -395,7 +501,7 @@ class Block:
 
     @cached_property
     def layers(self) -> list[tuple[Layer, Shape]]:
-        """Each layer with the shape that enters it."""
+        """Each layer with its input shape."""
         layers = sum(self.op.stages, ())
         return list(zip(layers, shapes_through(layers, self.input), strict=False))
 
@@ -418,11 +524,12 @@ class Block:
 
 
 def holds_module(stage: Stage) -> bool:
+    """Return whether a stage has a custom torch layer."""
     return any(isinstance(layer, Module) for layer in stage)
 
 
 def shapes_through(layers: Stage, shape: Shape) -> list[Shape]:
-    """The input's shape, then the shape after each layer."""
+    """Return the input's shape, followed by the shape after each layer."""
     shapes = [shape]
     for layer in layers:
         if layer.needs_map and type(shapes[-1]) is not Shape:
@@ -432,5 +539,6 @@ def shapes_through(layers: Stage, shape: Shape) -> list[Shape]:
 
 
 def signature(layers: Stage, shape: Shape) -> str:
+    """Return an input shape and the keys of the layers applied to it, as one text."""
     keys = (layer.key_on(entering) for layer, entering in zip(layers, shapes_through(layers, shape), strict=False))
     return " ".join(["x".join(map(str, shape)), *keys])

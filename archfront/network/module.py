@@ -1,10 +1,10 @@
-"""Layers, blocks and layouts as torch modules."""
+"""`Network`, the torch module of one architecture, and the torch modules of its layers."""
 
 import torch
 from torch import Tensor, nn
 
 from archfront.network import layers
-from archfront.network.layers import Block, Shape, Stage, pair, shapes_through
+from archfront.network.layers import Shape, Stage, pair, shapes_through
 from archfront.network.layout import Genes, Layout
 
 ACTIVATIONS: dict[str, type[nn.Module]] = {
@@ -21,7 +21,7 @@ ACTIVATIONS: dict[str, type[nn.Module]] = {
 class Network(nn.Module):
     """One architecture of a layout. It takes NCHW images and returns logits.
 
-    Stored weights are named `blocks.STEP.LAYER…`, by the step's number in the layout and the layer's place in its
+    Stored weights are named `blocks.STEP.LAYER…`, by the step's number in the layout and the layer's index in its
     block, so a released space must keep both.
     """
 
@@ -35,7 +35,7 @@ class Network(nn.Module):
         self.plan: list[tuple[int, str, list[int]]] = []
         for number, kind, inputs, block in layout.wiring(genes):
             if block:
-                self.blocks[str(number)] = build_block(block)
+                self.blocks[str(number)] = build_layers(sum(block.op.stages, ()), block.input)
             self.plan.append((number, kind, inputs))
         self.last_reader = {source: number for number, _, inputs in self.plan for source in inputs}
 
@@ -43,7 +43,7 @@ class Network(nn.Module):
         return self.logits_and_features(images)[0]
 
     def logits_and_features(self, images: Tensor) -> tuple[Tensor, Tensor | None]:
-        """The logits, and the input of the auxiliary head where the space has one."""
+        """Return the logits, and the input of the auxiliary head if the space has one."""
         live, features = {Layout.image: images}, None
         for number, kind, inputs in self.plan:
             if kind == "block":
@@ -62,13 +62,10 @@ class Network(nn.Module):
 
 
 def build_network(layout: Layout, genes: Genes, seed: int) -> Network:
+    """Return one architecture's module in evaluation mode, initialised from `seed`. torch's generator is restored."""
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(seed)
         return Network(layout, genes).eval()
-
-
-def build_block(block: Block) -> nn.Sequential:
-    return build_layers(sum(block.op.stages, ()), block.input)
 
 
 def build_layers(stage: Stage, shape: Shape) -> nn.Sequential:
@@ -76,6 +73,7 @@ def build_layers(stage: Stage, shape: Shape) -> nn.Sequential:
 
 
 def build_layer(layer: layers.Layer, shape: Shape) -> nn.Module:
+    """Return a layer's torch module, for an input of `shape`."""
     match layer:
         case layers.Conv(channels, kernel, stride, dilation, groups):
             above, below, left, right = layer.padding(shape)
@@ -107,7 +105,7 @@ def build_layer(layer: layers.Layer, shape: Shape) -> nn.Module:
         case layers.Module():
             module = layer.build(shape)
             if layer.traced(shape).changes_input:
-                # Other steps may still read it.
+                # Other steps may still read its input.
                 module.register_forward_pre_hook(_copied)
             return module
     raise TypeError(f"{layer!r} has no torch module")
@@ -118,6 +116,8 @@ def _copied(_module: nn.Module, inputs: tuple[Tensor]) -> Tensor:
 
 
 class Zero(nn.Module):
+    """The torch module of `layers.Zero`."""
+
     def __init__(self, stride: int, added_channels: int) -> None:
         super().__init__()
         self.stride, self.added_channels = pair(stride), added_channels
@@ -128,6 +128,8 @@ class Zero(nn.Module):
 
 
 class FactorizedReduce(nn.Module):
+    """The torch module of `layers.FactorizedReduce`."""
+
     def __init__(self, shape: Shape, channels: int) -> None:
         super().__init__()
         self.even = nn.Conv2d(shape.channels, channels - channels // 2, 1, 2, bias=False)
@@ -143,12 +145,16 @@ class FactorizedReduce(nn.Module):
 
 
 class MomentPool(nn.Module):
+    """The torch module of `layers.MomentPool`."""
+
     def forward(self, x: Tensor) -> Tensor:
-        mean, square = (nn.functional.adaptive_avg_pool2d(each, 1) for each in (x, x * x))
+        mean, square = (nn.functional.adaptive_avg_pool2d(values, 1) for values in (x, x * x))
         return torch.cat([mean, ((square - mean * mean).relu() + layers.MomentPool.STEADYING).sqrt()], dim=1)
 
 
 class SqueezeExcite(nn.Module):
+    """The torch module of `layers.SqueezeExcite`."""
+
     def __init__(self, channels: int, layer: layers.SqueezeExcite) -> None:
         super().__init__()
         self.gate = nn.Sequential(

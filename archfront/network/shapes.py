@@ -1,10 +1,10 @@
-"""The shape of what passes between layers, for one image."""
+"""The shapes of the tensors between layers, without the batch dimension."""
 
 from typing import NamedTuple
 
 
 class Shape(NamedTuple):
-    """A feature map, unless it is one of the subclasses."""
+    """The shape of a feature map. The subclasses `Tokens` and `Vector` describe other tensors."""
 
     channels: int
     height: int
@@ -16,21 +16,22 @@ class Shape(NamedTuple):
 
     @property
     def sizes(self) -> tuple[int, ...]:
-        """Those of its tensor, after the batch's."""
+        """The tensor's dimensions after the batch dimension."""
         return self
 
     @property
     def channel_axis(self) -> int:
-        """In a tensor that has a batch."""
+        """The axis of the channels, counting the batch dimension."""
         return 1
 
     def strided(self, stride: "int | tuple[int, int]", channels: int | None = None) -> "Shape":
+        """Return the shape after a stride, rounding up, optionally with another number of channels."""
         down, across = pair(stride)
         return Shape(channels or self.channels, -(-self.height // down), -(-self.width // across))
 
 
-class _NoMap(Shape):
-    """It equals no shape of another kind."""
+class _NotFeatureMap(Shape):
+    """A shape that never equals one of another class, even with the same numbers."""
 
     def __eq__(self, other: object) -> bool:
         return type(other) in (type(self), tuple) and tuple.__eq__(self, other)
@@ -42,7 +43,7 @@ class _NoMap(Shape):
         return tuple.__hash__(self)
 
 
-class Tokens(_NoMap):
+class Tokens(_NotFeatureMap):
     """A sequence of `height` tokens, with the channels last."""
 
     @property
@@ -54,14 +55,16 @@ class Tokens(_NoMap):
         return 2
 
 
-class Vector(_NoMap):
+class Vector(_NotFeatureMap):
+    """A flat vector of `channels` values."""
+
     @property
     def sizes(self) -> tuple[int, ...]:
         return (self.channels,)
 
 
 def shape_of(sizes: tuple[int, ...]) -> Shape:
-    """From one, two or three `sizes`."""
+    """Return the `Vector`, `Tokens` or `Shape` of a tensor with one, two or three dimensions."""
     if len(sizes) == 3:
         return Shape(*sizes)
     return Tokens(sizes[1], sizes[0], 1) if len(sizes) == 2 else Vector(sizes[0], 1, 1)

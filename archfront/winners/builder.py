@@ -1,4 +1,4 @@
-"""Build networks of a run, count them again, weigh their files and time them whole."""
+"""Build a run's networks, and measure their MACs, parameters, file size, memory and latency on this machine."""
 
 import tempfile
 from collections.abc import Mapping, Sequence
@@ -11,8 +11,8 @@ from archfront.deploy.backends.backend import Files, size_of
 from archfront.deploy.backends.catalogue import DEFAULT_BACKEND, find_backend
 from archfront.deploy.backends.onnx_graph import count_file
 from archfront.deploy.backends.runtime import Precision, Runtime, local_runtime
-from archfront.deploy.backends.time_networks import Call, Effort, Stopwatch, Timing, onnx_run
-from archfront.deploy.devices.measure import stopwatch_for, time_calmly
+from archfront.deploy.backends.time_networks import Call, Stopwatch, Timing, TimingRounds, onnx_run
+from archfront.deploy.devices.measure import stopwatch_for, time_with_retries
 from archfront.deploy.devices.memory import peak_resident_bytes
 from archfront.deploy.devices.reference_models import CLASSES, REFERENCE_MODELS, SIZE, timed_reference_models
 from archfront.deploy.devices.this_machine import timing_lock
@@ -22,15 +22,16 @@ from archfront.store.records import Baseline, Built
 from archfront.store.run import StoredRun
 from archfront.winners.networks import space_for, stored_spec
 
-TIMED_TOGETHER, LOADED_TOGETHER = 10, 2
-EFFORT = Effort(most_rounds=11)
+GROUP_SIZE, MEMORY_PROCESSES = 10, 2
+ROUNDS = TimingRounds(max_rounds=11)
 PATIENCE = 10
-LONGEST_ORIGIN = 300
-"""Characters that are allowed for where the weights came from, which a file is labelled with once it has them."""
+"""The seconds to wait for a slowed machine to return to the speed of its profile."""
+MAX_ORIGIN_LENGTH = 300
+"""The characters to reserve in a file's metadata for the origin of weights that it does not have yet."""
 
 
 class Builder:
-    """It keeps the stopwatches, so that all of one command's timings are on one scale."""
+    """Measures networks into a run's `results.built`. It keeps its stopwatches, so that its timings share one scale."""
 
     def __init__(self, run: StoredRun, space: Space) -> None:
         self._run, self._space = run, space
@@ -42,19 +43,19 @@ class Builder:
         return local_runtime(self._run.settings.runtime, self._run.settings.precision)
 
     def build(self, archs: Sequence[str]) -> None:
-        """Count and time those that have not been yet."""
+        """Measure the networks that have not been measured with their present number of classes."""
         built = self._run.results.built
         archs = [arch for arch in archs if arch not in built or built[arch].classes != self._classes(arch)]
         with progress("Building and timing", len(archs)) as advance:
-            for start in range(0, len(archs), TIMED_TOGETHER):
-                self._build_together(archs[start : start + TIMED_TOGETHER])
-                advance(len(archs[start : start + TIMED_TOGETHER]))
+            for start in range(0, len(archs), GROUP_SIZE):
+                self._build_group(archs[start : start + GROUP_SIZE])
+                advance(len(archs[start : start + GROUP_SIZE]))
 
     def _classes(self, arch: str) -> int:
         return space_for(self._run, self._space, arch).classes
 
     def files(self, arch: str, runtime: str = DEFAULT_BACKEND, precision: Precision = "float32") -> Files:
-        """At int8 they are not calibrated. The ONNX files that were last timed are handed over, not written again."""
+        """Return a network's files, without calibration at int8. The ONNX files that were last timed are reused."""
         is_plain = (runtime, precision) == (DEFAULT_BACKEND, "float32") and arch not in self._run.results.trained
         if is_plain and arch in self._untrained:
             return self._untrained.pop(arch)
@@ -68,15 +69,15 @@ class Builder:
                     watch.expect(profile.calm_ms, PATIENCE)
         return self._stopwatches[runtime]
 
-    def _build_together(self, archs: Sequence[str]) -> None:
+    def _build_group(self, archs: Sequence[str]) -> None:
         results, profiles, shipped = self._run.results, self._run.plan.profiles, self._shipped
-        own = {name: profiles[name].runtime for name in self._run.latencies if profiles[name].is_this_machine()}
-        runtimes = {THIS_MACHINE: shipped, **own}
+        local = {name: profiles[name].runtime for name in self._run.latencies if profiles[name].is_this_machine()}
+        runtimes = {THIS_MACHINE: shipped, **local}
         sizes = [self._space.input_size(self._space.parse(arch)) for arch in archs]
         with tempfile.TemporaryDirectory() as folder:
             files = {arch: Path(folder, f"{number}.onnx") for number, arch in enumerate(archs)}
             # Each file is loaded by a process of its own while the next is written.
-            with ThreadPoolExecutor(LOADED_TOGETHER) as pool:
+            with ThreadPoolExecutor(MEMORY_PROCESSES) as pool:
                 counts, resident = {}, {}
                 for arch, file in files.items():
                     counts[arch] = self._write_and_count(arch, file)
@@ -84,7 +85,7 @@ class Builder:
                         resident[arch] = pool.submit(peak_resident_bytes, file)
             with timing_lock():
                 timings = {runtime: self._time(files, runtime) for runtime in dict.fromkeys(runtimes.values())}
-                # Stock models that were scored on the run's own images say more than published figures.
+                # timm models that were scored on the run's own images are better baselines than published accuracies.
                 is_comparable = self._space.classes == CLASSES and not self._run.keeps_classifiers
                 if is_comparable and max(sizes) > SIZE / 2 and not results.baselines:
                     columns = [name for name, runtime in runtimes.items() if runtime == shipped]
@@ -107,8 +108,8 @@ class Builder:
             )
             spreads = {name: timing.spread for name, timing in timed.items()}
             results.spreads.setdefault(arch, {}).update(spreads | ({FLOAT32_MS: in_float.spread} if in_float else {}))
-            if own:
-                results.timed.setdefault(arch, {}).update({name: timed[name].milliseconds for name in own})
+            if local:
+                results.timed.setdefault(arch, {}).update({name: timed[name].milliseconds for name in local})
         self._run.save()
 
     def _baselines(self, columns: list[str]) -> list[Baseline]:
@@ -127,6 +128,7 @@ class Builder:
         ]
 
     def _write_and_count(self, arch: str, file: Path) -> tuple[int, int]:
+        """Write a network's ONNX file, and return its MACs and parameters."""
         file.write_bytes(content := self.files(arch)[".onnx"])
         if self._space.layout(self._space.parse(arch)).holds_modules:
             from archfront.deploy.devices.counting import count_module
@@ -136,22 +138,22 @@ class Builder:
         return count_file(content)
 
     def _file_bytes(self, arch: str) -> int | None:
-        """A file's size does not depend on its weights' values, so it is known before any training."""
+        """Return the size of a network's file. It does not depend on the weights' values, so it needs no training."""
         backend, precision = find_backend(self._shipped.name), self._run.settings.precision or "float32"
         if precision not in backend.precisions:
             return None
         files = backend.write(stored_spec(self._run, self._space, arch).at(precision))
-        return size_of(backend.with_metadata(files, arch=arch, weights=" " * LONGEST_ORIGIN))
+        return size_of(backend.with_metadata(files, arch=arch, weights=" " * MAX_ORIGIN_LENGTH))
 
     def _time(self, files: Mapping[str, Path], runtime: Runtime) -> list[Timing]:
-        """Of each network, and at int8 then of each in float32: they take turns, so that the two compare."""
+        """Time each network and then, at int8, each in float32 too. All take turns, so the times are comparable."""
         in_float = [runtime.model_copy(update={"precision": "float32"})] if runtime.precision == "int8" else []
 
-        def prepare(arch: str, own: Runtime) -> Call:
-            if own == Runtime():
+        def prepare(arch: str, settings: Runtime) -> Call:
+            if settings == Runtime():
                 return onnx_run(str(files[arch]))
-            return own.timed_call(stored_spec(self._run, self._space, arch))
+            return settings.timed_call(stored_spec(self._run, self._space, arch))
 
         with runtime.timing():
-            calls = [prepare(arch, own) for own in (runtime, *in_float) for arch in files]
-            return time_calmly(self._stopwatch(runtime), calls, EFFORT)
+            calls = [prepare(arch, settings) for settings in (runtime, *in_float) for arch in files]
+            return time_with_retries(self._stopwatch(runtime), calls, ROUNDS)

@@ -1,4 +1,4 @@
-"""The winners' files, each with its card: ONNX, and those of the run's own runtime."""
+"""Write the winners' files and cards: ONNX, and the format of the run's own runtime."""
 
 import json
 import re
@@ -16,6 +16,7 @@ from archfront.winners.networks import stored_int8
 
 
 def write_winners(run: StoredRun, builder: Builder, only: str | None = None) -> None:
+    """Write the files of every winner, or of `only` that one, and remove files numbered beyond the last winner."""
     builder.build(run.results.winners)
     for number, arch in enumerate(run.results.winners, start=1):
         if only in (None, arch):
@@ -40,16 +41,17 @@ def _write_winner(run: StoredRun, builder: Builder, arch: str, number: int) -> N
             log.warning(
                 "once trained, winner %d takes %d bytes, which breaks the limit on flash", number, built.file_bytes
             )
-    about, by_file = card(run, arch), {}
+    winner_card, by_file = card(run, arch), {}
     for name, files in by_runtime.items():
         path = find_backend(name).save(files, stem)
-        by_file[path.name] = file_facts(find_backend(name), files, path, precision, about, card_file.name)
+        by_file[path.name] = file_facts(find_backend(name), files, path, precision, winner_card, card_file.name)
         if trained:
             by_file[path.name]["top1"] = trained.int8_top1.get(name, trained.top1)
-    write_file(card_file, json.dumps(with_files(about, by_file), indent=1) + "\n")
+    write_file(card_file, json.dumps(with_files(winner_card, by_file), indent=1) + "\n")
 
 
 def _shipped_files(run: StoredRun, builder: Builder, arch: str) -> tuple[Precision, dict[str, Files]]:
+    """Return the precision that a winner is shipped in, and its files for each runtime."""
     trained, runtimes = run.results.trained.get(arch), shipped_runtimes(run)
     if trained and trained.int8_top1:
         return "int8", stored_int8(run, arch, runtimes)

@@ -1,4 +1,4 @@
-"""A run's networks, with their trained weights where it has them."""
+"""Read a run's networks, with their trained weights if it has them, and keep their int8 files."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -21,12 +21,13 @@ if TYPE_CHECKING:
 
 
 def space_for(run: StoredRun, space: Space, arch: str) -> Space:
-    """A network may have been trained on other classes than the search counted with."""
+    """Return the space with the number of classes that a network was trained on, which may differ from the search's."""
     trained = run.results.trained.get(arch)
     return replace(space, classes=len(trained.classes)) if trained else space
 
 
 def stored_spec(run: StoredRun, space: Space, arch: str) -> Blueprint:
+    """Return a run's network as backends take it: with its trained weights, or else random ones from the run's seed."""
     genes = np.array(space.parse(arch))
     spec = untrained(space_for(run, space, arch).layout(genes), genes, run.settings.seed)
     if arch not in run.results.trained:
@@ -35,11 +36,12 @@ def stored_spec(run: StoredRun, space: Space, arch: str) -> Blueprint:
 
 
 def stored_network(run: StoredRun, space: Space, arch: str) -> "Network":
+    """Return a run's network as a torch module."""
     return stored_spec(run, space, arch).module()
 
 
 def store_int8(run: StoredRun, arch: str, by_runtime: Mapping[str, Files]) -> None:
-    """So that what is exported later is the very file that was scored, with or without the images."""
+    """Keep a network's int8 files in the run, so that an export is the file that was scored and needs no images."""
     tensors = {
         f"{runtime} {suffix}": np.frombuffer(content, dtype=np.uint8)
         for runtime, files in by_runtime.items()
@@ -49,6 +51,7 @@ def store_int8(run: StoredRun, arch: str, by_runtime: Mapping[str, Files]) -> No
 
 
 def stored_int8(run: StoredRun, arch: str, runtimes: Sequence[str]) -> dict[str, Files]:
+    """Return the files that `store_int8` kept, for each of `runtimes`."""
     path = run.weights_file(_int8_key(arch))
     try:
         tensors = safetensors.numpy.load_file(path)

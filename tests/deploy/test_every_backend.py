@@ -1,4 +1,4 @@
-"""The contract that every back end keeps."""
+"""The contract that every backend keeps."""
 
 import sys
 
@@ -27,7 +27,7 @@ def network(*stage, shape=SHAPE, seed=0):
 
 
 def images_for(spec, count=40):
-    """Each has a brightness of its own, which pooling does not average away."""
+    """Return random images that differ in brightness, which global pooling does not average away."""
     rng = np.random.default_rng(0)
     return (rng.normal(size=(count, *spec.input_shape)) + rng.normal(size=(count, 1, 1, 1))).astype("f")
 
@@ -38,7 +38,7 @@ def error_of(forward, spec, images):
 
 
 @pytest.mark.parametrize("name", RUNNING)
-def test_each_precision_computes_what_torch_does_by_the_cards_lines(name, tmp_path):
+def test_each_precision_matches_torch_and_the_cards_usage_code(name, tmp_path):
     backend, spec = installed(name), network(*SMALL, GlobalPool())
     images = images_for(spec)
     for precision in backend.precisions:
@@ -86,7 +86,7 @@ def test_another_networks_file_fails_the_check(name):
 
 
 @pytest.mark.parametrize("name", RUNNING)
-def test_timing_leaves_torchs_threads_as_they_were(name):
+def test_timing_restores_torchs_thread_count(name):
     backend, threads = installed(name), torch.get_num_threads()
     for precision in backend.precisions:
         runtime = Runtime(name=name, provider=backend.default_provider, precision=precision, threads=threads + 1)
@@ -105,7 +105,7 @@ def test_an_unknown_provider_is_named(name):
 
 
 @pytest.mark.parametrize("name", [name for name, backend in every_backend().items() if backend.packages])
-def test_a_missing_extra_gets_its_command(name, monkeypatch):
+def test_a_missing_extra_is_reported_with_its_install_command(name, monkeypatch):
     monkeypatch.setitem(sys.modules, every_backend()[name].packages[0], None)
     with pytest.raises(InputError, match=rf"pip install '\.\[{name}\]'"):
         find_backend(name)

@@ -19,7 +19,7 @@ CASES = {
 
 
 def planned_arena(content):
-    """From the addresses that LiteRT gives its tensors."""
+    """Return the size of a file's arena, from the addresses that LiteRT gives its tensors."""
     litert = pytest.importorskip("ai_edge_litert.interpreter")
     resolver = litert.OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
     interpreter = litert.Interpreter(model_content=content, experimental_op_resolver_type=resolver)
@@ -31,7 +31,7 @@ def planned_arena(content):
 
 @pytest.mark.parametrize("precision", ["int8", "float32"])
 @pytest.mark.parametrize("case", CASES)
-def test_they_are_the_size_of_a_litert_file_and_its_arena(case, precision):
+def test_flash_and_ram_match_a_litert_file_and_its_arena(case, precision):
     pytest.importorskip("ai_edge_litert")
     space, count = CASES[case]
     genes = space.sample(count, np.random.default_rng(1))

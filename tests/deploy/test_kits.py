@@ -43,7 +43,7 @@ def test_an_int8_kit_holds_int8_files(int8_kit):
         assert {each.data_type for each in weights} == {onnx.TensorProto.INT8}
 
 
-def test_a_kit_is_never_called_what_it_is_not(cli):
+def test_an_unsupported_kit_is_refused(cli):
     assert "not float16" in cli(KIT, "kit --precision float16", status=2).err
     assert "no kit for torch" in cli(KIT, "kit --runtime torch", status=2).err
     assert not Path("kit").exists()
@@ -129,7 +129,7 @@ def test_a_timing_of_no_known_network_is_refused(cli, int8_kit):
     assert "network-11, which is not in the kit" in cli("profile --timings", foreign, "--kit", int8_kit, status=2).err
 
 
-def test_a_released_profile_that_says_int8_is_doubted(cli):
+def test_a_version_1_int8_profile_gives_a_warning(cli):
     profile = json.loads((SAMPLES / "profile-1.json").read_text())
     score = ["score", saved("a.txt", CELL), "--objectives latency --resolution 8 --device-profile"]
     assert "int8" not in cli(*score, SAMPLES / "profile-1.json").err

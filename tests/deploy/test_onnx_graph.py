@@ -1,4 +1,4 @@
-"""Files written without torch are held to the torch modules."""
+"""ONNX files that are written without torch must match the torch modules."""
 
 from dataclasses import replace
 
@@ -22,7 +22,7 @@ def loaded(content):
 
 
 def with_learned_norms(spec, rng):
-    """An untrained norm does nothing, and so would be folded rightly by any formula."""
+    """Perturb the norms, since an untrained one is the identity and any folding formula would pass."""
     vectors = {name: each for name, each in spec.tensors.items() if each.ndim == 1}
     shifted = {name: each + rng.uniform(0, 0.2, len(each)).astype("f") for name, each in vectors.items()}
     return replace(spec, tensors=spec.tensors | shifted)
@@ -64,7 +64,7 @@ def test_every_layer_computes_and_counts_as_its_module():
 @pytest.mark.parametrize(
     "name", [name if name in ("ofa", "nb201") else pytest.param(name, marks=pytest.mark.slow) for name in SPACES]
 )
-def test_a_spaces_file_is_its_module(name):
+def test_a_spaces_onnx_file_matches_its_module(name):
     space, rng = SPACES[name](), np.random.default_rng(0)
     genes = space.sample(1, rng)
     spec = with_learned_norms(untrained(space.layout(genes[0]), genes[0]), rng)
@@ -87,12 +87,12 @@ def test_untrained_logits_are_of_a_usual_size_and_depend_on_the_image(name):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", REFERENCE_MODELS)
-def test_a_reference_model_is_timms(name):
+def test_a_reference_model_matches_timm(name):
     model, theirs = REFERENCE_MODELS[name], timm.create_model(name).eval()
     spec = untrained(model.layout())
     macs, params = count_file(content := graph_as_onnx(spec.graph))
-    assert (macs, params + model.unbuilt_params) == count_module(theirs, SIZE)
-    if model.unbuilt_params:
+    assert (macs, params + model.omitted_params) == count_module(theirs, SIZE)
+    if model.omitted_params:
         theirs.conv_head.bias = None
     ours = spec.module().state_dict().values()
     theirs.load_state_dict(dict(zip(theirs.state_dict(), ours, strict=True)))

@@ -16,10 +16,10 @@ from support import CELL, SAMPLES, read, saved, uniform_subnet
 
 import archfront
 from archfront.deploy.backends.runtime import Runtime
-from archfront.deploy.backends.time_networks import Effort, Stopwatch, Timing
+from archfront.deploy.backends.time_networks import Stopwatch, Timing, TimingRounds
 from archfront.deploy.devices import reference_models
 from archfront.deploy.devices.interpolation import interpolated_times
-from archfront.deploy.devices.measure import time_calmly, warn_if_unreliable
+from archfront.deploy.devices.measure import time_with_retries, warn_if_unreliable
 from archfront.network.layers import Block, Conv, Shape, op
 from archfront.problem.profiles import read_profile
 from archfront.spaces.nb201 import Nb201
@@ -90,7 +90,7 @@ def test_several_profiles_give_an_objective_each(cli):
 
 
 @pytest.mark.slow
-def test_a_winner_that_misses_on_its_device_gives_way(cli):
+def test_a_winner_that_is_too_slow_on_its_device_is_replaced(cli):
     fitted_profile(cli, "phone", lambda known: known.macs / 1e7)
     before = cli("search --budget 400 --winners 2 --device-profile phone.json --max latency=10 --out run").table
     cli("verify run --kit kit")
@@ -103,7 +103,7 @@ def test_a_winner_that_misses_on_its_device_gives_way(cli):
     assert after.latency_status.tolist() == ["predicted, not verified on phone", "measured on phone"]
 
 
-def test_noisy_timings_are_called_so(cli, capsys):
+def test_noisy_timings_give_a_warning(cli, capsys):
     assert (
         "too noisy"
         in fitted_profile(cli, "noisy", lambda known: np.random.default_rng(0).uniform(5, 15, len(known))).err
@@ -116,7 +116,7 @@ def test_noisy_timings_are_called_so(cli, capsys):
 
 @pytest.fixture
 def simulated(monkeypatch):
-    """From a device's slowness at each moment to a maker of runs that take so many milliseconds when it is calm."""
+    """Simulate a clock. Given the slowdown at each moment, return a maker of calls that take so many ms when idle."""
     now = [0.0]
     monkeypatch.setattr(time, "perf_counter", lambda: now[0])
 
@@ -129,14 +129,14 @@ def simulated(monkeypatch):
 @pytest.mark.parametrize(
     "slowness", [lambda now: 1.6 if now < 0.4 else 1, lambda now: 1.4 if now % 0.31 < 0.2 else 1], ids=["once", "often"]
 )
-def test_the_stopwatch_corrects_for_slow_spells(simulated, slowness):
+def test_the_stopwatch_corrects_for_slowdowns(simulated, slowness):
     taking = simulated(slowness)
-    timings = Stopwatch(taking(1)).time_each([0.1, 2, 4, 6, 8], taking, together=2)
+    timings = Stopwatch(taking(1)).time_each([0.1, 2, 4, 6, 8], taking, group_size=2)
     assert [timing.milliseconds for timing in timings] == pytest.approx([0.1, 2, 4, 6, 8], rel=0.03)
 
 
 @pytest.mark.parametrize(("slow_until", "reported"), [(2, 4), (100, 6)])
-def test_the_stopwatch_waits_for_calm_but_reports_no_speed_that_it_did_not_see(simulated, slow_until, reported):
+def test_the_stopwatch_waits_out_a_slowdown_but_reports_only_speeds_that_it_saw(simulated, slow_until, reported):
     taking = simulated(lambda now: 1.5 if now < slow_until else 1)
     watch = Stopwatch(taking(1))
     watch.expect(1, patience=5)
@@ -162,11 +162,11 @@ def test_interruptions_spoil_no_short_call_and_show_in_the_spread(monkeypatch):
 
 def test_a_noisy_timing_is_repeated():
     answers = iter([[Timing(1, 0.01), Timing(9, 1.7)], [Timing(2, 0.02)]])
-    watch = SimpleNamespace(time=lambda calls, effort: next(answers))
-    assert time_calmly(watch, [print, print], Effort()) == [(1, 0.01), (2, 0.02)]
+    watch = SimpleNamespace(time=lambda calls, rounds: next(answers))
+    assert time_with_retries(watch, [print, print], TimingRounds()) == [(1, 0.01), (2, 0.02)]
 
 
-def test_a_noisy_calibration_is_not_cached_and_a_rough_one_is(monkeypatch, tmp_path):
+def test_a_noisy_profile_is_not_cached_but_a_poorly_fitting_one_is(monkeypatch, tmp_path):
     monkeypatch.setenv("ARCHFRONT_CACHE", str(tmp_path))
     this_machine = import_module("archfront.deploy.devices.this_machine")
     profile, spreads = read_profile(SAMPLES / "profile-1.json"), iter([1.7, 0.01])
@@ -182,7 +182,7 @@ def counted(calls, name, run):
 def test_only_an_unsteady_run_is_timed_for_more_rounds(simulated):
     taking, calls, rng = simulated(lambda _: 1), Counter(), np.random.default_rng(0)
     runs = [counted(calls, "steady", taking(10)), counted(calls, "unsteady", lambda: taking(rng.uniform(8, 12))())]
-    steady, unsteady = Stopwatch(taking(1)).time(runs, Effort(fewest_rounds=5, most_rounds=15))
+    steady, unsteady = Stopwatch(taking(1)).time(runs, TimingRounds(min_rounds=5, max_rounds=15))
     assert calls == {"steady": 2 * 5, "unsteady": 2 * 15}
     assert steady == pytest.approx((10, 0), abs=1e-6)
     assert unsteady.milliseconds == pytest.approx(10, rel=0.1)
@@ -192,7 +192,7 @@ def test_only_an_unsteady_run_is_timed_for_more_rounds(simulated):
 def test_in_a_sum_a_short_unsteady_run_is_not_worth_more_rounds(simulated):
     taking, calls, rng = simulated(lambda _: 1), Counter(), np.random.default_rng(0)
     runs = [taking(1000), counted(calls, "short", lambda: taking(rng.uniform(8, 12))())]
-    Stopwatch(taking(1)).time(runs, Effort(fewest_rounds=5, summed=True))
+    Stopwatch(taking(1)).time(runs, TimingRounds(min_rounds=5, summed=True))
     assert calls == {"short": 2 * 5}
 
 
@@ -200,9 +200,9 @@ def test_blocks_between_timed_sizes_are_interpolated():
     blocks = [Block(op("any", Conv(8, kernel)), Shape(8, side, side)) for kernel in (1, 3) for side in SIDES]
     timed = []
 
-    def measure(some):
-        timed.extend(some)
-        return [1 + block.macs for block in some]
+    def measure(batch):
+        timed.extend(batch)
+        return [1 + block.macs for block in batch]
 
     assert interpolated_times(blocks, measure) == pytest.approx({block.key: 1 + block.macs for block in blocks})
     assert [block.input.height for block in timed] == [4, 5, 8, 14, 24, 56] * 2
@@ -216,16 +216,16 @@ def test_baselines_are_timed_once_unless_that_was_noisy(monkeypatch, tmp_path):
         return dict.fromkeys(reference_models.REFERENCE_MODELS, (300, 20, 4, next(spreads)))
 
     monkeypatch.setattr(reference_models, "_measure", measure)
-    for calm_ms in (1, 2, 3):
-        timed = reference_models.timed_reference_models(SimpleNamespace(calm_ms=calm_ms), Runtime())
+    for reference_ms in (1, 2, 3):
+        timed = reference_models.timed_reference_models(SimpleNamespace(reference_ms=reference_ms), Runtime())
         macs, params, timing = timed["mobilenetv2_100"]
-        assert (macs, params, timing.milliseconds) == (300, 20, 4 * calm_ms)
+        assert (macs, params, timing.milliseconds) == (300, 20, 4 * reference_ms)
     assert not list(spreads)
 
 
 def test_blocks_timed_later_are_on_the_scale_of_the_first(simulated):
     taking = simulated(lambda _: 1.5)
-    assert Stopwatch(taking(1), calm_ms=1).time([taking(4)])[0].milliseconds == pytest.approx(4)
+    assert Stopwatch(taking(1), reference_ms=1).time([taking(4)])[0].milliseconds == pytest.approx(4)
 
 
 @pytest.mark.slow
@@ -242,7 +242,7 @@ def test_profile_measures_this_machine(cli, flags):
     assert 0 < light < heavy
 
 
-def test_an_unknown_provider_lists_the_known(cli):
+def test_an_unknown_provider_error_lists_the_available_ones(cli):
     assert "CPUExecutionProvider" in cli("profile --provider Quantum", status=2).err
 
 

@@ -50,7 +50,7 @@ def int8_run(tmp_path_factory, tiny_checkpoint):
     return folder / "run"
 
 
-def test_winners_are_int8_files_with_their_own_figures(int8_run):
+def test_winners_are_int8_files_with_their_own_accuracy_and_size(int8_run):
     for winner in read(int8_run / "winners.csv").itertuples():
         file = int8_run / winner.file
         card = json.loads(file.with_suffix(".json").read_text())
@@ -80,7 +80,7 @@ def test_winners_are_int8_files_with_their_own_figures(int8_run):
         ("ncnn", "float32"),
     ],
 )
-def test_an_export_classifies_by_its_cards_lines_alone(int8_run, format, precision):
+def test_an_export_classifies_with_only_its_cards_usage_code(int8_run, format, precision):
     installed({"onnx": "onnxruntime"}.get(format, format))
     made = archfront.export(int8_run, format=format, precision=precision, out="shipped")
     (file,) = (each for each in made.files if each.suffix in (".onnx", ".tflite", ".xml", ".param"))
@@ -112,7 +112,7 @@ def test_the_exported_file_is_the_winners_even_without_the_images(int8_run, cli)
     assert "not int8" in cli("export --format torch --precision int8", int8_run, status=2).err
 
 
-def test_core_ml_is_converted_and_said_not_to_have_run(int8_run, cli):
+def test_core_ml_is_converted_with_a_warning_that_it_was_not_run(int8_run, cli):
     installed("coreml")
     exported = cli("export --format coreml --out shipped", int8_run)
     assert "converted but not run" in exported.err and exported.table.top1.isna().all()
@@ -122,7 +122,7 @@ def test_core_ml_is_converted_and_said_not_to_have_run(int8_run, cli):
     assert sorted(file.name for file in Path("shipped").iterdir()) == ["card.json", "model.mlpackage", "model.onnx"]
 
 
-def test_a_winner_whose_file_is_too_large_gives_way(cli, monkeypatch):
+def test_a_winner_whose_file_is_too_large_is_replaced(cli, monkeypatch):
     estimate = costs.flash_bytes
     monkeypatch.setattr(costs, "flash_bytes", lambda *arguments: estimate(*arguments) // 2)
     made = cli(TINY, "--objectives avg_deg,macs --precision int8 --max flash=500kB --winners 1 --out run")
@@ -155,7 +155,7 @@ def ncnn_operators(files):
 
 
 @pytest.mark.parametrize(("runtime", "operators"), [("litert", litert_operators), ("ncnn", ncnn_operators)])
-def test_the_file_that_is_timed_has_the_operators_of_the_makers_converter(runtime, operators):
+def test_the_timed_file_has_the_operators_of_the_vendors_converter(runtime, operators):
     backend = installed(runtime)
     if runtime == "litert" and not converter_python():
         pytest.skip("litert-torch is not installed")

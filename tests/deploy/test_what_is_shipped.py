@@ -104,7 +104,7 @@ def test_a_cards_usage_decodes_as_predict_does(run):
 
 
 @pytest.mark.slow
-def test_a_winner_on_narrow_16_bit_images_takes_its_range_along(tiny_checkpoint):
+def test_a_winner_trained_on_narrow_16_bit_images_records_their_range(tiny_checkpoint):
     rng = np.random.default_rng(0)
     for number in range(24):
         Path("set", "ab"[number % 2]).mkdir(parents=True, exist_ok=True)

@@ -1,1 +1,4 @@
-"""The runtimes that write, run and time a network's file."""
+"""The backends that write, run and time network files.
+
+To add one, subclass `Backend` and list it in `catalogue`.
+"""

@@ -1,4 +1,4 @@
-"""What every runtime does with a network: write it, load it, run it and time it."""
+"""`Backend`, the interface through which a runtime writes, loads, runs and times a network."""
 
 import tempfile
 from abc import ABC, abstractmethod
@@ -22,38 +22,45 @@ if TYPE_CHECKING:
 TOLERANCE = 1e-3
 
 Files = dict[str, bytes]
-"""One network's files, by what follows their common stem, such as `.xml` and `.bin`."""
+"""One network's files, keyed by the suffix after their common stem, such as `.xml` and `.bin`."""
 
 
-class Loaded(NamedTuple):
+class LoadedNetwork(NamedTuple):
+    """A network file that is ready to run."""
+
     forward: Forward
     shape: tuple[int, ...]
-    """The channels, height and width of the image that it takes."""
+    """The channels, height and width of its input image."""
     arch: str | None = None
-    """Where the file itself says."""
+    """The architecture that the file's metadata names, if it has any."""
 
 
 class Backend(ABC):
-    """Its module must import without its runtime, which `require` then asks for."""
+    """One runtime's file format, and how its files are run.
+
+    A subclass's module must be importable without the runtime installed; `require` checks for it.
+    """
 
     format: ClassVar[str]
-    """Its name in `export --format`, and that of its extra."""
+    """The name in `export --format`, which is also the name of the extra that installs the runtime."""
     suffixes: ClassVar[tuple[str, ...]]
-    """Of a network's files. The first is the file that users name."""
+    """The suffixes of a network's files. Users name a network by the first."""
     stem: ClassVar[str] = "model"
-    """Of an export's files."""
+    """The stem of an exported file's name."""
     precisions: ClassVar[tuple[Precision, ...]] = ("float32", "int8")
-    """Those that it writes."""
+    """The precisions that it can write."""
     timed_precisions: ClassVar[tuple[Precision, ...]] = ("float32", "int8")
     """The precisions in which it can be timed."""
     default_provider: ClassVar[str]
     packages: ClassVar[tuple[str, ...]] = ()
-    """What its extra installs. The first is the runtime."""
+    """The modules that its extra installs. The first is the runtime itself."""
     runner: ClassVar[str | None] = None
-    """The module that runs its files without archfront, as `time_networks.py` describes."""
+    """The module that runs its files without archfront, with the interface that `time_networks.py` describes."""
     can_run: ClassVar[bool] = True
+    """Whether its files can be run here, and not only written."""
 
     def require(self) -> None:
+        """Raise InputError, with installation advice, if the runtime cannot be imported."""
         for package in self.packages:
             try:
                 import_module(package)
@@ -61,6 +68,7 @@ class Backend(ABC):
                 raise self.missing(f"{package}, which cannot be imported ({error})") from error
 
     def missing(self, what: str) -> InputError:
+        """Return the error for a missing package, which says how to install this backend's extra."""
         extra = f"the extra archfront[{self.format}]; in archfront's folder: pip install '.[{self.format}]'"
         return InputError(f"{self.format} needs {what}. Install {extra}")
 
@@ -69,33 +77,38 @@ class Backend(ABC):
 
     @abstractmethod
     def write(self, spec: Blueprint) -> Files:
-        """By the quickest road, since calibration writes hundreds of files."""
+        """Serialise a network as fast as possible, without the vendor's converter where that can be avoided.
+
+        Profiling a device writes hundreds of files.
+        """
 
     def export(self, spec: Blueprint) -> tuple[Files, str]:
-        """By its maker's converter, where that takes the model. With the name of what wrote them."""
+        """Serialise a network for shipping, with the vendor's converter if it can. Also return the writer's name."""
         return self.write(spec), "archfront"
 
     @abstractmethod
     def usage(self, file: str, precision: Precision) -> str:
-        """Python that takes `pixels`, one normalised image of height × width × channels, and leaves its `logits`."""
+        """Return Python code that computes `logits` from `pixels`, a normalised image of height × width × channels."""
 
     def benchmark(self, file: str, shape: Sequence[int]) -> str | None:
-        """The command by which its maker's own program times a file on one thread."""
+        """Return the shell command with which the vendor's own benchmark times a file on one thread, if it has one."""
         return None
 
     def interface(self, path: Path, shape: Sequence[int], classes: int) -> dict[str, Any]:
-        """A card's `layout`, `input` and `output`."""
+        """Return the `layout`, `input` and `output` entries of a file's card."""
         return {
             "layout": "NCHW",
             "input": {"name": "images", "type": "float32", "shape": [1, *shape]},
             "output": {"name": "logits", "shape": [1, classes]},
         }
 
-    def open(self, path: Path) -> Loaded:
+    def open(self, path: Path) -> LoadedNetwork:
+        """Load the network file at `path`."""
         network = self._runner().Network(str(path))
-        return Loaded(network, tuple(network.shape[1:]))
+        return LoadedNetwork(network, tuple(network.shape[1:]))
 
     def load(self, files: Files) -> Forward:
+        """Return the forward function of files that are in memory."""
         with self.on_disk(files) as path:
             return self.open(path).forward
 
@@ -106,22 +119,25 @@ class Backend(ABC):
         return network.repeated(noise(network.shape))
 
     def providers(self) -> list[str]:
+        """Return the execution providers, or devices, that are available here."""
         return self._runner().providers()
 
     def timing(self, threads: int) -> AbstractContextManager[None]:
-        """Holds whatever the whole process must be set to while calls are timed."""
+        """Return a context that applies the process-wide settings that timed calls need."""
         return nullcontext()
 
     def with_metadata(self, files: Files, **entries: str) -> Files:
-        """With metadata inside, where the format has room for any."""
+        """Return the files with `entries` stored as metadata, if the format has room for any."""
         return files
 
     @contextmanager
     def on_disk(self, files: Files) -> Iterator[Path]:
+        """Save the files in a temporary folder, and yield the path of the main one."""
         with tempfile.TemporaryDirectory() as folder:
             yield self.save(files, Path(folder, "model"))
 
     def save(self, files: Files, stem: Path) -> Path:
+        """Save the files under a common stem, and return the path of the main one."""
         for suffix, content in files.items():
             write_file(Path(f"{stem}{suffix}"), content)
         return Path(f"{stem}{self.suffixes[0]}")
@@ -135,13 +151,17 @@ def size_of(files: Files) -> int:
 
 
 def as_forward(module: "Callable[[torch.Tensor], torch.Tensor]") -> Forward:
+    """Wrap a torch module as a function of numpy arrays."""
     import torch
 
     return torch.no_grad()(lambda images: module(torch.from_numpy(images)).numpy())
 
 
 def difference_from_torch(what: str, forward: Forward, module: "torch.nn.Module", shape: Sequence[int]) -> float:
-    """The largest difference between logits, as a share of their size. Raises where that is beyond rounding."""
+    """Return the largest difference between a file's logits and a module's, relative to the largest logit.
+
+    Raises RuntimeError if that is more than rounding explains.
+    """
     import torch
 
     images = torch.randn(1, *shape, generator=torch.Generator().manual_seed(0)).numpy()

@@ -1,4 +1,4 @@
-"""Back ends by the name of their runtime."""
+"""The registry of backends, by the name that `--runtime` takes."""
 
 from pkgutil import resolve_name
 
@@ -17,7 +17,7 @@ BACKENDS = {
 
 
 def find_backend(runtime: str) -> Backend:
-    """One that can be used: if its extra is missing, the error says how to install it."""
+    """Return a backend that is ready to use. If its extra is missing, the error says how to install it."""
     if runtime not in BACKENDS:
         raise unknown_name("runtime", runtime, BACKENDS)
     backend = resolve_name(BACKENDS[runtime])()
@@ -26,5 +26,5 @@ def find_backend(runtime: str) -> Backend:
 
 
 def every_backend() -> dict[str, Backend]:
-    """Whether or not their extras are installed."""
-    return {runtime: resolve_name(place)() for runtime, place in BACKENDS.items()}
+    """Return all backends by name, whether or not their extras are installed."""
+    return {runtime: resolve_name(target)() for runtime, target in BACKENDS.items()}

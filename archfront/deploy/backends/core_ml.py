@@ -1,4 +1,4 @@
-"""Core ML packages, by coremltools. They run only on Apple's systems, so here they are converted and inspected."""
+"""The Core ML backend. Its packages run only on Apple's systems, so here they are converted and inspected, not run."""
 
 import contextlib
 import io
@@ -18,25 +18,27 @@ if TYPE_CHECKING:
 
 
 class CoreMl(Backend):
+    """Writes `.mlpackage` folders with coremltools."""
+
     format = "coreml"
     suffixes = (".mlpackage",)
     precisions = ("float32", "float16", "int8")
-    """At int8 only the weights are quantised, since coremltools must run a network to calibrate its activations."""
+    """At int8 only the weights are quantised, because coremltools must run a network to calibrate activations."""
     default_provider = ""
     packages = ("coremltools",)
     can_run = False
 
     def require(self) -> None:
-        with _quietly():
+        with _silenced():
             super().require()
 
     def write(self, spec: Blueprint) -> Files:
-        with tempfile.TemporaryDirectory() as folder, _quietly():
+        with tempfile.TemporaryDirectory() as folder, _silenced():
             import coremltools  # type: ignore
 
             package, module = Path(folder, "model.mlpackage"), spec.module()
-            _converted(module, spec).save(str(package))
-            _inspect(coremltools.utils.load_spec(str(package)), module, spec.batch_shape)
+            _convert(module, spec).save(str(package))
+            _check_shapes(coremltools.utils.load_spec(str(package)), module, spec.batch_shape)
             files = sorted(filter(Path.is_file, package.rglob("*")))
             return {f".mlpackage/{file.relative_to(package).as_posix()}": file.read_bytes() for file in files}
 
@@ -50,7 +52,7 @@ class CoreMl(Backend):
         )
 
 
-def _converted(module: "nn.Module", spec: Blueprint) -> Any:
+def _convert(module: "nn.Module", spec: Blueprint) -> Any:
     import coremltools
     import torch
 
@@ -71,20 +73,20 @@ def _converted(module: "nn.Module", spec: Blueprint) -> Any:
     return optimize.linear_quantize_weights(converted, optimize.OptimizationConfig(optimize.OpLinearQuantizerConfig()))
 
 
-def _inspect(package: Any, module: "nn.Module", shape: tuple[int, ...]) -> None:
-    """All that can be checked without running it: the saved package parses, and has the module's input and output."""
+def _check_shapes(package: Any, module: "nn.Module", shape: tuple[int, ...]) -> None:
+    """Check that a saved package has the module's input and output shapes: all that is possible without running it."""
     import torch
 
     with torch.no_grad():
         wanted = [list(shape), list(module(torch.zeros(shape)).shape)]
-    ends = *package.description.input, *package.description.output
-    if (found := [list(end.type.multiArrayType.shape) for end in ends]) != wanted:
+    interface = *package.description.input, *package.description.output
+    if (found := [list(end.type.multiArrayType.shape) for end in interface]) != wanted:
         raise RuntimeError(f"the Core ML package has the shapes {found}, and torch's module {wanted}")
 
 
 @contextlib.contextmanager
-def _quietly() -> Iterator[None]:
-    """It draws progress bars, and warns of each library that only a Mac has."""
+def _silenced() -> Iterator[None]:
+    """Hide coremltools' progress bars, and its warnings about libraries that exist only on macOS."""
     before = logging.root.manager.disable
     logging.disable(logging.WARNING)
     try:

@@ -1,4 +1,7 @@
-"""A spec as the few operators that every runtime has. Batch norm and ReLUs are folded into what precedes them."""
+"""`Graph`: one architecture as a flat list of the few operators that every runtime has, with numpy weights.
+
+Batch norm and ReLUs are folded into the operator before them. The backends' writers and int8 quantisation work on it.
+"""
 
 from collections import Counter
 from collections.abc import Callable, Mapping
@@ -26,30 +29,31 @@ Forward = Callable[[Pixels], NDArray[np.float32]]
 
 
 class ModuleCall(NamedTuple):
-    """A layer that only torch knows, with its name among the spec's tensors."""
+    """A custom torch layer, with the prefix of its weights' names in `tensors`."""
 
     layer: layers.Module
     name: str
     tensors: Mapping[str, NDArray]
 
 
-class Grid(NamedTuple):
-    """The 256 values of an int8 tensor: (q − zero) × scale, for q from −128 to 127."""
+class QuantParams(NamedTuple):
+    """The affine quantisation of an int8 tensor: q, from −128 to 127, stands for (q − zero_point) × scale."""
 
     scale: float
-    zero: int
+    zero_point: int
 
     @property
-    def ends(self) -> tuple[float, float]:
-        return (-128 - self.zero) * self.scale, (127 - self.zero) * self.scale
+    def range(self) -> tuple[float, float]:
+        """The lowest and highest values that can be represented."""
+        return (-128 - self.zero_point) * self.scale, (127 - self.zero_point) * self.scale
 
-    def keeps_within(self, clamp: tuple[float, float]) -> bool:
-        """Whether rounding to it does the clamp's work."""
-        low, high = self.ends
+    def implies_clamp(self, clamp: tuple[float, float]) -> bool:
+        """Return whether quantising already keeps values within `clamp`, so that no clamp operator is needed."""
+        low, high = self.range
         return clamp[0] <= low and high <= clamp[1] + self.scale / 2
 
 
-UNQUANTISED = Grid(0, 0)
+UNQUANTISED = QuantParams(0, 0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,22 +69,22 @@ class Node:
     inputs: tuple[int, ...]
     shape: Shape
     weight: Any = None
-    """[outputs, inputs of a group, height, width], also for `dense` and `affine`."""
+    """The weight as [outputs, inputs per group, height, width], also for `dense` and `affine`."""
     bias: Any = None
     kernel: tuple[int, int] = (1, 1)
     stride: tuple[int, int] = (1, 1)
     dilation: int = 1
     pads: tuple[int, ...] = (0, 0, 0, 0)
-    """Above, below, left and right."""
+    """The padding above, below, left and right."""
     groups: int = 1
     clamp: tuple[float, float] = UNCLAMPED
     has_norm: bool = False
-    """Whether its bias is what is left of a folded batch norm."""
+    """Whether a batch norm was folded into the weight and bias."""
     call: ModuleCall | None = None
-    grid: Grid = UNQUANTISED
-    """Of its output, in a quantised graph."""
+    quant: QuantParams = UNQUANTISED
+    """The quantisation of the output, in a quantised graph."""
     scales: Any = None
-    """In a quantised graph the weight is int8, and these are its scales for each output channel."""
+    """The scale of each output channel of the int8 weight, in a quantised graph."""
 
     @property
     def is_depthwise(self) -> bool:
@@ -88,77 +92,82 @@ class Node:
 
     @property
     def is_swish_gate(self) -> bool:
-        """In an integer form. Its weights are whole multiples of one scale, which is all that files store."""
+        """Whether this is the gate of a hard swish that was split for int8. Its weights share a single scale."""
         return self.clamp == UNIT and self.is_depthwise
 
     @property
     def stored_scales(self) -> Any:
+        """The weight's scales as files store them."""
         return self.scales[:1] if self.is_swish_gate else self.scales
 
     @property
     def float_weight(self) -> NDArray[np.float32]:
         return self.weight if self.scales is None else self.weight * self.scales[:, None, None, None]
 
-    def integer_bias(self, entering: Grid) -> tuple[NDArray[np.int32], NDArray[np.float32]]:
-        """With its scales, which are those of the products that it is added to."""
-        scales = self.stored_scales * np.float32(entering.scale)
+    def integer_bias(self, input_quant: QuantParams) -> tuple[NDArray[np.int32], NDArray[np.float32]]:
+        """Return the int32 bias and its scales, which are those of the products that it is added to."""
+        scales = self.stored_scales * np.float32(input_quant.scale)
         return np.rint(self.bias / scales).astype(np.int32), scales
 
 
 Graph = list[Node]
-"""In the order of computing, from the image to the output. A node's inputs are places in the list."""
+"""Nodes in execution order, from the image to the output. A node's inputs are indexes into the list."""
 
 
 def is_quantised(graph: Graph) -> bool:
-    return bool(graph[0].grid.scale)
+    return bool(graph[0].quant.scale)
 
 
 def reader_counts(graph: Graph) -> Counter[int]:
+    """Count the nodes that read each node's output."""
     return Counter(source for node in graph for source in node.inputs)
 
 
 def graph_of(layout: Layout, genes: Genes, tensors: Mapping[str, NDArray]) -> Graph:
-    lowering, places = _Lowering(tensors, layout.steps[0].shape), {Layout.image: 0}
+    """Flatten one architecture of a layout, with its weights, into a float graph."""
+    builder, indexes = _GraphBuilder(tensors, layout.steps[0].shape), {Layout.image: 0}
     for number, kind, inputs, block in layout.wiring(genes):
-        sources, shape = [places[source] for source in inputs], layout.steps[number].shape
+        sources, shape = [indexes[source] for source in inputs], layout.steps[number].shape
         if block:
-            places[number] = lowering.block(f"blocks.{number}", block, sources[0])
+            indexes[number] = builder.block(f"blocks.{number}", block, sources[0])
         elif kind == "concat":
-            places[number] = lowering.node("concat", *sources, shape=shape)
+            indexes[number] = builder.node("concat", *sources, shape=shape)
         else:
-            places[number] = reduce(lambda total, term: lowering.node("add", total, term), sources)
-    if places[number] != len(lowering.graph) - 1:
-        lowering.node("clamp", places[number])
-    return _with_fused_clamps(lowering.graph)
+            indexes[number] = reduce(lambda total, term: builder.node("add", total, term), sources)
+    if indexes[number] != len(builder.graph) - 1:
+        builder.node("clamp", indexes[number])
+    return _with_fused_clamps(builder.graph)
 
 
-def merged(graph: Graph, replacements: Mapping[int, Node]) -> Graph:
-    """Each of the given places is left out, and its replacement takes the place of its input."""
+def merge_into_inputs(graph: Graph, replacements: Mapping[int, Node]) -> Graph:
+    """Drop the node at each index in `replacements`, and put the replacement where that node's input was."""
     kept: Graph = []
-    places: list[int] = []
-    for place, node in enumerate(graph):
-        if place in replacements:
-            places.append(target := places[node.inputs[0]])
-            kept[target] = replace(replacements[place], inputs=kept[target].inputs)
+    indexes: list[int] = []
+    for index, node in enumerate(graph):
+        if index in replacements:
+            indexes.append(target := indexes[node.inputs[0]])
+            kept[target] = replace(replacements[index], inputs=kept[target].inputs)
         else:
-            places.append(len(kept))
-            kept.append(replace(node, inputs=tuple(places[source] for source in node.inputs)))
+            indexes.append(len(kept))
+            kept.append(replace(node, inputs=tuple(indexes[source] for source in node.inputs)))
     return kept
 
 
 def with_convolutions(graph: Graph) -> Graph:
-    """For runtimes that have no operator for `affine`, `shift` or `zero`. Every weight gets a bias."""
+    """Rewrite `affine`, `shift` and `zero` nodes as convolutions, and give every weighted node a bias."""
     return [_as_convolution(node, graph[node.inputs[0]].shape.channels) if node.inputs else node for node in graph]
 
 
-def _as_convolution(node: Node, entering: int) -> Node:
+def _as_convolution(node: Node, input_channels: int) -> Node:
     channels = node.shape.channels
     if node.kind == "shift":
         weight = np.tile(np.array([[0, 0], [0, 1]], dtype=np.float32), (channels, 1, 1, 1))
         node = replace(node, weight=weight, kernel=(2, 2), pads=(0, 1, 0, 1), groups=channels)
     elif node.kind == "zero":
-        groups = channels if channels == entering else 1
-        node = replace(node, weight=np.zeros((channels, entering // groups, 1, 1), dtype=np.float32), groups=groups)
+        groups = channels if channels == input_channels else 1
+        node = replace(
+            node, weight=np.zeros((channels, input_channels // groups, 1, 1), dtype=np.float32), groups=groups
+        )
     elif node.weight is None:
         return node
     bias = np.zeros(channels, dtype=np.float32) if node.bias is None else node.bias
@@ -166,16 +175,17 @@ def _as_convolution(node: Node, entering: int) -> Node:
 
 
 def _with_fused_clamps(graph: Graph) -> Graph:
+    """Fold each ReLU into the operator before it, if nothing else reads that operator's output."""
     readers, fused = reader_counts(graph), {}
-    for place, node in enumerate(graph):
+    for index, node in enumerate(graph):
         is_sole_clamp = node.kind == "clamp" and readers[node.inputs[0]] == 1
         if is_sole_clamp and (source := graph[node.inputs[0]]).kind in ("conv", "affine", "add"):
-            fused[place] = replace(source, clamp=node.clamp)
-    return merged(graph, fused)
+            fused[index] = replace(source, clamp=node.clamp)
+    return merge_into_inputs(graph, fused)
 
 
-class _Lowering:
-    """Each method adds to the graph, and returns the place of the node that it added last."""
+class _GraphBuilder:
+    """Builds a graph layer by layer. A method that adds nodes returns the index of the last one."""
 
     def __init__(self, tensors: Mapping[str, NDArray], image: Shape) -> None:
         self.graph, self._tensors = [Node("image", (), image)], tensors
@@ -185,13 +195,15 @@ class _Lowering:
         return len(self.graph) - 1
 
     def block(self, name: str, block: Block, x: int) -> int:
-        kinds = [None, *(layer for layer, _ in block.layers), None]
-        for place, (layer, shape) in enumerate(block.layers):
+        sequence = [layer for layer, _ in block.layers]
+        for index, (layer, shape) in enumerate(block.layers):
+            follows_convolution = index > 0 and isinstance(sequence[index - 1], layers.Conv)
+            precedes_norm = index + 1 < len(sequence) and isinstance(sequence[index + 1], layers.Norm)
             if isinstance(layer, layers.Conv):
-                norm = f"{name}.{place + 1}" if isinstance(kinds[place + 2], layers.Norm) else None
-                x = self._convolution(convolution_name(f"{name}.{place}", layer, shape), layer, shape, norm, x)
-            elif not (isinstance(layer, layers.Norm) and isinstance(kinds[place], layers.Conv)):
-                x = self._layer(f"{name}.{place}", layer, shape, x)
+                norm = f"{name}.{index + 1}" if precedes_norm else None
+                x = self._convolution(convolution_name(f"{name}.{index}", layer, shape), layer, shape, norm, x)
+            elif not (isinstance(layer, layers.Norm) and follows_convolution):
+                x = self._layer(f"{name}.{index}", layer, shape, x)
         return x
 
     def _convolution(self, name: str, layer: layers.Conv, shape: Shape, norm: str | None, x: int) -> int:
@@ -213,6 +225,7 @@ class _Lowering:
         )
 
     def _norm(self, name: str) -> tuple[NDArray, NDArray]:
+        """Return a batch norm as a scale and a bias for each channel."""
         scale, bias, mean, variance = (self._tensors[f"{name}.{part}"] for part in NORM_PARTS)
         scale = scale / np.sqrt(variance + NORM_EPSILON)
         return scale[:, None, None, None], bias - mean * scale
@@ -228,7 +241,7 @@ class _Lowering:
             case layers.Pool(kind, kernel, stride):
                 # The far sides are padded for the last window, since runtimes disagree on what `ceil_mode` means.
                 near, sides = (kernel - 1) // 2, zip(shape[1:], output[1:], strict=True)
-                below, right = (max(near, (places - 1) * stride + kernel - near - size) for size, places in sides)
+                below, right = (max(near, (count - 1) * stride + kernel - near - size) for size, count in sides)
                 pads = near, below, near, right
                 return self.node(kind, x, shape=output, kernel=pair(kernel), stride=pair(stride), pads=pads)
             case layers.Zero(stride):
@@ -254,7 +267,7 @@ class _Lowering:
                 return self.node("dense", x, shape=output, weight=weight, bias=bias, kernel=weight.shape[2:])
             case layers.Module():
                 return self.node("module", x, shape=output, call=ModuleCall(layer, name, self._tensors))
-        raise TypeError(f"{layer!r} is no layer that runtimes know")
+        raise TypeError(f"{layer!r} is not a layer that runtimes support")
 
     def _activation(self, kind: str, x: int) -> int:
         if kind == "silu":

@@ -1,4 +1,4 @@
-"""Write a graph as an ONNX file, and count such a file. A quantised one is written in the QDQ form."""
+"""Write a graph as an ONNX file, and count such a file's MACs and parameters."""
 
 from math import inf, prod, sqrt
 from typing import Any
@@ -12,6 +12,7 @@ from archfront.network.layers import MomentPool, Shape
 
 OPSET, IR_VERSION = 17, 8
 LEARNED, FOLDED = ".learned", ".folded"
+"""Suffixes that mark the initialisers that are trainable parameters, for `count_file`."""
 _PLAIN = {
     "add": "Add",
     "sub": "Sub",
@@ -27,6 +28,7 @@ def onnx_file(spec: Any, batch: int = 1) -> bytes:
 
 
 def graph_as_onnx(graph: Graph, batch: int = 1) -> bytes:
+    """Return a graph as an ONNX file with the input `images` and the output `logits`. int8 is in the QDQ form."""
     model = onnx.ModelProto(ir_version=IR_VERSION, producer_name="archfront")
     model.opset_import.add(version=OPSET)
     model.graph.name = "network"
@@ -34,8 +36,8 @@ def graph_as_onnx(graph: Graph, batch: int = 1) -> bytes:
     for node in graph:
         writer.add(node)
     model.graph.node.add(op_type="Identity", input=[writer.values[-1]], output=["logits"])
-    model.graph.input.append(_described("images", batch, *graph[0].shape.sizes))
-    model.graph.output.append(_described("logits", batch, *graph[-1].shape.sizes))
+    model.graph.input.append(_value_info("images", batch, *graph[0].shape.sizes))
+    model.graph.output.append(_value_info("logits", batch, *graph[-1].shape.sizes))
     return model.SerializeToString()
 
 
@@ -49,7 +51,7 @@ def count_file(content: bytes) -> tuple[int, int]:
     for tensor in model.graph.initializer:
         sizes[tensor.name] = list(tensor.dims)
         if tensor.name.endswith((LEARNED, FOLDED)):
-            # A folded norm had a scale as well as the shift that is left of it.
+            # A folded norm had a scale as well as the bias that remains.
             params += prod(tensor.dims) * (2 if tensor.name.endswith(FOLDED) else 1)
             tensor.ClearField("raw_data")
     for value in onnx.shape_inference.infer_shapes(model, strict_mode=True).graph.value_info:
@@ -58,12 +60,12 @@ def count_file(content: bytes) -> tuple[int, int]:
     return sum(prod(sizes[node.input[1]]) * prod(sizes[node.output[0]][2:]) for node in weighted), params
 
 
-def _described(name: str, *sizes: int) -> onnx.ValueInfoProto:
+def _value_info(name: str, *sizes: int) -> onnx.ValueInfoProto:
     return onnx.helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, list(map(int, sizes)))
 
 
 class _Writer:
-    """Each method adds to the file, and returns the name of the value that it made."""
+    """Translates a graph's nodes to ONNX nodes. A method that adds some returns the name of their output."""
 
     def __init__(self, file: onnx.GraphProto, graph: Graph, batch: int) -> None:
         self._file, self._graph, self._batch, self._is_quantised = file, graph, batch, is_quantised(graph)
@@ -71,12 +73,12 @@ class _Writer:
         self.values: list[str] = []
 
     def add(self, node: Node) -> None:
-        x = self._computed(node, *(self.values[source] for source in node.inputs)) if node.inputs else "images"
+        x = self._operators(node, *(self.values[index] for index in node.inputs)) if node.inputs else "images"
         x = self._clamped(x, node)
-        self.values.append(self._on_grid(x, node) if self._is_quantised else x)
+        self.values.append(self._quantised(x, node) if self._is_quantised else x)
 
-    def _computed(self, node: Node, x: str = "", *others: str) -> str:
-        (above, below, left, right), entering = node.pads, self._graph[node.inputs[0]]
+    def _operators(self, node: Node, x: str = "", *others: str) -> str:
+        (above, below, left, right), source = node.pads, self._graph[node.inputs[0]]
         window = {"kernel_shape": node.kernel, "strides": node.stride, "pads": [above, left, below, right]}
         match node.kind:
             case "affine":
@@ -85,12 +87,12 @@ class _Writer:
                 statistics = self._constant(0 * ones), self._constant(ones - NORM_EPSILON)
                 return self._node("BatchNormalization", x, *learned, *statistics, epsilon=NORM_EPSILON)
             case "conv":
-                weights = self._tensors(node, node.weight, entering)
+                weights = self._tensors(node, node.weight, source)
                 return self._node("Conv", x, *weights, dilations=[node.dilation] * 2, group=node.groups, **window)
             case "dense":
                 flat = self._node("Flatten", x)
-                flat = self._on_grid(flat, entering) if self._is_quantised else flat
-                weights = self._tensors(node, node.weight.reshape(len(node.weight), -1), entering)
+                flat = self._quantised(flat, source) if self._is_quantised else flat
+                weights = self._tensors(node, node.weight.reshape(len(node.weight), -1), source)
                 return self._node("Gemm", flat, *weights, transB=1)
             case "avg" | "max":
                 return self._node("AveragePool" if node.kind == "avg" else "MaxPool", x, **window)
@@ -102,16 +104,16 @@ class _Writer:
                 return self._node("Sqrt", self._node("Add", variance, self._constant(MomentPool.STEADYING)))
             case "shift":
                 padded = self._node("Pad", x, self._integers(0, 0, 0, 0, 0, 0, 1, 1))
-                return self._cropped(padded, entering.shape, start=1, steps=(1, 1))
+                return self._slice(padded, source.shape, start=1, strides=(1, 1))
             case "zero":
-                x = x if node.stride == (1, 1) else self._cropped(x, entering.shape, start=0, steps=node.stride)
-                zeros, added = self._node("Mul", x, self._constant(0)), node.shape.channels - entering.shape.channels
+                x = x if node.stride == (1, 1) else self._slice(x, source.shape, start=0, strides=node.stride)
+                zeros, added = self._node("Mul", x, self._constant(0)), node.shape.channels - source.shape.channels
                 return self._node("Pad", zeros, self._integers(0, 0, 0, 0, 0, added, 0, 0)) if added else zeros
             case "module" if node.call:
                 from archfront.deploy.custom_layers import add_module, exported_graph
 
                 layer, name, tensors = node.call
-                exported = exported_graph(layer, entering.shape, self._batch, OPSET)
+                exported = exported_graph(layer, source.shape, self._batch, OPSET)
                 return add_module(self._file, name, exported, tensors, x)
             case "clamp":
                 return x
@@ -123,7 +125,8 @@ class _Writer:
                 return self._node("Mul", doubled, self._constant(0.5))
         return self._node(_PLAIN[node.kind], x, *others)
 
-    def _tensors(self, node: Node, weight: Any, entering: Node) -> list[str]:
+    def _tensors(self, node: Node, weight: Any, source: Node) -> list[str]:
+        """Add a node's weight and bias, and return their names."""
         if not self._is_quantised:
             biases = [] if node.bias is None else [self._constant(node.bias, FOLDED if node.has_norm else LEARNED)]
             return [self._constant(weight, LEARNED), *biases]
@@ -132,25 +135,25 @@ class _Writer:
             self._zero_points[scales.shape] = self._constant(np.zeros(scales.shape), dtype=np.int8)
         stored = self._constant(weight, dtype=np.int8), self._constant(scales), self._zero_points[scales.shape]
         # With a float bias, older releases of ONNX Runtime compute the whole convolution in float.
-        bias = self._constant(node.integer_bias(entering.grid)[0], dtype=np.int32)
-        bias_scales = self._constant(scales * np.float32(entering.grid.scale))
+        bias = self._constant(node.integer_bias(source.quant)[0], dtype=np.int32)
+        bias_scales = self._constant(scales * np.float32(source.quant.scale))
         return [self._node("DequantizeLinear", *inputs, axis=0) for inputs in (stored, (bias, bias_scales))]
 
     def _clamped(self, x: str, node: Node) -> str:
-        if node.clamp == UNCLAMPED or (self._is_quantised and node.grid.keeps_within(node.clamp)):
+        if node.clamp == UNCLAMPED or (self._is_quantised and node.quant.implies_clamp(node.clamp)):
             return x
-        return (
-            self._node("Relu", x) if node.clamp[1] == inf else self._node("Clip", x, *map(self._constant, node.clamp))
-        )
+        if node.clamp[1] == inf:
+            return self._node("Relu", x)
+        return self._node("Clip", x, *map(self._constant, node.clamp))
 
-    def _on_grid(self, x: str, node: Node) -> str:
-        """Unsigned, for which ONNX Runtime has the quicker kernels."""
-        grid = self._constant(node.grid.scale), self._constant(node.grid.zero + 128, dtype=np.uint8)
-        return self._node("DequantizeLinear", self._node("QuantizeLinear", x, *grid), *grid)
+    def _quantised(self, x: str, node: Node) -> str:
+        """Quantise and dequantise `x` as uint8, for which ONNX Runtime has faster kernels than for int8."""
+        quant = self._constant(node.quant.scale), self._constant(node.quant.zero_point + 128, dtype=np.uint8)
+        return self._node("DequantizeLinear", self._node("QuantizeLinear", x, *quant), *quant)
 
-    def _cropped(self, x: str, shape: Shape, start: int, steps: tuple[int, int]) -> str:
+    def _slice(self, x: str, shape: Shape, start: int, strides: tuple[int, int]) -> str:
         starts, ends = self._integers(start, start), self._integers(shape.height + 1, shape.width + 1)
-        return self._node("Slice", x, starts, ends, self._integers(2, 3), self._integers(*steps))
+        return self._node("Slice", x, starts, ends, self._integers(2, 3), self._integers(*strides))
 
     def _node(self, operator: str, *inputs: str, **attributes: Any) -> str:
         name = f"v{len(self._file.node)}"

@@ -1,4 +1,4 @@
-"""ONNX files, run by ONNX Runtime."""
+"""The ONNX Runtime backend, which is the default."""
 
 import io
 import logging
@@ -13,16 +13,18 @@ import onnxruntime
 
 from archfront.common.cores import usable_cores
 from archfront.common.errors import InputError
-from archfront.deploy.backends.backend import Backend, Files, Loaded
+from archfront.deploy.backends.backend import Backend, Files, LoadedNetwork
 from archfront.deploy.backends.blueprint import Blueprint, Precision
 from archfront.deploy.backends.graph import Pixels
 from archfront.deploy.backends.onnx_graph import OPSET, graph_as_onnx
-from archfront.deploy.backends.time_networks import CPU, Call, FellBack, onnx_run, open_session
+from archfront.deploy.backends.time_networks import CPU, Call, ProviderFallbackError, onnx_run, open_session
 
 CALIBRATION_IMAGES = 256
 
 
 class OnnxRuntime(Backend):
+    """Writes `.onnx` files: directly from the graph, or for a float export with torch's exporter."""
+
     format = "onnx"
     suffixes = (".onnx",)
     default_provider = CPU
@@ -32,11 +34,11 @@ class OnnxRuntime(Backend):
 
     def write(self, spec: Blueprint) -> Files:
         if spec.precision == "int8" and spec.layout.holds_modules:
-            return {".onnx": quantised(_exported(spec), spec.calibration_batches(CALIBRATION_IMAGES))}
+            return {".onnx": quantised(_export_with_torch(spec), spec.calibration_batches(CALIBRATION_IMAGES))}
         return {".onnx": graph_as_onnx(spec.graph, spec.batch)}
 
     def export(self, spec: Blueprint) -> tuple[Files, str]:
-        return super().export(spec) if spec.precision == "int8" else ({".onnx": _exported(spec)}, "torch.onnx")
+        return super().export(spec) if spec.precision == "int8" else ({".onnx": _export_with_torch(spec)}, "torch.onnx")
 
     def usage(self, file: str, precision: Precision) -> str:
         return (
@@ -48,10 +50,12 @@ class OnnxRuntime(Backend):
     def benchmark(self, file: str, shape: Sequence[int]) -> str:
         return f"onnxruntime_perf_test -I -x 1 -m times -r 100 {file}"
 
-    def open(self, path: Path) -> Loaded:
+    def open(self, path: Path) -> LoadedNetwork:
         session = open_session(str(path), threads=usable_cores())
-        given, arch = session.get_inputs()[0], session.get_modelmeta().custom_metadata_map.get("arch")
-        return Loaded(lambda images: session.run(None, {given.name: images})[0], tuple(given.shape[1:]), arch)
+        image_input, arch = session.get_inputs()[0], session.get_modelmeta().custom_metadata_map.get("arch")
+        return LoadedNetwork(
+            lambda images: session.run(None, {image_input.name: images})[0], tuple(image_input.shape[1:]), arch
+        )
 
     def providers(self) -> list[str]:
         return onnxruntime.get_available_providers()
@@ -60,17 +64,17 @@ class OnnxRuntime(Backend):
         with self.on_disk(self.write(spec)) as path:
             try:
                 return onnx_run(str(path), provider, threads)
-            except FellBack as error:
+            except ProviderFallbackError as error:
                 raise InputError(str(error)) from error
 
     def with_metadata(self, files: Files, **entries: str) -> Files:
         addition = onnx.ModelProto()
         onnx.helper.set_model_props(addition, entries)
-        # Protocol buffers merge when they are joined, which spares parsing the weights.
+        # Concatenated protocol buffers merge, which avoids parsing the weights.
         return {".onnx": files[".onnx"] + addition.SerializeToString()}
 
 
-def _exported(spec: Blueprint) -> bytes:
+def _export_with_torch(spec: Blueprint) -> bytes:
     import torch
 
     file = io.BytesIO()
@@ -89,7 +93,7 @@ def _exported(spec: Blueprint) -> bytes:
 
 
 def quantised(model: bytes, calibration: Iterable[Pixels]) -> bytes:
-    """By ONNX Runtime's own quantiser: weights for each channel, and activations by their range on the batches."""
+    """Quantise an ONNX file with ONNX Runtime's own quantiser: per-channel weights, and min-max activation ranges."""
     from onnxruntime import quantization
 
     feeds = ({"images": batch} for batch in calibration)

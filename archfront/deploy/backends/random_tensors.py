@@ -1,7 +1,7 @@
-"""Weights for an untrained network, scaled so that its signal neither fades nor swells with depth.
+"""Random weights for an untrained network, drawn without torch and scaled to keep activations near unit size.
 
-Otherwise its logits would hardly depend on the image, and denormal numbers would slow it. A signal's power, its mean
-square, is followed through the layers, and each weighted layer brings it back to about 1.
+With a vanishing signal the logits would hardly depend on the image, and denormal numbers would slow the network. The
+signal's power (its mean square) is tracked through the layers, and each weighted layer restores it to about 1.
 """
 
 from math import prod, sqrt
@@ -13,38 +13,41 @@ from archfront.network import layers
 from archfront.network.layers import Shape, pair
 from archfront.network.layout import Genes, Layout
 
-# The share of the power that passes. Smooth activations pass more of a stronger signal, up to a half.
-PASSED = {"relu": 0.5, "relu6": 0.5, "h_swish": 0.42, "silu": 0.42, "gelu": 0.46}
-GATED, MAX_POOLED = 0.27, 1.5
+# The ratio of output power to input power. For smooth activations it rises towards a half as the signal grows.
+ACTIVATION_GAIN = {"relu": 0.5, "relu6": 0.5, "h_swish": 0.42, "silu": 0.42, "gelu": 0.46}
+GATE_GAIN, MAX_POOL_GAIN = 0.27, 1.5
 
 
 def random_tensors(layout: Layout, genes: Genes, seed: int) -> dict[str, NDArray]:
-    drawn, powers = _Drawn(seed), {Layout.image: 1.0}
+    """Return random weights for one architecture, by their names in the torch module's state dictionary."""
+    initialiser, powers = _Initialiser(seed), {Layout.image: 1.0}
     for number, kind, inputs, block in layout.wiring(genes):
         power = sum(powers[source] for source in inputs) / (len(inputs) if kind == "concat" else 1)
-        for place, (layer, shape) in enumerate(block.layers if block else ()):
-            power = drawn.layer(f"blocks.{number}.{place}", layer, shape, power)
+        for index, (layer, shape) in enumerate(block.layers if block else ()):
+            power = initialiser.layer(f"blocks.{number}.{index}", layer, shape, power)
         powers[number] = power
-    return drawn.tensors
+    return initialiser.tensors
 
 
 def convolution_name(name: str, layer: layers.Conv, shape: Shape) -> str:
-    """Where its sides are padded unequally, a torch module has the padding first."""
+    """Return a convolution's name in the state dictionary. With unequal padding it follows a padding module."""
     above, below, left, right = layer.padding(shape)
     return name if (above, left) == (below, right) else f"{name}.1"
 
 
-class _Drawn:
+class _Initialiser:
+    """Draws the weights of one layer after another from one generator."""
+
     def __init__(self, seed: int) -> None:
         self.tensors: dict[str, NDArray] = {}
         self._rng = np.random.default_rng(seed)
 
     def layer(self, name: str, layer: layers.Layer, shape: Shape, power: float) -> float:
-        """Draws the layer's tensors, and returns the power of its output."""
+        """Draw a layer's weights, given the power of its input, and return the power of its output."""
         match layer:
             case layers.Conv(channels, kernel, groups=groups):
                 sizes = (channels, shape.channels // groups, *pair(kernel))
-                self._weight(convolution_name(name, layer, shape), sizes, power * _share_inside(layer, shape))
+                self._weight(convolution_name(name, layer, shape), sizes, power * _unpadded_fraction(layer, shape))
             case layers.FactorizedReduce(channels):
                 for half, count in {"even": channels - channels // 2, "odd": channels // 2}.items():
                     if count:
@@ -54,16 +57,16 @@ class _Drawn:
             case layers.SqueezeExcite(squeezed):
                 self._weight(f"{name}.gate.1", (squeezed, shape.channels, 1, 1), power, has_bias=True)
                 self._weight(f"{name}.gate.3", (shape.channels, squeezed, 1, 1), 1, has_bias=True)
-                return GATED * power
+                return GATE_GAIN * power
             case layers.Norm():
                 values = {"weight": 1, "bias": 0, "running_mean": 0, "running_var": power or 1}
                 for part, value in values.items():
                     self.tensors[f"{name}.{part}"] = np.full(shape.channels, value, dtype=np.float32)
                 self.tensors[f"{name}.num_batches_tracked"] = np.array(0, dtype=np.int64)
             case layers.Act(kind):
-                return PASSED[kind] * power
+                return ACTIVATION_GAIN[kind] * power
             case layers.Pool("max"):
-                return MAX_POOLED * power
+                return MAX_POOL_GAIN * power
             case layers.Zero():
                 return 0
             case layers.Module():
@@ -87,11 +90,11 @@ class _Drawn:
         return values
 
 
-def _share_inside(layer: layers.Conv, shape: Shape) -> float:
-    """Of a kernel's taps, on average. The others fall on padding, as most do on a small image."""
-    share = 1.0
+def _unpadded_fraction(layer: layers.Conv, shape: Shape) -> float:
+    """Return the mean fraction of a kernel's taps that fall on the image. On a small image most fall on padding."""
+    fraction = 1.0
     sides = shape[1:], layer.output(shape)[1:], pair(layer.kernel), pair(layer.stride), layer.padding(shape)[::2]
-    for size, places, kernel, stride, padding in zip(*sides, strict=True):
-        taps = np.add.outer(stride * np.arange(places), layer.dilation * np.arange(kernel)) - padding
-        share *= np.count_nonzero((taps >= 0) & (taps < size)) / taps.size
-    return share
+    for size, count, kernel, stride, padding in zip(*sides, strict=True):
+        taps = np.add.outer(stride * np.arange(count), layer.dilation * np.arange(kernel)) - padding
+        fraction *= np.count_nonzero((taps >= 0) & (taps < size)) / taps.size
+    return fraction

@@ -21,31 +21,35 @@ from typing import TYPE_CHECKING, Callable, NamedTuple, Sequence, TypeVar
 
 import numpy as np
 
-# It would otherwise keep a device id, and queue events with the names of the files that it opens.
+# ONNX Runtime would otherwise store a device id, and queue events with the names of the files that it opens.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 if TYPE_CHECKING:
     import onnxruntime
 
 CPU = "CPUExecutionProvider"
 
-CALM = 1.1
-SLOWED = 1.05
+IDLE_TOLERANCE = 1.1
+"""A reading of the reference call counts as idle if it is within this factor of the fastest readings."""
+SLOWDOWN_TOLERANCE = 1.05
+"""The device counts as slowed while the reference call takes this many times as long as expected."""
 WORK_PER_READING = 3
-LONG_SECONDS = 0.005
+"""The ratio of time spent on the timed calls to time spent on the reference call."""
+MIN_SECONDS = 0.005
 INTERRUPTED = 2
-"""A call that takes so many times as long as the quickest one has waited for another program."""
+"""A call that takes this many times as long as the fastest one was interrupted by another program."""
 
 Call = Callable[[], object]
 Item = TypeVar("Item")
 
 
-class FellBack(RuntimeError):
-    """The provider that was asked for leaves the work to another."""
+class ProviderFallbackError(RuntimeError):
+    """The requested execution provider leaves the work to the CPU."""
 
 
 def open_session(
     model: bytes | str, provider: str = CPU, threads: int = 1, trace: str = ""
 ) -> onnxruntime.InferenceSession:
+    """Open an ONNX file or its bytes in ONNX Runtime. With `trace`, a profile is written under that prefix."""
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
@@ -61,18 +65,24 @@ def open_session(
 
 
 def onnx_run(model: bytes | str, provider: str = CPU, threads: int = 1) -> Call:
-    """A function that runs the model once on noise. A session keeps a model's bytes, so a path takes less memory."""
+    """Return a function that runs an ONNX model once on noise.
+
+    A session keeps the bytes that it is given, so a path takes less memory.
+    """
     if provider == CPU:
         return _on_noise(open_session(model, provider, threads))
     # A provider that cannot start, or knows none of the operators, hands over to the CPU without an error.
     with tempfile.TemporaryDirectory() as folder:
         session = open_session(model, provider, threads, trace=str(Path(folder, "trace")))
-        (run := _on_noise(session))()
+        call = _on_noise(session)
+        call()
         nodes = [event.get("args", {}) for event in json.loads(Path(session.end_profiling()).read_bytes())]
     has_convolution = any("Conv" in node.get("op_name", "") for node in nodes)
     if has_convolution and all(node.get("provider") != provider for node in nodes):
-        raise FellBack(f"{provider} falls back to the CPU here, so nothing was timed; check its libraries and driver")
-    return run
+        raise ProviderFallbackError(
+            f"{provider} falls back to the CPU here, so nothing was timed; check its libraries and driver"
+        )
+    return call
 
 
 def _on_noise(session: onnxruntime.InferenceSession) -> Call:
@@ -85,131 +95,152 @@ def noise(shape: Sequence[int]) -> np.ndarray:
     return np.random.default_rng(0).standard_normal(shape, dtype=np.float32)
 
 
-class Effort(NamedTuple):
-    """A run is timed in rounds, until the standard error of their median is within `tolerance` of its time."""
+class TimingRounds(NamedTuple):
+    """How long to time a call: in rounds, until the standard error of their median is within `tolerance` of it."""
 
-    seconds: float = LONG_SECONDS
+    seconds: float = MIN_SECONDS
     """The length of a round."""
-    fewest_rounds: int = 5
-    most_rounds: int = 17
+    min_rounds: int = 5
+    max_rounds: int = 17
     tolerance: float = 0.01
     summed: bool = False
-    """Whether only sums of the times count, so that a short run needs no smaller an error than an average one."""
+    """Whether only sums of the times matter, so that a short call may have the absolute error of an average one."""
 
 
-USUAL_EFFORT = Effort()
+DEFAULT_ROUNDS = TimingRounds()
 
 
 class Timing(NamedTuple):
+    """The measured time of one call."""
+
     milliseconds: float
     """The median over the rounds."""
     spread: float
-    """The rounds' interquartile range as a share of the time, or what other programs added to it, if that is more."""
+    """The rounds' interquartile range relative to the time, or the fraction that other programs added if larger."""
 
 
 class Stopwatch:
-    """Gives the times of a calm device.
+    """Times calls as they would run on an idle device.
 
-    Heat and other programs slow a device from one moment to the next. A fixed run, the yardstick, is timed
-    between the others, and each of those is corrected by how much the yardstick was slowed around it.
+    Heat and other programs slow a device from one moment to the next. So a fixed reference call is timed between the
+    others, and each timing is corrected by how much the reference was slowed around it.
     """
 
-    def __init__(self, yardstick: Call, calm_ms: float | None = None) -> None:
-        """With `calm_ms`, the times compare with those of the stopwatch that it came from."""
-        self.yardstick, self._fixed_ms = yardstick, calm_ms
-        self._moments: list[float] = []
+    def __init__(self, reference: Call, reference_ms: float | None = None) -> None:
+        """Pass another stopwatch's `reference_ms` to put the times on that one's scale."""
+        self.reference, self._fixed_ms = reference, reference_ms
+        self._timestamps: list[float] = []
         self._readings: list[float] = []
         self._reading_due = self._expected_ms = self._patience = 0.0
         self._waits: list[tuple[float, float]] = []
 
     @property
-    def calm_ms(self) -> float:
-        """What the yardstick takes when the device is calm."""
+    def reference_ms(self) -> float:
+        """The time of the reference call when the device is idle."""
         readings = np.array(self._readings)
-        return self._fixed_ms or float(np.median(readings[readings <= CALM * np.percentile(readings, 1)]))
+        return self._fixed_ms or float(np.median(readings[readings <= IDLE_TOLERANCE * np.percentile(readings, 1)]))
 
-    def waiting(self, since: int = 0) -> float:
-        """Return how long the yardstick has waited for other programs, as a share of the time that it ran."""
+    def contention(self, since: int = 0) -> float:
+        """Return how long the reference call has waited for other programs, relative to the time that it ran."""
         waited, ran = np.sum(self._waits[since:], axis=0)
         return float(waited / ran)
 
-    def expect(self, calm_ms: float, patience: float) -> None:
-        """A slow spell may outlast a short job, so wait up to `patience` seconds in all for it to end."""
-        self._expected_ms, self._patience = calm_ms, patience
+    def expect(self, reference_ms: float, patience: float) -> None:
+        """Wait up to `patience` seconds in total, after timings, for the reference call to return to `reference_ms`.
 
-    def time(self, runs: Sequence[Call], effort: Effort = USUAL_EFFORT) -> list[Timing]:
-        return self.time_each(runs, lambda run: run, len(runs), effort)
+        A slowdown may outlast a short job, which would then never see the device's real speed.
+        """
+        self._expected_ms, self._patience = reference_ms, patience
+
+    def time(self, calls: Sequence[Call], rounds: TimingRounds = DEFAULT_ROUNDS) -> list[Timing]:
+        """Time each call."""
+        return self.time_each(calls, lambda call: call, len(calls), rounds)
 
     def time_each(
-        self, items: Sequence[Item], prepare: Callable[[Item], Call], together: int, effort: Effort = USUAL_EFFORT
+        self,
+        items: Sequence[Item],
+        prepare: Callable[[Item], Call],
+        group_size: int,
+        rounds: TimingRounds = DEFAULT_ROUNDS,
     ) -> list[Timing]:
-        """A group at a time, to bound memory."""
-        groups = [items[start : start + together] for start in range(0, len(items), together)]
+        """Time the call that `prepare` makes of each item, `group_size` at a time to limit memory."""
+        groups = [items[start : start + group_size] for start in range(0, len(items), group_size)]
         since = len(self._waits)
-        quartiles = np.hstack([self._in_yardsticks(list(map(prepare, group)), effort) for group in groups])
+        quartiles = np.hstack([self._relative_quartiles(list(map(prepare, group)), rounds) for group in groups])
         # A long call is interrupted every time, so its rounds agree and are all too slow.
-        waiting = self.waiting(since)
-        while self._patience > 0 and self.calm_ms > SLOWED * self._expected_ms:
-            self._patience -= self._read_yardstick()
-        rows = (quartiles * self.calm_ms).T.tolist()
-        return [Timing(middle, max((high - low) / middle, waiting)) for low, middle, high in rows]
+        contention = self.contention(since)
+        while self._patience > 0 and self.reference_ms > SLOWDOWN_TOLERANCE * self._expected_ms:
+            self._patience -= self._time_reference()
+        rows = (quartiles * self.reference_ms).T.tolist()
+        return [Timing(median, max((high - low) / median, contention)) for low, median, high in rows]
 
-    def _in_yardsticks(self, runs: list[Call], effort: Effort) -> np.ndarray:
-        """[quartiles, runs]. They take turns, so that a busy moment spoils one round of many and not all of one."""
-        lengths = np.full((effort.most_rounds, len(runs)), np.nan)
-        quartiles, unsettled = np.empty((3, len(runs))), np.arange(len(runs))
-        for done in range(1, effort.most_rounds + 1):
-            lengths[done - 1, unsettled] = self._round([runs[index] for index in unsettled], effort.seconds)
-            if done < effort.fewest_rounds:
+    def _relative_quartiles(self, calls: list[Call], rounds: TimingRounds) -> np.ndarray:
+        """Return [3, calls] quartiles of the calls' times, as multiples of the reference call's.
+
+        The calls take turns, so that a busy moment spoils one round of many calls and not all rounds of one.
+        """
+        durations = np.full((rounds.max_rounds, len(calls)), np.nan)
+        quartiles, imprecise = np.empty((3, len(calls))), np.arange(len(calls))
+        for done in range(1, rounds.max_rounds + 1):
+            durations[done - 1, imprecise] = self._round([calls[index] for index in imprecise], rounds.seconds)
+            if done < rounds.min_rounds:
                 continue
-            low, middle, high = quartiles[:, unsettled] = np.percentile(lengths[:done, unsettled], [25, 50, 75], axis=0)
-            sizes = np.maximum(middle, quartiles[1].mean()) if effort.summed else middle
+            quartiles[:, imprecise] = np.percentile(durations[:done, imprecise], [25, 50, 75], axis=0)
+            low, median, high = quartiles[:, imprecise]
+            sizes = np.maximum(median, quartiles[1].mean()) if rounds.summed else median
             # The standard error of a median is about the interquartile range over the root of the count.
-            unsettled = unsettled[(high - low) / np.sqrt(done) > effort.tolerance * sizes]
-            if not len(unsettled):
+            imprecise = imprecise[(high - low) / np.sqrt(done) > rounds.tolerance * sizes]
+            if not len(imprecise):
                 break
         return quartiles
 
-    def _round(self, runs: list[Call], seconds: float) -> np.ndarray:
-        moments, milliseconds = [], []
-        for run in runs:
+    def _round(self, calls: list[Call], seconds: float) -> np.ndarray:
+        """Time each call for `seconds`, and return its time as a multiple of the reference call's at that moment."""
+        timestamps, milliseconds = [], []
+        for call in calls:
             if time.perf_counter() >= self._reading_due:
-                self._read_yardstick()
+                self._time_reference()
             began = time.perf_counter()
-            milliseconds.append(_uninterrupted(_call_lengths(run, seconds)))
-            moments.append((began + time.perf_counter()) / 2)
-        self._read_yardstick()
-        return milliseconds / np.interp(moments, self._moments, self._readings)
+            milliseconds.append(_uninterrupted_median(_call_durations(call, seconds)))
+            timestamps.append((began + time.perf_counter()) / 2)
+        self._time_reference()
+        return milliseconds / np.interp(timestamps, self._timestamps, self._readings)
 
-    def _read_yardstick(self) -> float:
-        """Returns the seconds that it took."""
+    def _time_reference(self) -> float:
+        """Take one reading of the reference call, and return the seconds that this took."""
         began = time.perf_counter()
-        lengths = _call_lengths(self.yardstick, 0)
-        self._readings.append(reading := _uninterrupted(lengths))
-        waited = float((lengths[lengths > INTERRUPTED * reading] - reading).sum())
-        self._waits.append((waited, float(lengths.sum()) - waited))
+        durations = _call_durations(self.reference, 0)
+        reading = _uninterrupted_median(durations)
+        self._readings.append(reading)
+        waited = float((durations[durations > INTERRUPTED * reading] - reading).sum())
+        self._waits.append((waited, float(durations.sum()) - waited))
         ended = time.perf_counter()
-        self._moments.append((began + ended) / 2)
+        self._timestamps.append((began + ended) / 2)
         self._reading_due = ended + WORK_PER_READING * (ended - began)
         return ended - began
 
 
-def _call_lengths(run: Call, seconds: float) -> np.ndarray:
-    """Return milliseconds, after a call that fills the caches. Short calls settle slowly, so three or more are made."""
+def _call_durations(call: Call, seconds: float) -> np.ndarray:
+    """Repeat a call for about `seconds` after one warm-up, and return the milliseconds of each repeat.
+
+    Short calls are slow to reach a steady time, so they are repeated at least three times.
+    """
     began = time.perf_counter()
-    run()
+    call()
     ticks = [time.perf_counter()]
-    quickest = ticks[0] - began
-    # By the quickest call and not by the clock, so that an interruption does not end the round.
-    while len(ticks) < 2 or (len(ticks) - 1) * quickest < (seconds if len(ticks) > 3 else max(seconds, LONG_SECONDS)):
-        run()
+    fastest = ticks[0] - began
+    # The length is counted in fastest calls and not by the clock, so that an interruption does not end the round.
+    while True:
+        call()
         ticks.append(time.perf_counter())
-        quickest = max(min(quickest, ticks[-1] - ticks[-2]), 1e-6)
-    return 1000 * np.diff(ticks)
+        fastest = max(min(fastest, ticks[-1] - ticks[-2]), 1e-6)
+        count = len(ticks) - 1
+        if count * fastest >= (seconds if count >= 3 else max(seconds, MIN_SECONDS)):
+            return 1000 * np.diff(ticks)
 
 
-def _uninterrupted(lengths: np.ndarray) -> float:
-    return float(np.median(lengths[lengths <= INTERRUPTED * lengths.min()]))
+def _uninterrupted_median(durations: np.ndarray) -> float:
+    return float(np.median(durations[durations <= INTERRUPTED * durations.min()]))
 
 
 def main() -> None:
@@ -234,8 +265,8 @@ def main() -> None:
 
     try:
         # A few at a time, so that a phone has the memory for them.
-        timings = Stopwatch(prepare(rows[0])).time_each(rows, prepare, 4, Effort(seconds=0.03, fewest_rounds=7))
-    except FellBack as error:
+        timings = Stopwatch(prepare(rows[0])).time_each(rows, prepare, 4, TimingRounds(seconds=0.03, min_rounds=7))
+    except ProviderFallbackError as error:
         sys.exit(f"error: {error}")
     runtime = (f"onnxruntime {library.__version__}" if is_onnx else library.RUNTIME) + f" {arguments.provider}"
     for row, timing in zip(rows, timings):

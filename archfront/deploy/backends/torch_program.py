@@ -1,16 +1,18 @@
-"""`torch.export` programs. Timing runs the module itself, on a CPU or a GPU."""
+"""The torch backend."""
 
 import io
 from contextlib import AbstractContextManager
 from pathlib import Path
 
 from archfront.common.versions import installed_version
-from archfront.deploy.backends.backend import Backend, Files, Loaded, as_forward
+from archfront.deploy.backends.backend import Backend, Files, LoadedNetwork, as_forward
 from archfront.deploy.backends.blueprint import Blueprint, Precision
 from archfront.deploy.backends.time_networks import Call
 
 
 class TorchProgram(Backend):
+    """Writes `torch.export` programs. Timing runs the module itself, on a CPU or a GPU."""
+
     format = "torch"
     suffixes = (".pt2",)
     precisions = ("float32",)
@@ -39,11 +41,11 @@ class TorchProgram(Backend):
             "logits = network(torch.tensor(pixels).permute(2, 0, 1)[None].contiguous())[0].detach().numpy()"
         )
 
-    def open(self, path: Path) -> Loaded:
+    def open(self, path: Path) -> LoadedNetwork:
         import torch
 
         program = torch.export.load(path)
-        return Loaded(as_forward(program.module()), tuple(program.example_inputs[0][0].shape[1:]))
+        return LoadedNetwork(as_forward(program.module()), tuple(program.example_inputs[0][0].shape[1:]))
 
     def providers(self) -> list[str]:
         import torch

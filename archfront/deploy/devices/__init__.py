@@ -1,1 +1,1 @@
-"""What a network costs on a device: profiles, kits and memory."""
+"""What a network costs on a device: latency profiles and the kits that measure them, flash and RAM."""

@@ -1,43 +1,56 @@
-"""The one buffer that holds all of a network's activations, planned as LiteRT's interpreter plans it."""
+"""The `ram` objective: the size of the tensor arena for all activations, planned as LiteRT's interpreter does."""
 
 from collections import Counter
 from functools import cache
+from math import ceil
 from typing import NamedTuple
 
-from archfront.deploy.devices.flash import unfolded_layers
+from archfront.deploy.devices.flash import file_operators
 from archfront.network import layers
 from archfront.network.layers import Block, Shape, pair
 from archfront.network.layout import Genes, Layout
 
 ALIGNMENT = 64
-# Tensors below this share of the largest fit into the gaps that the others leave.
+# Tensors below this fraction of the largest fit into the gaps that the others leave.
 SMALL_SHARE = 1 / 64
 
 
 class _Operator(NamedTuple):
+    """An operator of the network's file, with the elements of its output and of its scratch space."""
+
     reads: tuple[int, ...]
-    """Tensors by number. In a block's own list 0 is its input, and n the output of its nth operator."""
+    """The indexes of its input tensors. Within a block, 0 is the block's input and n its nth operator's output."""
     written: int
     scratch: int = 0
     may_overwrite: bool = False
-    """Whether it writes over an input of its own size that nothing else reads."""
+    """Whether it can run in place, on an input of its own size that nothing else reads."""
 
 
 class _Buffer(NamedTuple):
+    """A number of elements that is in use from one operator to another, inclusive."""
+
     size: int
     first: int
     last: int
 
 
 def arena_bytes(layout: Layout, genes: Genes, element_bytes: int) -> int:
-    """The input stays to the end. The other buffers go, largest first, into the tightest gap that is free meanwhile."""
-    image, *others = _buffers(layout.steps[0].shape.elements, _operators(layout, genes, is_int8=element_bytes == 1))
-    least = SMALL_SHARE * max((each.size for each in others), default=0)
-    others = sorted((each for each in others if each.size >= least), key=lambda each: (-each.size, each.first))
+    """Return the size of one architecture's tensor arena.
+
+    The input is kept throughout. The other buffers go, largest first, into the tightest gap that is free while they
+    live.
+    """
+    operators = _operators(layout, genes, is_int8=element_bytes == 1)
+    image, *others = _buffers(layout.steps[0].shape.elements, operators)
+    smallest = SMALL_SHARE * max((buffer.size for buffer in others), default=0)
+    others = sorted(
+        (buffer for buffer in others if buffer.size >= smallest), key=lambda buffer: (-buffer.size, buffer.first)
+    )
     placed: list[tuple[int, int, int, int]] = []
     for elements, first, last in [image, *others]:
-        size, end, gaps = -(-elements * element_bytes // ALIGNMENT) * ALIGNMENT, 0, []
-        for start, stop, _, _ in sorted(each for each in placed if each[2] <= last and first <= each[3]):
+        size = ceil(elements * element_bytes / ALIGNMENT) * ALIGNMENT
+        end, gaps = 0, []
+        for start, stop, _, _ in sorted(other for other in placed if other[2] <= last and first <= other[3]):
             if start - end >= size:
                 gaps.append((start - end, end))
             end = max(end, stop)
@@ -47,16 +60,21 @@ def arena_bytes(layout: Layout, genes: Genes, element_bytes: int) -> int:
 
 
 def _buffers(image: int, operators: list[_Operator]) -> list[_Buffer]:
+    """Return the buffers that the operators need, beginning with that of an image of `image` elements."""
     readers = Counter(tensor for operator in operators for tensor in operator.reads)
-    spans, homes = [[image, 0, len(operators)]], [0]
+    spans, buffer_of = [[image, 0, len(operators)]], [0]
     for time, (reads, written, scratch, may_overwrite) in enumerate(operators):
         for tensor in reads:
-            spans[homes[tensor]][2] = max(time, spans[homes[tensor]][2])
-        free = (homes[each] for each in reads if readers[each] == 1 and spans[homes[each]][0] == written)
-        if not (home := next(free, 0) if may_overwrite else 0):
-            home = len(spans)
+            spans[buffer_of[tensor]][2] = max(time, spans[buffer_of[tensor]][2])
+        free = (
+            buffer_of[tensor] for tensor in reads if readers[tensor] == 1 and spans[buffer_of[tensor]][0] == written
+        )
+        # Buffer 0 holds the image, which is never overwritten.
+        buffer = next(free, 0) if may_overwrite else 0
+        if not buffer:
+            buffer = len(spans)
             spans.append([written, time, time])
-        homes.append(home)
+        buffer_of.append(buffer)
         if scratch:
             spans.append([scratch, time, time])
     return [_Buffer(*span) for span in spans]
@@ -70,7 +88,7 @@ def _operators(layout: Layout, genes: Genes, *, is_int8: bool) -> list[_Operator
         start = len(operators)
         if block:
             for reads, written, scratch, may_overwrite in _block_operators(block, is_int8):
-                tensors_read = tuple(start + each if each else x for each in reads)
+                tensors_read = tuple(start + tensor if tensor else x for tensor in reads)
                 operators.append(_Operator(tensors_read, written, scratch, may_overwrite))
         elif kind == "concat":
             operators.append(_Operator((x, *others), size))
@@ -84,32 +102,35 @@ def _operators(layout: Layout, genes: Genes, *, is_int8: bool) -> list[_Operator
 
 @cache
 def _block_operators(block: Block, is_int8: bool) -> list[_Operator]:
-    found: list[_Operator] = []
-    for layer, shape in unfolded_layers(block):
-        x, written = len(found), layer.output(shape).elements
+    operators: list[_Operator] = []
+    for layer, shape in file_operators(block):
+        x, written = len(operators), layer.output(shape).elements
         match layer:
             case layers.Conv() | layers.Pool():
-                found += _windowed(layer, shape, x)
+                operators += _windowed(layer, shape, x)
             case layers.Act(kind) if kind == "silu" or (kind == "h_swish" and is_int8):
-                found += _Operator((x,), written), _Operator((x, x + 1), written, may_overwrite=True)
+                operators += _Operator((x,), written), _Operator((x, x + 1), written, may_overwrite=True)
             case layers.SqueezeExcite():
-                found += _Operator((x,), shape.channels), _Operator((x, x + 1), written)
+                operators += _Operator((x,), shape.channels), _Operator((x, x + 1), written)
             case layers.MomentPool() | layers.FactorizedReduce():
-                found += _Operator((x,), shape.elements), _Operator((x, x + 1), written)
+                operators += _Operator((x,), shape.elements), _Operator((x, x + 1), written)
             case _:
-                found.append(_Operator((x,), written, scratch=layer.held(shape) - written))
-    return found
+                operators.append(_Operator((x,), written, scratch=layer.held(shape) - written))
+    return operators
 
 
 def _windowed(layer: layers.Conv | layers.Pool, shape: Shape, x: int) -> list[_Operator]:
-    """Padding unlike TensorFlow's is an operator of its own, and a dense convolution first copies out its windows."""
+    """Return the operators of a convolution or pool.
+
+    Padding that differs from TensorFlow's is an operator of its own, and a dense convolution needs scratch for im2col.
+    """
     window = layer if isinstance(layer, layers.Conv) else layers.Conv(shape.channels, layer.kernel, layer.stride)
     pads, output = window.padding(shape), layer.output(shape)
-    found = []
+    operators = []
     if any(pads) and pads[::2] != layers.SameConv(**vars(window)).padding(shape)[::2]:
         padded = Shape(shape.channels, shape.height + sum(pads[:2]), shape.width + sum(pads[2:]))
-        found.append(_Operator((x,), padded.elements))
+        operators.append(_Operator((x,), padded.elements))
     is_dense = isinstance(layer, layers.Conv) and layer.groups < layer.channels
-    copies = is_dense and (pair(window.kernel), pair(window.stride)) != ((1, 1), (1, 1))
-    scratch = layer.macs(shape) // output.channels if copies else 0
-    return [*found, _Operator((x + len(found),), output.elements, scratch)]
+    needs_im2col = is_dense and (pair(window.kernel), pair(window.stride)) != ((1, 1), (1, 1))
+    scratch = layer.macs(shape) // output.channels if needs_im2col else 0
+    return [*operators, _Operator((x + len(operators),), output.elements, scratch)]

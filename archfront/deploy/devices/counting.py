@@ -1,4 +1,4 @@
-"""Count a real torch module, as a check on the sums over blocks."""
+"""Count the MACs and parameters of a real torch module, as a check on the sums over blocks."""
 
 import torch
 from torch import nn
@@ -8,7 +8,7 @@ from archfront.network.custom.making import unfused
 
 
 def count_module(module: nn.Module, size: int | tuple[int, ...]) -> tuple[int, int]:
-    """MACs for one image, given by its side or its shape, and parameters."""
+    """Return a module's MACs for one image, given by its side or its shape, and its number of parameters."""
     shape = (3, size, size) if isinstance(size, int) else size
     with torch.no_grad(), unfused(), FlopCounterMode(display=False) as counter:
         module(torch.zeros(1, *shape))

@@ -1,4 +1,4 @@
-"""The bytes that a block takes in a network's file. The overheads are those of LiteRT's format."""
+"""The `flash` objective: the size of a network's file, with the overheads of LiteRT's format."""
 
 from collections.abc import Iterator
 
@@ -6,7 +6,7 @@ from archfront.deploy.backends.runtime import BYTES, Precision
 from archfront.network import layers
 from archfront.network.layers import Block, Layer, Shape
 
-# What describes an operator and its output, and each tensor of weights.
+# Bytes of metadata for an operator with its output, and for a weight tensor.
 OPERATOR, WEIGHTED = 150, 230
 # In int8 a channel has a 32-bit bias, and a scale for that and for its weights.
 INT8_CHANNEL = 12
@@ -15,17 +15,22 @@ ZERO_POINTS = 170
 
 
 def flash_bytes(block: Block, precision: Precision) -> int:
+    """Return the bytes that a block adds to a network's file."""
     total = 0
-    channel, described = (INT8_CHANNEL, WEIGHTED + ZERO_POINTS) if precision == "int8" else (BYTES[precision], WEIGHTED)
-    for layer, shape in unfolded_layers(block):
+    channel_bytes = INT8_CHANNEL if precision == "int8" else BYTES[precision]
+    metadata_bytes = WEIGHTED + ZERO_POINTS if precision == "int8" else WEIGHTED
+    for layer, shape in file_operators(block):
         weights, channels, weighted, others = _counts(layer, shape, precision)
-        total += weights * BYTES[precision] + channels * channel
-        total += OPERATOR * (weighted + others) + described * weighted
+        total += weights * BYTES[precision] + channels * channel_bytes
+        total += OPERATOR * (weighted + others) + metadata_bytes * weighted
     return total
 
 
-def unfolded_layers(block: Block) -> Iterator[tuple[Layer, Shape]]:
-    """Those that stay operators in a file, where a convolution takes in the norm and the ReLU after it."""
+def file_operators(block: Block) -> Iterator[tuple[Layer, Shape]]:
+    """Yield the layers that remain operators in a file, with their input shapes.
+
+    A norm or a ReLU after a convolution is folded into it.
+    """
     follows_convolution = False
     for layer, shape in block.layers:
         is_folded = isinstance(layer, layers.Norm) or layer in (layers.Act("relu"), layers.Act("relu6"))
@@ -35,7 +40,7 @@ def unfolded_layers(block: Block) -> Iterator[tuple[Layer, Shape]]:
 
 
 def _counts(layer: Layer, shape: Shape, precision: Precision) -> tuple[int, int, int, int]:
-    """Weights, channels with a bias, operators with weights, and other operators."""
+    """Return a layer's numbers of weights, channels with a bias, operators with weights, and other operators."""
     match layer:
         case layers.Conv(channels):
             return layer.params(shape), channels, 1, 0

@@ -1,4 +1,4 @@
-"""A kit: networks for a device that cannot run archfront to time, and the timings that come back."""
+"""Kits: network files with a timing script, for a device that cannot run archfront, and the timings that come back."""
 
 import re
 from importlib import import_module
@@ -29,14 +29,17 @@ TIMINGS = "timings.csv"
 SCRIPT = Path(time_networks.__file__)
 BENCHMARK = "benchmark.sh"
 _BENCHMARK_HEAD = 'cd "$(dirname "$0")"\nPATH=".:..:$PATH"\nexport ORT_DISABLE_TELEMETRY=1\n'
-FEWEST = 10
+MIN_NETWORKS = 10
 CONDITIONS = ("runtime", "provider", "threads", "precision")
-MOST_MACS_A_MILLISECOND = 3e9
+"""The columns of a timings table that must have one value in all rows."""
+MAX_MACS_PER_MS = 3e9
 
 _OTHER_UNIT = re.compile(r"(^|[_(\[/])(s|secs?|seconds|[uμn]s|(micro|nano)seconds|fps)[)\]]?$")
 
 
 class Timings(NamedTuple):
+    """A batch of architectures and the time of each."""
+
     genes: Genes
     milliseconds: NDArray[np.float64]
 
@@ -47,6 +50,7 @@ def has_kit(backend: str) -> bool:
 
 
 def write_kit(folder: Path, space: Space, genes: Genes, runtime: str, precision: Precision) -> Columns:
+    """Write a file for each architecture, the scripts that time them, and an empty timings table. Return the table."""
     backend = find_backend(runtime)
     if not has_kit(runtime):
         raise InputError(f"there is no kit for {runtime}; time its networks as you like, and give --timings a CSV")
@@ -75,20 +79,20 @@ def write_kit(folder: Path, space: Space, genes: Genes, runtime: str, precision:
 
 
 def stated_in(table: Table, name: str) -> str | None:
-    """Return what a kit's table says of one of `CONDITIONS`. Timings under different ones are refused."""
+    """Return the value of one of `CONDITIONS` in a timings table, if it has one. Mixed values are refused."""
     if (index := table.find(name)) is None:
         return None
     stated = [cell.removesuffix(".0") for row in table.rows if (cell := row[index]).casefold() not in MISSING]
     if len(distinct := list(dict.fromkeys(stated))) > 1:
         raise InputError(
             f"the timings differ in their {name} ({distinct[0]} and {distinct[1]}), so they are not of one device "
-            "and one setting; give those of each apart"
+            "and one setting; give each set separately"
         )
     return next(iter(distinct), None)
 
 
 def read_timings(file: ArchitectureTable, space: Space, column: str | None) -> Timings:
-    """The rows that have been timed."""
+    """Read the rows of a table that have a timing, and check that they are plausible milliseconds."""
     table = file.table
     index = table.column(column) if column else _latency_column(table)
     if _OTHER_UNIT.search(folded(table.header[index])):
@@ -105,7 +109,7 @@ def read_timings(file: ArchitectureTable, space: Space, column: str | None) -> T
         stated_in(table, name)
     genes = file.genes(space)[timed]
     macs = space.summed(lambda block: (block.macs,))(genes)[:, 0]
-    if np.median(macs / milliseconds[timed]) > MOST_MACS_A_MILLISECOND:
+    if np.median(macs / milliseconds[timed]) > MAX_MACS_PER_MS:
         log.warning("the timings of %s are quicker than devices are; if they are seconds, convert them", table.path)
     return Timings(genes, milliseconds[timed])
 
@@ -113,21 +117,24 @@ def read_timings(file: ArchitectureTable, space: Space, column: str | None) -> T
 def profile_from_timings(
     file: ArchitectureTable, space: Space, column: str | None, device: str, stated: dict[str, object]
 ) -> DeviceProfile:
-    """`stated` has the fields of the runtime that the user gave. The kit's script records some itself."""
-    from archfront.deploy.devices.latency_fit import fit_networks, left_out_error
+    """Fit a device profile to a table of whole networks' timings.
+
+    `stated` holds the `Runtime` fields that the user gave. They override those that the kit's script recorded.
+    """
+    from archfront.deploy.devices.latency_fit import cross_validation_error, fit_networks
 
     genes, milliseconds = read_timings(file, space, column)
-    if (count := len(np.unique(genes, axis=0))) < FEWEST:
-        raise InputError(f"a profile needs the timings of {FEWEST} or more networks, and there are {count}")
+    if (count := len(np.unique(genes, axis=0))) < MIN_NETWORKS:
+        raise InputError(f"a profile needs the timings of {MIN_NETWORKS} or more networks, and there are {count}")
     table, terms = file.table, network_terms(space, None)(genes)
     runtime: dict[str, object] = {"name": "runtime not stated", "provider": "", "threads": None, "batch": None}
     if name := stated_in(table, "runtime"):
         runtime |= {"name": name, "provider": stated_in(table, "provider") or "", "batch": 1}
-    written = stated_in(table, "precision") or ("float32" if table.find("file") is not None else None)
-    if written in BYTES:
-        runtime["precision"] = written
-        if (said := stated.get("precision", written)) != written:
-            log.warning("the kit is timed in %s, so --precision %s is true only if you made it so", written, said)
+    precision = stated_in(table, "precision") or ("float32" if table.find("file") is not None else None)
+    if precision in BYTES:
+        runtime["precision"] = precision
+        if (claimed := stated.get("precision", precision)) != precision:
+            log.warning("the kit is timed in %s, so --precision %s is true only if you made it so", precision, claimed)
     if threads := _median(table, "threads"):
         runtime["threads"] = round(threads)
     axes = {name: tuple(np.unique(values).tolist()) for name, values in space.axes_of(genes).items()}
@@ -140,7 +147,7 @@ def profile_from_timings(
         method="networks",
         networks=len(genes),
         spread=_median(table, "spread"),
-        error=left_out_error(fit_networks, terms, milliseconds),
+        error=cross_validation_error(fit_networks, terms, milliseconds),
         model=fit_networks(terms, milliseconds),
     )
     warn_if_unreliable(profile, remedy="Time them again on an idle device, or time more networks")
@@ -148,12 +155,13 @@ def profile_from_timings(
 
 
 def timed_space(file: ArchitectureTable) -> str:
-    """Name the space of a file's timings. Those of one timm model say nothing of the others."""
+    """Return the name of the space that a table's timings cover: `timm:NAME` if all rows come from one timm model."""
     models = {known.timm_model for row in file.table.rows if (known := recognise(row[file.column]))} - {None}
     return f"timm:{models.pop()}" if len(models) == 1 else file.space_name
 
 
 def _latency_column(table: Table) -> int:
+    """Return the index of the column named `latency`, or else of the only numeric one if it is named like a time."""
     if (index := table.find("latency")) is not None:
         return index
     columns = [index for index in table.numeric_columns() if folded(table.header[index]) not in ("spread", "threads")]

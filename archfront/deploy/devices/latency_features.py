@@ -1,16 +1,17 @@
-"""The counts by which a profile prices a block. Profiles store these names, so they must keep their meaning."""
+"""The block features from which latency is predicted. Profiles store their names, so the meanings must not change."""
 
 from archfront.network.layers import Act, Block, Conv, Layer, Module, MomentPool, Shape, SqueezeExcite, pair
 
 TIMED = "timed_ms"
+"""The name of the term that holds a block's own measured time."""
 COARSE = ("layers", "excitations", "pointwise", "depthwise", "depthwise_outputs", "dense", "activations", "weights")
 FINE = ("curved", "excited", "pooled", "stem_pixels", "pointwise_inputs")
-"""Passes over activations, which cost most in int8. Only the timings of many networks tell them apart."""
+"""Extra passes over activations, which cost most in int8. They can be fitted only to the timings of many networks."""
 FEATURES = COARSE + FINE
 
 
 def block_features(block: Block) -> list[float]:
-    """Values of `FEATURES`. Work is in millions: MACs by kind of convolution, elements written, parameters."""
+    """Return a block's `FEATURES`. MACs (by kind of convolution), elements and parameters are in millions."""
     counts = dict.fromkeys(FEATURES, 0.0)
     counts["weights"] = block.params / 1e6
     for layer, shape in block.layers:
@@ -19,7 +20,7 @@ def block_features(block: Block) -> list[float]:
         counts["excitations"] += isinstance(layer, SqueezeExcite)
         counts["activations"] += written
         if isinstance(layer, MomentPool):
-            # It squares its input and reads it twice, in about as many steps as a block has.
+            # It squares its input and reads it twice, in about as many operators as a block has.
             counts["layers"] += 6
             counts["activations"] += 3 * shape.elements / 1e6
         if isinstance(layer, Module):
@@ -38,6 +39,7 @@ def block_features(block: Block) -> list[float]:
 
 
 def _fine_feature(layer: Layer, shape: Shape) -> str | None:
+    """Return the one of `FINE` that a layer counts towards, if any."""
     match layer:
         case Conv() if shape.channels <= 3:
             return "stem_pixels"

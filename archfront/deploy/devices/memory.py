@@ -1,4 +1,4 @@
-"""The most activations that are alive at once, at batch 1, and what a process really holds."""
+"""The `memory` objective (the peak size of live activations at batch 1), and a process's measured peak memory."""
 
 import subprocess
 import sys
@@ -15,7 +15,7 @@ from archfront.network.layout import Genes, Layout
 
 
 def peak_activations(layout: Layout, genes: Genes) -> NDArray[np.float64]:
-    """Elements, for each architecture. A tensor is freed once the last step that reads it has done so."""
+    """Return each architecture's peak number of live elements. A tensor is freed after its last reader has run."""
     ids = layout.block_ids(genes)
     count, steps = ids.shape
     sizes = np.array([step.shape.elements for step in layout.steps], dtype=float)
@@ -40,7 +40,7 @@ def _block_peaks(layout: Layout) -> NDArray[np.float64]:
 
 
 def _block_peak(block: Block) -> tuple[int, int]:
-    """What a block holds beside its input: while its first layer runs, and at most after that.
+    """Return the elements that a block holds beside its input: during its first layer, and at most after that.
 
     Runtimes fold batch norm and activations into the layer before them, so those hold nothing more.
     """
@@ -71,7 +71,7 @@ print(peak() - before)
 
 
 def peak_resident_bytes(onnx_file: Path) -> int | None:
-    """How much loading and running the file adds to a fresh process's peak. None on Windows."""
+    """Return how much loading and running a file adds to a fresh process's peak memory, or None on Windows."""
     if sys.platform == "win32":
         return None
     script = f"import sys; sys.path.append({str(Path(time_networks.__file__).parent)!r})\n{_PEAK_RESIDENT}"

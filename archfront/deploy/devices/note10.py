@@ -1,4 +1,4 @@
-"""Once-for-All's published latency tables for the Samsung Note10, read as a profile."""
+"""Read Once-for-All's published latency tables for the Samsung Note10 as a device profile."""
 
 import re
 from pathlib import Path
@@ -17,6 +17,7 @@ WIDTH = 1.2
 
 
 def read_note10(folder: Path) -> DeviceProfile:
+    """Return the profile of a folder of `RESOLUTION_lookup_table.yaml` files."""
     names = [re.fullmatch(r"(\d+)_lookup_table\.yaml", path.name) for path in folder.iterdir()]
     files = {int(name[1]): folder / name[0] for name in names if name}
     if not files:
@@ -26,8 +27,8 @@ def read_note10(folder: Path) -> DeviceProfile:
         try:
             table = yaml.safe_load(read_text(path))
             for block in Ofa().wire(resolution, round(10 * WIDTH)).blocks:
-                if all(key in table for key in _keys(block)):
-                    blocks[block.key] = sum(float(table[key]["mean"]) for key in _keys(block))
+                if all(key in table for key in _table_keys(block)):
+                    blocks[block.key] = sum(float(table[key]["mean"]) for key in _table_keys(block))
         except (yaml.YAMLError, TypeError, KeyError, ValueError, RecursionError) as error:
             raise InputError(f"{path} is not a table of block latencies: {error}") from error
     return DeviceProfile(
@@ -42,9 +43,9 @@ def read_note10(folder: Path) -> DeviceProfile:
     )
 
 
-def _keys(block: Block) -> list[str]:
-    """The entries of the table whose sum is the block's latency."""
-    shapes = _between(block.input, block.output)
+def _table_keys(block: Block) -> list[str]:
+    """Return the keys of the table's entries whose sum is the block's latency."""
+    shapes = _input_output(block.input, block.output)
     if block.op.name == "stem":
         return [f"Conv-{shapes}"]
     if block.op.name == "final_expand":
@@ -52,9 +53,9 @@ def _keys(block: Block) -> list[str]:
     if block.op.name == "head":
         pooled, mixed = block.layers[1][1], block.layers[2][1]
         return [
-            f"AvgPool2D-{_between(block.input, pooled)}",
-            f"Conv_2-{_between(pooled, mixed)}",
-            f"Logits-input:{_spelled(mixed)}-output:{block.output.channels}",
+            f"AvgPool2D-{_input_output(block.input, pooled)}",
+            f"Conv_2-{_input_output(pooled, mixed)}",
+            f"Logits-input:{_shape_text(mixed)}-output:{block.output.channels}",
         ]
     layers = [layer for layer, _ in block.layers]
     depthwise = next(layer for layer in layers if isinstance(layer, Conv) and layer.groups > 1)
@@ -69,9 +70,9 @@ def _keys(block: Block) -> list[str]:
     return ["-".join(["expanded_conv", shapes, details, *(f"{name}:{flag:d}" for name, flag in flags.items())])]
 
 
-def _between(before: Shape, after: Shape) -> str:
-    return f"input:{_spelled(before)}-output:{_spelled(after)}"
+def _input_output(before: Shape, after: Shape) -> str:
+    return f"input:{_shape_text(before)}-output:{_shape_text(after)}"
 
 
-def _spelled(shape: Shape) -> str:
+def _shape_text(shape: Shape) -> str:
     return f"{shape.height}x{shape.width}x{shape.channels}"

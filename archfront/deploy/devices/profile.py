@@ -1,4 +1,4 @@
-"""A device profile: what is known about one device's latency, in a form that travels."""
+"""Device profiles: a portable JSON document that predicts the latency of a space's networks on one device."""
 
 from collections.abc import Callable, Mapping
 from typing import Annotated, Literal
@@ -17,13 +17,13 @@ from archfront.spaces.space import Space
 FIXED = "fixed_ms"
 TERMS = (FIXED, TIMED, *FEATURES)
 NOISY_SPREAD, USELESS_SPREAD = 0.10, 0.25
-"""Above the first a timing is repeated and is not cached. Above the second nothing is concluded from it."""
+"""A timing with a spread above the first is repeated and not cached. Above the second it is not relied on at all."""
 
 Milliseconds = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 
 
 class LatencyModel(BaseModel):
-    """Latency is the p-norm of two sums, each with a price for some of `TERMS`.
+    """Predicts latency as the p-norm of two linear functions of `TERMS`: the work, and its dispatch.
 
     At p = 1 they add up. A large p takes the larger, as on a GPU that computes while it is being sent work.
     """
@@ -36,29 +36,32 @@ class LatencyModel(BaseModel):
 
     @field_validator("work", "dispatch")
     @classmethod
-    def _known_terms(cls, prices: dict[str, float]) -> dict[str, float]:
-        if unknown := prices.keys() - TERMS:
+    def _known_terms(cls, coefficients: dict[str, float]) -> dict[str, float]:
+        if unknown := coefficients.keys() - TERMS:
             raise ValueError(f"unknown term {min(unknown)!r}")
-        return prices
+        return coefficients
 
     def __call__(self, terms: NDArray[np.float64]) -> NDArray[np.float64]:
-        """From [networks, TERMS] to milliseconds."""
+        """Return the milliseconds of networks, given as [networks, TERMS]."""
         # A matrix product would round a row differently in batches of different sizes.
         work, dispatch = (
-            (terms * [prices.get(term, 0) for term in TERMS]).sum(axis=1) for prices in (self.work, self.dispatch)
+            (terms * [coefficients.get(term, 0) for term in TERMS]).sum(axis=1)
+            for coefficients in (self.work, self.dispatch)
         )
         return (work**self.p + dispatch**self.p) ** (1 / self.p)
 
 
 class DeviceProfile(BaseModel):
+    """A latency model for one device, runtime and space, with how it was measured and what it covers."""
+
     model_config = ConfigDict(extra="forbid")
 
     version: int = 2
-    """In version 1 `int8` was only a label: its kits were float32 whatever was asked for."""
+    """The format's version. In version 1 `int8` was only a label: kits were always float32."""
     device: str
     runtime: Runtime
     fingerprint: str = ""
-    """Tells whether this machine is the device. Empty where the timings came from elsewhere."""
+    """The `Runtime.fingerprint` of the timed machine. Empty if the timings came from a kit or a table."""
     space: str
     resolutions: tuple[int, ...] | None = None
     widths: tuple[float, ...] | None = None
@@ -66,16 +69,17 @@ class DeviceProfile(BaseModel):
     networks: int = 0
     """How many whole networks were timed."""
     spread: float | None = None
-    """The median spread of repeated timings, as a share of the time."""
+    """The median spread of repeated timings, relative to the time."""
     calm_ms: float | None = None
-    """What the stopwatch's yardstick takes when the device is calm."""
+    """The time of the stopwatch's reference call on the idle device."""
     error: float | None = None
-    """The mean relative error on networks left out of the fit."""
+    """The mean relative error under cross-validation."""
     model: LatencyModel
     blocks: dict[str, Milliseconds] = {}
-    """Milliseconds for each block alone, by its key: timed, or interpolated between the sizes that were."""
+    """Each block's own milliseconds, by its key: timed, or interpolated between the sizes that were timed."""
 
     def latency(self, space: Space) -> Callable[[Genes], NDArray[np.float64]]:
+        """Return a function from a batch of genes to milliseconds. It refuses uncovered networks."""
         if space.name != self.space:
             raise InputError(f"the profile of {self.device} is for the {self.space} space, not {space.name}")
         terms = network_terms(space, self.blocks if TIMED in self.model.work else None)
@@ -95,7 +99,11 @@ class DeviceProfile(BaseModel):
         return bool(self.fingerprint) and self.fingerprint == self.runtime.fingerprint()
 
     def covers(self, resolution: int) -> bool:
-        """A fit to whole networks holds around the resolutions that were timed; timed blocks only at them."""
+        """Return whether the profile holds at a resolution.
+
+        Block timings hold only at the timed resolutions. A fit to whole networks also holds between and a little
+        beyond.
+        """
         known = self.resolutions or (resolution,)
         if self.method != "networks":
             return resolution in known
@@ -112,6 +120,7 @@ class DeviceProfile(BaseModel):
 
     @property
     def coverage(self) -> str:
+        """The widths and resolutions that the profile covers, as a phrase for messages."""
         settings = {"width": self.widths, "resolution": self.resolutions}
         parts = [f"{name} {', '.join(map(str, values))}" for name, values in settings.items() if values]
         if self.method == "networks" and len(self.resolutions or ()) > 1:
@@ -120,6 +129,7 @@ class DeviceProfile(BaseModel):
 
     @property
     def trust(self) -> str:
+        """Sentences for reports on how the profile was made and how accurate it is."""
         how = {
             "blocks": f"Blocks were timed alone, and their sum was calibrated on {self.networks} whole networks.",
             "networks": f"Fitted to the timings of {self.networks} whole networks.",
@@ -131,11 +141,12 @@ class DeviceProfile(BaseModel):
 
     @property
     def has_doubtful_int8(self) -> bool:
+        """Whether the profile is labelled int8 but was probably timed in float32; see `version`."""
         return self.version == 1 and self.runtime.precision == "int8"
 
 
 def network_terms(space: Space, timed: Mapping[str, float] | None) -> Callable[[Genes], NDArray[np.float64]]:
-    """A function from a batch to [networks, TERMS]. A block that `timed` lacks makes its network NaN."""
+    """Return a function from a batch of genes to [networks, TERMS]. A block missing from `timed` gives NaN."""
 
     def block_terms(block: Block) -> list[float]:
         return [0, timed.get(block.key, np.nan) if timed is not None and block.layers else 0, *block_features(block)]

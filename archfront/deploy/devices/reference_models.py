@@ -1,4 +1,4 @@
-"""Well-known mobile networks, layer for layer as timm builds them, to stand beside a front."""
+"""Well-known mobile networks, layer for layer as timm builds them, and their timings, for comparison with a front."""
 
 from collections.abc import Callable
 from functools import cache
@@ -8,15 +8,15 @@ from archfront.common.cache import cached_numbers
 from archfront.deploy.backends.blueprint import untrained
 from archfront.deploy.backends.onnx_graph import count_file, graph_as_onnx
 from archfront.deploy.backends.runtime import Runtime
-from archfront.deploy.backends.time_networks import Effort, Stopwatch, Timing
-from archfront.deploy.devices.measure import time_calmly
+from archfront.deploy.backends.time_networks import Stopwatch, Timing, TimingRounds
+from archfront.deploy.devices.measure import time_with_retries
 from archfront.deploy.devices.profile import NOISY_SPREAD
 from archfront.network.layers import Act, Classifier, Conv, GlobalPool, Layer, Norm, SqueezeExcite, Stage, op
 from archfront.network.layout import Layout
 from archfront.spaces.ofa import divisible
 
 SIZE, CLASSES = 224, 1000
-EFFORT = Effort(fewest_rounds=7, most_rounds=13)
+ROUNDS = TimingRounds(min_rounds=7, max_rounds=13)
 
 RELU, RELU6, SWISH, SILU = Act(), Act("relu6"), Act("h_swish"), Act("silu")
 
@@ -30,6 +30,8 @@ def _soft_gate(inputs: int, middle: int) -> SqueezeExcite:
 
 
 class Bottlenecks(NamedTuple):
+    """A stage of inverted bottleneck blocks. Only the first has the stride."""
+
     repeats: int
     expansion: float
     kernel: int
@@ -47,13 +49,15 @@ class Bottlenecks(NamedTuple):
 
 
 class ReferenceModel(NamedTuple):
+    """A published network's structure and accuracy."""
+
     published_top1: float
-    """On ImageNet at 224 px, from timm's table of results."""
+    """The top-1 accuracy on ImageNet at 224 px, from timm's table of results."""
     stem: tuple[int, Act]
     body: list[Bottlenecks]
     head: tuple[Layer, ...]
-    unbuilt_params: int = 0
-    """The biases of a convolution that has no norm, which `Conv` leaves out."""
+    omitted_params: int = 0
+    """The number of biases in convolutions without a norm, which `Conv` does not have."""
 
     def layout(self) -> Layout:
         net, (channels, act) = Layout(SIZE), self.stem
@@ -96,7 +100,7 @@ REFERENCE_MODELS = {
             Bottlenecks(3, 6, 5, 2, 160, SWISH, _hard_gate),
         ],
         head=(Conv(960), Norm(), SWISH, GlobalPool(), Conv(1280), SWISH),
-        unbuilt_params=1280,
+        omitted_params=1280,
     ),
     "efficientnet_b0": ReferenceModel(
         published_top1=77.698,
@@ -125,7 +129,7 @@ def timed_reference_models(watch: Stopwatch, runtime: Runtime) -> dict[str, tupl
     file = f"baselines-1-{runtime.fingerprint()}"
     known = cached_numbers(file, REFERENCE_MODELS, lambda name: measured()[name], lambda row: row[-1] <= NOISY_SPREAD)
     return {
-        name: (int(macs), int(params), Timing(relative_time * watch.calm_ms, spread))
+        name: (int(macs), int(params), Timing(relative_time * watch.reference_ms, spread))
         for name, (macs, params, relative_time, spread) in known.items()
     }
 
@@ -135,11 +139,11 @@ def _measure(watch: Stopwatch, runtime: Runtime) -> dict[str, list[float]]:
     for model in REFERENCE_MODELS.values():
         spec = untrained(model.layout())
         macs, params = count_file(graph_as_onnx(spec.graph))
-        counts.append((macs, params + model.unbuilt_params))
+        counts.append((macs, params + model.omitted_params))
         calls.append(runtime.timed_call(spec))
     with runtime.timing():
-        timings = time_calmly(watch, calls, EFFORT)
+        timings = time_with_retries(watch, calls, ROUNDS)
     return {
-        name: [*count, timing.milliseconds / watch.calm_ms, timing.spread]
+        name: [*count, timing.milliseconds / watch.reference_ms, timing.spread]
         for name, count, timing in zip(REFERENCE_MODELS, counts, timings, strict=True)
     }

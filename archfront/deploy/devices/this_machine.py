@@ -16,7 +16,7 @@ from archfront.spaces.space import Space
 
 
 def timing_lock() -> AbstractContextManager[None]:
-    """Held while timing, so that two archfront processes do not time the machine at once."""
+    """Return the lock to hold while timing, so that two archfront processes do not time the machine at once."""
     return cache_lock("timing")
 
 
@@ -39,6 +39,7 @@ def local_profile(space: Space, blocks: Sequence[Block], runtime: Runtime) -> De
 
 
 def _cached(path: Path) -> DeviceProfile | None:
+    """Read a cached profile, or return None if it is missing, damaged or noisy."""
     if not path.exists():
         return None
     try:

@@ -1,4 +1,4 @@
-"""An export's folder. It holds one network's weights, in any number of formats, and one card that lists them."""
+"""An export folder: one network's weights in any number of formats, and one card that lists them."""
 
 import json
 from collections.abc import Sequence
@@ -22,7 +22,7 @@ class OtherWeightsError(InputError):
 
 
 class ExportFolder:
-    """What earlier exports of the same weights have left in a folder."""
+    """A folder to add files to. Opening one raises InputError if it holds another network or other weights."""
 
     def __init__(self, path: Path, arch: str, weights_digest: str, weights_origin: str) -> None:
         self.path, self._digest = path, weights_digest
@@ -77,11 +77,14 @@ class ExportFolder:
         return card
 
     def _outdated_by(self, names: list[str]) -> list[str]:
-        """Return the files inside packages that these replace. A file that the card does not list is never replaced."""
+        """Return the files inside the packages that `names` replace. Refuse to replace files that the card omits."""
         refuse_overwriting(self.path, [name for name in names if name not in self._files])
         packages = (self.path / name for name in names if not (self.path / name).is_symlink())
         return [
-            file.relative_to(self.path).as_posix() for each in packages for file in each.glob("**/*") if file.is_file()
+            file.relative_to(self.path).as_posix()
+            for package in packages
+            for file in package.glob("**/*")
+            if file.is_file()
         ]
 
     def _read_card(self) -> dict[str, Any]:

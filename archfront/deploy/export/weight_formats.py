@@ -1,4 +1,4 @@
-"""The formats of an export that belong to no runtime: plain weights, and those that a space has of its own."""
+"""The export formats that belong to no runtime: safetensors, and the formats of particular spaces."""
 
 import io
 import json
@@ -17,6 +17,8 @@ from archfront.spaces.space import Space
 
 
 class Exportable(NamedTuple):
+    """A network to export, with a description of where its weights came from."""
+
     space: Space
     arch: str
     network: Network
@@ -24,38 +26,39 @@ class Exportable(NamedTuple):
 
 
 Written = tuple[dict[str, bytes], float]
-"""The files of one format, and the largest difference of their logits from torch's, as a share of their size."""
+"""The files of one format by name, and the largest relative difference of their logits from torch's."""
 
 
 def weight_formats(space: Space) -> dict[str, Callable[[Exportable], Written]]:
-    return {"safetensors": _safetensors, **{name: _OWN[name] for name in space.own_formats}}
+    """Return the writer of each weight format that a space supports, by name."""
+    return {"safetensors": _safetensors, **{name: _SPACE_FORMATS[name] for name in space.own_formats}}
 
 
-def _safetensors(chosen: Exportable) -> Written:
-    content = safetensors.torch.save(chosen.network.state_dict(), {"arch": chosen.arch, "weights": chosen.origin})
-    loaded = chosen.space.module(chosen.space.parse(chosen.arch))
+def _safetensors(source: Exportable) -> Written:
+    content = safetensors.torch.save(source.network.state_dict(), {"arch": source.arch, "weights": source.origin})
+    loaded = source.space.module(source.space.parse(source.arch))
     loaded.load_state_dict(safetensors.torch.load(content))
-    return {"model.safetensors": content}, _difference("safetensors", loaded, chosen.network)
+    return {"model.safetensors": content}, _difference("safetensors", loaded, source.network)
 
 
-def _ofa(chosen: Exportable) -> Written:
-    """The three files in which OFA's authors release a network."""
+def _ofa(source: Exportable) -> Written:
+    """Write the three files in which OFA's authors release a network."""
     from ofa.imagenet_classification.networks import get_net_by_name
 
     from archfront.weights.supernet import Supernet, copy_weights
 
-    genes = np.array(chosen.space.parse(chosen.arch))
-    config = json.dumps(Supernet([subnet(genes).w], chosen.space.classes).extract(genes).config, indent=1)
+    genes = np.array(source.space.parse(source.arch))
+    config = json.dumps(Supernet([subnet(genes).w], source.space.classes).extract(genes).config, indent=1)
     loaded = get_net_by_name(json.loads(config)["name"]).build_from_config(json.loads(config)).eval()
-    copy_weights(chosen.network, loaded)
+    copy_weights(source.network, loaded)
     torch.save({"state_dict": loaded.state_dict()}, weights := io.BytesIO())
     size = json.dumps({"image_size": subnet(genes).r})
     files = {"net.config": config.encode(), "run.config": size.encode(), "init": weights.getvalue()}
-    return files, _difference("ofa package's", loaded, chosen.network)
+    return files, _difference("ofa package's", loaded, source.network)
 
 
 def _difference(what: str, loaded: nn.Module, network: Network) -> float:
     return difference_from_torch(what, as_forward(loaded), network, network.input_shape)
 
 
-_OWN = {"ofa": _ofa}
+_SPACE_FORMATS = {"ofa": _ofa}

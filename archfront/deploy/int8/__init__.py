@@ -1,1 +1,1 @@
-"""From a float graph to one of int8 weights and activations, for any runtime."""
+"""Quantise a float graph to int8 weights and activations, for any runtime. `calibration` is the entry point."""

@@ -1,4 +1,4 @@
-"""Choose each activation's grid, after bringing its channels closer to one size wherever that changes nothing."""
+"""Choose each activation's int8 range, after equalising its channels wherever that leaves the output unchanged."""
 
 from dataclasses import replace
 from typing import NamedTuple
@@ -8,103 +8,123 @@ import torch
 from torch import Tensor
 
 from archfront.deploy.backends.graph import RELU6, UNIT, Graph, Node
-from archfront.deploy.int8.form import LARGEST_DEPTHWISE_WEIGHT, Ends, grid_over, tied_groups, with_grids
-from archfront.deploy.int8.simulation import outputs, rounded
+from archfront.deploy.int8.form import (
+    MAX_DEPTHWISE_WEIGHT,
+    Range,
+    connected_groups,
+    quant_params_for,
+    with_quant_params,
+)
+from archfront.deploy.int8.simulation import fake_quantise_, node_outputs
 
 SAMPLED_VALUES = 60_000
-# Ranges from a few images are rough, so channels are brought only part of the way, as a power of their ratio.
-EVENING = 0.85
-EVENED_RANGE, SMALLEST_GATE = 20, 1 / 256
+# Ranges from a few images are rough, so channels are only partly equalised: by this power of their ratio.
+EQUALISATION = 0.85
+EQUALISED_RANGE, SMALLEST_GATE = 20, 1 / 256
 CLIPS = (1, 0.8, 0.64, 0.5, 0.4, 0.3, 0.22, 0.15)
+"""The fractions of an observed extreme that are tried as the end of a range."""
 VARIANCE_FLOOR = 0.01
-_PASS_GAINS = ("add", "sub", "clamp", "avg", "max", "mean")
-_CURVED = ("sigmoid", "gelu")
+_SCALE_EQUIVARIANT = ("add", "sub", "clamp", "avg", "max", "mean")
+_SMOOTH = ("sigmoid", "gelu")
 
 
-class _Seen(NamedTuple):
-    """Of one activation, with channels last."""
+class _Statistics(NamedTuple):
+    """One activation's lowest and highest value in each channel, and a [pixels, channels] sample of it."""
 
     low: Tensor
     high: Tensor
     sample: Tensor
 
 
-def evened_and_ranged(graph: Graph, images: Tensor) -> Graph:
-    """An integer form that computes the same output, with a grid on each node. Its weights are still floats."""
-    seen = [_seen(values) for values in outputs(graph, images)]
-    gains = _gains(graph, [torch.maximum(-each.low, each.high) for each in seen])
+def equalise_and_choose_ranges(graph: Graph, images: Tensor) -> Graph:
+    """Return an equivalent graph with equalised channels and a quantisation on each node. Weights stay in float."""
+    observed = [_statistics(values) for values in node_outputs(graph, images)]
+    gains = _gains(graph, [torch.maximum(-statistics.low, statistics.high) for statistics in observed])
     readers: list[set[str]] = [set() for _ in graph]
     for node in graph:
         for source in node.inputs:
             readers[source].add(node.kind)
-    ends = [
-        _ends(node, _Seen(*(part * gain for part in each)), kinds)
-        for node, each, gain, kinds in zip(graph, seen, gains, readers, strict=True)
+    ranges = [
+        _clipped_range(node, _Statistics(*(part * gain for part in statistics)), kinds)
+        for node, statistics, gain, kinds in zip(graph, observed, gains, readers, strict=True)
     ]
     scaled = [
         node if node.weight is None else _scaled(node, gains[node.inputs[0]], gain)
         for node, gain in zip(graph, gains, strict=True)
     ]
-    return with_grids(scaled, ends)
+    return with_quant_params(scaled, ranges)
 
 
-def pixel_rows(values: Tensor, most: int) -> Tensor:
-    """[pixels, channels]: about `most` of them at most, always the same ones."""
+def pixel_rows(values: Tensor, limit: int) -> Tensor:
+    """Return NCHW values as [pixels, channels]: a seeded sample of `limit` rows, if there are more."""
     rows = values.permute(0, 2, 3, 1).flatten(0, 2)
-    if len(rows) <= most:
+    if len(rows) <= limit:
         return rows.clone()
-    return rows[torch.randint(len(rows), (most,), generator=torch.Generator().manual_seed(0))]
+    return rows[torch.randint(len(rows), (limit,), generator=torch.Generator().manual_seed(0))]
 
 
-def _seen(values: Tensor) -> _Seen:
+def _statistics(values: Tensor) -> _Statistics:
     rows = values.permute(0, 2, 3, 1).flatten(0, 2)
-    return _Seen(rows.amin(dim=0), rows.amax(dim=0), pixel_rows(values, max(256, SAMPLED_VALUES // values.shape[1])))
+    sample = pixel_rows(values, max(256, SAMPLED_VALUES // values.shape[1]))
+    return _Statistics(rows.amin(dim=0), rows.amax(dim=0), sample)
 
 
 def _gains(graph: Graph, sizes: list[Tensor]) -> list[Tensor]:
-    """A factor for each channel of each node. Weights undo any, ReLUs and sums pass them on, and curves allow none."""
-    groups = tied_groups(len(graph), [(at, *node.inputs) for at, node in enumerate(graph) if node.kind in _PASS_GAINS])
+    """Return the factor by which to scale each channel of each node.
+
+    Weights can absorb any factor, ReLUs and sums pass it on, and sigmoid, GELU and ReLU6 allow none.
+    """
+    ties = [(index, *node.inputs) for index, node in enumerate(graph) if node.kind in _SCALE_EQUIVARIANT]
+    groups = connected_groups(len(graph), ties)
     fixed = {groups[0], groups[-1]}
-    for place, node in enumerate(graph):
-        if node.kind in _CURVED or node.clamp == RELU6:
-            fixed |= {groups[place], *(groups[list(node.inputs)] if node.weight is None else ())}
-    bound = {groups[node.inputs[0]] for node in graph if node.kind == "add" or node.is_swish_gate}
-    # Products and joins take their gains from their inputs, so they cannot also suit a sum or a gate.
-    derived = {place: node for place, node in enumerate(graph) if node.kind in ("mul", "concat")}
-    fixed |= bound.intersection(groups[list(derived)])
-    while more := {groups[i] for at, node in derived.items() if groups[at] in fixed for i in node.inputs} - fixed:
-        fixed |= more
+    for index, node in enumerate(graph):
+        if node.kind in _SMOOTH or node.clamp == RELU6:
+            fixed |= {groups[index], *(groups[list(node.inputs)] if node.weight is None else ())}
+    constrained = {groups[node.inputs[0]] for node in graph if node.kind == "add" or node.is_swish_gate}
+    # Products and concatenations take their gains from their inputs, so they cannot also suit a sum or a gate.
+    derived = {index: node for index, node in enumerate(graph) if node.kind in ("mul", "concat")}
+    fixed |= constrained.intersection(groups[list(derived)])
+    while True:
+        sources = [source for index, node in derived.items() if groups[index] in fixed for source in node.inputs]
+        if fixed.issuperset(groups[sources]):
+            break
+        fixed.update(groups[sources])
     gains: dict[int, Tensor] = {}
-    for place, (node, group) in enumerate(zip(graph, groups, strict=True)):
+    for index, (node, group) in enumerate(zip(graph, groups, strict=True)):
         if group in gains:
             continue
         size = torch.stack([sizes[member] for member in np.flatnonzero(groups == group)]).amax(dim=0)
-        entering = [gains[groups[source]] for source in node.inputs]
-        largest, steps = float(size.max()), LARGEST_DEPTHWISE_WEIGHT
+        input_gains = [gains[groups[source]] for source in node.inputs]
+        largest, levels = float(size.max()), MAX_DEPTHWISE_WEIGHT
         if group in fixed or not largest:
             gains[group] = torch.ones_like(size)
-        elif place in derived:
-            gains[group] = torch.cat(entering) if node.kind == "concat" else entering[0] * entering[1]
+        elif index in derived:
+            gains[group] = torch.cat(input_gains) if node.kind == "concat" else input_gains[0] * input_gains[1]
         elif node.clamp == UNIT:
-            gains[group] = size.clamp(min=SMALLEST_GATE) ** -EVENING
+            gains[group] = size.clamp(min=SMALLEST_GATE) ** -EQUALISATION
             if node.is_swish_gate:
-                undoing = (steps * entering[0].min() / entering[0]).round()
-                gains[group] = (undoing * gains[group]).round().clamp(max=steps) / undoing
+                inverse = (levels * input_gains[0].min() / input_gains[0]).round()
+                gains[group] = (inverse * gains[group]).round().clamp(max=levels) / inverse
         else:
-            # What undoes these is a whole number of steps, so that a swish's gate needs only one scale.
-            gains[group] = steps / (steps * (size / largest) ** EVENING).ceil().clamp(min=1) * (EVENED_RANGE / largest)
+            # The inverse gains are whole multiples of one value, so that a swish's gate needs only one scale.
+            inverse = (levels * (size / largest) ** EQUALISATION).ceil().clamp(min=1)
+            gains[group] = levels / inverse * (EQUALISED_RANGE / largest)
     return [gains[group] for group in groups]
 
 
-def _scaled(node: Node, entering: Tensor, leaving: Tensor) -> Node:
-    inputs = np.repeat(entering.numpy().reshape(node.groups, -1), len(leaving) // node.groups, axis=0)
-    factors = leaving.numpy()[:, None] / inputs
-    return replace(node, weight=node.weight * factors[:, :, None, None], bias=node.bias * leaving.numpy())
+def _scaled(node: Node, input_gains: Tensor, output_gains: Tensor) -> Node:
+    """Return a weighted node that takes inputs scaled by one set of gains and gives outputs scaled by the other."""
+    inputs = np.repeat(input_gains.numpy().reshape(node.groups, -1), len(output_gains) // node.groups, axis=0)
+    factors = output_gains.numpy()[:, None] / inputs
+    return replace(node, weight=node.weight * factors[:, :, None, None], bias=node.bias * output_gains.numpy())
 
 
-def _ends(node: Node, seen: _Seen, readers: set[str]) -> Ends:
-    """Clipped where that lessens the error. A channel's counts against its variance, for the quiet ones' sake."""
-    low, high, sample = float(seen.low.min()), float(seen.high.max()), seen.sample
+def _clipped_range(node: Node, observed: _Statistics, readers: set[str]) -> Range:
+    """Return an activation's range, clipped where that reduces the quantisation error.
+
+    Each channel's error is divided by its variance, so that channels with small values count too.
+    """
+    low, high, sample = float(observed.low.min()), float(observed.high.max()), observed.sample
     if node.clamp == UNIT:
         return UNIT
     if node.kind == "image" or not readers or readers <= {"concat", "sub"} or node.shape[1:] == (1, 1):
@@ -112,8 +132,9 @@ def _ends(node: Node, seen: _Seen, readers: set[str]) -> Ends:
     variance = sample.var(dim=0, correction=0)
     importance = 1 / (variance + VARIANCE_FLOOR * variance.mean() + 1e-12)
 
-    def error(ends: Ends) -> float:
-        return float(rounded(sample.clone(), grid_over(*ends)).sub_(sample).square_().sum(dim=0) @ importance)
+    def error(candidate: Range) -> float:
+        rounded = fake_quantise_(sample.clone(), quant_params_for(*candidate))
+        return float(rounded.sub_(sample).square_().sum(dim=0) @ importance)
 
     _, high = min(((low, high * clip) for clip in CLIPS), key=error)
     return min(((low * clip, high) for clip in CLIPS), key=error) if low < 0 else (low, high)

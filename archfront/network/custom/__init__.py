@@ -1,1 +1,1 @@
-"""Users' torch modules as layers: making them, and finding what they cost."""
+"""Custom layers, which wrap a user's torch module: building them, and tracing what they cost."""

@@ -1,4 +1,4 @@
-"""Make a torch module from what a user gave, and run it so that every operation shows."""
+"""Build the torch module of a custom layer, and run it so that counters and exporters see every operation."""
 
 import copy
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -13,18 +13,20 @@ from archfront.network.shapes import Shape
 
 
 def make_module(make: Callable[..., Any], arguments: Sequence[Any], keywords: Mapping[str, Any]) -> nn.Module:
-    """It shares nothing with any other, and its weights come from torch's generator."""
-    given = [_fresh(each) for each in arguments], {name: _fresh(each) for name, each in keywords.items()}
-    module = _fresh(make) if isinstance(make, nn.Module) else make(*given[0], **given[1])
+    """Return a new module that shares no weights with any other, initialised from torch's global generator."""
+    arguments = [_reinitialised(value) for value in arguments]
+    keywords = {name: _reinitialised(value) for name, value in keywords.items()}
+    module = _reinitialised(make) if isinstance(make, nn.Module) else make(*arguments, **keywords)
     if not isinstance(module, nn.Module):
         raise TypeError(f"it gave {type(module).__name__}, not a torch module")
     return module
 
 
-def _fresh(given: Any) -> Any:
-    if not isinstance(given, nn.Module):
-        return given
-    module = copy.deepcopy(given)
+def _reinitialised(value: Any) -> Any:
+    """Return a copy of a module with new weights, or any other value unchanged."""
+    if not isinstance(value, nn.Module):
+        return value
+    module = copy.deepcopy(value)
     for part in reversed(list(module.modules())):
         # torch's own attention has only the private name.
         if callable(reset := getattr(part, "reset_parameters", getattr(part, "_reset_parameters", None))):
@@ -32,8 +34,8 @@ def _fresh(given: Any) -> Any:
     return module
 
 
-def sized(module: nn.Module, shape: Shape) -> nn.Module:
-    """Lazy layers learn their sizes from one pass."""
+def materialised(module: nn.Module, shape: Shape) -> nn.Module:
+    """Return the module after one forward pass, if it has lazy layers that need that to learn their sizes."""
     if any(map(nn.parameter.is_lazy, [*module.parameters(), *module.buffers()])):
         with torch.no_grad():
             module.eval()(torch.zeros(1, *shape.sizes))
@@ -42,11 +44,13 @@ def sized(module: nn.Module, shape: Shape) -> nn.Module:
 
 
 def has_matrices(module: nn.Module) -> bool:
+    """Return whether a module has a parameter of more than one dimension."""
     return any(nn.parameter.is_lazy(weight) or weight.ndim > 1 for weight in module.parameters())
 
 
 @contextmanager
 def own_generator(seed: int = 0) -> Iterator[None]:
+    """Seed torch's global generator, and restore its state afterwards."""
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(seed)
         yield
@@ -54,7 +58,7 @@ def own_generator(seed: int = 0) -> Iterator[None]:
 
 @contextmanager
 def unfused() -> Iterator[None]:
-    """torch's fused attention and recurrent kernels hide their matrix products from counters and exporters."""
+    """Disable torch's fused attention and recurrent kernels, which hide matrix products from counters and exporters."""
     before = torch.backends.mha.get_fastpath_enabled(), torch.backends.mkldnn.enabled
     torch.backends.mha.set_fastpath_enabled(False)
     torch.backends.mkldnn.enabled = False  # type: ignore[assignment]

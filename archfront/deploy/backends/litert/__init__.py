@@ -1,1 +1,1 @@
-"""LiteRT, formerly TensorFlow Lite."""
+"""The backend for LiteRT, formerly TensorFlow Lite."""

@@ -1,4 +1,4 @@
-"""`.tflite` files. They take NHWC images, and at int8 they are integers from end to end, as microcontrollers need."""
+"""The LiteRT backend."""
 
 import subprocess
 import sys
@@ -32,6 +32,8 @@ pixels = np.clip(np.rint(pixels / scale) + zero, -128, 127)
 
 
 class LiteRt(Backend):
+    """Writes `.tflite` files that take NHWC images. At int8 they are integer-only, as microcontrollers require."""
+
     format = "litert"
     suffixes = (".tflite",)
     default_provider = "XNNPACK"
@@ -45,12 +47,15 @@ class LiteRt(Backend):
             return {".tflite": graph_as_tflite(spec.graph, spec.batch)}
         if not (python := converter_python()):
             raise InputError(f"a network with torch modules of its own needs {CONVERTER}: {INSTALL}")
-        return _converted(python, spec)
+        return _run_converter(python, spec)
 
     def export(self, spec: Blueprint) -> tuple[Files, str]:
-        """Its quantiser has one scale for all of a tensor's channels, which ruins a MobileNetV3, so int8 is ours."""
+        """Convert float networks with litert-torch, if it is installed, but write int8 ones directly.
+
+        Its quantiser gives all channels of an activation one range, which ruins a MobileNetV3.
+        """
         if (python := converter_python()) and (spec.precision != "int8" or spec.layout.holds_modules):
-            return _converted(python, spec), CONVERTER
+            return _run_converter(python, spec), CONVERTER
         return super().export(spec)
 
     def usage(self, file: str, precision: Precision) -> str:
@@ -61,18 +66,18 @@ class LiteRt(Backend):
 
     def interface(self, path: Path, shape: Sequence[int], classes: int) -> dict[str, Any]:
         network = self._runner().Network(str(path))
-        return {"layout": "NHWC", "input": _described(network.input), "output": _described(network.output)}
+        return {"layout": "NHWC", "input": _tensor_facts(network.input), "output": _tensor_facts(network.output)}
 
 
 def converter_python() -> str | None:
-    """This one, or else that of an environment for the converter alone inside this environment."""
+    """Return a Python that has litert-torch: this one, or that of the separate environment inside this one."""
     if find_spec("litert_torch"):
         return sys.executable
-    own = Path(sys.prefix, CONVERTER, Path(sys.executable).parent.name, Path(sys.executable).name)
-    return str(own) if own.exists() else None
+    separate = Path(sys.prefix, CONVERTER, Path(sys.executable).parent.name, Path(sys.executable).name)
+    return str(separate) if separate.exists() else None
 
 
-def _converted(python: str, spec: Blueprint) -> Files:
+def _run_converter(python: str, spec: Blueprint) -> Files:
     with TorchProgram().on_disk(TorchProgram().write(spec)) as program, tempfile.TemporaryDirectory() as folder:
         target, images = Path(folder, "model.tflite"), Path(folder, "images.npy")
         command = [python, "-P", Path(__file__).with_name("convert.py"), program, target]
@@ -85,7 +90,7 @@ def _converted(python: str, spec: Blueprint) -> Files:
         return {".tflite": target.read_bytes()}
 
 
-def _described(tensor: dict[str, Any]) -> dict[str, Any]:
+def _tensor_facts(tensor: dict[str, Any]) -> dict[str, Any]:
     scale, zero = tensor["quantization"]
     facts = {"name": tensor["name"], "type": np.dtype(tensor["dtype"]).name, "shape": tensor["shape"].tolist()}
     return facts | ({"scale": scale, "zero_point": zero} if scale else {})

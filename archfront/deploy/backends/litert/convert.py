@@ -14,6 +14,8 @@ from ai_edge_quantizer.utils import qsv_utils
 
 
 class ChannelsLast(torch.nn.Module):
+    """Wraps a network so that it takes NHWC images."""
+
     def __init__(self, network: torch.nn.Module) -> None:
         super().__init__()
         self.network = network
@@ -26,8 +28,8 @@ def channels_last(images: np.ndarray) -> np.ndarray:
     return np.ascontiguousarray(images.transpose(0, 2, 3, 1) if images.ndim == 4 else images)
 
 
-def quantised(model: bytearray, batches: np.ndarray) -> bytes:
-    """By the widest ranges. The quantiser's own calibration averages them over the images, and so clips most."""
+def quantise(model: bytearray, batches: np.ndarray) -> bytes:
+    """Quantise to int8 with min-max ranges. The default calibration averages ranges over images, and so clips most."""
     rules = recipe_manager.RecipeManager()
     rules.load_quantization_recipe(recipe.static_wi8_ai8())
     ranges = calibrator.Calibrator(model, qsv_update_func=qsv_utils.min_max_update)
@@ -40,7 +42,7 @@ def main(program_file: str, target: str, images_file: str = "") -> None:
     example = torch.from_numpy(channels_last(program.example_inputs[0][0].numpy()))
     litert_torch.convert(ChannelsLast(program.module()), (example,)).export(target)
     if images_file:
-        Path(target).write_bytes(quantised(bytearray(Path(target).read_bytes()), np.load(images_file)))
+        Path(target).write_bytes(quantise(bytearray(Path(target).read_bytes()), np.load(images_file)))
 
 
 if __name__ == "__main__":

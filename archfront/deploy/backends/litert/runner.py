@@ -17,6 +17,8 @@ def providers() -> list[str]:
 
 
 class Network:
+    """A loaded network that takes float NCHW images of `shape` and returns logits."""
+
     def __init__(self, path: str, provider: str = PROVIDER, threads: int = 1) -> None:
         self._interpreter = Interpreter(model_content=Path(path).read_bytes(), num_threads=threads)
         self._interpreter.allocate_tensors()
@@ -25,20 +27,20 @@ class Network:
         self.shape = (sizes[0], sizes[3], *sizes[1:3]) if len(sizes) == 4 else tuple(sizes)
 
     def __call__(self, images: np.ndarray) -> np.ndarray:
-        """Floats with channels first, in and out."""
         self._feed(images)
         self._interpreter.invoke()
-        found, (scale, zero) = self._interpreter.get_tensor(self.output["index"]), self.output["quantization"]
-        found = found.transpose(0, 3, 1, 2) if found.ndim == 4 else found
-        return (found.astype(np.float32) - zero) * scale if scale else found
+        output, (scale, zero) = self._interpreter.get_tensor(self.output["index"]), self.output["quantization"]
+        output = output.transpose(0, 3, 1, 2) if output.ndim == 4 else output
+        return (output.astype(np.float32) - zero) * scale if scale else output
 
     def repeated(self, images: np.ndarray) -> Callable[[], object]:
-        """A function that runs it once more on these, and converts nothing."""
+        """Return a function that runs the network on these images, with no conversion of input or output."""
         self._feed(images)
         return self._interpreter.invoke
 
     def _feed(self, images: np.ndarray) -> None:
-        values, (scale, zero) = images.transpose(0, 2, 3, 1) if images.ndim == 4 else images, self.input["quantization"]
+        values = images.transpose(0, 2, 3, 1) if images.ndim == 4 else images
+        scale, zero = self.input["quantization"]
         if scale:
             values = np.clip(np.rint(values / scale) + zero, -128, 127)
         self._interpreter.set_tensor(self.input["index"], values.astype(self.input["dtype"]))

@@ -1,4 +1,4 @@
-"""Write a graph as a `.tflite` file, in LiteRT's own schema. Tensors are NHWC, and all int8 if it is quantised."""
+"""Write a graph as a `.tflite` file, using LiteRT's own schema. Tensors are NHWC, and all int8 if it is quantised."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -14,8 +14,8 @@ from archfront.deploy.backends.graph import (
     UNCLAMPED,
     UNQUANTISED,
     Graph,
-    Grid,
     Node,
+    QuantParams,
     is_quantised,
     with_convolutions,
 )
@@ -30,12 +30,12 @@ _INT8_VERSIONS = {"CONV_2D": 3, "DEPTHWISE_CONV_2D": 3, "HARD_SWISH": 1, "RESHAP
 
 
 def graph_as_tflite(graph: Graph, batch: int = 1) -> bytes:
-    writer = _Operators(with_convolutions(graph), batch)
+    writer = _OperatorWriter(with_convolutions(graph), batch)
     return writer.file.finished(writer.values[0], writer.values[-1])
 
 
-class _File:
-    """The tables of the file, each written as it is added."""
+class _FlatBuffer:
+    """The tables of a `.tflite` file. Methods that add a tensor or an operator return the tensor's index."""
 
     def __init__(self, *, is_int8: bool) -> None:
         self._builder, self._is_int8 = flatbuffers.Builder(1 << 16), is_int8
@@ -45,9 +45,9 @@ class _File:
         self._codes: dict[str, int] = {}
         self._shared: dict[tuple[str, bytes], int] = {}
 
-    def tensor(self, sizes: Sequence[int], grid: Grid) -> int:
+    def tensor(self, sizes: Sequence[int], quant: QuantParams) -> int:
         kind = _TYPES["int8" if self._is_int8 else "float32"]
-        quantisation = self._quantisation(np.array([grid.scale]), grid.zero) if self._is_int8 else 0
+        quantisation = self._quantisation(np.array([quant.scale]), quant.zero_point) if self._is_int8 else 0
         self._tensors.append({"Shape": self._integers(sizes), "Type": kind, "Quantization": quantisation})
         return len(self._tensors) - 1
 
@@ -65,19 +65,20 @@ class _File:
         return len(self._tensors) - 1
 
     def operator(self, name: str, inputs: Sequence[int], output: int, options: str = "", **fields: Any) -> int:
-        chosen = {}
+        option_fields = {}
         if options:
             kind = getattr(schema.BuiltinOptions, options)
-            chosen = {"BuiltinOptionsType": kind, "BuiltinOptions": self._table(options, **fields)}
+            option_fields = {"BuiltinOptionsType": kind, "BuiltinOptions": self._table(options, **fields)}
         wiring = {"Inputs": self._integers(inputs), "Outputs": self._integers([output])}
         code = self._codes.setdefault(name, len(self._codes))
-        self._operators.append(self._table("Operator", OpcodeIndex=code, **wiring, **chosen))
+        self._operators.append(self._table("Operator", OpcodeIndex=code, **wiring, **option_fields))
         return output
 
     def finished(self, images: int, logits: int) -> bytes:
+        """Return the file's bytes, with these two tensors as its input and output."""
         builder, codes = self._builder, []
-        for place, name in ((images, "images"), (logits, "logits")):
-            self._tensors[place]["Name"] = builder.CreateString(name)
+        for index, name in ((images, "images"), (logits, "logits")):
+            self._tensors[index]["Name"] = builder.CreateString(name)
         for name in self._codes:
             code, version = getattr(schema.BuiltinOperator, name), _INT8_VERSIONS.get(name, 2) if self._is_int8 else 1
             codes.append(
@@ -124,54 +125,53 @@ class _File:
         return getattr(schema, f"{kind}End")(self._builder)
 
 
-class _Operators:
-    """Each method adds to the file, and returns the number of the tensor that it made."""
+class _OperatorWriter:
+    """Translates a graph's nodes to LiteRT's operators. Each method returns the index of its output tensor."""
 
     def __init__(self, graph: Graph, batch: int) -> None:
         self._graph, self._batch, self._is_int8 = graph, batch, is_quantised(graph)
-        self.file = _File(is_int8=self._is_int8)
-        self.values = [self._tensor(graph[0].shape, graph[0].grid)]
+        self.file = _FlatBuffer(is_int8=self._is_int8)
+        self.values = [self._tensor(graph[0].shape, graph[0].quant)]
         for node in graph[1:]:
-            self.values.append(self._computed(node, *(self.values[source] for source in node.inputs)))
+            self.values.append(self._node(node, *(self.values[index] for index in node.inputs)))
         if graph[-1].kind == "dense":
             sizes = np.array([batch, graph[-1].shape.channels], dtype=np.int32)
-            logits = self.file.tensor(sizes.tolist(), graph[-1].grid)
+            logits = self.file.tensor(sizes.tolist(), graph[-1].quant)
             self.values.append(self.file.operator("RESHAPE", [self.values[-1], self.file.constant(sizes)], logits))
 
-    def _computed(self, node: Node, x: int, *others: int) -> int:
-        entering, shape = self._graph[node.inputs[0]], node.shape
+    def _node(self, node: Node, x: int, *others: int) -> int:
+        source, shape = self._graph[node.inputs[0]], node.shape
         match node.kind:
             case "conv" | "dense":
-                return self._convolution(node, entering, x)
+                return self._convolution(node, source, x)
             case "add" | "sub" | "mul":
-                return self._arithmetic(node.kind, x, others[0], shape, node.grid, node.clamp)
+                return self._arithmetic(node.kind, x, others[0], shape, node.quant, node.clamp)
             case "avg" | "max":
-                return self._pool(node, entering, x)
+                return self._pool(node, source, x)
             case "mean":
-                return self._mean(x, shape, node.grid)
+                return self._mean(x, shape, node.quant)
             case "concat":
-                output = self._tensor(shape, node.grid)
+                output = self._tensor(shape, node.quant)
                 return self.file.operator("CONCATENATION", [x, *others], output, "ConcatenationOptions", Axis=3)
             case "deviation":
-                square = self._mean(self._arithmetic("mul", x, x, entering.shape), shape)
-                variance = self._arithmetic(
-                    "sub", square, self._arithmetic("mul", others[0], others[0], shape), shape, clamp=RELU
-                )
-                steadied = self._arithmetic("add", variance, self._number(MomentPool.STEADYING), shape)
-                return self.file.operator("SQRT", [steadied], self._tensor(shape))
+                square = self._mean(self._arithmetic("mul", x, x, source.shape), shape)
+                squared_mean = self._arithmetic("mul", others[0], others[0], shape)
+                variance = self._arithmetic("sub", square, squared_mean, shape, clamp=RELU)
+                shifted = self._arithmetic("add", variance, self._scalar(MomentPool.STEADYING), shape)
+                return self.file.operator("SQRT", [shifted], self._tensor(shape))
             case "h_sigmoid":
-                gate = self._arithmetic("add", x, self._number(3), shape, clamp=RELU6)
-                return self._arithmetic("mul", gate, self._number(1 / 6), shape)
+                gate = self._arithmetic("add", x, self._scalar(3), shape, clamp=RELU6)
+                return self._arithmetic("mul", gate, self._scalar(1 / 6), shape)
             case "clamp" if node.clamp == UNCLAMPED:
-                return self._arithmetic("mul", x, self._factors(np.ones(1)), shape, node.grid)
+                return self._arithmetic("mul", x, self._factors(np.ones(1)), shape, node.quant)
         name = _ACTIVATIONS.get(node.kind) or ("RELU" if node.clamp == RELU else "RELU6")
-        return self.file.operator(name, [x], self._tensor(shape, node.grid))
+        return self.file.operator(name, [x], self._tensor(shape, node.quant))
 
-    def _convolution(self, node: Node, entering: Node, x: int) -> int:
-        x, padding = self._padded(node, entering, x)
+    def _convolution(self, node: Node, source: Node, x: int) -> int:
+        x, padding = self._padded(node, source, x)
         axis, order = (3, (1, 2, 3, 0)) if node.is_depthwise else (0, (0, 2, 3, 1))
         weight = self.file.constant(node.weight.transpose(order), node.stored_scales, axis)
-        bias = self.file.constant(*node.integer_bias(entering.grid)) if self._is_int8 else self.file.constant(node.bias)
+        bias = self.file.constant(*node.integer_bias(source.quant)) if self._is_int8 else self.file.constant(node.bias)
         fields = {
             "Padding": padding,
             "StrideH": node.stride[0],
@@ -180,19 +180,19 @@ class _Operators:
             "DilationWFactor": node.dilation,
             "FusedActivationFunction": _FUSED.get(node.clamp, 0),
         }
-        wiring = [x, weight, bias], self._tensor(node.shape, node.grid)
+        wiring = [x, weight, bias], self._tensor(node.shape, node.quant)
         if node.is_depthwise:
             return self.file.operator(
                 "DEPTHWISE_CONV_2D", *wiring, "DepthwiseConv2DOptions", DepthMultiplier=1, **fields
             )
         return self.file.operator("CONV_2D", *wiring, "Conv2DOptions", **fields)
 
-    def _pool(self, node: Node, entering: Node, x: int) -> int:
-        x, padding = self._padded(node, entering, x)
+    def _pool(self, node: Node, source: Node, x: int) -> int:
+        x, padding = self._padded(node, source, x)
         pooled = self.file.operator(
             "MAX_POOL_2D" if node.kind == "max" else "AVERAGE_POOL_2D",
             [x],
-            self._tensor(node.shape, node.grid),
+            self._tensor(node.shape, node.quant),
             "Pool2DOptions",
             Padding=padding,
             StrideH=node.stride[0],
@@ -202,53 +202,63 @@ class _Operators:
         )
         if node.kind == "max" or padding == schema.Padding.SAME or not any(node.pads):
             return pooled
-        # The zeros that were padded on have been counted in the mean.
-        shares = []
-        for size, places, near in zip(entering.shape[1:], node.shape[1:], node.pads[::2], strict=True):
-            starts = node.stride[0] * np.arange(places) - near
-            shares.append(node.kernel[0] / (np.minimum(starts + node.kernel[0], size) - np.maximum(starts, 0)))
-        return self._arithmetic("mul", pooled, self._factors(np.outer(*shares)[None, ..., None]), node.shape, node.grid)
+        # The padded zeros were counted in the mean, which torch does not do.
+        corrections = []
+        for size, count, near in zip(source.shape[1:], node.shape[1:], node.pads[::2], strict=True):
+            starts = node.stride[0] * np.arange(count) - near
+            corrections.append(node.kernel[0] / (np.minimum(starts + node.kernel[0], size) - np.maximum(starts, 0)))
+        return self._arithmetic(
+            "mul", pooled, self._factors(np.outer(*corrections)[None, ..., None]), node.shape, node.quant
+        )
 
-    def _padded(self, node: Node, entering: Node, x: int) -> tuple[int, int]:
-        """The input and the kind of padding. LiteRT pads only as TensorFlow does, so others need an operator."""
+    def _padded(self, node: Node, source: Node, x: int) -> tuple[int, int]:
+        """Return the input and its padding mode, after an explicit pad operator if TensorFlow's modes do not fit."""
         if not any(node.pads):
             return x, schema.Padding.VALID
-        sides = zip(entering.shape[1:], node.kernel, node.stride, strict=True)
+        sides = zip(source.shape[1:], node.kernel, node.stride, strict=True)
         totals = [max(0, node.dilation * (kernel - 1) - (size - 1) % stride) for size, kernel, stride in sides]
         is_same = node.pads[::2] == tuple(total // 2 for total in totals)
-        if is_same and node.shape[1:] == entering.shape.strided(node.stride)[1:]:
+        if is_same and node.shape[1:] == source.shape.strided(node.stride)[1:]:
             return x, schema.Padding.SAME
         above, below, left, right = node.pads
-        channels, height, width = entering.shape
+        channels, height, width = source.shape
         pads = self.file.constant(np.array([[0, 0], [above, below], [left, right], [0, 0]], dtype=np.int32))
-        padded = self._tensor(Shape(channels, above + height + below, left + width + right), entering.grid)
+        padded = self._tensor(Shape(channels, above + height + below, left + width + right), source.quant)
         if node.kind != "max":
             return self.file.operator("PAD", [x, pads], padded), schema.Padding.VALID
         if self._is_int8:
-            lowest = self.file.constant(np.array([-128], np.int8), np.array([node.grid.scale]), zero=node.grid.zero)
+            lowest = self.file.constant(
+                np.array([-128], np.int8), np.array([node.quant.scale]), zero=node.quant.zero_point
+            )
         else:
-            lowest = self._number(-np.inf)
+            lowest = self._scalar(-np.inf)
         return self.file.operator("PADV2", [x, pads, lowest], padded), schema.Padding.VALID
 
-    def _mean(self, x: int, shape: Shape, grid: Grid = UNQUANTISED) -> int:
+    def _mean(self, x: int, shape: Shape, quant: QuantParams = UNQUANTISED) -> int:
         axes = self.file.constant(np.array([1, 2], dtype=np.int32))
-        return self.file.operator("MEAN", [x, axes], self._tensor(shape, grid), "ReducerOptions", KeepDims=True)
+        return self.file.operator("MEAN", [x, axes], self._tensor(shape, quant), "ReducerOptions", KeepDims=True)
 
     def _arithmetic(
-        self, kind: str, x: int, y: int, shape: Shape, grid: Grid = UNQUANTISED, clamp: tuple[float, float] = UNCLAMPED
+        self,
+        kind: str,
+        x: int,
+        y: int,
+        shape: Shape,
+        quant: QuantParams = UNQUANTISED,
+        clamp: tuple[float, float] = UNCLAMPED,
     ) -> int:
-        output, options = self._tensor(shape, grid), f"{kind.title()}Options"
+        output, options = self._tensor(shape, quant), f"{kind.title()}Options"
         return self.file.operator(kind.upper(), [x, y], output, options, FusedActivationFunction=_FUSED.get(clamp, 0))
 
     def _factors(self, values: NDArray) -> int:
         if not self._is_int8:
             return self.file.constant(values.astype(np.float32))
-        # A whole number of steps makes 1, which most of them are.
+        # Most factors are 1, so the scale is chosen to represent 1 exactly.
         scale = 1 / (255 // values.max())
         return self.file.constant((np.rint(values / scale) - 128).astype(np.int8), np.array([scale]), zero=-128)
 
-    def _number(self, value: float) -> int:
+    def _scalar(self, value: float) -> int:
         return self.file.constant(np.array([value], dtype=np.float32))
 
-    def _tensor(self, shape: Shape, grid: Grid = UNQUANTISED) -> int:
-        return self.file.tensor([self._batch, shape.height, shape.width, shape.channels], grid)
+    def _tensor(self, shape: Shape, quant: QuantParams = UNQUANTISED) -> int:
+        return self.file.tensor([self._batch, shape.height, shape.width, shape.channels], quant)

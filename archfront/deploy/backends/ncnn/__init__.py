@@ -1,1 +1,1 @@
-"""ncnn."""
+"""The backend for ncnn."""

@@ -1,4 +1,4 @@
-"""ncnn's `.param` and `.bin`. pnnx converts floats; its maker's tools for int8 are not packaged, so that is ours."""
+"""The ncnn backend."""
 
 import re
 import subprocess
@@ -27,6 +27,11 @@ with network.create_extractor() as extractor:
 
 
 class Ncnn(Backend):
+    """Writes `.param` and `.bin` files.
+
+    Float exports go through pnnx. ncnn's int8 tools are not packaged, so int8 files are always written directly.
+    """
+
     format = "ncnn"
     suffixes = (".param", ".bin")
     stem = "model.ncnn"
@@ -38,10 +43,10 @@ class Ncnn(Backend):
         if spec.batch > 1:
             raise InputError("ncnn runs one image at a time, so --batch must be 1")
         if spec.layout.holds_modules:
-            return self._converted(spec)
+            return self._run_pnnx(spec)
         if spec.precision != "int8" or spec.images is None:
             return self._files(spec.graph)
-        # ncnn rounds about zero and in other places, so its features are not those that the classifier was fitted to.
+        # ncnn quantises symmetrically and at other points, so the classifier is refitted to the features it computes.
         from archfront.deploy.int8.calibration import with_refitted_head
 
         def load(graph: Graph) -> Forward:
@@ -53,13 +58,13 @@ class Ncnn(Backend):
         return dict(zip(self.suffixes, graph_as_ncnn(graph), strict=True))
 
     def export(self, spec: Blueprint) -> tuple[Files, str]:
-        return super().export(spec) if spec.precision == "int8" else (self._converted(spec), "pnnx")
+        return super().export(spec) if spec.precision == "int8" else (self._run_pnnx(spec), "pnnx")
 
     def usage(self, file: str, precision: Precision) -> str:
         return _USAGE.format(file=file, weights=file.removesuffix(".param") + ".bin")
 
     def benchmark(self, file: str, shape: Sequence[int]) -> str:
-        # Its numbers are the runs, the threads, all cores, no GPU and no pause to cool down.
+        # The numbers mean: 100 runs, 1 thread, all cores, no GPU, no pause to cool down.
         return f"benchncnn 100 1 0 -1 0 param={file} 'shape=[{','.join(map(str, reversed(shape)))}]'"
 
     def interface(self, path: Path, shape: Sequence[int], classes: int) -> dict[str, Any]:
@@ -69,7 +74,7 @@ class Ncnn(Backend):
             "output": {"name": "out0", "shape": [classes]},
         }
 
-    def _converted(self, spec: Blueprint) -> Files:
+    def _run_pnnx(self, spec: Blueprint) -> Files:
         if spec.precision == "int8":
             raise InputError("a network with torch modules of its own cannot be written for ncnn in int8")
         if not find_spec("pnnx"):
@@ -77,7 +82,7 @@ class Ncnn(Backend):
         import pnnx  # type: ignore
         import torch
 
-        # Its trace warns that TorchScript is deprecated.
+        # Tracing warns that TorchScript is deprecated.
         with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore"):
             traced = torch.jit.trace(spec.module(), torch.zeros(spec.batch_shape), check_trace=False)
             # torch's own writer aborts the process if the disk is full.

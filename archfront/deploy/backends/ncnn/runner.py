@@ -17,14 +17,17 @@ def providers() -> list[str]:
 
 
 class Network:
+    """A loaded network that takes float NCHW images of `shape` and returns logits."""
+
     def __init__(self, path: str, provider: str = PROVIDER, threads: int = 1) -> None:
-        weights, found = Path(path).with_suffix(".bin"), re.search(r"^Input .*", Path(path).read_text(), re.MULTILINE)
+        weights = Path(path).with_suffix(".bin")
+        input_line = re.search(r"^Input .*", Path(path).read_text(), re.MULTILINE)
         # The width, height and channels, of which a vector has only the first.
-        sizes = [int(size) for size in re.findall(r" [012]=(\d+)", found[0] if found else "")]
+        sizes = [int(size) for size in re.findall(r" [012]=(\d+)", input_line[0] if input_line else "")]
         self._net = ncnn.Net()
         options = self._net.opt
         options.num_threads = threads
-        # Left alone, it computes in 16 bits on processors that can.
+        # By default ncnn computes in 16 bits on processors that can.
         options.use_fp16_storage = options.use_fp16_packed = options.use_fp16_arithmetic = False
         if not sizes or self._net.load_param(path) or self._net.load_model(str(weights)):
             raise ValueError(f"ncnn cannot load it with {weights.name}")
@@ -34,12 +37,13 @@ class Network:
         return np.array(self.repeated(images)())[None]
 
     def repeated(self, images: np.ndarray) -> Callable[[], object]:
+        """Return a function that runs the network on these images, with no conversion of input or output."""
         pixels = np.ascontiguousarray(images[0])
-        given = ncnn.Mat(pixels).clone()
+        matrix = ncnn.Mat(pixels).clone()
 
         def run() -> object:
             with self._net.create_extractor() as extractor:
-                extractor.input("in0", given)
+                extractor.input("in0", matrix)
                 return extractor.extract("out0")[1]
 
         return run

@@ -1,4 +1,4 @@
-"""Write a graph as ncnn's `.param` and `.bin`. At int8 each convolution rounds its own input, about zero."""
+"""Write a graph as ncnn's `.param` and `.bin`. At int8 each convolution quantises its own input, symmetrically."""
 
 from dataclasses import replace
 from math import inf
@@ -25,11 +25,12 @@ def graph_as_ncnn(graph: Graph) -> tuple[bytes, bytes]:
 
 
 def input_sizes(sizes: tuple[int, ...]) -> str:
+    """Return a shape as the options of an ncnn layer, which lists the width first."""
     return " ".join(f"{axis}={size}" for axis, size in enumerate(reversed(sizes)))
 
 
 class _Writer:
-    """Each method adds to the files, and returns the number of the layer that it added last."""
+    """Translates a graph's nodes to ncnn's layers. A method that adds layers returns the index of the last one."""
 
     def __init__(self, graph: Graph) -> None:
         self._graph, self.weights = graph, list[bytes]()
@@ -37,28 +38,28 @@ class _Writer:
         counts = reader_counts(graph)
         self._sole_reader = {source: node for node in graph for source in node.inputs if counts[source] == 1}
         values = [self._layer("Input", (), input_sizes(graph[0].shape))]
-        for place, node in enumerate(graph[1:], start=1):
-            values.append(self._computed(place, node, *(values[source] for source in node.inputs)))
+        for index, node in enumerate(graph[1:], start=1):
+            values.append(self._node(index, node, *(values[source] for source in node.inputs)))
 
     def text(self) -> str:
-        """A blob may be read only once, so one with several readers is split."""
+        """Return the `.param` file. ncnn lets a blob be read only once, so one with several readers is split."""
         reads = [source for _, sources, _ in self._layers for source in sources]
         lines, unread, blobs = [], list[list[str]](), len(self._layers)
         for number, (kind, sources, options) in enumerate(self._layers):
-            made = "in0" if not number else "out0" if number == len(self._layers) - 1 else str(number)
+            blob = "in0" if not number else "out0" if number == len(self._layers) - 1 else str(number)
             inputs = [unread[source].pop() for source in sources]
-            lines.append(" ".join([kind, f"l{number}", str(len(inputs)), "1", *inputs, made, options]).strip())
-            unread.append([made])
+            lines.append(" ".join([kind, f"l{number}", str(len(inputs)), "1", *inputs, blob, options]).strip())
+            unread.append([blob])
             if (count := reads.count(number)) > 1:
-                unread[-1], blobs = [f"{made}_{copy}" for copy in range(count)], blobs + count
-                lines.append(" ".join(["Split", f"s{number}", "1", str(count), made, *unread[-1]]))
+                unread[-1], blobs = [f"{blob}_{copy}" for copy in range(count)], blobs + count
+                lines.append(" ".join(["Split", f"s{number}", "1", str(count), blob, *unread[-1]]))
         return "\n".join([str(MAGIC), f"{len(lines)} {blobs}", *lines, ""])
 
-    def _computed(self, place: int, node: Node, x: int, *others: int) -> int:
+    def _node(self, index: int, node: Node, x: int, *others: int) -> int:
         above, below, left, right = node.pads
         match node.kind:
             case "conv" | "dense":
-                return self._weighted(place, node, x)
+                return self._weighted(index, node, x)
             case "add" | "sub" | "mul":
                 return self._clamped(self._layer("BinaryOp", (x, *others), f"0={_BINARY[node.kind]}"), node.clamp)
             case "concat":
@@ -71,15 +72,15 @@ class _Writer:
             case "deviation":
                 square = self._mean(self._layer("UnaryOp", (x,), f"0={_SQUARE}"), node)
                 variance = self._layer("BinaryOp", (square, self._layer("UnaryOp", others, f"0={_SQUARE}")), "0=1")
-                steadied = self._layer("BinaryOp", (self._clamped(variance, RELU),), f"1=1 2={MomentPool.STEADYING:e}")
-                return self._layer("UnaryOp", (steadied,), f"0={_ROOT}")
+                shifted = self._layer("BinaryOp", (self._clamped(variance, RELU),), f"1=1 2={MomentPool.STEADYING:e}")
+                return self._layer("UnaryOp", (shifted,), f"0={_ROOT}")
             case "clamp":
                 return self._layer("Noop", (x,), "") if node.clamp == UNCLAMPED else self._clamped(x, node.clamp)
         kind, options = _ACTIVATIONS[node.kind]
         return self._layer(kind, (x,), options)
 
-    def _weighted(self, place: int, node: Node, x: int) -> int:
-        (above, below, left, right), reader = node.pads, self._sole_reader.get(place)
+    def _weighted(self, index: int, node: Node, x: int) -> int:
+        (above, below, left, right), reader = node.pads, self._sole_reader.get(index)
         if node.scales is not None and not _runs_in_int8(node):
             node = replace(node, weight=node.float_weight, scales=None)
         tag = np.array(FLOAT_TAG if node.scales is None else INT8_TAG, dtype="<u4").tobytes()
@@ -90,15 +91,12 @@ class _Writer:
         if node.scales is not None:
             self._floats(1 / node.scales)
             self._floats(_input_factor(self._graph[node.inputs[0]]))
-            hands_on_int8 = reader and reader.kind == "conv" and _runs_in_int8(reader) and node.shape[1:] != (1, 1)
-            options += f" 8={REQUANTISED if hands_on_int8 else SCALED}"
-            if hands_on_int8:
+            outputs_int8 = reader and reader.kind == "conv" and _runs_in_int8(reader) and node.shape[1:] != (1, 1)
+            options += f" 8={REQUANTISED if outputs_int8 else SCALED}"
+            if outputs_int8:
                 self._floats(_input_factor(node))
-        if node.kind == "dense" or (self._graph[node.inputs[0]].shape[1:], node.kernel, node.groups) == (
-            (1, 1),
-            (1, 1),
-            1,
-        ):
+        is_pointwise = node.kernel == (1, 1) and node.groups == 1
+        if node.kind == "dense" or (is_pointwise and self._graph[node.inputs[0]].shape[1:] == (1, 1)):
             x = self._layer("InnerProduct", (x,), f"0={node.shape.channels} 1=1 2={node.weight.size} {options}")
             return x if node.kind == "dense" else self._layer("Reshape", (x,), input_sizes(node.shape))
         options = (
@@ -126,13 +124,18 @@ class _Writer:
 
 
 def _runs_in_int8(node: Node) -> bool:
-    """Groups share one scale in ncnn, and a factor for each channel is quicker without rounding."""
+    """Return whether a convolution is quantised in ncnn.
+
+    Grouped ones are not, as ncnn gives a group one scale. Nor are per-channel factors, which are faster in float.
+    """
     return node.scales is not None and (node.groups == 1 or (node.is_depthwise and node.kernel != (1, 1)))
 
 
 def _input_factor(node: Node) -> float:
-    return 127 / max(map(abs, node.grid.ends))
+    return 127 / max(map(abs, node.quant.range))
 
 
 def _fused_clamp(clamp: tuple[float, float]) -> str:
-    return "" if clamp == UNCLAMPED else "9=1" if clamp[1] == inf else f"9=3 -23310=2,0.0,{clamp[1]:e}"
+    if clamp == UNCLAMPED:
+        return ""
+    return "9=1" if clamp[1] == inf else f"9=3 -23310=2,0.0,{clamp[1]:e}"

@@ -1,1 +1,1 @@
-"""OpenVINO."""
+"""The backend for OpenVINO."""

@@ -1,4 +1,4 @@
-"""OpenVINO's IR, which its own converter makes of our ONNX. Quantised ONNX stays quantised."""
+"""The OpenVINO backend."""
 
 from archfront.deploy.backends.backend import Backend, Files
 from archfront.deploy.backends.blueprint import Blueprint, Precision
@@ -6,6 +6,8 @@ from archfront.deploy.backends.onnx_runtime import OnnxRuntime
 
 
 class OpenVino(Backend):
+    """Writes OpenVINO's IR by running its converter on the ONNX file. A quantised file stays quantised."""
+
     format = "openvino"
     suffixes = (".xml", ".bin")
     default_provider = "CPU"

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-# Merely importing it reports to its maker otherwise.
+# Otherwise importing OpenVINO sends telemetry.
 os.environ.setdefault("OPENVINO_TELEMETRY_OPTOUT", "1")
 openvino = import_module("openvino")
 
@@ -22,9 +22,11 @@ def providers() -> list[str]:
 
 
 class Network:
+    """A loaded network that takes float NCHW images of `shape` and returns logits."""
+
     def __init__(self, path: str, provider: str = PROVIDER, threads: int = 1) -> None:
         model = _core.read_model(Path(path).read_bytes(), Path(path).with_suffix(".bin").read_bytes())
-        # Left alone, it computes in 16 bits on processors that can.
+        # By default OpenVINO computes in 16 bits on processors that can.
         options = {"INFERENCE_NUM_THREADS": threads, "INFERENCE_PRECISION_HINT": "f32", "ENABLE_CPU_PINNING": False}
         self._request = _core.compile_model(
             model, provider, options if provider == "CPU" else {}
@@ -35,5 +37,6 @@ class Network:
         return self._request.infer([images])[0]
 
     def repeated(self, images: np.ndarray) -> Callable[[], object]:
+        """Return a function that runs the network on these images, with no conversion of input or output."""
         self(images)
         return lambda: self._request.infer(share_outputs=True)

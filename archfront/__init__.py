@@ -61,7 +61,7 @@ _HOMES = {
     "api.studies": ("compare", "fit", "validate"),
     "api.study": ("Study",),
     "common.errors": ("InputError",),
-    "spaces.layout": ("Layout",),
+    "network.layout": ("Layout",),
     "spaces.space": ("Space",),
 }
 

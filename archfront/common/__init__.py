@@ -1,1 +1,1 @@
-"""What every other package needs: errors, files, the cache and messages."""
+"""Utilities that every other package uses: errors, files, the cache and messages."""

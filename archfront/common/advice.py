@@ -1,4 +1,4 @@
-"""Advice that names a flag, for code that several commands share. Only a command that has the flag gives it."""
+"""Hints that name a flag, for code that several commands share. A hint is shown only if the command has its flag."""
 
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
@@ -9,6 +9,7 @@ _flags: ContextVar[Collection[str] | None] = ContextVar("flags", default=None)
 
 @contextmanager
 def command_with(flags: Collection[str]) -> Iterator[None]:
+    """Declare the flags of the running command, so that `advice` omits hints about any others."""
     token = _flags.set(flags)
     try:
         yield

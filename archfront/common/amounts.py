@@ -1,5 +1,6 @@
-"""Numbers with units, as people type and read them."""
+"""Parse and format numbers with unit suffixes, such as 300M."""
 
+import math
 import re
 
 from archfront.common.errors import InputError, excerpt
@@ -15,6 +16,7 @@ _AMOUNT = re.compile(r"([+-]?(?:inf|(?:\d+(?:_\d+)*\.?\d*|\.\d+)(?:e[+-]?\d+)?))
 
 
 def parse_amount(text: str) -> float:
+    """Parse a number with an optional suffix, such as `300M` or `16MiB`."""
     match = _AMOUNT.fullmatch(text.strip().lower())
     if not match or match[2] not in FACTORS:
         raise InputError(f"{excerpt(text)} is not a number such as 20, 0.5, 300M or 16MiB")
@@ -22,7 +24,8 @@ def parse_amount(text: str) -> float:
 
 
 def readable(value: float | None) -> str:
-    if value is None or value != value:
+    """Format a number to about four significant digits, with M or G if it is large. None and NaN give ""."""
+    if value is None or math.isnan(value):
         return ""
     for factor, suffix in ((1e9, "G"), (1e6, "M")):
         if factor <= abs(value) < 1000 * factor:

@@ -1,4 +1,4 @@
-"""Results that are slow to make and safe to lose, shared by every process of one user."""
+"""The on-disk cache of results that are slow to compute and safe to lose, shared by all of a user's processes."""
 
 import json
 import os
@@ -8,13 +8,11 @@ from pathlib import Path
 
 from platformdirs import user_cache_path
 
-from archfront.common.deferred import deferred
 from archfront.common.files import write_file
 from archfront.common.folders import shell_path
 from archfront.common.messages import log
 
 SILENT_WAIT_SECONDS = 10
-filelock = deferred("filelock")
 
 
 def cache_folder() -> Path:
@@ -25,8 +23,15 @@ def cache_folder() -> Path:
 
 @contextmanager
 def cache_lock(name: str) -> Iterator[None]:
-    """Wait for it. Without `flock`, one that was left by a process on another machine would be waited for forever."""
-    lock = filelock.FileLock(path := cache_folder() / f"{name}.lock", is_singleton=True)
+    """Hold the inter-process lock `name`, waiting for it as long as necessary.
+
+    On a file system without `flock`, a lock left by a killed process on another machine is never released, so a long
+    wait prints how to remove it.
+    """
+    import filelock
+
+    path = cache_folder() / f"{name}.lock"
+    lock = filelock.FileLock(path, is_singleton=True)
     try:
         lock.acquire(timeout=SILENT_WAIT_SECONDS)
     except filelock.Timeout:
@@ -42,15 +47,18 @@ def cached_numbers(
     name: str,
     keys: Collection[str],
     compute: Callable[[str], Sequence[float]],
-    is_sound: Callable[[list[float]], bool] = lambda _: True,
+    is_valid: Callable[[list[float]], bool] = lambda _: True,
 ) -> dict[str, list[float]]:
-    """Return numbers for each key, from the cache file `name` or else from `compute`. Only sound ones are cached."""
+    """Return the numbers for each key, from the cache file `name` or else from `compute`.
+
+    Results that fail `is_valid` are returned, but not cached.
+    """
     path = cache_folder() / f"{name}.json"
     with cache_lock(name):
-        known = {key: row for key, row in _read_numbers(path).items() if is_sound(row)}
+        known = {key: row for key, row in _read_numbers(path).items() if is_valid(row)}
         if missing := [key for key in keys if key not in known]:
             known |= {key: list(compute(key)) for key in missing}
-            write_file(path, json.dumps({key: row for key, row in known.items() if is_sound(row)}))
+            write_file(path, json.dumps({key: row for key, row in known.items() if is_valid(row)}))
     return {key: known[key] for key in keys}
 
 

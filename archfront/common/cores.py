@@ -1,15 +1,13 @@
-"""How many cores this process may keep busy."""
+"""The number of CPU cores available to this process."""
 
 import os
 
-from archfront.common.deferred import deferred
-
-joblib = deferred("joblib")
-
 
 def usable_cores() -> int:
-    """Within the affinity mask, a container's quota and a Slurm job's share of the node."""
+    """Return the number of cores allowed by the affinity mask, a container's quota and a Slurm allocation."""
+    import joblib
+
     cores = joblib.cpu_count()
-    # Slurm binds a job to its cores only where the cluster is set up to.
+    # Slurm binds a job to its cores only if the cluster is configured to, so the affinity mask is not enough.
     granted = os.environ.get("SLURM_CPUS_PER_TASK") or os.environ.get("SLURM_CPUS_ON_NODE")
     return min(cores, int(granted)) if granted else cores

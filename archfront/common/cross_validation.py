@@ -1,4 +1,4 @@
-"""Cross-validation."""
+"""K-fold cross-validation."""
 
 from collections.abc import Callable
 
@@ -11,7 +11,11 @@ Rows = NDArray[np.bool_]
 
 
 def left_out_predictions(predict: Callable[[Rows, Rows], NDArray[np.float64]], order: NDArray[np.intp]) -> NDArray:
-    """Rows are dealt into folds by `order`. `predict(fitted, left_out)` gives the values of the rows left out."""
+    """Return an out-of-fold prediction for every row.
+
+    Row i belongs to fold `order[i] % FOLDS`. `predict(train, test)` takes two row masks, fits on the first, and returns
+    predictions for the second.
+    """
     folds, predicted = order % FOLDS, np.empty(len(order))
     for fold in np.unique(folds):
         predicted[folds == fold] = predict(folds != fold, folds == fold)

@@ -1,4 +1,4 @@
-"""Map a function over jobs: in this process, or on Ray."""
+"""Map a function over jobs, in this process or on Ray."""
 
 import logging
 import math
@@ -9,25 +9,25 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import lru_cache
 from importlib.util import find_spec
+from types import ModuleType
 from typing import Any
 
-from archfront.common.deferred import deferred
 from archfront.common.errors import InputError
 
 Executor = Callable[[Callable[[Any], Any], Iterable[Any]], Iterator[Any]]
-"""Like `map`: it yields results in the jobs' order."""
+"""A function like `map`, which yields results in the jobs' order."""
 
 RETRIES = 3
 APPLE_GPU = re.compile(r"accelerator_type:M\d(?!\d)")
-"""Ray counts Apple's GPU, and jobs compute only on CUDA or a CPU."""
-
-mock = deferred("unittest.mock")
-ray = deferred("ray")
+"""Matches Ray's resource for an Apple GPU, which is ignored because jobs run only on CUDA or a CPU."""
 
 
 @contextmanager
 def open_executor(workers: int | None, address: str | None) -> Iterator[Executor]:
-    """Ray starts with the first job, so a search with no expensive objective never waits for it."""
+    """Yield an executor: `map`, a local Ray with `workers` cores, or the Ray cluster at `address`.
+
+    Ray starts with the first job, so a search with no expensive objective never waits for it.
+    """
     if not workers and not address:
         yield map
         return
@@ -35,24 +35,26 @@ def open_executor(workers: int | None, address: str | None) -> Iterator[Executor
         raise InputError("--workers starts a Ray of its own and --ray-address joins one: give only one of them")
     if not find_spec("ray"):
         raise InputError("--workers and --ray-address need Ray: install archfront with its extra, archfront[ray]")
-    executor = _Ray(workers, address)
+    executor = _RayExecutor(workers, address)
     try:
         yield executor
     finally:
-        if executor.started:
-            ray.shutdown()
+        executor.close()
 
 
-class _Ray:
+class _RayExecutor:
+    """An executor that runs each job as a Ray task, and connects on first use."""
+
     def __init__(self, workers: int | None, address: str | None) -> None:
         self.workers, self.address, self.started = workers, address, False
 
     def __call__(self, function: Callable[[Any], Any], jobs: Iterable[Any]) -> Iterator[Any]:
-        if not (jobs := list(jobs)):
+        jobs = list(jobs)
+        if not jobs:
             return
-        self._connect()
+        ray = self._connect()
         cores, gpus = job_share([node["Resources"] for node in ray.nodes() if node["Alive"]], len(jobs))
-        task = ray.remote(num_cpus=cores, num_gpus=gpus, max_retries=RETRIES)(_call)
+        task = ray.remote(num_cpus=cores, num_gpus=gpus, max_retries=RETRIES)(_run_job)
         shared = ray.put(function)
         for pending in [task.remote([shared], job, cores) for job in jobs]:
             try:
@@ -62,39 +64,56 @@ class _Ray:
             except ray.exceptions.RayError as error:
                 raise ChildProcessError(f"a job's worker died {RETRIES + 1} times: {error}") from error
 
-    def _connect(self) -> None:
+    def close(self) -> None:
+        if self.started:
+            import ray
+
+            ray.shutdown()
+
+    def _connect(self) -> ModuleType:
+        """Start or join a cluster if none is connected, and return the `ray` module."""
+        from unittest import mock
+
+        # Set before the import, when Ray reads some of its settings.
         os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
         if self.workers:
             # Despite its name, this keeps Ray on the loopback interface on every system.
             os.environ.setdefault("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
+        import ray
+
         if not ray.is_initialized():
-            own: dict[str, Any] = {"num_cpus": self.workers, "include_dashboard": False} if self.workers else {}
+            options: dict[str, Any] = {"num_cpus": self.workers, "include_dashboard": False} if self.workers else {}
             try:
-                # Even with the dashboard and usage statistics off, that server asks clouds' metadata addresses.
+                # Even with the dashboard and usage statistics off, that server queries cloud metadata addresses.
                 with mock.patch("ray._private.node.Node.start_api_server"):
-                    ray.init(self.address or "local", logging_level=logging.ERROR, log_to_driver=False, **own)
+                    ray.init(self.address or "local", logging_level=logging.ERROR, log_to_driver=False, **options)
             except (ConnectionError, ValueError) as error:
                 raise InputError(f"cannot reach Ray at {self.address or 'this machine'}: {error}") from error
             self.started = True
+        return ray
 
 
 def job_share(nodes: list[dict[str, float]], jobs: int) -> tuple[int, float]:
-    """The cores, and the part of a GPU, that each job asks for, so that as many as possible run at once."""
+    """Return the cores and the fraction of a GPU for each job, so that as many as possible run at once."""
     nodes = [node for node in nodes if node.get("CPU", 0) >= 1]
     with_gpus = [node for node in nodes if node.get("GPU") and not any(map(APPLE_GPU.match, node))]
-    if not (nodes := with_gpus or nodes):
+    nodes = with_gpus or nodes
+    if not nodes:
         return 1, 0
     cores = [int(node["CPU"]) for node in nodes]
-    own_cores = max(1, min(cores) // math.ceil(jobs / len(nodes)))
+    cores_per_job = max(1, min(cores) // math.ceil(jobs / len(nodes)))
     if not with_gpus:
-        return own_cores, 0
+        return cores_per_job, 0
     at_once = min(jobs, sum(cores))
-    return own_cores, 1 / math.ceil(at_once / sum(node["GPU"] for node in nodes))
+    return cores_per_job, 1 / math.ceil(at_once / sum(node["GPU"] for node in nodes))
 
 
-def _call(wrapped: list[Any], job: Any, cores: int) -> Any:
-    """The reference comes in a list, or Ray would unpickle the function again for every job."""
-    function = _fetched(wrapped[0])
+def _run_job(wrapped: list[Any], job: Any, cores: int) -> Any:
+    """Run one job in a Ray worker.
+
+    The function's reference is wrapped in a list, or Ray would unpickle the function again for every job.
+    """
+    function = _fetch_function(wrapped[0])
     # torch keeps the thread count of the job that loaded it, and a worker serves jobs of any size.
     if torch := sys.modules.get("torch"):
         torch.set_num_threads(cores)
@@ -102,5 +121,7 @@ def _call(wrapped: list[Any], job: Any, cores: int) -> Any:
 
 
 @lru_cache(maxsize=1)
-def _fetched(reference: Any) -> Callable[[Any], Any]:
+def _fetch_function(reference: Any) -> Callable[[Any], Any]:
+    import ray
+
     return ray.get(reference)

@@ -1,4 +1,4 @@
-"""Files that appear whole or not at all, and the JSON documents stored in them."""
+"""Atomic writes, and reading of text, TOML and versioned JSON files."""
 
 import hashlib
 import json
@@ -21,7 +21,7 @@ Document = TypeVar("Document", bound=BaseModel)
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """Yield a scratch path that takes the place of `path` once the block has ended well."""
+    """Yield a temporary path that atomically replaces `path` if the block succeeds."""
     path.parent.mkdir(parents=True, exist_ok=True)
     clear_leftovers(path.parent)
     scratch = scratch_for(path)
@@ -37,11 +37,13 @@ def replacing(path: Path) -> Iterator[Path]:
 
 
 def write_file(path: Path, content: str | bytes) -> None:
+    """Write a file atomically, creating its folder if necessary."""
     with replacing(path) as scratch:
         scratch.write_bytes(content.encode() if isinstance(content, str) else content)
 
 
 def read_text(path: Path) -> str:
+    """Read a UTF-8 file. Raise InputError if it is unreadable, too large or in another encoding."""
     try:
         with path.open("rb") as file:
             content = file.read(MAX_TEXT_BYTES + 1)
@@ -56,7 +58,10 @@ def read_text(path: Path) -> str:
 
 
 def read_document(path: Path, model: type[Document], what: str) -> Document:
-    """Read a JSON file whose newest format version is the default of the model's `version` field."""
+    """Read a versioned JSON file into `model`. `what` names the kind of file in errors.
+
+    The newest readable version is the default of the model's `version` field.
+    """
     try:
         content = json.loads(read_text(path))
     except (json.JSONDecodeError, RecursionError) as error:
@@ -78,6 +83,7 @@ def write_document(path: Path, document: BaseModel) -> None:
 
 
 def validated(model: type[Document], content: Any, context: str = "") -> Document:
+    """Validate `content` as `model`. The first problem is raised as an InputError, prefixed with `context`."""
     try:
         return model.model_validate(content)
     except ValidationError as error:
@@ -90,5 +96,5 @@ def validated(model: type[Document], content: Any, context: str = "") -> Documen
 
 
 def digest(text: str) -> str:
-    """A short name for a text. Stored files are named by it."""
+    """Return a short hash of a text. Stored files are named by it, so it must not change."""
     return hashlib.sha256(text.encode()).hexdigest()[:16]

@@ -1,4 +1,4 @@
-"""Folders for results, which never overwrite earlier ones."""
+"""Choose output files and folders without overwriting earlier results."""
 
 import os
 import shlex
@@ -14,25 +14,29 @@ RESULTS = Path("results")
 
 
 def user_path(path: str | Path) -> Path:
-    """Expand a leading `~` that the shell left, as in `--front=~/t.csv`."""
+    """Return a user's path with a leading `~` expanded, which the shell does not do in `--front=~/t.csv`."""
     # Path.expanduser raises for a name such as `~notes.csv`.
     return Path(os.path.expanduser(path))  # noqa: PTH111
 
 
 def new_folder(stem: str) -> Path:
-    """Made at once, so that two commands which start together do not share it."""
+    """Create and return the first free `results/STEM-NNN`. Concurrent commands get different folders."""
     name = "".join(letter if letter.isalnum() else "-" for letter in stem[:40])
     RESULTS.mkdir(exist_ok=True)
     for number in count(1):
+        folder = RESULTS / f"{name}-{number:03}"
         with suppress(FileExistsError):
-            (folder := RESULTS / f"{name}-{number:03}").mkdir()
+            folder.mkdir()
             break
         clear_leftovers(folder)
     return folder
 
 
 def chosen_file(given: Path | None, default: str, inputs: Iterable[Path]) -> Path:
-    """A file is replaced only if the user named it, and never if it is an input."""
+    """Return the output file: `given`, or else `default`.
+
+    An existing file may be replaced only if the user named it, and never if it is one of the `inputs`.
+    """
     clear_leftovers((given or Path(default)).parent)
     if given and given.resolve() in [path.resolve() for path in inputs]:
         raise InputError(f"--out {given} is the file that is being read")
@@ -42,12 +46,12 @@ def chosen_file(given: Path | None, default: str, inputs: Iterable[Path]) -> Pat
 
 
 def shell_path(path: Path) -> str:
-    """As it must be typed in a command."""
+    """Quote a path for use in a shell command."""
     return shlex.quote(f"./{path}" if str(path).startswith("-") else str(path))
 
 
 def refuse_overwriting(folder: Path | None, names: Iterable[str]) -> None:
-    """What a killed command had begun to put there does not count."""
+    """Raise InputError if `folder` holds any of `names`. A killed command's partial output is removed first."""
     if not folder:
         return
     if folder.is_file():

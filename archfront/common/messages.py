@@ -1,4 +1,4 @@
-"""Notices and progress. Both go to standard error, so that standard output holds only results."""
+"""Logging and progress bars. Both go to standard error, so that standard output holds only results."""
 
 import logging
 import re
@@ -14,31 +14,35 @@ log = logging.getLogger("archfront")
 console = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
 
 NOTICE = 25
-"""The level of a choice that was made for the user. Reports repeat these and the warnings."""
+"""The log level for a choice made on the user's behalf. Reports repeat these messages and the warnings."""
 
 
-class _Printer(logging.Handler):
+class _ConsoleHandler(logging.Handler):
+    """Prints log records, with a prefix on notices and warnings."""
+
     def emit(self, record: logging.LogRecord) -> None:
         label = {NOTICE: "note: ", logging.WARNING: "warning: "}.get(record.levelno, "")
         console.print(label + printable(record.getMessage()))
 
 
-log.addHandler(_Printer())
+log.addHandler(_ConsoleHandler())
 log.setLevel(logging.INFO)
 log.propagate = False
 
 
 def printable(text: str) -> str:
-    """Without the control characters by which a user's text could steer the terminal."""
+    """Escape control characters, so that a user's text cannot send commands to the terminal."""
     return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", lambda match: repr(match[0])[1:-1], text)
 
 
 def notice(message: str) -> None:
+    """Log a choice that was made on the user's behalf."""
     log.log(NOTICE, message)
 
 
 @contextmanager
 def collected_notices() -> Iterator[list[str]]:
+    """Yield a list that collects the notices and warnings logged inside the block."""
     notices: list[str] = []
 
     def collect(record: logging.LogRecord) -> bool:
@@ -55,7 +59,7 @@ def collected_notices() -> Iterator[list[str]]:
 
 @contextmanager
 def progress(label: str, total: int, done: int = 0) -> Iterator[Callable[[int], None]]:
-    """Show a bar with the time left, on a terminal or in a notebook. Yields the function that advances it."""
+    """Show a progress bar on a terminal or in a notebook, and yield the function that advances it."""
     bar = Progress(
         TextColumn("{task.description}", markup=False),
         BarColumn(),

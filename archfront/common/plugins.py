@@ -1,4 +1,4 @@
-"""Users' own spaces, objectives and selectors, named as `module:name` or installed as entry points."""
+"""Load users' spaces, objectives and selectors, given as `module:name` or installed as entry points."""
 
 import pkgutil
 import shlex
@@ -17,21 +17,22 @@ _trusted: ContextVar[Collection[str] | None] = ContextVar("trusted", default=Non
 
 
 def short_name(function: Any) -> str:
+    """Return the name of a function, or the class name of a callable object."""
     return getattr(function, "__name__", type(function).__name__)
 
 
-def full_name(thing: Any) -> str:
-    """`module:name` of a class or a function. An instance's ends in brackets, since no import gives it back."""
-    if hasattr(thing, "__qualname__"):
-        return f"{thing.__module__}:{thing.__qualname__}"
-    return f"{full_name(type(thing))}()"
+def full_name(plugin: Any) -> str:
+    """Return `module:name` for a class or a function, and `module:Class()` for an instance, which is not importable."""
+    if hasattr(plugin, "__qualname__"):
+        return f"{plugin.__module__}:{plugin.__qualname__}"
+    return f"{full_name(type(plugin))}()"
 
 
 @contextmanager
-def using(things: Iterable[Any]) -> Iterator[None]:
-    """Let the objects among `things` be found by their names, though they may be in no importable module."""
-    objects = [thing for thing in things if not isinstance(thing, str)]
-    token = _objects.set({name(thing): thing for name in (short_name, full_name) for thing in objects})
+def using(plugins: Iterable[Any]) -> Iterator[None]:
+    """Let `find_plugin` find the objects among `plugins` by name, even if they are in no importable module."""
+    objects = [plugin for plugin in plugins if not isinstance(plugin, str)]
+    token = _objects.set({name(plugin): plugin for name in (short_name, full_name) for plugin in objects})
     try:
         yield
     finally:
@@ -39,22 +40,29 @@ def using(things: Iterable[Any]) -> Iterator[None]:
 
 
 @contextmanager
-def trusting_only(things: Collection[Any]) -> Iterator[None]:
-    """For names that come from a stored run, which may be anyone's: import none that the user did not repeat."""
-    token = _trusted.set([thing for thing in things if isinstance(thing, str)])
+def trusting_only(plugins: Collection[Any]) -> Iterator[None]:
+    """Let `find_plugin` load only `plugins` and installed entry points.
+
+    A stored run may come from anyone, so the code that it names is imported only if the user names it too.
+    """
+    token = _trusted.set([plugin for plugin in plugins if isinstance(plugin, str)])
     try:
-        with using(things):
+        with using(plugins):
             yield
     finally:
         _trusted.reset(token)
 
 
 def find_plugin(kind: str, name: str, built_in: Iterable[str]) -> Any:
-    """An object in use, `module:name`, or the entry point `name` in a group like `archfront.selectors`."""
-    if name in (objects := _objects.get() or {}):
+    """Return the plugin `name`: an object passed to `using`, a `module:name`, or an entry point.
+
+    Entry points are looked up in the group `archfront.{kind}s`. The `built_in` names are only listed in the error.
+    """
+    objects, trusted = _objects.get() or {}, _trusted.get()
+    if name in objects:
         return objects[name]
     installed = {entry.name: entry.value for entry in entry_points(group=f"archfront.{kind}s")}
-    if (trusted := _trusted.get()) is not None and name not in trusted and name not in installed:
+    if trusted is not None and name not in trusted and name not in installed:
         if ":" not in name:
             raise InputError(f"the run's {kind} {name!r} is not installed; if it was a function, pass it in trust=")
         if name.endswith("()") or "<" in name or name.startswith("__main__:"):
@@ -65,7 +73,8 @@ def find_plugin(kind: str, name: str, built_in: Iterable[str]) -> Any:
     if ":" not in name and name not in installed:
         raise unknown_name(kind, name, [*built_in, *installed, "module:name"])
     # An installed command, unlike `python -m`, does not look in the current folder.
-    if (here := str(Path.cwd())) not in sys.path:
+    here = str(Path.cwd())
+    if here not in sys.path:
         sys.path.append(here)
     try:
         return pkgutil.resolve_name(installed.get(name, name))

@@ -1,4 +1,4 @@
-"""Make a torch computation give the same value in any worker, and leave torch as it was found."""
+"""Context managers that make a torch computation reproducible, and restore torch's state afterwards."""
 
 import random
 from collections.abc import Iterator
@@ -9,6 +9,7 @@ import torch
 
 @contextmanager
 def torch_threads(count: int) -> Iterator[None]:
+    """Set torch's thread count inside the block."""
     before = torch.get_num_threads()
     torch.set_num_threads(count)
     try:
@@ -19,7 +20,7 @@ def torch_threads(count: int) -> Iterator[None]:
 
 @contextmanager
 def own_randomness() -> Iterator[None]:
-    """The caller's generators go on afterwards as if nothing had been drawn."""
+    """Restore Python's and torch's global random generators after the block."""
     before = random.getstate()
     try:
         with torch.random.fork_rng():
@@ -30,7 +31,7 @@ def own_randomness() -> Iterator[None]:
 
 @contextmanager
 def repeatable(seed: int) -> Iterator[None]:
-    """On one thread, sums add in one order."""
+    """Seed torch and run it on one thread, so that sums are added in the same order in any worker."""
     with torch_threads(1), torch.random.fork_rng(devices=[]):
         torch.manual_seed(seed)
         yield

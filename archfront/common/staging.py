@@ -1,4 +1,4 @@
-"""Files that take their places in a folder together, and what a killed command leaves behind."""
+"""Replace several files of a folder as one transaction, and clean up after killed commands."""
 
 import os
 import re
@@ -13,14 +13,16 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 ABANDONED_AFTER_SECONDS = 24 * 3600
-_LABELS = (".json", ".csv", ".html")
+_METADATA_SUFFIXES = (".json", ".csv", ".html")
 _SCRATCH = re.compile(r"\..*\.(?:(?P<host>[0-9a-f]{8})-(?P<pid>\d{1,9})-)?[0-9a-f]{8}\.partial(-journal)?", re.DOTALL)
 
 
 class Staging:
-    """Every old file leaves before any new one comes, so the two are never seen together. Each step can be repeated.
+    """A transaction that replaces files in `folder` with those written to `new`, inside the folder `scratch`.
 
-    Only `new` takes room on the disk. The rest is renaming, and `undo` reverses it until the last file is in place.
+    Every old file is moved out before any new one is moved in, so the two sets are never mixed. Each step is
+    idempotent. Only `new` takes disk space: the rest is renaming, which `undo` reverses until the last file is in
+    place.
     """
 
     def __init__(self, folder: Path, scratch: Path) -> None:
@@ -28,8 +30,8 @@ class Staging:
         self.new, self.old, self._added = scratch / "new", scratch / "old", scratch / "added"
 
     def withdraw(self, outdated: Iterable[Path] = ()) -> None:
-        """Set aside the files that will be replaced, and the `outdated` ones, which are named from the folder."""
-        for name in reversed(_labels_last({*_names(self.new), *outdated})):
+        """Move aside the files that will be replaced, and the `outdated` ones, given relative to the folder."""
+        for name in reversed(_metadata_last({*_files_under(self.new), *outdated})):
             if (self.folder / name).is_file():
                 _move(self.folder / name, self.old / name)
             else:
@@ -37,37 +39,40 @@ class Staging:
                 (self._added / name).touch()
 
     def install(self) -> None:
-        for name in _names(self.new):
+        """Move the new files into the folder."""
+        for name in _files_under(self.new):
             _move(self.new / name, self.folder / name)
 
     def undo(self) -> None:
-        for name in reversed(_names(self._added)):
+        """Remove the new files that were installed, and restore the old ones."""
+        for name in reversed(_files_under(self._added)):
             if (self.folder / name).is_file():
                 (self.folder / name).unlink()
-            # A package's empty folders would stand in the way of the next try.
+            # Empty folders left from a model package would block the next attempt.
             for parent in name.parents[:-1]:
                 with suppress(OSError):
                     (self.folder / parent).rmdir()
-        for name in _names(self.old):
+        for name in _files_under(self.old):
             (self.folder / name).unlink(missing_ok=True)
-        for name in _names(self.old):
+        for name in _files_under(self.old):
             _move(self.old / name, self.folder / name)
 
     def discard(self) -> None:
-        # `new` goes last, since an empty one says that all were installed.
+        """Delete the scratch folder."""
+        # `new` goes last, since an empty one records that the installation finished.
         for part in (self._added, self.old, self.scratch):
             with suppress(FileNotFoundError):
                 shutil.rmtree(part)
 
     def abandon(self) -> None:
-        """Back to the old files, unless all the new ones are already in place."""
-        if _names(self.new):
+        """End the transaction, rolling it back unless all the new files are already in place."""
+        if _files_under(self.new):
             self.undo()
         self.discard()
 
     @contextmanager
     def naming_final_places(self) -> Iterator[None]:
-        """An error names the file that the user knows."""
+        """Make an OSError inside the block name a file's final path instead of its temporary one."""
         try:
             yield
         except OSError as error:
@@ -78,9 +83,9 @@ class Staging:
 
 @contextmanager
 def together(folder: Path, outdated: Iterable[str] = ()) -> Iterator[Path]:
-    """Yield a folder to write in. Once the block has ended well its files go to `folder`, and the `outdated` go away.
+    """Yield a temporary folder whose files move to `folder` together if the block succeeds.
 
-    A folder that is not there yet appears whole, in one step.
+    The `outdated` files are removed at the same time. A folder that does not exist yet appears in one atomic step.
     """
     is_new = not folder.exists()
     clear_leftovers(folder.parent if is_new else folder)
@@ -99,16 +104,20 @@ def together(folder: Path, outdated: Iterable[str] = ()) -> Iterator[Path]:
 
 
 def scratch_for(path: Path) -> Path:
-    """A hidden name beside `path`, which says what process is writing it."""
+    """Return a hidden temporary path beside `path`, whose name identifies this host and process."""
     return path.with_name(f".{path.name}.{_host()}-{os.getpid()}-{uuid.uuid4().hex[:8]}.partial")
 
 
 def clear_leftovers(folder: Path, *, is_locked: bool = False) -> None:
-    """Remove what killed commands were writing in a folder. In one that `is_locked`, no other is at work."""
+    """Remove the temporary files of killed commands from a folder, and roll back their transactions.
+
+    With `is_locked` the caller holds the folder's lock, so every temporary file in it is abandoned.
+    """
     for path in folder.glob(".*.partial*"):
         # Another command may be clearing it too, or it may be another user's.
         with suppress(FileNotFoundError, PermissionError):
-            if not (parts := _SCRATCH.fullmatch(path.name)) or not (is_locked or _is_abandoned(path, parts)):
+            parts = _SCRATCH.fullmatch(path.name)
+            if not parts or not (is_locked or _is_abandoned(path, parts)):
                 continue
             if path.is_dir() and not path.is_symlink():
                 Staging(folder, path).abandon()
@@ -133,16 +142,17 @@ def _host() -> str:
     return f"{zlib.crc32(socket.gethostname().encode()):08x}"
 
 
-def _names(root: Path) -> list[Path]:
-    """No link is followed, since a folder may be anyone's."""
+def _files_under(root: Path) -> list[Path]:
+    """List the files under `root` as relative paths. Links are not followed, since the folder may be untrusted."""
     if root.is_symlink() or root.parent.is_symlink():
         return []
-    return _labels_last(Path(place, file).relative_to(root) for place, _, files in os.walk(root) for file in files)
+    return _metadata_last(Path(parent, file).relative_to(root) for parent, _, files in os.walk(root) for file in files)
 
 
-def _labels_last(names: Iterable[Path]) -> list[Path]:
-    """So that a card or a table never speaks of a file that is not there."""
-    return sorted(names, key=lambda name: (_LABELS.index(name.suffix) if name.suffix in _LABELS else -1, name))
+def _metadata_last(names: Iterable[Path]) -> list[Path]:
+    """Sort files in installation order, so that a card or a table never refers to a file that is not there yet."""
+    ranks = {suffix: rank for rank, suffix in enumerate(_METADATA_SUFFIXES)}
+    return sorted(names, key=lambda name: (ranks.get(name.suffix, -1), name))
 
 
 def _move(source: Path, target: Path) -> None:

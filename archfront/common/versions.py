@@ -1,17 +1,17 @@
-"""The versions that results are stored with."""
+"""The library versions that are recorded with results."""
 
 from importlib.metadata import version
-
-from archfront.common.deferred import deferred
-
-onnxruntime = deferred("onnxruntime")
 
 LIBRARIES = ("archfront", "numpy", "pymoo", "moocore", "torch", "onnxruntime")
 
 
 def installed_version(library: str) -> str:
-    """ONNX Runtime is distributed under many names, such as onnxruntime-gpu, so the module itself is asked."""
-    return onnxruntime.__version__ if library == "onnxruntime" else version(library)
+    if library != "onnxruntime":
+        return version(library)
+    # ONNX Runtime is distributed under many names, such as onnxruntime-gpu, so ask the module itself.
+    import onnxruntime
+
+    return onnxruntime.__version__
 
 
 def library_versions() -> dict[str, str]:

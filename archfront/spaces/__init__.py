@@ -1,1 +1,1 @@
-"""The built-in search spaces: genes, and the texts of architectures."""
+"""The `Space` interface and the built-in search spaces."""

@@ -1,4 +1,4 @@
-"""Spaces by name."""
+"""Find a search space by its name, or by the text of one of its architectures."""
 
 import re
 from dataclasses import fields, replace
@@ -18,11 +18,14 @@ from archfront.spaces.vit.space import Vit
 SPACES: dict[str, type[Space]] = {space.name: space for space in (Ofa, Darts, Nb201, TransNas, Vit, *NDS_SPACES)}
 DEFAULT_SPACE = Ofa.name
 PRETRAINED = "archfront.pruning.catalogue"
-"""The pretrained spaces plug in by name, as a user's do, so that nothing else depends on `pruning`."""
+"""The module of the pretrained spaces. It is loaded by name, like a plugin, so that nothing imports `pruning`."""
 
 
 def find_space(name: str | None, *, imagenet: bool = False) -> type[Space] | Space:
-    """A built-in space, an entry point of `archfront.spaces`, or `module:name` of a class or a factory."""
+    """Return the named space: a built-in, an entry point of `archfront.spaces`, or a `module:name`.
+
+    A plugin may be a `Space` class, an instance, or a function that returns either.
+    """
     name, pretrained = name or DEFAULT_SPACE, import_module(PRETRAINED)
     found = (
         SPACES.get(name)
@@ -40,31 +43,38 @@ def find_space(name: str | None, *, imagenet: bool = False) -> type[Space] | Spa
 
 
 def make_space(kind: type[Space] | Space, **options: Any) -> Space:
-    """An option that is None keeps the space's default. `resolutions` also sets a space's one `resolution`."""
+    """Instantiate a space class, or copy an instance, with `options` as its fields.
+
+    An option that is None keeps the space's default. `resolutions` also sets the field of a space that has a single
+    `resolution`.
+    """
     name = kind.name
-    known = {field.name for field in fields(kind)}
+    field_names = {field.name for field in fields(kind)}
     given = {option: value for option, value in options.items() if value is not None}
-    is_oblong = any(isinstance(size, tuple) for size in given.get("resolutions", ()))
-    # Another space's own `channels` are those of its layers.
-    if not kind.takes_any_image and (given.pop("channels", 3) != 3 or is_oblong):
+    is_non_square = any(isinstance(size, tuple) for size in given.get("resolutions", ()))
+    # In these spaces a `channels` field is the layers' width, so the image's channel count is not passed on.
+    if not kind.takes_any_image and (given.pop("channels", 3) != 3 or is_non_square):
         raise InputError(f"the {name} space takes square colour images; the pretrained spaces take others too")
     if given.get("stem") == "cifar":
         given.setdefault("resolutions", (32,))
-    if "resolution" in known and "resolutions" in given:
+    if "resolution" in field_names and "resolutions" in given:
         given["resolution"], *others = given.pop("resolutions")
         if others:
             raise InputError(f"the {name} space takes one resolution, not several")
         if not 8 <= given["resolution"] <= 1024:
             raise InputError(f"resolution is {given['resolution']}, not from 8 to 1024")
-    if "small_images" not in known:
+    if "small_images" not in field_names:
         given.pop("small_images", None)
-    if unknown := given.keys() - known:
+    if unknown := given.keys() - field_names:
         raise InputError(f"the {name} space has no {min(unknown).removesuffix('s')} to set")
     return replace(kind, **given) if isinstance(kind, Space) else kind(**given)
 
 
 def recognise(text: str, *others: str) -> Recognised | None:
-    """Find the built-in space that an architecture's text belongs to. `others` tell NDS's spaces apart."""
+    """Return the built-in space that an architecture's text belongs to, or None.
+
+    `others` are more architectures of the same file, which help to tell the NDS spaces apart.
+    """
     name = _space_name(text.strip(), others)
     return Recognised(name) if name else import_module(PRETRAINED).recognise(text.strip())
 
@@ -78,4 +88,6 @@ def _space_name(text: str, others: tuple[str, ...]) -> str | None:
         return Vit.name
     if text.startswith("{"):
         return Darts.name if "normal_concat" in text else Ofa.name
-    return Nb201.name if text.startswith(("|", "(")) and text.endswith(("|", ")")) else None
+    if text.startswith(("|", "(")) and text.endswith(("|", ")")):
+        return Nb201.name
+    return None

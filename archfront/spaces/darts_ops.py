@@ -1,4 +1,4 @@
-"""The operations of DARTS cells, and of those in NDS."""
+"""The operations of DARTS and NDS cells."""
 
 from functools import cache
 
@@ -7,10 +7,12 @@ from archfront.network.layers import Act, Conv, FactorizedReduce, Norm, Op, Pool
 
 @cache
 def cell_operation(name: str, channels: int, stride: int) -> Op:
+    """Return the layers of the named operation on one edge of a cell."""
+
     def separable(kernel: int, stride: int, dilation: int = 1) -> Stage:
         return Act(), Conv(channels, kernel, stride, dilation, groups=channels), Conv(channels), Norm()
 
-    def factored(kernel: int) -> Stage:
+    def factorised(kernel: int) -> Stage:
         return (Act(), Conv(channels, (1, kernel), (1, stride)), Conv(channels, (kernel, 1), (stride, 1)), Norm())
 
     layers: dict[str, Stage] = {
@@ -28,12 +30,12 @@ def cell_operation(name: str, channels: int, stride: int) -> Op:
         "max_pool_7x7": (Pool("max", 7, stride),),
         "conv_1x1": (Act(), Conv(channels, 1, stride), Norm()),
         "conv_3x3": (Act(), Conv(channels, 3, stride), Norm()),
-        "conv_3x1_1x3": factored(3),
-        "conv_7x1_1x7": factored(7),
+        "conv_3x1_1x3": factorised(3),
+        "conv_7x1_1x7": factorised(7),
     }
     return op(name, *layers[name])
 
 
 def preprocessing(channels: int, halves: bool) -> Op:
-    """Brings one input of a cell to the cell's channels and size."""
+    """Return the operation that brings a cell's input to the cell's channels and resolution."""
     return op("preprocess", Act(), FactorizedReduce(channels) if halves else Conv(channels), Norm())

@@ -1,4 +1,4 @@
-"""Read and write, a whole batch at once, texts that differ only in their digits. A template has # for each digit."""
+"""Vectorised parsing and formatting of texts that differ only in their digits. A template has # for each digit."""
 
 from collections.abc import Sequence
 
@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 
 def write_digits(template: str, digits: NDArray[np.integer]) -> list[str]:
+    """Fill the template with each row of `digits`."""
     line = np.frombuffer(f"{template}\n".encode(), np.uint8)
     lines = np.tile(line, (len(digits), 1))
     lines[:, line == ord("#")] = digits.astype(np.uint8) + ord("0")
@@ -14,9 +15,13 @@ def write_digits(template: str, digits: NDArray[np.integer]) -> list[str]:
 
 
 def read_digits(template: str, texts: Sequence[str]) -> tuple[NDArray[np.uint8], NDArray[np.bool_]]:
-    """[texts, digits], and whether each text fits the template. The digits of one that does not mean nothing."""
-    line, misfit = np.frombuffer(template.encode(), np.uint8), "?" * len(template)
-    joined = "".join([text if len(text) == len(template) else misfit for text in texts])
+    """Return the digits, of shape [texts, digits], and whether each text matches the template.
+
+    The digits of a text that does not match are meaningless.
+    """
+    line = np.frombuffer(template.encode(), np.uint8)
+    mismatch = "?" * len(template)
+    joined = "".join([text if len(text) == len(template) else mismatch for text in texts])
     lines = np.frombuffer(joined.encode("ascii", "replace"), np.uint8).reshape(len(texts), len(line))
     is_digit = line == ord("#")
     digits = lines[:, is_digit] - ord("0")

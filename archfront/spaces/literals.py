@@ -1,4 +1,4 @@
-"""Read the JSON and Python literals that architectures are written in. Nothing is executed."""
+"""Parse the JSON and Python literals that architectures are written in, without executing anything."""
 
 import ast
 import json
@@ -12,12 +12,12 @@ MAX_NESTING = 32
 MAX_RANGE = 1000
 GENOTYPE_FIELDS = ("normal", "normal_concat", "reduce", "reduce_concat")
 
-# What stands around a value in `list(range(2, 6))`, and where numpy and torch print one.
+# Calls that only wrap a value, as in `list(range(2, 6))` or in what numpy and torch print.
 _WRAPPERS = ("list", "tuple", "array", "tensor", "int32", "int64", "float64", "str_")
 
 
 def read_literal(text: str) -> Any:
-    """JSON, or a Python literal in which `range(a, b)` is a list and `Genotype(a=…)` is a dictionary."""
+    """Parse JSON or a Python literal. Tuples and `range(a, b)` become lists, and `Genotype(a=…)` a dictionary."""
     text = text.strip()
     if len(text) > MAX_CHARACTERS:
         raise InputError(f"the architecture is longer than the limit of {MAX_CHARACTERS} characters")
@@ -27,42 +27,42 @@ def read_literal(text: str) -> Any:
             return json.loads(text.replace("'", '"').replace("None", "null"))
         except json.JSONDecodeError:
             with warnings.catch_warnings(action="ignore"):
-                return _value(ast.parse(text, mode="eval").body, depth=0)
+                return _evaluate(ast.parse(text, mode="eval").body, depth=0)
     except InputError:
         raise
     except (RecursionError, MemoryError) as error:
-        raise _too_deep() from error
+        raise _nesting_error() from error
     except (SyntaxError, ValueError, TypeError) as error:
         raise InputError(f"cannot read {excerpt(text)} as an architecture") from error
 
 
 def called_name(node: ast.expr) -> str:
-    """Of the function that `node` calls, without its module. Empty if it is no call."""
+    """Return the unqualified name of the function that `node` calls, or "" if it is not a call."""
     match node:
         case ast.Call(func=ast.Name(id=name) | ast.Attribute(attr=name)):
             return name
     return ""
 
 
-def _too_deep() -> InputError:
+def _nesting_error() -> InputError:
     return InputError(f"the architecture is nested deeper than the limit of {MAX_NESTING} levels")
 
 
-def _value(node: ast.expr | None, depth: int) -> Any:
+def _evaluate(node: ast.expr | None, depth: int) -> Any:
     if depth > MAX_NESTING:
-        raise _too_deep()
+        raise _nesting_error()
     match node:
         case ast.List(elts=items) | ast.Tuple(elts=items):
-            return [_value(item, depth + 1) for item in items]
+            return [_evaluate(item, depth + 1) for item in items]
         case ast.Dict(keys=keys, values=values):
-            return {_value(k, depth + 1): _value(v, depth + 1) for k, v in zip(keys, values, strict=True)}
+            return {_evaluate(k, depth + 1): _evaluate(v, depth + 1) for k, v in zip(keys, values, strict=True)}
         case ast.Call(args=values, keywords=keywords) if called_name(node) == "Genotype" and len(values) <= 4:
-            fields = [*zip(GENOTYPE_FIELDS, values, strict=False), *((each.arg, each.value) for each in keywords)]
-            return {name: _value(value, depth + 1) for name, value in fields}
+            fields = [*zip(GENOTYPE_FIELDS, values, strict=False), *((item.arg, item.value) for item in keywords)]
+            return {name: _evaluate(value, depth + 1) for name, value in fields}
         case ast.Call(args=[value], keywords=[]) if called_name(node) in _WRAPPERS:
-            return _value(value, depth + 1)
+            return _evaluate(value, depth + 1)
         case ast.Call(func=ast.Name(id="range"), args=bounds, keywords=[]):
-            numbers = range(*(_value(bound, depth + 1) for bound in bounds))
+            numbers = range(*(_evaluate(bound, depth + 1) for bound in bounds))
             return list(numbers[:MAX_RANGE])
         case None:
             raise ValueError("** in a dictionary")
@@ -70,6 +70,7 @@ def _value(node: ast.expr | None, depth: int) -> Any:
 
 
 def whole_numbers(value: Any, field: str, count: int | None = None) -> list[int]:
+    """Return `value` if it is a list of integers, of length `count` if given. Otherwise raise InputError."""
     if not isinstance(value, list) or not all(type(item) is int for item in value):
         raise InputError(f"{field} must be a list of whole numbers, not {excerpt(value)}")
     if count is not None and len(value) != count:
@@ -78,6 +79,7 @@ def whole_numbers(value: Any, field: str, count: int | None = None) -> list[int]
 
 
 def required(fields: Any, name: str) -> Any:
+    """Return `fields[name]`. Raise InputError if it is missing, or if `fields` is not a dictionary."""
     if not isinstance(fields, dict):
         raise InputError(f"expected named fields such as {name}, not {excerpt(fields)}")
     if name not in fields:

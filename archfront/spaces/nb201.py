@@ -13,7 +13,7 @@ from archfront.spaces.space import Space, Surrogate
 OPERATIONS = ("none", "skip_connect", "nor_conv_1x1", "nor_conv_3x3", "avg_pool_3x3")
 EDGES = ((0, 1), (0, 2), (1, 2), (0, 3), (1, 3), (2, 3))
 
-# NASLib's tuples number the operations, and order the edges, in their own way.
+# NASLib's tuples number the operations, and order the edges, differently.
 NASLIB_OPERATIONS = ("skip_connect", "none", "nor_conv_3x3", "nor_conv_1x1", "avg_pool_3x3")
 NASLIB_EDGES = sorted(EDGES)
 
@@ -23,6 +23,8 @@ _PATTERN = re.compile(re.escape(TEMPLATE).replace(r"\{\}", r"(\w+)"))
 
 @dataclass(frozen=True)
 class Nb201(Space):
+    """The NAS-Bench-201 space: `modules` stages of `cells` identical cells, with a residual block between stages."""
+
     name = "nb201"
     known_qualities = ("graph_score",)
 
@@ -67,6 +69,7 @@ class Nb201(Space):
 
 
 def _parse_naslib(text: str) -> list[int]:
+    """Convert NASLib's tuple of operation numbers to genes."""
     numbers = whole_numbers(read_literal(text), "NASLib's tuple", len(EDGES))
     for position, number in enumerate(numbers):
         if number not in range(len(OPERATIONS)):
@@ -75,6 +78,7 @@ def _parse_naslib(text: str) -> list[int]:
 
 
 def _cell(net: Layout, source: int) -> int:
+    """Add one cell after the step `source`, and return its output step."""
     channels = net.channels(source)
     layers: tuple[list[Layer], ...] = (
         [Zero()],
@@ -92,6 +96,7 @@ def _cell(net: Layout, source: int) -> int:
 
 
 def _reduction(net: Layout, source: int) -> int:
+    """Add the residual block that halves the resolution and doubles the channels, and return its output step."""
     channels = 2 * net.channels(source)
     stages = tuple((Act(), Conv(channels, 3, stride), Norm()) for stride in (2, 1))
     shortcut = op("shortcut", Pool("avg", 2, 2), Conv(channels))

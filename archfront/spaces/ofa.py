@@ -1,7 +1,7 @@
 """Once-for-All's MobileNetV3 supernet (Cai et al., 2020) in NAT's encoding (Lu et al., 2021).
 
 The 22 genes are the resolution in pixels, the width in tenths, and 20 layers. A layer is 0 where it is
-unused, and otherwise 1 + its place in `LAYERS`.
+unused, and otherwise 1 + its index in `LAYERS`.
 """
 
 from collections.abc import Sequence
@@ -32,29 +32,31 @@ ALL_RESOLUTIONS = range(32, 261)
 _CODES = {layer: code for code, layer in enumerate(LAYERS, start=1)}
 _EXPANSION_OF, _KERNEL_OF = zip((3, 3), *LAYERS, strict=True)
 
-_EACH_LAYER = ",".join("#" * 20)
-_USUAL_SPELLING = f'{{"ks":[{_EACH_LAYER}],"e":[{_EACH_LAYER}],"d":[#,#,#,#,#],"r":###,"w":#.#}}'
+_LAYER_DIGITS = ",".join("#" * 20)
+_TEMPLATE = f'{{"ks":[{_LAYER_DIGITS}],"e":[{_LAYER_DIGITS}],"d":[#,#,#,#,#],"r":###,"w":#.#}}'
 _CODE_OF_DIGITS = np.array([_CODES.get(divmod(digits, 10), 0) for digits in range(100)])
 
 
-class StagePlan(NamedTuple):
+class StageSpec(NamedTuple):
+    """The fixed properties of one stage of MobileNetV3."""
+
     channels: int
     stride: int
     act: Act
-    excites: bool
+    has_squeeze_excite: bool
 
 
 STAGES = (
-    StagePlan(24, 2, Act("relu"), False),
-    StagePlan(40, 2, Act("relu"), True),
-    StagePlan(80, 2, Act("h_swish"), False),
-    StagePlan(112, 1, Act("h_swish"), True),
-    StagePlan(160, 2, Act("h_swish"), True),
+    StageSpec(24, 2, Act("relu"), False),
+    StageSpec(40, 2, Act("relu"), True),
+    StageSpec(80, 2, Act("h_swish"), False),
+    StageSpec(112, 1, Act("h_swish"), True),
+    StageSpec(160, 2, Act("h_swish"), True),
 )
 
 
 class Subnet(NamedTuple):
-    """An architecture under the `ofa` package's names. Unused layers hold 3."""
+    """An architecture in the `ofa` package's fields. Unused layers hold 3 in `ks` and `e`."""
 
     ks: list[int]
     e: list[int]
@@ -64,6 +66,7 @@ class Subnet(NamedTuple):
 
 
 def subnet(genes: Sequence[int] | Genes) -> Subnet:
+    """Decode genes into the `ofa` package's fields."""
     codes = list(genes[FIRST_LAYER:])
     return Subnet(
         ks=[_KERNEL_OF[code] for code in codes],
@@ -75,14 +78,18 @@ def subnet(genes: Sequence[int] | Genes) -> Subnet:
 
 
 @cache
-def _spelt_stage(*codes: int) -> tuple[str, str, str]:
+def _stage_texts(*codes: int) -> tuple[str, str, str]:
+    """Return one stage's parts of `ks`, `e` and `d`, as text."""
     kernels, expansions = (",".join(str(table[code]) for code in codes) for table in (_KERNEL_OF, _EXPANSION_OF))
     return kernels, expansions, str(4 - codes.count(0))
 
 
 @dataclass(frozen=True)
 class Ofa(Space):
-    """`resolutions` and `widths` are what a search proposes; any legal architecture can be read."""
+    """The sub-networks of the OFA MobileNetV3 supernet.
+
+    `resolutions` and `widths` restrict only what a search proposes. Any valid architecture can be parsed.
+    """
 
     name = "ofa"
     known_qualities = ("top1", "top1_pred", "top1_w10", "graph_score")
@@ -95,7 +102,7 @@ class Ofa(Space):
     resolutions: tuple[int, ...] = tuple(range(128, 225, 16))
     widths: tuple[float, ...] = (1.0,)
     small_images: bool = False
-    """Allows every resolution from 32 px, for data sets of small images."""
+    """Whether every resolution from 32 px is allowed, for data sets of small images."""
 
     def __post_init__(self) -> None:
         for resolution in self.resolutions:
@@ -116,6 +123,7 @@ class Ofa(Space):
         return [self.resolutions, widths, *[used, used, optional, optional] * len(STAGES)]
 
     def canonical(self, genes: Genes) -> Genes:
+        """Move a stage's fourth layer into the third's position if that one is unused."""
         genes = genes.copy()
         third, fourth = genes[:, FIRST_LAYER + 2 :: 4], genes[:, FIRST_LAYER + 3 :: 4]
         gaps = third == 0
@@ -144,11 +152,11 @@ class Ofa(Space):
 
     def parse(self, text: str) -> list[int]:
         fields = read_literal(text)
-        kernels = _for_each_layer(fields, "ks")
-        expansions = _for_each_layer(fields, "e")
+        kernels = _per_layer(fields, "ks")
+        expansions = _per_layer(fields, "e")
         depths = _depths(fields)
-        resolution = self._checked_resolution(_single(required(fields, "r")), "r")
-        genes = [resolution, round(10 * _checked_width(_single(fields.get("w", 1.0)), "w"))]
+        resolution = self._checked_resolution(_unwrap(required(fields, "r")), "r")
+        genes = [resolution, round(10 * _checked_width(_unwrap(fields.get("w", 1.0)), "w"))]
         codes = list(map(_CODES.get, zip(expansions, kernels, strict=True)))
         for stage, depth in enumerate(depths):
             for layer in range(4 * stage, 4 * stage + depth):
@@ -162,15 +170,15 @@ class Ofa(Space):
         return genes
 
     def parse_all(self, texts: Sequence[str]) -> Genes:
-        """Legal rows in the usual spelling, with or without spaces, are read together."""
-        digits, fits = read_digits(_USUAL_SPELLING, [text.replace(", ", ",").replace(": ", ":") for text in texts])
-        kernels, expansions, depths, resolutions, widths = np.hsplit(digits * fits[:, None], [20, 40, 45, 48])
+        """Parse many architectures, vectorised over those in the standard notation, with or without spaces."""
+        digits, is_parsed = read_digits(_TEMPLATE, [text.replace(", ", ",").replace(": ", ":") for text in texts])
+        kernels, expansions, depths, resolutions, widths = np.hsplit(digits * is_parsed[:, None], [20, 40, 45, 48])
         is_used = (np.arange(4) < depths[:, :, None]).reshape(len(texts), 20)
         codes = _CODE_OF_DIGITS[10 * expansions + kernels] * is_used
         genes = np.column_stack([resolutions @ [100, 10, 1], widths @ [10, 1], codes])
-        fits &= np.isin(depths, DEPTHS).all(axis=1) & ((codes > 0) == is_used).all(axis=1)
-        fits &= np.isin(genes[:, RESOLUTION], IMAGENET_RESOLUTIONS) & np.isin(genes[:, WIDTH] / 10, WIDTHS)
-        for row in np.flatnonzero(~fits).tolist():
+        is_parsed &= np.isin(depths, DEPTHS).all(axis=1) & ((codes > 0) == is_used).all(axis=1)
+        is_parsed &= np.isin(genes[:, RESOLUTION], IMAGENET_RESOLUTIONS) & np.isin(genes[:, WIDTH] / 10, WIDTHS)
+        for row in np.flatnonzero(~is_parsed).tolist():
             genes[row] = self.parse(texts[row])
         return genes
 
@@ -180,12 +188,13 @@ class Ofa(Space):
         codes = genes[:, FIRST_LAYER:]
         layers = (np.array(table, np.uint8)[codes] for table in (_KERNEL_OF, _EXPANSION_OF))
         depths = np.count_nonzero(codes.reshape(len(genes), len(STAGES), 4), axis=2)
+        # The three digits of the resolution, and the two of the width.
         sizes = genes[:, [RESOLUTION] * 3 + [WIDTH] * 2] // [100, 10, 1, 10, 1] % 10
-        return write_digits(_USUAL_SPELLING, np.hstack([*layers, depths, sizes], dtype=np.uint8, casting="unsafe"))
+        return write_digits(_TEMPLATE, np.hstack([*layers, depths, sizes], dtype=np.uint8, casting="unsafe"))
 
     def spell(self, genes: Sequence[int]) -> str:
         ks, e, d = zip(
-            *(_spelt_stage(*genes[start : start + 4]) for start in range(FIRST_LAYER, len(genes), 4)), strict=True
+            *(_stage_texts(*genes[start : start + 4]) for start in range(FIRST_LAYER, len(genes), 4)), strict=True
         )
         size = f'"r":{genes[RESOLUTION]},"w":{genes[WIDTH] / 10}'
         return f'{{"ks":[{",".join(ks)}],"e":[{",".join(e)}],"d":[{",".join(d)}],{size}}}'
@@ -193,36 +202,39 @@ class Ofa(Space):
     def wire(self, *shape_values: int) -> Layout:
         return self._wire(*shape_values)
 
-    def _wire(self, resolution: int, tenths: int) -> Layout:
-        def wide(channels: int) -> int:
-            return divisible(channels * tenths / 10)
+    def _wire(self, resolution: int, width_tenths: int) -> Layout:
+        def scaled(channels: int) -> int:
+            return divisible(channels * width_tenths / 10)
 
-        net, stem, swish = Layout(resolution), wide(16), Act("h_swish")
+        net, stem, swish = Layout(resolution), scaled(16), Act("h_swish")
         x = net.add(op("stem", Conv(stem, 3, 2), Norm(), swish), net.image)
         first = Op("mbconv1_3x3", ((Conv(stem, 3, groups=stem), Norm(), Act()), (Conv(stem), Norm())))
         x = net.sum(x, net.add(first, x))
-        for stage, plan in enumerate(STAGES):
+        for stage, spec in enumerate(STAGES):
             for layer in range(4):
-                sized = plan._replace(channels=wide(plan.channels), stride=1 if layer else plan.stride)
-                options = [_inverted_bottleneck(net.channels(x), sized, *choice) for choice in LAYERS]
+                layer_spec = spec._replace(channels=scaled(spec.channels), stride=1 if layer else spec.stride)
+                options = [_inverted_bottleneck(net.channels(x), layer_spec, *choice) for choice in LAYERS]
                 y = net.choose(FIRST_LAYER + 4 * stage + layer, [None, *options], x)
                 x = net.sum(x, y) if layer else y
-        x = net.add(op("final_expand", Conv(wide(960)), Norm(), swish), x)
-        net.add(op("head", GlobalPool(), Conv(wide(1280)), swish, Classifier(self.classes), in_graph=False), x)
+        x = net.add(op("final_expand", Conv(scaled(960)), Norm(), swish), x)
+        net.add(op("head", GlobalPool(), Conv(scaled(1280)), swish, Classifier(self.classes), in_graph=False), x)
         return net
 
     def _checked_resolution(self, value: Any, field: str) -> int:
         if type(value) is int and value in (ALL_RESOLUTIONS if self.small_images else IMAGENET_RESOLUTIONS):
             return value
-        legal = "from 32 to 260" if self.small_images else "a multiple of 4 from 128 to 260"
+        allowed = "from 32 to 260" if self.small_images else "a multiple of 4 from 128 to 260"
         if not self.small_images and value in range(32, 128):
-            legal += advice("--data", "; smaller ones need {} with small images")
-        raise InputError(f"{field} is {excerpt(value)}, not {legal}")
+            allowed += advice("--data", "; smaller ones need {} with small images")
+        raise InputError(f"{field} is {excerpt(value)}, not {allowed}")
 
 
 @dataclass(frozen=True)
 class _OfaAt224(Ofa):
-    """The graph has a node for each channel, so resolution only adds noise from the borders to it."""
+    """The OFA space with the resolution gene ignored, from which NASGraph builds graphs.
+
+    The graph has a node for each channel, so resolution would only add noise from border effects.
+    """
 
     @property
     def shape_genes(self) -> tuple[int, ...]:
@@ -233,18 +245,18 @@ class _OfaAt224(Ofa):
 
 
 def divisible(channels: float) -> int:
-    """MobileNet's rounding: the nearest multiple of 8 that loses less than a tenth."""
+    """Round channels as MobileNet does: to the nearest multiple of 8, but never down by more than 10%."""
     rounded = max(8, int(channels + 4) // 8 * 8)
     return rounded + 8 if rounded < 0.9 * channels else rounded
 
 
 @cache
-def _inverted_bottleneck(inputs: int, plan: StagePlan, expansion: int, kernel: int) -> Op:
+def _inverted_bottleneck(inputs: int, spec: StageSpec, expansion: int, kernel: int) -> Op:
     middle = divisible(inputs * expansion)
-    depthwise: Stage = (Conv(middle, kernel, plan.stride, groups=middle), Norm(), plan.act)
-    if plan.excites:
+    depthwise: Stage = (Conv(middle, kernel, spec.stride, groups=middle), Norm(), spec.act)
+    if spec.has_squeeze_excite:
         depthwise += (SqueezeExcite(divisible(middle // 4)),)
-    stages = ((Conv(middle), Norm(), plan.act), depthwise, (Conv(plan.channels), Norm()))
+    stages = ((Conv(middle), Norm(), spec.act), depthwise, (Conv(spec.channels), Norm()))
     return Op(f"mbconv{expansion}_{kernel}x{kernel}", stages)
 
 
@@ -256,8 +268,8 @@ def _depths(fields: Any) -> list[int]:
     return depths
 
 
-def _for_each_layer(fields: Any, name: str) -> list[Any]:
-    """20 entries, of which unused ones may be None. NAT lists only the layers in use."""
+def _per_layer(fields: Any, name: str) -> list[Any]:
+    """Return the field `name` as 20 entries, of which unused ones may be None. NAT lists only the used layers."""
     values = required(fields, name)
     if not isinstance(values, list) or not set(map(type, values)) <= {int, NoneType}:
         raise InputError(f"{name} must be a list of whole numbers, not {excerpt(values)}")
@@ -275,5 +287,6 @@ def _checked_width(value: Any, field: str) -> float:
     return float(value)
 
 
-def _single(value: Any) -> Any:
+def _unwrap(value: Any) -> Any:
+    """Return the element of a one-element list, or else the value itself."""
     return value[0] if isinstance(value, list) and len(value) == 1 else value

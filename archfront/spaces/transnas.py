@@ -20,7 +20,7 @@ SURROGATE_RESOLUTION = 64
 
 @dataclass(frozen=True)
 class TransNas(Space):
-    """The first module, and every second after it, halves the size and doubles the channels."""
+    """The TransNAS micro space. Modules 1, 3, 5… halve the resolution and double the channels."""
 
     name = "transnas"
     known_qualities = ("graph_score",)
@@ -52,7 +52,7 @@ class TransNas(Space):
         x = net.add(Op("stem", stem), net.image)
         for module in range(self.modules):
             for cell in range(self.cells):
-                x = _cell(net, x, stride=1 if cell or module % 2 else 2)
+                x = _cell(net, x, stride=2 if cell == 0 and module % 2 == 0 else 1)
         net.add(op("head", GlobalPool(), Classifier(self.classes), in_graph=False), net.add(op("output"), x))
         return net
 
@@ -60,10 +60,11 @@ class TransNas(Space):
 def _cell(net: Layout, source: int, stride: int) -> int:
     channels, nodes = stride * net.channels(source), [source]
     for node in (1, 2, 3):
-        options = [_operations(channels, 1 if start else stride) for start in range(node)]
-        nodes.append(
-            net.sum(*(net.choose(EDGES.index((start, node)), options[start], nodes[start]) for start in range(node)))
-        )
+        edges = []
+        for start in range(node):
+            options = _operations(channels, stride if start == 0 else 1)
+            edges.append(net.choose(EDGES.index((start, node)), options, nodes[start]))
+        nodes.append(net.sum(*edges))
     return nodes[-1]
 
 

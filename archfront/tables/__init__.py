@@ -1,1 +1,1 @@
-"""Users' tables: one reader and one writer for every command."""
+"""Read users' tables and files of architectures, and write CSV, for every command."""

@@ -1,4 +1,4 @@
-"""Tables from pandas frames and numpy arrays. Floats are written in full, so they are read back exactly."""
+"""Convert pandas frames and numpy arrays to tables. Floats are written in full, so they are read back exactly."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeGuard
@@ -7,14 +7,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from archfront.common.errors import InputError
-from archfront.tables.table import Table, numbered_titles
+from archfront.tables.table import Table, numbered_header
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
 
 def is_frame(source: object) -> TypeGuard["DataFrame"]:
-    """Asks without importing pandas, which takes longer than most commands."""
+    """Return whether `source` is a data frame, without importing pandas, which takes longer than most commands."""
     return hasattr(source, "iloc") and hasattr(source, "columns")
 
 
@@ -30,7 +30,7 @@ def array_table(source: ArrayLike) -> Table:
         raise InputError(f"give the points as a file, a frame or an array of numbers: {error}") from error
     if array.ndim != 2:
         raise InputError(f"the array has the shape {array.shape}; give a row for each point")
-    return _table("the array", numbered_titles(array.shape[1]), array.tolist())
+    return _table("the array", numbered_header(array.shape[1]), array.tolist())
 
 
 def _table(name: str, header: list[str], values: list[list[Any]]) -> Table:

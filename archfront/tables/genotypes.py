@@ -1,4 +1,4 @@
-"""Read the `genotypes.py` in which papers publish their cells. It is parsed, and never run."""
+"""Read the `genotypes.py` files in which papers publish their cells. They are parsed, never executed."""
 
 import ast
 import re
@@ -17,14 +17,16 @@ _STATEMENT = re.compile(
 
 
 class Genotype(NamedTuple):
+    """One genotype of a Python file, as source text with variables substituted."""
+
     line: int
     name: str
-    """Empty if it is assigned to nothing."""
+    """The variable that it is assigned to, or "" if there is none."""
     text: str
 
 
 def is_python(text: str, first_line: str) -> bool:
-    """Whether the text has statements, or a genotype that runs over several lines."""
+    """Return whether the text is Python source: it has statements, or a genotype that spans several lines."""
     if "Genotype" not in text:
         return False
     if first_line.startswith("Genotype"):
@@ -32,14 +34,14 @@ def is_python(text: str, first_line: str) -> bool:
     return not first_line.startswith('"Genotype') and _STATEMENT.search(text) is not None
 
 
-def genotypes_in(path: Path, text: str) -> list[Genotype]:
-    """In the file's order. An alias is a genotype of its own."""
+def read_genotypes(path: Path, text: str) -> list[Genotype]:
+    """Return the genotypes of a Python file in order. An alias counts as a separate genotype."""
     try:
         with warnings.catch_warnings(action="ignore"):
             genotypes = list(_genotypes(ast.parse(text.lstrip(" \t"))))
     except SyntaxError as error:
-        place = f"{path}, line {error.lineno}" if error.lineno else path
-        raise InputError(f"{place}: this is not Python: {error.msg}") from error
+        location = f"{path}, line {error.lineno}" if error.lineno else path
+        raise InputError(f"{location}: this is not Python: {error.msg}") from error
     except (ValueError, RecursionError, MemoryError) as error:
         raise InputError(f"{path} cannot be read as Python: {error}") from error
     if not genotypes:
@@ -48,7 +50,7 @@ def genotypes_in(path: Path, text: str) -> list[Genotype]:
 
 
 class _Substitution(ast.NodeTransformer):
-    """Puts in place of each name what was last assigned to it."""
+    """Replaces each variable with the expression that was last assigned to it."""
 
     def __init__(self) -> None:
         self.values: dict[str, ast.expr] = {}
@@ -64,7 +66,7 @@ class _Substitution(ast.NodeTransformer):
     def assign(self, name: str, value: ast.expr) -> None:
         self.values.pop(name, None)
         is_the_class = name.startswith("Genotype") and not _is_genotype(value)
-        # The limit keeps names that are built of names from growing without end.
+        # The limit stops exponential growth when values are built from earlier values.
         if not is_the_class and len(ast.unparse(value)) <= MAX_CHARACTERS:
             self.values[name] = value
 
@@ -75,7 +77,7 @@ def _genotypes(module: ast.Module) -> Iterator[Genotype]:
     for statement in sorted(statements, key=lambda node: (node.lineno, node.col_offset)):
         if statement.value is None:
             continue
-        entries = _written_entries(statement.value)
+        entries = _literal_entries(statement.value)
         value = substitution.visit(statement.value)
         for name in _target_names(statement):
             for key, entry in [("", value)] if _is_genotype(value) else entries:
@@ -89,11 +91,14 @@ def _target_names(statement: ast.Assign | ast.AnnAssign | ast.Expr) -> list[str]
     return list(map(ast.unparse, statement.targets if isinstance(statement, ast.Assign) else [statement.target]))
 
 
-def _written_entries(value: ast.expr) -> list[tuple[str, ast.expr]]:
-    """The genotypes that a list or a dictionary spells out. Those that it only names have their rows already."""
+def _literal_entries(value: ast.expr) -> list[tuple[str, ast.expr]]:
+    """Return the genotypes written inside a list or a dictionary, each with its subscript.
+
+    Entries that only name a variable are skipped, since its assignment already gave a row.
+    """
     entries: list[tuple[str, ast.expr]] = []
     if isinstance(value, ast.List | ast.Tuple):
-        entries = [(f"[{place}]", item) for place, item in enumerate(value.elts)]
+        entries = [(f"[{index}]", item) for index, item in enumerate(value.elts)]
     elif isinstance(value, ast.Dict):
         entries = [(f"[{ast.unparse(key)}]", item) for key, item in zip(value.keys, value.values, strict=True) if key]
     return [(key, item) for key, item in entries if _is_genotype(item)]

@@ -1,54 +1,62 @@
-"""Tell a table's header from the titles above it and the values below."""
+"""Find a table's header, between any title lines above it and the values below."""
 
 import re
 from collections import Counter
 from collections.abc import Sequence
 
-from archfront.tables.figures import MISSING, UNITS, is_meant_as_number
+from archfront.tables.figures import MISSING, UNITS, looks_numeric
 from archfront.tables.rows import SAMPLED_ROWS, Row
 
-TITLE_ROWS = 20
-# What stands in place of a value, and so is neither a name nor a comment.
+MAX_TITLE_ROWS = 20
+# Markers of a failed trial or formula. They replace a value, and so are neither column names nor comments.
 _FAILURE = re.compile(r"oom|fail(ed)?|timeout|crashed|#n/a|#[a-z/0]+[!?]", re.IGNORECASE)
 
 
-def usual_width(rows: Sequence[Row]) -> int:
-    """Without empty cells at the ends of rows."""
+def modal_width(rows: Sequence[Row]) -> int:
+    """Return the most common number of cells in a row, not counting empty cells at its end."""
     sample = [row.cells for row in rows[:SAMPLED_ROWS] if not is_comment(row.cells)]
-    with_numbers = [cells for cells in sample if any(map(is_meant_as_number, cells))]
-    widths = Counter(max(place for place, cell in enumerate(cells, 1) if cell) for cells in with_numbers or sample)
+    with_numbers = [cells for cells in sample if any(map(looks_numeric, cells))]
+    widths = Counter(max(index for index, cell in enumerate(cells, 1) if cell) for cells in with_numbers or sample)
     return max(widths, key=lambda width: (widths[width], width), default=1)
 
 
-def header_place(rows: Sequence[Row]) -> int:
-    """The last row of names above the first row of values, or else the first row that is wide enough."""
-    width, top = usual_width(rows), [row.cells for row in rows[: TITLE_ROWS + 1]]
-    full = [place for place, cells in enumerate(top) if len(cells) >= width and (width == 1 or any(cells[1:]))]
-    numeric = _numeric_places(rows, width)
-    kinds = {place: [is_meant_as_number(top[place][column]) for column in numeric] for place in full}
-    first_values = next((place for place in full if all(kinds[place])), 0)
-    named = [place for place in full if place < first_values and not any(kinds[place]) and _are_names(top[place])]
-    uncommented = [place for place in named if not top[place][0].startswith("# ")]
-    return (uncommented or named or full[:1] or [0])[-1]
+def find_header(rows: Sequence[Row]) -> int:
+    """Return the index of the header: the last row of names above the values, or else the first full-width row."""
+    width = modal_width(rows)
+    top = [row.cells for row in rows[: MAX_TITLE_ROWS + 1]]
+    full = [index for index, cells in enumerate(top) if len(cells) >= width and (width == 1 or any(cells[1:]))]
+    if not full:
+        return 0
+    columns = _numeric_columns(rows, width)
+    is_numeric = {index: [looks_numeric(top[index][column]) for column in columns] for index in full}
+    first_data = next((index for index in full if all(is_numeric[index])), 0)
+    named = [index for index in full if index < first_data and not any(is_numeric[index]) and _is_name_row(top[index])]
+    if not named:
+        return full[0]
+    uncommented = [index for index in named if not top[index][0].startswith("# ")]
+    return (uncommented or named)[-1]
 
 
 def is_comment(cells: Sequence[str]) -> bool:
+    """Return whether a row starts with `#` and has no number in its other cells."""
     is_marked = cells[0].startswith("#") and not _FAILURE.fullmatch(cells[0])
-    return is_marked and not any(map(is_meant_as_number, cells[1:]))
+    return is_marked and not any(map(looks_numeric, cells[1:]))
 
 
-def are_units(cells: Sequence[str]) -> bool:
-    """Whether this is the row in which some tables give each column's unit."""
-    return all(cell.strip("()[]") in UNITS or cell == "-" for cell in cells) and set(cells) - {"", "-"} != set()
+def is_unit_row(cells: Sequence[str]) -> bool:
+    """Return whether a row holds only units, as some tables have under their header."""
+    filled = [cell for cell in cells if cell not in ("", "-")]
+    return bool(filled) and all(cell.strip("()[]") in UNITS for cell in filled)
 
 
-def _are_names(cells: Sequence[str]) -> bool:
-    return not are_units(cells) and not any(
+def _is_name_row(cells: Sequence[str]) -> bool:
+    return not is_unit_row(cells) and not any(
         cell.casefold() in MISSING or _FAILURE.fullmatch(cell) for cell in filter(None, cells)
     )
 
 
-def _numeric_places(rows: Sequence[Row], width: int) -> list[int]:
-    sample = [[is_meant_as_number(cell) for cell in row.cells] for row in rows[:SAMPLED_ROWS]]
-    sample = [kinds for kinds in sample if len(kinds) >= width and any(kinds)]
-    return [column for column in range(width) if 2 * sum(kinds[column] for kinds in sample) > len(sample)]
+def _numeric_columns(rows: Sequence[Row], width: int) -> list[int]:
+    """Return the columns that are numeric in most of the sampled rows."""
+    sample = [[looks_numeric(cell) for cell in row.cells] for row in rows[:SAMPLED_ROWS]]
+    sample = [is_numeric for is_numeric in sample if len(is_numeric) >= width and any(is_numeric)]
+    return [column for column in range(width) if 2 * sum(is_numeric[column] for is_numeric in sample) > len(sample)]

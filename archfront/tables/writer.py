@@ -9,18 +9,19 @@ from typing import Any
 import numpy as np
 
 Columns = dict[str, list[Any]]
-"""A result, as its columns by name."""
+"""A result table, as a list of values for each column name."""
 
 # What a spreadsheet would run as a formula. A negative number is not one.
 _FORMULA = re.compile(r"[=@\t\r]|[+-](?![\d.,]+(e[+-]?\d+)?$|$)", re.IGNORECASE)
 
 
 def csv_text(columns: Mapping[str, Iterable[Any]]) -> str:
+    """Format named columns as CSV, with a header."""
     return rows_csv_text([list(columns), *zip(*map(_as_list, columns.values()), strict=True)])
 
 
 def rows_csv_text(rows: Iterable[Iterable[Any]]) -> str:
-    """Floats are written in full, and NaN and None as empty cells. Text can never become a formula."""
+    """Format rows as CSV, with floats in full, NaN and None as empty cells, and spreadsheet formulas escaped."""
     output = io.StringIO()
     csv.writer(output, lineterminator="\n").writerows(map(_cell, row) for row in rows)
     return output.getvalue()

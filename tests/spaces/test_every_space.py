@@ -1,10 +1,12 @@
-"""The contract that every space keeps."""
+"""Contract tests that every space must pass."""
+
+import doctest
 
 import numpy as np
 import pytest
 import torch
 
-from archfront import InputError
+from archfront import InputError, Space
 from archfront.deploy.devices.counting import count_module
 from archfront.spaces.catalogue import SPACES, recognise
 
@@ -18,7 +20,7 @@ def sample(space, count):
     return space.sample(count, np.random.default_rng(0))
 
 
-def test_text_makes_the_round_trip(space):
+def test_text_round_trips(space):
     genes = sample(space, 100)
     assert [space.parse(text) for text in space.texts(genes)] == genes.tolist()
     assert space.parse_all(space.texts(genes)).tolist() == genes.tolist()
@@ -33,7 +35,7 @@ def test_sums_over_blocks_equal_the_torch_modules_counts(space):
     assert module(torch.zeros(2, 3, size, size)).shape == (2, space.classes)
 
 
-def test_mangled_text_is_refused_or_is_an_architecture(space):
+def test_corrupted_text_is_rejected_or_parses_to_a_valid_architecture(space):
     rng, refused = np.random.default_rng(1), 0
     for text in space.texts(sample(space, 300)):
         start = rng.integers(len(text))
@@ -51,11 +53,11 @@ def test_mangled_text_is_refused_or_is_an_architecture(space):
     assert refused > 200
 
 
-def test_a_batch_is_read_and_refused_as_its_rows_are():
+def test_ofa_batch_parsing_agrees_with_row_by_row_parsing():
     space, rng, refused = SPACES["ofa"](), np.random.default_rng(2), 0
     for text in space.texts(sample(space, 1000)):
-        place = rng.integers(len(text))
-        changed = text[:place] + rng.choice(list("0123456789#é ")) + text[place + 1 :]
+        index = rng.integers(len(text))
+        changed = text[:index] + rng.choice(list("0123456789#é ")) + text[index + 1 :]
         try:
             genes = space.parse(changed)
         except InputError:
@@ -67,7 +69,13 @@ def test_a_batch_is_read_and_refused_as_its_rows_are():
     assert 500 < refused < 950
 
 
-def test_building_a_module_leaves_the_global_generator_alone(space):
+def test_building_a_module_keeps_the_global_random_state(space):
     before = torch.get_rng_state()
     space.module(sample(space, 1)[0])
     assert torch.equal(before, torch.get_rng_state())
+
+
+def test_the_example_in_the_docstring_of_space_runs():
+    (example,) = doctest.DocTestFinder(recurse=False).find(Space, globs={"__name__": __name__})
+    assert doctest.DocTestRunner().run(example, clear_globs=False).failed == 0
+    assert len(example.globs["result"].trials) == 50

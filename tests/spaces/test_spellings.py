@@ -24,18 +24,18 @@ from archfront.spaces.ofa import Ofa
         (DARTS_V2, 529_911_552, 4_718_752),
     ],
 )
-def test_known_counts(arch, macs, params):
+def test_known_macs_and_params(arch, macs, params):
     assert archfront.score(arch, objectives="macs,params,flops").iloc[0, 1:].tolist() == [macs, params, macs]
 
 
-def test_counts_equal_the_published_rows(data, cli):
+def test_macs_and_params_match_published_ofa_tables(data, cli):
     for file in data.glob("ofa/mbnv3w10_*.csv"):
         ours, theirs = cli("score --objectives macs,params", file).table, read(file)
         assert ours.macs.tolist() == theirs["MACs"].tolist()
         assert ours.params.tolist() == theirs["Model Parameters"].tolist()
 
 
-def test_unused_ofa_layers_make_no_new_architecture():
+def test_unused_ofa_layers_are_canonicalised():
     fields = {"wid": None, "ks": [3, 3, 7, 5] * 5, "e": [3, 3, 6, 4] * 5, "d": [2] * 5, "r": [160]}
     assert Ofa().parse(str(fields)) == Ofa().parse(uniform_subnet())
     assert json.loads(Ofa().spell(Ofa().parse(str(fields)))) == {
@@ -47,7 +47,7 @@ def test_unused_ofa_layers_make_no_new_architecture():
     }
 
 
-def test_the_order_of_a_darts_nodes_inputs_makes_no_new_architecture():
+def test_darts_input_order_is_canonicalised():
     swapped = DARTS_V2.replace("('skip_connect', 0), ('dil_conv_3x3', 2)", "('dil_conv_3x3', 2), ('skip_connect', 0)")
     assert swapped != DARTS_V2
     assert Darts().parse(swapped) == Darts().parse(DARTS_V2)
@@ -91,7 +91,7 @@ def test_published_net_configs(data, cli):
     ],
     ids=range(11),
 )
-def test_bad_text_names_its_field(space, text, cause):
+def test_parse_errors_name_the_field(space, text, cause):
     with pytest.raises(InputError, match=cause):
         space.parse(text)
 

@@ -24,19 +24,19 @@ def columns(values):
 
 @pytest.mark.parametrize("objectives", [32, 64])
 @pytest.mark.parametrize("selector", SELECTORS)
-def test_select_at_the_most_objectives(cli, selector, objectives):
+def test_select_at_the_objective_limit(cli, selector, objectives):
     file = saved("t.csv", csv_text(columns(np.random.default_rng(0).random((90, objectives)))))
     assert len(cli("select --keep 70 --selector", selector, file).table.drop_duplicates()) == 70
 
 
-def test_the_default_selector_sees_volume_in_64_objectives(cli):
+def test_the_default_selector_works_in_64_objectives(cli):
     values = np.random.default_rng(0).uniform(0.5, 1, (30, 64))
     values[0], values[-1] = 1, 0.6
     values[0, 0], values[-1, -1] = 0, 0.4
     assert cli("select --keep 1", saved("t.csv", csv_text(columns(values)))).table.f63.tolist() == [0.4]
 
 
-def test_a_search_at_the_most_objectives(cli):
+def test_search_at_the_objective_limit(cli):
     rng = np.random.default_rng(0)
     table = columns(rng.random((60, 65)))
     saved("t.csv", csv_text({"arch": Nb201().texts(Nb201().sample(60, rng))} | table))
@@ -47,7 +47,7 @@ def test_a_search_at_the_most_objectives(cli):
     assert "limit is 64" in cli(search, "--max f64=1 --out more", status=2).err
 
 
-def test_the_size_of_a_file():
+def test_file_size_limit():
     with Path("t.csv").open("wb") as file:
         file.truncate(256 * 2**20)
         assert len(read_text(Path("t.csv"))) == 256 * 2**20
@@ -56,7 +56,7 @@ def test_the_size_of_a_file():
         read_text(Path("t.csv"))
 
 
-def test_the_length_of_an_architecture(cli):
+def test_architecture_length_limit(cli):
     def padded(length):
         text = uniform_subnet()
         return saved("a.csv", f'arch,n\n"{text[:-1].ljust(length - 1)}}}",1')
@@ -65,7 +65,7 @@ def test_the_length_of_an_architecture(cli):
     assert "longer than the limit" in cli("score --objectives macs", padded(65_537), status=2).err
 
 
-def test_the_nesting_of_a_literal():
+def test_literal_nesting_limit():
     assert read_literal("(" * 32 + "1" + ",)" * 32)
     with pytest.raises(InputError, match="32 levels"):
         read_literal("(" * 33 + "1" + ",)" * 33)
@@ -75,14 +75,14 @@ def test_the_nesting_of_a_literal():
     ("model", "name", "limit"),
     [(Settings, "population", 5000), (Settings, "budget", 10_000_000), (CompareSettings, "counts", 15)],
 )
-def test_the_size_of_a_run(model, name, limit):
+def test_run_size_limits(model, name, limit):
     make_settings(model, **{name: limit})
     with pytest.raises(InputError, match=name):
         make_settings(model, **{name: limit + 1})
 
 
 @pytest.mark.parametrize(("inside", "outside"), [(128, 124), (260, 264)])
-def test_ofas_resolutions(inside, outside):
+def test_ofa_resolution_limits(inside, outside):
     assert Ofa().parse(uniform_subnet(r=inside))[0] == inside
     with pytest.raises(InputError, match="from 128 to 260"):
         Ofa().parse(uniform_subnet(r=outside))

@@ -26,7 +26,7 @@ def test_a_table_with_text_and_no_header(cli, rows):
     assert float(volume.out) == pytest.approx(71.5 * 259.9 + 2.5 * 89.3)
 
 
-def test_columns_that_are_named_by_numbers_are_no_point(cli):
+def test_numeric_column_names_are_not_read_as_data(cli):
     assert "no header" in cli("hypervolume --ref 9,9", saved("t.csv", "model,0.5,1.0\na,2.5,3.5"), status=2).err
 
 
@@ -49,7 +49,7 @@ def test_a_proxyless_network_gets_a_plain_message(cli):
         "report ~/run",
     ],
 )
-def test_a_tilde_that_the_shell_left(cli, command, monkeypatch):
+def test_a_tilde_in_a_path_is_expanded(cli, command, monkeypatch):
     monkeypatch.setenv("HOME", str(Path("home").absolute()))
     write_images(Path("home/photos"), "ab", 3, size=8)
     saved("home/t.csv", "a,b\n1,2\n2,1")
@@ -63,7 +63,7 @@ def test_a_tilde_that_the_shell_left(cli, command, monkeypatch):
     assert not Path("~").exists()
 
 
-def test_the_check_of_flags_that_every_command_in_these_tests_passes():
+def test_foreign_flags_finds_flags_that_a_command_lacks():
     assert foreign_flags("give --weights, or --out", ["export"]) == {"--weights"}
     assert foreign_flags("see `archfront train --weights none --keep 2`", ["export"]) == {"--keep"}
 

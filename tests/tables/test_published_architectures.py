@@ -49,7 +49,7 @@ def counts(finished):
     ],
     ids=range(5),
 )
-def test_spellings_of_one_genotype(text):
+def test_genotype_notations_are_equivalent(text):
     assert Darts().parse(text) == Darts().parse(DARTS_V2)
 
 
@@ -58,7 +58,7 @@ def test_a_node_with_one_input_gets_none_as_its_second():
     assert Darts().parse(genotype(lambda edges: triples(edges)[:7])) == Darts().parse(padded)
 
 
-def test_a_genotypes_file_is_read_and_not_run(cli):
+def test_a_genotypes_file_is_parsed_and_not_executed(cli):
     wrapped = DARTS_V2.replace("], ", "],  # a comment\n    ")
     text = f'''"""Our cells."""
 import collections

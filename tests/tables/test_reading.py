@@ -29,7 +29,7 @@ CLEAN = "cost,error\n1.5,20\n2.25,10\n"
         "name,cost,error,\na,1.5,20,\nb,2.25,10,\n",
     ],
 )
-def test_a_table_as_people_save_it(text):
+def test_common_table_formats_are_read(text):
     assert read_points(saved("t.csv", text), [], ["error"]).costs.tolist() == [[1.5, -20], [2.25, -10]]
 
 
@@ -53,7 +53,7 @@ def test_a_table_as_people_save_it(text):
     ],
     ids=range(14),
 )
-def test_a_bad_table_names_the_cause(text, cause):
+def test_table_errors_name_the_cause(text, cause):
     with pytest.raises(InputError, match=cause):
         read_points(saved("t.csv", text), [], [])
 
@@ -88,7 +88,7 @@ def test_mangled_tables_never_crash():
     assert refused > 100
 
 
-def test_text_never_becomes_a_formula():
+def test_spreadsheet_formulas_are_escaped():
     assert csv_text({"=A1": ["@SUM(1)", "-1+2", "-1.5", "a,b"]}) == "'=A1\n'@SUM(1)\n'-1+2\n-1.5\n\"a,b\"\n"
 
 

@@ -54,7 +54,7 @@ def column(*cells, separator=","):
         (NAMED.replace(",", "  "), ""),
     ],
 )
-def test_the_clean_files_points(text, said):
+def test_titles_footers_and_failed_rows_do_not_change_the_points(text, said):
     with collected_notices() as notices:
         assert costs(text) == POINTS
     assert said in "\n".join(notices)
@@ -79,7 +79,7 @@ def test_the_clean_files_points(text, said):
         (["8,5% ± 0,2%", "7,5 ± 0,1 %"], ";", [8.5, 7.5]),
     ],
 )
-def test_numbers_as_people_write_them(cells, separator, values):
+def test_number_formats(cells, separator, values):
     assert column(*cells, separator=separator) == values
 
 
@@ -114,13 +114,13 @@ def test_numpys_commented_header_names_the_columns():
     ],
     ids=range(16),
 )
-def test_what_could_be_misread_is_refused(text, cause):
+def test_ambiguous_input_is_rejected(text, cause):
     with pytest.raises(InputError, match=cause):
         costs(text)
 
 
 @pytest.mark.parametrize("read", [read_points, read_architectures])
-def test_a_workbook_is_to_be_saved_as_csv(read):
+def test_a_workbook_is_rejected_with_advice(read):
     with pytest.raises(InputError, match="as CSV"):
         read(saved("t.xlsx", "PK"))
 

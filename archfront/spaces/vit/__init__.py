@@ -1,1 +1,1 @@
-"""Vision transformers, made of torch modules as a space of your own would be."""
+"""The vision transformer space, built from torch modules as a user's space would be."""

@@ -1,35 +1,31 @@
 """The choices of AutoFormer's tiny space (Chen et al., 2021), in DeiT's network.
 
-The genes are the width, the depth, and then each layer's heads and MLP ratio as places in their lists.
+The genes are the width, the depth, and then each layer's heads and MLP ratio as indexes in their lists.
 """
 
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from archfront.common.deferred import deferred
 from archfront.common.errors import InputError, excerpt
-from archfront.network.layers import Act, Classifier, Module, Op, op
+from archfront.network.layers import Classifier, Module, op
 from archfront.network.layout import Genes, Layout
 from archfront.spaces.literals import read_literal, required
 from archfront.spaces.space import Space, Surrogate
 
-if TYPE_CHECKING:
-    from archfront.spaces.vit import parts
-else:
-    parts = deferred("archfront.spaces.vit.parts")
-
 WIDTHS, DEPTHS, HEADS, MLP_RATIOS = (192, 216, 240), (12, 13, 14), (3, 4), (3.5, 4.0)
-HEAD_SIZE, LARGEST_PATCH, FEWEST_PATCHES_ACROSS = 64, 16, 8
-ANY_WIDTH = range(8, 1025)
+HEAD_SIZE, MAX_PATCH, MIN_PATCHES_PER_SIDE = 64, 16, 8
+VALID_WIDTHS = range(8, 1025)
 WIDTH, DEPTH, FIRST_LAYER = 0, 1, 2
 
 
 @dataclass(frozen=True)
 class Vit(Space):
+    """Vision transformers that vary in width, depth, and each layer's heads and MLP ratio."""
+
     name = "vit"
     shape_genes = (WIDTH,)
     graph_caveat = "graph scores are unvalidated in vit: none has been set against trained transformers' accuracy"
@@ -38,11 +34,11 @@ class Vit(Space):
     resolution: int = 224
     widths: tuple[float, ...] = WIDTHS
     head_size: int = HEAD_SIZE
-    """Every width is scaled with it."""
+    """The channels of one attention head. Every width is scaled in proportion to it."""
 
     def __post_init__(self) -> None:
-        if odd := [width for width in self.widths if width not in ANY_WIDTH]:
-            raise InputError(f"a width of vit is a number of channels, from 8 to 1024, not {odd[0]:g}")
+        if invalid := [width for width in self.widths if width not in VALID_WIDTHS]:
+            raise InputError(f"a width of vit is a number of channels, from 8 to 1024, not {invalid[0]:g}")
 
     @property
     def choices(self) -> list[Sequence[int]]:
@@ -53,19 +49,19 @@ class Vit(Space):
         return genes * is_used
 
     def surrogate(self, size: Surrogate) -> Space:
-        """A node is a channel, whatever the number of tokens."""
+        """Return the space with narrower heads, at 32 px, since a graph's nodes are channels and not tokens."""
         return replace(self, head_size=size.channels, resolution=32)
 
     def parse(self, text: str) -> list[int]:
         fields = read_literal(text)
         width, depth = required(fields, "embed_dim"), required(fields, "depth")
-        if type(width) is not int or width not in ANY_WIDTH:
+        if type(width) is not int or width not in VALID_WIDTHS:
             raise InputError(f"embed_dim is {excerpt(width)}, not a whole number from 8 to 1024")
         if type(depth) is not int or depth not in DEPTHS:
             raise InputError(f"depth is {excerpt(depth)}, not one of {list(DEPTHS)}")
-        layers = zip(
-            _places(fields, "num_heads", HEADS, depth), _places(fields, "mlp_ratio", MLP_RATIOS, depth), strict=True
-        )
+        heads = _choice_indexes(fields, "num_heads", HEADS, depth)
+        ratios = _choice_indexes(fields, "mlp_ratio", MLP_RATIOS, depth)
+        layers = zip(heads, ratios, strict=True)
         return [width, depth, *(gene for layer in layers for gene in layer), *[0, 0] * (max(DEPTHS) - depth)]
 
     def spell(self, genes: Sequence[int]) -> str:
@@ -73,16 +69,18 @@ class Vit(Space):
         fields = {
             "embed_dim": genes[WIDTH],
             "depth": genes[DEPTH],
-            "num_heads": [HEADS[place] for place in layers[::2]],
-            "mlp_ratio": [MLP_RATIOS[place] for place in layers[1::2]],
+            "num_heads": [HEADS[index] for index in layers[::2]],
+            "mlp_ratio": [MLP_RATIOS[index] for index in layers[1::2]],
         }
         return json.dumps(fields, separators=(",", ":"))
 
     def wire(self, *shape_values: int) -> Layout:
+        from archfront.spaces.vit import parts
+
         width = max(1, shape_values[0] * self.head_size // HEAD_SIZE)
-        patch = min(LARGEST_PATCH, self.resolution // FEWEST_PATCHES_ACROSS)
-        attentions = [_attention(width, heads, self.head_size) for heads in HEADS]
-        mlps = [_mlp(width, ratio) for ratio in MLP_RATIOS]
+        patch = min(MAX_PATCH, self.resolution // MIN_PATCHES_PER_SIDE)
+        attentions = [parts.attention_op(width, heads, self.head_size) for heads in HEADS]
+        mlps = [parts.mlp_op(width, ratio) for ratio in MLP_RATIOS]
         net = Layout(self.resolution)
         x = net.add(op("patches", Module(parts.Patches, width, patch, (self.resolution // patch) ** 2)), net.image)
         for layer in range(max(DEPTHS)):
@@ -95,27 +93,12 @@ class Vit(Space):
         return net
 
 
-def _attention(width: int, heads: int, head_size: int) -> Op:
-    inner = heads * head_size
-    stages = (
-        (Module(parts.layer_norm, width), Module(parts.linear, width, 3 * inner)),
-        (Module(parts.Attention, heads, head_size),),
-        (Module(parts.linear, inner, width),),
-    )
-    return Op(f"attention_{heads}", stages)
-
-
-def _mlp(width: int, ratio: float) -> Op:
-    inner = int(width * ratio)
-    widening = Module(parts.layer_norm, width), Module(parts.linear, width, inner), Act("gelu")
-    return Op(f"mlp_{ratio:g}", (widening, (Module(parts.linear, inner, width),)))
-
-
-def _places(fields: dict[str, Any], name: str, allowed: Sequence[float], depth: int) -> list[int]:
-    """One number stands for every layer's."""
-    values = given if isinstance(given := required(fields, name), list) else [given] * depth
+def _choice_indexes(fields: dict[str, Any], name: str, allowed: Sequence[float], depth: int) -> list[int]:
+    """Return the index in `allowed` of each layer's value of a field. A single number applies to every layer."""
+    given = required(fields, name)
+    values = given if isinstance(given, list) else [given] * depth
     if len(values) != depth:
         raise InputError(f"{name} must have an entry for each of the {depth} layers, not {len(values)}")
-    if odd := [value for value in values if value not in allowed]:
-        raise InputError(f"{name} has {excerpt(odd[0])}, not one of {list(allowed)}")
+    if invalid := [value for value in values if value not in allowed]:
+        raise InputError(f"{name} has {excerpt(invalid[0])}, not one of {list(allowed)}")
     return [allowed.index(value) for value in values]

@@ -1,4 +1,4 @@
-"""Tables as LaTeX, and a page's figures as PDF or SVG files."""
+"""Export tables as LaTeX, and plots as PDF or SVG files."""
 
 import io
 import re
@@ -8,13 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from archfront.common.deferred import deferred
 from archfront.reports.pages.study import Plot, Trace
 
-matplotlib = deferred("matplotlib")
-figures = deferred("matplotlib.figure")
-
-ESCAPES = {mark: f"\\{mark}" for mark in "&%$#_{}"} | {
+ESCAPES = {character: f"\\{character}" for character in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
     "^": r"\textasciicircum{}",
@@ -25,31 +21,34 @@ ESCAPES = {mark: f"\\{mark}" for mark in "&%$#_{}"} | {
     "[": "{[}",
     "*": "{*}",
 }
-# Publishers refuse Type 3 fonts, and a dollar in a user's name is no formula.
-STYLE = {
+# Publishers reject Type 3 fonts, and a dollar sign in a user's label must not start a formula.
+STYLE: dict[Any, Any] = {
     "font.size": 8,
     "pdf.fonttype": 42,
     "text.parse_math": False,
     "text.usetex": False,
     "svg.hashsalt": "archfront",
 }
-INCHES = (4.8, 3.2)
+FIGURE_INCHES = (4.8, 3.2)
 
 
 class Cell(NamedTuple):
+    """One cell of a LaTeX table: text, or a number with an optional interval."""
+
     value: str | float
     interval: tuple[float, float] | None = None
     is_bold: bool = False
 
 
 def latex_table(header: Sequence[str], rows: Sequence[Sequence[Cell]], caption: str) -> str:
-    kinds = "".join("l" if isinstance(cell.value, str) else "r" for cell in rows[0]) if rows else "l" * len(header)
+    """Format rows as a booktabs table, with text aligned left and numbers right."""
+    alignments = "".join("l" if isinstance(cell.value, str) else "r" for cell in rows[0]) if rows else "l" * len(header)
     lines = [
         r"% Needs \usepackage{booktabs}",
         r"\begin{table}",
         r"\centering",
         rf"\caption{{{latex_text(caption)}}}",
-        rf"\begin{{tabular}}{{{kinds}}}",
+        rf"\begin{{tabular}}{{{alignments}}}",
         r"\toprule",
         " & ".join(map(latex_text, header)) + r" \\",
         r"\midrule",
@@ -62,7 +61,8 @@ def latex_table(header: Sequence[str], rows: Sequence[Sequence[Cell]], caption: 
 
 
 def latex_text(text: str) -> str:
-    return "".join(ESCAPES.get(mark, mark if mark.isprintable() else " ") for mark in text)
+    """Escape text for LaTeX."""
+    return "".join(ESCAPES.get(character, character if character.isprintable() else " ") for character in text)
 
 
 def _latex_cell(cell: Cell) -> str:
@@ -78,16 +78,20 @@ def _latex_number(value: float) -> str:
 
 
 def figure_file(plot: Plot, suffix: str) -> bytes:
-    """Without its caption, which a paper sets itself."""
-    # A glyph that the font lacks is drawn as a box, which is plain to see.
+    """Draw a plot with matplotlib, and return it as a `pdf` or `svg` file. The caption is left to the paper."""
+    import matplotlib
+    from matplotlib.figure import Figure
+
+    content = io.BytesIO()
+    # A glyph that the font lacks is drawn as a box, which needs no warning.
     with matplotlib.rc_context(STYLE), warnings.catch_warnings(action="ignore"):
-        figure = figures.Figure(INCHES, layout="constrained")
+        figure = Figure(FIGURE_INCHES, layout="constrained")
         axes = figure.add_subplot(xlabel=plot.x, ylabel=plot.y)
-        named = [(drawn, trace["name"]) for trace in plot.traces if (drawn := _draw(axes, trace))]
+        legend = [(handle, trace["name"]) for trace in plot.traces if (handle := _draw(axes, trace))]
         if "tickvals" in plot.xaxis:
             is_crowded = sum(map(len, plot.xaxis.get("ticktext", ()))) > 60
-            slant = {"rotation": 30, "ha": "right"} if is_crowded else {}
-            axes.set_xticks(plot.xaxis["tickvals"], plot.xaxis.get("ticktext"), **slant)
+            rotation: dict[str, Any] = {"rotation": 30, "ha": "right"} if is_crowded else {}
+            axes.set_xticks(plot.xaxis["tickvals"], plot.xaxis.get("ticktext"), **rotation)
         if plot.yaxis.get("type") == "log":
             axes.set_yscale("log")
             axes.yaxis.set_major_formatter("{x:g}")
@@ -95,15 +99,15 @@ def figure_file(plot: Plot, suffix: str) -> bytes:
         axes.grid(color="#e8ebf0")
         axes.set_axisbelow(True)
         axes.spines[["top", "right"]].set_visible(False)
-        if named:
-            figure.legend(*zip(*named, strict=True), loc="outside lower center", ncols=4, frameon=False)
+        if legend:
+            figure.legend(*zip(*legend, strict=True), loc="outside lower center", ncols=4, frameon=False)
         undated = {"Date" if suffix == "svg" else "CreationDate": None}
-        figure.savefig(content := io.BytesIO(), format=suffix, metadata=undated)
+        figure.savefig(content, format=suffix, metadata=undated)
     return content.getvalue()
 
 
 def _draw(axes: Any, trace: Trace) -> Any:
-    """What stands for it in the legend, if anything."""
+    """Draw one Plotly trace on matplotlib axes, and return its legend handle, if it has one."""
     x, y = (np.array(trace[axis], dtype=float) for axis in "xy")
     if "fill" in trace:
         axes.fill(x, y, color=trace["fillcolor"], alpha=trace["opacity"], linewidth=0)

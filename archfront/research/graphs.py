@@ -1,4 +1,4 @@
-"""Convert architectures and models with NASGraph's literal algorithm."""
+"""Build the channel graphs of architectures and torch models, with NASGraph's literal algorithm."""
 
 import re
 from collections.abc import Sequence
@@ -15,38 +15,42 @@ from archfront.common.sizes import square_side
 from archfront.evolution.goal import Batch, Goal, joined
 from archfront.evolution.loop import Search
 from archfront.evolution.selectors.gain import greedy_hypervolume
-from archfront.nasgraph import tracing
 from archfront.nasgraph.channel_graph import ChannelGraph
 from archfront.nasgraph.literal import convert
+from archfront.nasgraph.tracing import trace_model
 from archfront.objectives.graph import GRAPH_SCORES
 from archfront.problem.from_settings import chosen_space, search_problem
 from archfront.problem.settings import ProblemSettings
 from archfront.spaces.space import Surrogate
 from archfront.tables.architectures import listed_architectures, read_architectures
-from archfront.weights import timm_models
 
 MAX_GRAPHS = 8
 POPULATION, BUDGET = 100, 10_000
 
 
 def graphs_of(targets: Sequence[Any], settings: ProblemSettings) -> list[tuple[str, ChannelGraph]]:
-    """Each target is an architecture, a file or a frame of them, `timm:NAME`, or a torch model or its `module:name`."""
+    """Return the name and the graph of every network in `targets`.
+
+    A target is an architecture, a file or a frame of them, `timm:NAME`, or a torch model or its `module:name`.
+    """
     graphs, caveats = [], set()
     for target in targets:
+        # A long architecture is not a valid file name, and looking it up would raise.
         is_text = isinstance(target, str) and not (len(target) < 250 and user_path(target).exists())
         if isinstance(target, nn.Module) or (is_text and re.fullmatch(r"[\w.]+:[\w.-]+", target)):
             graphs.append((target if is_text else type(target).__name__, _model_graph(target, settings)))
             continue
         file = listed_architectures([target]) if is_text else read_architectures(target)
         space = chosen_space(settings.changed(space=settings.space or file.space_name))
-        if len(graphs) + len(genes := file.genes(space)) > MAX_GRAPHS:
+        genes = file.genes(space)
+        if len(graphs) + len(genes) > MAX_GRAPHS:
             raise InputError(
                 f"a picture holds {MAX_GRAPHS} graphs at most; `archfront score` gives the properties of more"
             )
         caveats.add(space.graph_caveat)
-        small = space.surrogate(Surrogate(*settings.surrogate))
+        surrogate = space.surrogate(Surrogate(*settings.surrogate))
         graphs += [
-            (space.spell(row.tolist()), convert(small.layout(row), row, settings.seed, settings.threshold))
+            (space.spell(row.tolist()), convert(surrogate.layout(row), row, settings.seed, settings.threshold))
             for row in genes
         ]
     for caveat in sorted(filter(None, caveats)):
@@ -55,32 +59,35 @@ def graphs_of(targets: Sequence[Any], settings: ProblemSettings) -> list[tuple[s
 
 
 def best_and_worst(score: str, settings: ProblemSettings) -> list[str]:
-    """Of the whole space where it can be listed, and otherwise the best and worst that a search finds."""
+    """Return the architectures with the highest and the lowest value of a graph score.
+
+    A space that is small enough is enumerated, and any other is searched.
+    """
     if score not in GRAPH_SCORES:
         raise InputError(f"--by is {score!r}, not one of {', '.join(GRAPH_SCORES)}")
     problem = search_problem(
         settings.changed(objectives=(score, "graph_score") if score == "avg_deg" else (score,), max={"macs": np.inf})
     )
-    values, ends = problem.objective(score).values, []
+    values, archs = problem.objective(score).values, []
     for goal in Goal([-1]), Goal([1]):
 
         def evaluate(genes: np.ndarray, _generation: int = 0, goal: Goal = goal) -> Batch:
             return goal.batch(genes, values(genes)[:, None])
 
-        everything, search = (
-            problem.variation.everything(),
-            Search(problem.variation, greedy_hypervolume, POPULATION, settings.seed),
-        )
+        everything = problem.variation.everything()
+        search = Search(problem.variation, greedy_hypervolume, POPULATION, settings.seed)
         found = joined(list(search.run(evaluate, BUDGET))) if everything is None else evaluate(everything)
-        ends.append(problem.space.spell(found.genes[found.costs.argmin()].tolist()))
-    return ends
+        archs.append(problem.space.spell(found.genes[found.costs.argmin()].tolist()))
+    return archs
 
 
 def _model_graph(target: str | nn.Module, settings: ProblemSettings) -> ChannelGraph:
     if isinstance(target, nn.Module):
         model = target
     elif target.startswith("timm:"):
-        model = timm_models.create_timm(target.removeprefix("timm:"), pretrained=False)
+        from archfront.weights.timm_models import create_timm
+
+        model = create_timm(target.removeprefix("timm:"), pretrained=False)
     else:
         model = find_plugin("model", target, ())
         try:
@@ -89,6 +96,6 @@ def _model_graph(target: str | nn.Module, settings: ProblemSettings) -> ChannelG
             raise InputError(f"cannot make a model from {target}: {type(error).__name__}: {error}") from error
         if not isinstance(model, nn.Module):
             raise InputError(f"{target} is neither a torch module nor a function that returns one")
-    usual = getattr(model, "pretrained_cfg", {}).get("input_size", (224,))
-    side = square_side((settings.resolution or usual)[-1], "graph")
-    return tracing.trace_model(model, side, settings.seed, settings.threshold)
+    default_size = getattr(model, "pretrained_cfg", {}).get("input_size", (224,))
+    side = square_side((settings.resolution or default_size)[-1], "graph")
+    return trace_model(model, side, settings.seed, settings.threshold)

@@ -1,4 +1,4 @@
-"""A selector's pick from a user's table of points, and the indicators of such tables."""
+"""Subset selection and quality indicators for a user's table of points."""
 
 from collections.abc import Callable, Sequence
 
@@ -20,14 +20,17 @@ MAX_KEPT = 5000
 
 
 def kept_points(points: Points, keep: int, selector: Selector) -> list[int]:
-    """In the table's order."""
+    """Return the indexes of the `keep` points that the selector chooses, in the table's order."""
     if not 1 <= keep <= MAX_KEPT:
         raise InputError(f"--keep is {keep}, not from 1 to {MAX_KEPT}")
-    log.info("Selecting on %s.", _directions(points))
-    return sorted(selector(points.costs, keep).tolist() if keep < len(points.costs) else range(len(points.costs)))
+    log.info("Selecting on %s.", _describe_objectives(points))
+    if keep >= len(points.costs):
+        return list(range(len(points.costs)))
+    return sorted(selector(points.costs, keep).tolist())
 
 
 def hypervolume_of(points: Points, ref: Sequence[float | str]) -> float:
+    """Return the hypervolume of the points. `ref` is in the table's own units and signs."""
     reference = np.array([parse_amount(str(value)) for value in ref])
     if len(reference) != len(points.names) or not np.isfinite(reference).all():
         raise InputError(f"--ref needs {len(points.names)} finite numbers, one for each of {', '.join(points.names)}")
@@ -39,16 +42,19 @@ def hypervolume_of(points: Points, ref: Sequence[float | str]) -> float:
 
 
 def distance_to_front(points: Points, front: Points, indicator: Callable[..., float]) -> float:
-    """By moocore's IGD+ or additive epsilon. The front's dominated rows are no part of it."""
-    log.info("The distance is in %s, each in its own unit.", _directions(points))
-    wanted = aligned_values(front, points) * points.signs
+    """Return `indicator`, moocore's IGD+ or additive epsilon, against the non-dominated rows of `front`."""
+    log.info("The distance is in %s, each in its own unit.", _describe_objectives(points))
+    reference = aligned_values(front, points) * points.signs
     if len(points.names) > MOOCORE_OBJECTIVES:
         raise InputError(f"there are {len(points.names)} objectives, and the limit here is {MOOCORE_OBJECTIVES}")
-    return float(indicator(points.costs, ref=wanted[non_dominated(wanted)]))
+    return float(indicator(points.costs, ref=reference[non_dominated(reference)]))
 
 
 def attainment_of(runs: Sequence[Points], by: str | None, percentiles: Sequence[float | str]) -> Columns:
-    """Each table is one run, or one for each value in its column `by`."""
+    """Return the empirical attainment surfaces of several runs, as a table.
+
+    Each of `runs` is one run, or with `by` one run for each value in that column.
+    """
     first, levels = runs[0], sorted({parse_amount(str(value).removesuffix("%")) for value in percentiles})
     if not levels or not all(0 <= level <= 100 for level in levels):
         raise InputError("--percentiles takes numbers from 0 to 100")
@@ -57,24 +63,26 @@ def attainment_of(runs: Sequence[Points], by: str | None, percentiles: Sequence[
             f"an attainment surface has two or three objectives, not {', '.join(first.names)}; "
             "choose them with --objectives, and name the column that tells runs apart in --by"
         )
-    found = []
+    run_costs = []
     for points in runs:
         labels = np.array([row[points.table.column(by)] if by else "" for row in points.table.rows])
         costs = aligned_values(points, first) * first.signs
-        found += [costs[labels == label] for label in np.unique(labels)]
-    log.info("Attainment of %d run%s in %s.", len(found), "s" if len(found) > 1 else "", _directions(first))
-    surfaces = attained(found, levels)
+        run_costs += [costs[labels == label] for label in np.unique(labels)]
+    log.info(
+        "Attainment of %d run%s in %s.", len(run_costs), "s" if len(run_costs) > 1 else "", _describe_objectives(first)
+    )
+    surfaces = attained(run_costs, levels)
     columns = dict(zip(first.names, (surfaces[:, :-1] * first.signs).T.tolist(), strict=True))
     return columns | {"percentile": surfaces[:, -1].tolist()}
 
 
 def attained(runs: Sequence[Costs], percentiles: Sequence[float]) -> Costs:
-    """The corners of what at least each share of the runs reaches, with that percentile as a last column."""
+    """Return the corners of the region that each percentile of the runs attains, with the percentile last."""
     fronts = [costs[non_dominated(costs)] for costs in runs]
     sets = np.repeat(np.arange(len(fronts)), list(map(len, fronts)))
     return moocore.eaf(np.concatenate(fronts), sets, percentiles=percentiles)
 
 
-def _directions(points: Points) -> str:
+def _describe_objectives(points: Points) -> str:
     directions = zip(points.names, points.signs, strict=True)
     return ", ".join(f"{name} ({'max' if sign < 0 else 'min'})" for name, sign in directions)

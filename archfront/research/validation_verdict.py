@@ -1,4 +1,4 @@
-"""Whether each score ranks trained networks better than counting their parameters does."""
+"""Test whether each score ranks trained networks better than their parameter count does."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -9,25 +9,33 @@ from scipy import stats
 from archfront.objectives.objective import Values
 from archfront.research.statistics import CONFIDENCE, Estimate, kendall
 
-GROUPS = 50
+JACKKNIFE_GROUPS = 50
 
 
 class Contrast(NamedTuple):
+    """One score's Kendall τ with accuracy, compared with that of the parameter count."""
+
     score: str
     kendall: Estimate
     gain: Estimate
-    """Its τ less that of `params`."""
+    """The score's τ minus that of `params`."""
 
     @property
     def verdict(self) -> str:
-        return "better" if self.gain.low > 0 else "worse" if self.gain.high < 0 else "undecided"
+        if self.gain.low > 0:
+            return "better"
+        return "worse" if self.gain.high < 0 else "undecided"
 
 
 def against_params(scores: Mapping[str, Values], accuracy: Values) -> list[Contrast]:
-    """Both τ come from the same networks, so their difference has an interval of its own: a grouped jackknife's."""
-    count = min(GROUPS, len(accuracy))
+    """Compare every other score with `scores["params"]`.
+
+    Both τ come from the same networks, so the interval of their difference comes from a grouped jackknife.
+    """
+    count = min(JACKKNIFE_GROUPS, len(accuracy))
     groups = np.random.default_rng(0).permutation(len(accuracy)) % count
-    samples = [groups >= 0, *(groups != group for group in range(count))]
+    # All the networks, and then all but each group in turn.
+    samples = [np.full(len(accuracy), True), *(groups != group for group in range(count))]
     # A score that never varies counts as no correlation.
     taus = {
         name: np.nan_to_num([kendall(values[rows], accuracy[rows]).value for rows in samples])
@@ -35,15 +43,15 @@ def against_params(scores: Mapping[str, Values], accuracy: Values) -> list[Contr
     }
     factor = stats.t.ppf((1 + CONFIDENCE) / 2, count - 1) * np.sqrt(count - 1)
     contrasts, baseline = [], taus.pop("params")
-    for name, own in taus.items():
-        gains = own - baseline
+    for name, score_taus in taus.items():
+        gains = score_taus - baseline
         gain, margin = float(gains[0]), float(factor * gains[1:].std())
         contrasts.append(Contrast(name, kendall(scores[name], accuracy), Estimate(gain, gain - margin, gain + margin)))
     return contrasts
 
 
 def verdict_lines(contrasts: list[Contrast], params: Estimate, networks: int) -> list[str]:
-    """The best score comes first, and the conclusion last."""
+    """Describe the contrasts in sentences: the baseline, each score from the best down, and the conclusion."""
     lines = [f"Counting parameters has {_tau(params)} on these {networks:,} networks. Intervals are {CONFIDENCE:.0%}."]
     ranked = sorted(contrasts, key=lambda contrast: -contrast.gain.value)
     for contrast in ranked:

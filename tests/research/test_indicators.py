@@ -5,7 +5,7 @@ from support import saved
 import archfront
 
 
-def test_distances_by_their_definitions():
+def test_igd_plus_and_epsilon_match_their_definitions():
     rng = np.random.default_rng(0)
     found, front = rng.random((30, 4)), rng.dirichlet(np.ones(4), 20)
     gaps = found[:, None] - front
@@ -51,7 +51,7 @@ def test_attainment_of_files_or_of_a_column(cli):
         "error,latency_us\n5,1000\n2,3000",
     ],
 )
-def test_the_same_points_in_other_units_and_another_order(cli, other):
+def test_columns_are_aligned_by_name_and_unit(cli, other):
     saved("ms.csv", "latency,error\n1 ms,5\n3 ms,2")
     saved("other.csv", other)
     for command in ("igd_plus ms.csv --front other.csv", "epsilon other.csv --front ms.csv"):
@@ -68,6 +68,6 @@ def test_the_same_points_in_other_units_and_another_order(cli, other):
         ("loss,time\n5,1", "the same names"),
     ],
 )
-def test_columns_that_may_not_be_the_same_are_refused(cli, other, cause):
+def test_mismatched_columns_are_rejected(cli, other, cause):
     saved("us.csv", "latency,error\n1000 µs,5")
     assert cause in cli("epsilon us.csv --front", saved("other.csv", other), status=2).err

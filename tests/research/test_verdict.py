@@ -5,13 +5,13 @@ from archfront.research.statistics import kendall
 from archfront.research.validation_verdict import against_params, verdict_lines
 
 
-def test_each_kind_of_verdict():
+def test_better_worse_and_undecided_verdicts():
     rng = np.random.default_rng(0)
     accuracy, noise = rng.normal(size=(2, 200))
     params = accuracy + noise
     scores = {"backwards": -accuracy, "flat": 0 * noise, "twin": 2 * params, "sharp": accuracy + noise / 4}
     contrasts = against_params(scores | {"params": params}, accuracy)
-    assert [each.verdict for each in contrasts] == ["worse", "worse", "undecided", "better"]
+    assert [contrast.verdict for contrast in contrasts] == ["worse", "worse", "undecided", "better"]
     baseline = kendall(params, accuracy)
     assert contrasts[0].gain.value == pytest.approx(-1 - baseline.value)
     lines = verdict_lines(contrasts, baseline, 200)

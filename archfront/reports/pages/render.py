@@ -1,4 +1,4 @@
-"""Fill a template. Everything that a page needs is inside it, so it opens without a network."""
+"""Render the Jinja templates of HTML pages. Scripts and styles are inlined, so a page opens offline."""
 
 from functools import cache
 from importlib.resources import files
@@ -9,8 +9,8 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from archfront.common.amounts import readable
 
 
-def render(template: str, **facts: Any) -> str:
-    return _environment().get_template(template).render(**facts)
+def render(template: str, **variables: Any) -> str:
+    return _environment().get_template(template).render(**variables)
 
 
 @cache

@@ -1,4 +1,4 @@
-"""A page of sections, each with text, tables and figures: the report of a comparison or a validation."""
+"""The HTML page of a comparison or a validation: sections of text, tables and Plotly figures."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
@@ -16,6 +16,8 @@ Trace = dict[str, Any]
 
 @dataclass
 class Plot:
+    """A Plotly figure: its caption, traces, axis titles (`x`, `y`) and axis options."""
+
     caption: str
     traces: list[Trace]
     x: str = ""
@@ -23,17 +25,19 @@ class Plot:
     xaxis: dict[str, Any] = field(default_factory=dict)
     yaxis: dict[str, Any] = field(default_factory=dict)
     name: str = ""
-    """Of its file, where it is saved as one."""
+    """The name of its file, if it is saved as one."""
 
 
 @dataclass
 class Section:
+    """One section of the page, under a heading."""
+
     title: str = ""
     paragraphs: Sequence[str] = ()
     tables: Sequence[Mapping[str, Sequence[Any]]] = ()
     figures: Sequence[Plot] = ()
     findings: Sequence[str] = ()
-    """Shown first, and more strongly than the paragraphs."""
+    """Conclusions, which are shown before the paragraphs and more prominently."""
 
 
 def study_html(title: str, sections: Sequence[Section]) -> str:
@@ -46,7 +50,7 @@ def colour(index: int) -> str:
 
 
 def numbers(values: ArrayLike) -> list[Any]:
-    """Short enough for a page, with gaps in place of NaN."""
+    """Convert an array to nested lists for a trace, with six significant digits and None for non-finite values."""
     array = np.asarray(values, dtype=float)
     if array.ndim > 1:
         return [numbers(row) for row in array]
@@ -54,27 +58,25 @@ def numbers(values: ArrayLike) -> list[Any]:
 
 
 def labelled(names: Sequence[str]) -> dict[str, Any]:
-    """An axis whose places 0, 1, … carry these names."""
+    """Return the options of an axis whose ticks 0, 1, … are labelled with these names."""
     return {"tickvals": list(range(len(names))), "ticktext": list(names)}
 
 
 def banded_line(name: str, index: int, x: ArrayLike, middle: ArrayLike, low: ArrayLike, high: ArrayLike) -> list[Trace]:
+    """Return the traces of a line with a shaded interval, in the colour numbered `index`."""
     xs, shared = numbers(x), {"legendgroup": str(index), "name": name}
     band = {"x": xs + xs[::-1], "y": numbers(low) + numbers(high)[::-1], "fill": "toself", "mode": "none"}
-    return [
-        shared | band | {"fillcolor": colour(index), "opacity": 0.15, "showlegend": False, "hoverinfo": "skip"},
-        shared
-        | {
-            "x": xs,
-            "y": numbers(middle),
-            "mode": "lines+markers" if len(xs) < 10 else "lines",
-            "line": {"color": colour(index)},
-        },
-    ]
+    band_style = {"fillcolor": colour(index), "opacity": 0.15, "showlegend": False, "hoverinfo": "skip"}
+    mode = "lines+markers" if len(xs) < 10 else "lines"
+    line = {"x": xs, "y": numbers(middle), "mode": mode, "line": {"color": colour(index)}}
+    return [shared | band | band_style, shared | line]
 
 
 def parallel_lines(name: str, index: int, rows: ArrayLike) -> Trace:
-    """Plotly's own parallel coordinates need WebGL, and would not save as SVG."""
+    """Return a parallel-coordinates trace with one line for each row.
+
+    Plotly's own parallel coordinates need WebGL, and cannot be saved as SVG.
+    """
     table = np.asarray(rows, dtype=float)
     gapped = np.pad(table, ((0, 0), (0, 1)), constant_values=np.nan)
     x = [*range(table.shape[1]), None] * len(table)

@@ -3,7 +3,8 @@ import pytest
 from scipy.stats import spearmanr
 
 from archfront.evolution.goal import Goal, joined
-from archfront.evolution.loop import Search
+from archfront.evolution.hypervolume import hypervolume
+from archfront.evolution.loop import Search, survivors
 from archfront.evolution.screens.expected_gain import Given
 from archfront.evolution.screens.gain import GainScreen
 from archfront.evolution.screens.gaussian_processes import MixtureKernelGP, shared_kernel_predict
@@ -123,3 +124,28 @@ def test_restricted_mating_pairs_parents_of_similar_cost():
     parents, rng = np.repeat([[0], [1]], 10, axis=0) * np.ones(40, dtype=int), np.random.default_rng(0)
     children = Categorical([range(2)] * 40).near_offspring(parents, parents[:, :1].astype(float), 100, rng)
     assert (np.abs(children.mean(axis=1) - 0.5) > 0.35).all()
+
+
+def test_violation_is_relative_to_each_bound():
+    goal = Goal([1], lowest=[-np.inf, 10], highest=[200, np.inf])
+    assert goal.violation(np.array([[100, 10], [300, 10], [300, 8], [np.nan, 10]])).tolist() == [0, 0.5, 0.7, np.inf]
+
+
+def test_survivors_are_the_best_feasible_points_and_then_the_least_infeasible():
+    values = np.array([[9.0, 1], [0, 7], [5, 1], [1, 3], [4, 1]])
+    pool = Goal([1], highest=[np.inf, 2]).batch(np.arange(5)[:, None], values)
+    assert sorted(survivors(pool, greedy_hypervolume, 2)) == [2, 4]
+    assert sorted(survivors(pool, greedy_hypervolume, 4)) == [0, 2, 3, 4]
+
+
+def test_ucb_preselection_finds_a_better_front_on_the_same_budget(monkeypatch):
+    monkeypatch.setattr("archfront.evolution.screens.gain.EHVI_UNTIL", 10)
+    monkeypatch.setattr("archfront.evolution.screens.gain.EHVI_ALWAYS_UNTIL", 0)
+    goal, weights = Goal([1, 1]), np.random.default_rng(0).normal(size=(20, 2))
+
+    def volume(preselector):
+        search = Search(Categorical([range(3)] * 20), greedy_hypervolume, 10, 0, None, preselector)
+        found = joined(list(search.run(lambda genes, _: goal.batch(genes, (genes - 1) @ weights), 120)))
+        return hypervolume(found.costs, 0).value
+
+    assert volume(GainScreen(goal)) > 1.1 * volume(None)

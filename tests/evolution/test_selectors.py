@@ -89,3 +89,10 @@ def test_light_commands_do_not_import_torch(arguments, monkeypatch):
     assert finished.returncode == 0
     assert "numpy" in finished.stderr
     assert " torch\n" not in finished.stderr
+
+
+@pytest.mark.parametrize("name", ["hv", "nsga2", "nsga3"])
+def test_selectors_keep_a_spread_of_a_front_and_not_its_cluster(name):
+    first = np.array([0.01, 0.02, 0.03, 0.5, 1, 0])
+    kept = SelectorSettings(selector=name).make_selector(0)(np.column_stack([first, 1 - first]), 3)
+    assert sorted(first[kept]) == pytest.approx([0, 0.5, 1], abs=0.04)

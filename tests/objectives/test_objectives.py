@@ -150,3 +150,8 @@ def test_an_objective_from_an_entry_point(cli, monkeypatch, tmp_path):
 )
 def test_a_column_that_means_something_else_is_refused(cli, command, column, cause):
     assert cause in cli(command, saved("t.csv", f'arch,{column}\n"{uniform_subnet()}",25'), status=2).err
+
+
+def test_repeated_rows_of_a_table_are_averaged():
+    table = saved("t.csv", f"arch,joules\n{CELL},1\n{CELL},4\n")
+    assert archfront.score(CELL, table=table, objectives="joules").joules[0] == 2.5

@@ -119,3 +119,16 @@ def test_validate_follows_a_declared_direction(cli):
     assert finished.table.kendall[0] == pytest.approx(1)
     assert "taken to be better" not in finished.err
     assert "no score is shown to beat counting parameters" in Path("v/report.html").read_text()
+
+
+def test_grasp_by_hand():
+    linear = nn.Linear(1, 2, bias=False)
+    linear.weight.data = torch.tensor([[np.log(3)], [0]], dtype=torch.float32)
+    # The probabilities are ¾ and ¼, so the gradient is ∓¼, and the Hessian times the gradient is ∓3/32.
+    assert scores.grasp(linear, torch.ones(1, 1), torch.tensor([0])) == pytest.approx({"grasp": 3 / 32 * np.log(3)})
+
+
+def test_naswot_by_hand():
+    # The images agree on two of three units, so the matrix with its identity is [[4, 2], [2, 4]].
+    images = torch.tensor([[1.0, 1, -1], [1, -1, -1]])
+    assert scores.naswot(nn.ReLU(), images, None) == pytest.approx({"naswot": np.log(12)})

@@ -115,3 +115,16 @@ def test_nds_json(cli):
         assert table.avg_deg[0] == table.avg_deg[1]
     genes = np.array([NdsAmoeba().parse(table.arch[0])])
     assert (NdsAmoeba().canonical(genes) == genes).all(), "the output of a cell is its loose ends"
+
+
+def test_operations_on_a_repeated_darts_input_are_sorted():
+    genes = np.array([Darts().parse(DARTS_V2)] * 2)
+    # The first node reads input 0 twice.
+    genes[:, :3] = [[0, 4, 5], [0, 5, 4]]
+    assert Darts().canonical(genes)[:, :3].tolist() == [[0, 4, 5]] * 2
+
+
+def test_extremes_are_the_smallest_and_the_largest_cell():
+    smallest, largest = Nb201().texts(Nb201().extremes())
+    assert "conv" not in smallest
+    assert largest.count("nor_conv_3x3") == 6

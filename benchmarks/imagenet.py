@@ -39,7 +39,7 @@ SEARCH = ("search", "--space", "pretrained", "--imagenet", "--data")
 
 
 def speed(data: Path, folder: Path) -> None:
-    """With an empty cache, so that the machine is timed first."""
+    """Time a search of the whole set. The cache is empty, so the time includes profiling the machine."""
     search = archfront(*SEARCH, data, "--out", folder / "whole", ARCHFRONT_CACHE=str(folder / "cache"))
     check("trained winners", pd.read_csv(folder / "whole/winners.csv").top1.count(), at_least=8)
     check("seconds", search.seconds, at_most=360)
@@ -47,26 +47,26 @@ def speed(data: Path, folder: Path) -> None:
 
 
 def supernet(data: Path, folder: Path) -> None:
-    """A file in OFA's format that holds timm's MobileNetV3 large as a subnet must score as that model does.
+    """Check that a supernet file that holds timm's MobileNetV3-Large as a subnet scores as that model does.
 
     Both have their batch norm recomputed, which itself costs this model points.
     """
     model, elastic = mobilenet(MODEL), elastic_network(1.0, 1000)
     start_from(model, elastic, with_classifier=True)
     torch.save({"state_dict": elastic.state_dict()}, file := folder / "stand-in")
-    own = evaluate([json.dumps(AS_TIMM)], data=data, imagenet=True, weights=file).top1[0]
+    subnet_top1 = evaluate([json.dumps(AS_TIMM)], data=data, imagenet=True, weights=file).top1[0]
     transform = timm.data.create_transform(**timm.data.resolve_model_data_config(model))
     images = load_data(data, imagenet=True, quiet=True)
     (stock,) = accuracies([model], images.test, transform)
     recalibrate([model], images.calibration, transform, seed=0)
     (timms,) = accuracies([model], images.test, transform)
-    print(f"on {timms.images} images: stand-in supernet {own:.1f}%, timm's model {timms.top1:.1f}%")
+    print(f"on {timms.images} images: stand-in supernet {subnet_top1:.1f}%, timm's model {timms.top1:.1f}%")
     print(f"timm's model with the batch norm that it came with: {stock.top1:.1f}%")
-    check("points that the stand-in loses", timms.top1 - own, at_most=2)
+    check("points that the stand-in loses", timms.top1 - subnet_top1, at_most=2)
 
 
 def stock_models(images: Images) -> pd.DataFrame:
-    """timm's own modules and transforms, through torch's exporter, so that nothing of ours is charged to them."""
+    """Score and export the stock models with timm's transforms and torch's exporter, independently of archfront."""
     rows = []
     for name in MODELS:
         model = timm.create_model(name, pretrained=True).eval()
@@ -78,7 +78,7 @@ def stock_models(images: Images) -> pd.DataFrame:
 
 
 def one_split(images: Images, stock: pd.DataFrame, seed: int, folder: Path) -> pd.DataFrame:
-    """The search is given one half and nothing else. Each winner meets the best stock model that is no slower."""
+    """Search on half of the images. On the rest, compare each winner with the best stock model that is no slower."""
     halves = np.array_split(np.random.default_rng(seed).permutation(len(images)), 2)
     folder.mkdir()
     searched, scored = (write_list(images.take(rows), folder / f"half-{n}.txt") for n, rows in enumerate(halves))
@@ -86,10 +86,10 @@ def one_split(images: Images, stock: pd.DataFrame, seed: int, folder: Path) -> p
     files = [folder / "run" / name for name in pd.read_csv(folder / "run/winners.csv").file]
     winners = pd.concat([evaluate(file, data=scored, imagenet=True) for file in files], ignore_index=True)
     assert (winners.images == len(halves[1])).all()
-    timings = stopwatch_for(Runtime()).time([onnx_run(each) for each in (*map(Path.read_bytes, files), *stock.file)])
+    timings = stopwatch_for(Runtime()).time([onnx_run(onnx) for onnx in (*map(Path.read_bytes, files), *stock.file)])
     winners["ms"], stock_ms = np.split(np.array([timing.milliseconds for timing in timings]), [len(files)])
     stock = stock.assign(ms=stock_ms, top1=[100 * hits[halves[1]].mean() for hits in stock.hits])
-    # A winner that is a stock model, to within the clock's noise, meets itself.
+    # A winner that is a stock model, to within timing noise, is compared with itself.
     rivals = stock.loc[[stock[stock.ms <= max(1.03 * ms, stock.ms.min())].top1.idxmax() for ms in winners.ms]]
     winners = winners.assign(rival=rivals.name.to_numpy(), rival_ms=rivals.ms.to_numpy())
     return winners.assign(lead=winners.top1 - rivals.top1.to_numpy())[

@@ -1,4 +1,4 @@
-"""What an engineer would do without archfront: fine-tune timm's models whole, or prune them with Torch-Pruning first.
+"""What an engineer would do without archfront: fine-tune timm's models, with or without Torch-Pruning first.
 
 Run alone, it sweeps their recipes on training images: python benchmarks/photo_peers.py
 """
@@ -30,6 +30,8 @@ BATCH_SIZE = 16
 
 
 class Peer(NamedTuple):
+    """A timm model at an input size, optionally pruned."""
+
     model: str
     size: int
     pruned: float = 0
@@ -37,6 +39,8 @@ class Peer(NamedTuple):
 
 
 class Recipe(NamedTuple):
+    """A learning rate, and whether batch norm is in training mode."""
+
     rate: float
     trains_norms: bool
 
@@ -49,26 +53,26 @@ PRUNED = [
     Peer(LARGE, 128, 0.5),
     Peer(LARGE, 160, 0.25),
 ]
-# By whether the model is pruned: the best of the sweep below. On whole models 1e-4 ties, but harms MobileNetV4.
+# By whether the model is pruned: the best of the sweep below. On unpruned models 1e-4 ties, but harms MobileNetV4.
 RECIPES = {False: Recipe(3e-5, trains_norms=False), True: Recipe(3e-4, trains_norms=True)}
 
 
 def trained(peer: Peer, images: Images, fit: str, seconds: float, seed: int, recipe: Recipe | None = None) -> nn.Module:
-    """A linear probe first, and then AdamW on every layer, with a cosine over the time that is left."""
-    recipe, ends = recipe or RECIPES[bool(peer.pruned)], time.perf_counter() + seconds
+    """Train a peer for `seconds`: a linear probe, and then AdamW on every layer with a cosine schedule."""
+    recipe, deadline = recipe or RECIPES[bool(peer.pruned)], time.perf_counter() + seconds
     torch.manual_seed(seed)
     labels = torch.from_numpy(images.labels)
     model = timm.create_model(peer.model, pretrained=True, num_classes=int(labels.max()) + 1).eval()
     inputs = pixels(images, peer.size, fit)
     if peer.pruned:
         _prune(model, peer, inputs, labels)
-    _probe(model.to(memory_format=torch.channels_last), inputs, labels)
-    wider = pixels(images, round(peer.size / 0.875), fit, rim=1)
+    _fit_linear_probe(model.to(memory_format=torch.channels_last), inputs, labels)
+    wider = pixels(images, round(peer.size / 0.875), fit, crop_fraction=1)
     view = v2.Compose([v2.RandomResizedCrop(peer.size, (0.6, 1), (0.85, 1.18)), v2.RandomHorizontalFlip()])
     optimizer = create_optimizer_v2(model, "adamw", lr=recipe.rate, weight_decay=0.01, fused=True)
     model.train(recipe.trains_norms)
-    began, order = time.perf_counter(), []
-    while (done := (time.perf_counter() - began) / (ends - began)) < 1 and ends > began:
+    start, order = time.perf_counter(), []
+    while (done := (time.perf_counter() - start) / (deadline - start)) < 1 and deadline > start:
         if len(order) < BATCH_SIZE:
             order += torch.randperm(len(labels)).tolist()
         rows, order = order[:BATCH_SIZE], order[BATCH_SIZE:]
@@ -82,8 +86,8 @@ def trained(peer: Peer, images: Images, fit: str, seconds: float, seed: int, rec
     return model.eval()
 
 
-def pixels(images: Images, size: int, fit: str, rim: float = 0.875) -> torch.Tensor:
-    steps = Preprocessing(size=size, resize=int(size / rim) if fit == "crop" else size, fit=fit)
+def pixels(images: Images, size: int, fit: str, crop_fraction: float = 0.875) -> torch.Tensor:
+    steps = Preprocessing(size=size, resize=int(size / crop_fraction) if fit == "crop" else size, fit=fit)
     return torch.from_numpy(
         normalised(np.stack([fitted(images.open(row), steps) for row in range(len(images))]), steps)
     )
@@ -104,40 +108,43 @@ def onnx_of(model: nn.Module, size: int) -> bytes:
 
 
 @torch.no_grad()
-def _probe(model: nn.Module, inputs: torch.Tensor, labels: torch.Tensor) -> None:
-    found = torch.cat(
+def _fit_linear_probe(model: nn.Module, inputs: torch.Tensor, labels: torch.Tensor) -> None:
+    features = torch.cat(
         [model.forward_head(model.forward_features(batch), pre_logits=True) for batch in inputs.split(32)]
     )
-    mean, scale = found.mean(dim=0), found.std(dim=0).mean()
-    fit = LogisticRegression(C=0.01, max_iter=200).fit(((found - mean) / scale).numpy(), labels.numpy())
+    mean, scale = features.mean(dim=0), features.std(dim=0).mean()
+    fit = LogisticRegression(C=0.01, max_iter=200).fit(((features - mean) / scale).numpy(), labels.numpy())
     model.classifier.weight.copy_(torch.from_numpy(fit.coef_) / scale)
     model.classifier.bias.copy_(torch.from_numpy(fit.intercept_) - model.classifier.weight @ mean)
 
 
 def _prune(model: nn.Module, peer: Peer, inputs: torch.Tensor, labels: torch.Tensor) -> None:
-    """By first-order importance on the user's own images, to multiples of 8, and with batch norm recalibrated."""
-    some = torch.randperm(len(labels))[:160]
-    _probe(model, inputs[some], labels[some])
-    for rows in some[:64].split(BATCH_SIZE):
+    """Prune by Taylor importance on the user's images, to multiples of 8, and recalibrate batch norm."""
+    sample = torch.randperm(len(labels))[:160]
+    _fit_linear_probe(model, inputs[sample], labels[sample])
+    for rows in sample[:64].split(BATCH_SIZE):
         cross_entropy(model(inputs[rows]), labels[rows], label_smoothing=0.1).backward()
     # Pruning the residual stream as well does far worse.
     outer = ("conv_stem", "conv_pwl", "conv_reduce", "blocks.0.0.conv_pw", "classifier")
-    kept_whole = [layer for name, layer in model.named_modules() if name.endswith(outer)]
+    ignored = [layer for name, layer in model.named_modules() if name.endswith(outer)]
     importance = torch_pruning.importance.GroupTaylorImportance()
     torch_pruning.pruner.BasePruner(
-        model, inputs[:1], importance, pruning_ratio=peer.pruned, round_to=8, ignored_layers=kept_whole
+        model, inputs[:1], importance, pruning_ratio=peer.pruned, round_to=8, ignored_layers=ignored
     ).step()
     model.zero_grad()
-    torch.optim.swa_utils.update_bn(inputs[some].split(32), model)
+    torch.optim.swa_utils.update_bn(inputs[sample].split(32), model)
     model.eval()
 
 
 def sweep(seconds: float = 12) -> None:
-    whole = product([Peer(SMALL, 96)], map(Recipe, (3e-5, 1e-4, 3e-4, 3e-4, 1e-3), (False, False, False, True, True)))
+    """Print the held-out top-1 of each recipe, from which `RECIPES` was chosen."""
+    unpruned = product(
+        [Peer(SMALL, 96)], map(Recipe, (3e-5, 1e-4, 3e-4, 3e-4, 1e-3), (False, False, False, True, True))
+    )
     pruned = product([Peer(SMALL, 96, 0.25)], map(Recipe, (1e-4, 3e-4, 1e-4), (True, True, False)))
     with photo_set("flowers") as flowers, photo_set("trash") as trash:
         splits = [load_data(folder, quiet=True).train.split(0.4, seed=0) for folder in (flowers, trash)]
-        for peer, recipe in [*whole, *pruned]:
+        for peer, recipe in [*unpruned, *pruned]:
             scores = [
                 top1(trained(peer, fit, "crop", seconds, 0, recipe), out, peer.size, "crop") for fit, out in splits
             ]

@@ -28,23 +28,24 @@ LOWEST_TOP1, FASTEST, SLOWEST = 50, 0.1, 10
 
 
 def one_run(folder: Path, out: Path, seed: int, *, with_peers: bool) -> dict[str, float]:
+    """Run one search, time its winners together with the baselines and peers, and return the metrics."""
     search = archfront("search", "--space", "pretrained", "--data", folder, "--seed", seed, "--out", out)
     winners, baselines = pd.read_csv(out / "winners.csv"), pd.read_csv(out / "baselines.csv")
-    rows = [("ours", each.arch, each.top1, (out / each.file).read_bytes()) for each in winners.itertuples()]
+    rows = [("ours", row.arch, row.top1, (out / row.file).read_bytes()) for row in winners.itertuples()]
     data = load_data(folder, seed, quiet=True)
-    for (model, size), both in baselines.groupby(["model", "resolution"]):
-        # timm's own module, through torch's exporter, so that no slowness of ours is charged to it.
+    for (model, size), variants in baselines.groupby(["model", "resolution"]):
+        # timm's own module, through torch's exporter, so that archfront's exporter cannot slow it down.
         file = photo_peers.onnx_of(
             timm.create_model(model, pretrained=True, num_classes=len(data.classes)).eval(), size
         )
         rows += [
-            ("tuned" if each.tuned else "frozen", f"{model}@{size}", each.top1, file) for each in both.itertuples()
+            ("tuned" if row.tuned else "frozen", f"{model}@{size}", row.top1, file) for row in variants.itertuples()
         ]
     fit = json.loads((out / "winners/winner-1.json").read_text())["preprocessing"]["fit"]
     peers = {"fine-tuned": photo_peers.FINE_TUNED, "pruned": photo_peers.PRUNED} if with_peers else {}
-    for kind, each_peer in peers.items():
-        for peer in each_peer:
-            model = photo_peers.trained(peer, data.train, fit, search.seconds / len(each_peer), seed)
+    for kind, group in peers.items():
+        for peer in group:
+            model = photo_peers.trained(peer, data.train, fit, search.seconds / len(group), seed)
             top1 = photo_peers.top1(model, data.test, peer.size, fit)
             rows.append((kind, "{}@{} pruned {}".format(*peer), top1, photo_peers.onnx_of(model, peer.size)))
     table = pd.DataFrame(rows, columns=["kind", "name", "top1", "file"])
@@ -52,29 +53,29 @@ def one_run(folder: Path, out: Path, seed: int, *, with_peers: bool) -> dict[str
     timings = dict(zip(files, stopwatch_for(Runtime()).time(list(map(onnx_run, files))), strict=True))
     table["ms"] = [timings[file].milliseconds for file in table.pop("file")]
     table.to_csv(out / "benchmark.csv", index=False)
-    return {"seconds": search.seconds, "GB": search.gigabytes} | figures(table)
+    return {"seconds": search.seconds, "GB": search.gigabytes} | metrics(table)
 
 
-def figures(table: pd.DataFrame) -> dict[str, float]:
+def metrics(table: pd.DataFrame) -> dict[str, float]:
     ours, frozen = table[table.kind == "ours"], table[table.kind == "frozen"].set_index("name")
     large, small = frozen.loc[f"{photo_peers.LARGE}@224"], frozen.loc[f"{photo_peers.SMALL}@224"]
     as_accurate, as_fast = ours[ours.top1 >= large.top1 - 1], table[table.ms <= small.ms]
     best = as_fast.groupby("kind").top1.max()
-    found = {
+    values = {
         # Where no winner is as accurate, the user takes the large model itself.
         "times as fast": large.ms / as_accurate.ms.min() if len(as_accurate) else 1,
         "points over frozen": best["ours"] - best["frozen"],
-        "points over any whole model": best["ours"] - best[["frozen", "tuned"]].max(),
-        "winner 1 over the best whole model": ours.top1.iloc[0]
+        "points over any unpruned model": best["ours"] - best[["frozen", "tuned"]].max(),
+        "winner 1 over the best unpruned model": ours.top1.iloc[0]
         - table[table.kind.isin(["frozen", "tuned"])].top1.max(),
     }
-    return found | {f"hypervolume: {kind}": hypervolume(points) for kind, points in table.groupby("kind")}
+    return values | {f"hypervolume: {kind}": hypervolume(points) for kind, points in table.groupby("kind")}
 
 
 def hypervolume(points: pd.DataFrame) -> float:
     errors = (100 - points.top1) / (100 - LOWEST_TOP1)
-    slowness = np.log(points.ms.clip(lower=FASTEST) / FASTEST) / np.log(SLOWEST / FASTEST)
-    return float(moocore.hypervolume(np.column_stack([errors, slowness]), ref=[1, 1]))
+    log_latency = np.log(points.ms.clip(lower=FASTEST) / FASTEST) / np.log(SLOWEST / FASTEST)
+    return float(moocore.hypervolume(np.column_stack([errors, log_latency]), ref=[1, 1]))
 
 
 def compare(results: Path, seeds: int, peer_seeds: int) -> None:
@@ -99,8 +100,9 @@ def compare(results: Path, seeds: int, peer_seeds: int) -> None:
 
 
 def memory(results: Path) -> None:
+    """Check the peak memory of a search on ten copies of the training photos."""
     with photo_set("flowers") as folder:
-        for photos in [each for each in (folder / "train").iterdir() if each.is_dir()]:
+        for photos in [path for path in (folder / "train").iterdir() if path.is_dir()]:
             shutil.copytree(photos, originals := results / photos.name)
             for copy in range(9):
                 shutil.copytree(originals, photos / str(copy))

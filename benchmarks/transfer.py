@@ -13,7 +13,7 @@ SEARCH = "--objectives top1,macs --weights none --screen rbf --population 12 --i
 
 
 def onnx_accuracy(file: Path, images: Path) -> float:
-    """From the file and its card alone. The images already have the input's size."""
+    """Compute an ONNX file's top-1 from the file and its card alone. The images already have the input's size."""
     card = json.loads(file.with_suffix(".json").read_text())
     session, steps, hits = onnxruntime.InferenceSession(file), card["preprocessing"], []
     for path in images.glob("*/*.jpg"):

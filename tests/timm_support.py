@@ -3,7 +3,7 @@ import torch
 
 
 def random_timm_model(name, **options):
-    """With batch norm that is neither the identity nor a fading of the signal."""
+    """Create a timm model with random weights, whose batch norm is not the identity and does not fade the signal."""
     torch.manual_seed(0)
     model = timm.create_model(name, **options)
     for norm in (module for module in model.modules() if isinstance(module, torch.nn.BatchNorm2d)):

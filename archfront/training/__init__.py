@@ -1,1 +1,1 @@
-"""Gradient descent, and accuracy on images."""
+"""Train networks by gradient descent, fit linear heads, and measure accuracy on images."""

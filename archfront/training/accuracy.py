@@ -21,12 +21,14 @@ FEATURE_BATCH_SIZE = 32
 
 
 class Accuracy(NamedTuple):
+    """A network's top-1 and top-5 accuracy in percent, and its prediction for each image."""
+
     top1: float
-    """In percent."""
     top5: float
     predicted: NDArray[np.int64]
-    """The likeliest class of each image."""
+    """The most probable class of each image."""
     probability: NDArray[np.float32]
+    """The probability of that class."""
 
     @property
     def images(self) -> int:
@@ -34,28 +36,29 @@ class Accuracy(NamedTuple):
 
     @property
     def is_finite(self) -> bool:
-        """Whether the logits were numbers. If not, the figures mean nothing."""
+        """Whether all the logits were finite. If not, the accuracies are meaningless."""
         return bool(np.isfinite(self.probability).all())
 
 
 @torch.no_grad()
 def accuracies(networks: Sequence[nn.Module], images: Images, transform: Transform) -> list[Accuracy]:
-    """Each image is decoded once, and under `torchrun` is scored by exactly one process."""
-    own = np.arange(rank(), len(images), world_size())
+    """Score networks on `images`. Each image is decoded once, and under `torchrun` is scored by one process."""
+    rows = np.arange(rank(), len(images), world_size())
     answers, done = torch.zeros(len(networks), len(images), 3, device=device()), 0
-    with _on_device(networks), progress("Scoring", len(own)) as advance:
-        for pixels, labels in in_order(images.take(own), transform, BATCH_SIZE):
+    with _on_device(networks), progress("Scoring", len(rows)) as advance:
+        for pixels, labels in in_order(images.take(rows), transform, BATCH_SIZE):
             for index, network in enumerate(networks):
-                answers[index, own[done : done + len(labels)]] = answers_of(network(pixels), labels)
+                answers[index, rows[done : done + len(labels)]] = answers_of(network(pixels), labels)
             done += len(labels)
             advance(len(labels))
-    return [accuracy_of(each, images.labels) for each in total(answers).cpu()]
+    return [accuracy_of(network_answers, images.labels) for network_answers in total(answers).cpu()]
 
 
 @torch.no_grad()
-def outputs(network: nn.Module, images: Images, transform: Transform) -> torch.Tensor:
+def extract_features(network: nn.Module, images: Images, transform: Transform) -> torch.Tensor:
+    """Return a network's output for each image, on the CPU."""
     parts = []
-    with _on_device([network]), progress("Reading features", len(images)) as advance:
+    with _on_device([network]), progress("Extracting features", len(images)) as advance:
         for pixels, _ in in_order(images, transform, FEATURE_BATCH_SIZE):
             parts.append(network(pixels).cpu())
             advance(len(pixels))
@@ -63,15 +66,16 @@ def outputs(network: nn.Module, images: Images, transform: Transform) -> torch.T
 
 
 def answers_of(logits: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
-    """[images, 3]: the likeliest class, its probability, and whether the label is among the first five."""
+    """Reduce logits to [images, 3]: the predicted class, its probability, and whether the label is in the top 5."""
     # int8 logits often tie. As with argmax, the earlier class then wins.
     ranked = logits.argsort(dim=1, descending=True, stable=True)[:, :5]
     return torch.stack([ranked[:, 0], logits.softmax(dim=1).amax(dim=1), (ranked == labels[:, None]).any(dim=1)], dim=1)
 
 
 def accuracy_of(answers: torch.Tensor, labels: NDArray[np.int64]) -> Accuracy:
-    predicted, probability, in_five = answers.numpy().T
-    top1, top5 = (100 * int(np.count_nonzero(hits)) / len(labels) for hits in (predicted == labels, in_five))
+    """Compute the accuracy from the result of `answers_of` for all the images."""
+    predicted, probability, in_top5 = answers.numpy().T
+    top1, top5 = (100 * int(np.count_nonzero(hits)) / len(labels) for hits in (predicted == labels, in_top5))
     return Accuracy(top1, top5, predicted.astype(np.int64), probability)
 
 
@@ -82,13 +86,13 @@ def recalibrate(networks: Sequence[nn.Module], images: Images, transform: Transf
     if len(sample) < 2:
         raise InputError("batch norm cannot be recalibrated on fewer than two images")
     norms = {part: part.momentum for net in networks for part in net.modules() if isinstance(part, nn.BatchNorm2d)}
-    # Batches of equal size, since each has the same weight in the statistics.
-    plan = [rows.tolist() for rows in np.array_split(np.arange(len(sample)), -(-len(sample) // BATCH_SIZE))]
+    # The batches are of equal size, since each has the same weight in the statistics.
+    batch_rows = [rows.tolist() for rows in np.array_split(np.arange(len(sample)), -(-len(sample) // BATCH_SIZE))]
     with _on_device(networks), progress("Recalibrating batch norm", len(sample)) as advance:
         for norm in norms:
             norm.reset_running_stats()
             norm.train().momentum = None
-        for pixels, _ in batches(sample, transform, plan):
+        for pixels, _ in batches(sample, transform, batch_rows):
             for network in networks:
                 network(pixels)
             advance(len(pixels))
@@ -102,7 +106,7 @@ def score_by_size(
     """Score networks of any input sizes, after recalibrating them on `calibration` if it is given."""
     results: dict[int, Accuracy] = {}
     for size in sorted(set(sizes)):
-        rows = [row for row, own in enumerate(sizes) if own == size]
+        rows = [row for row in range(len(sizes)) if sizes[row] == size]
         group, transform = [networks[row] for row in rows], scoring_transform(data.preprocessing(size))
         if calibration is not None:
             recalibrate(group, calibration, transform, data.seed)

@@ -9,6 +9,8 @@ from archfront.network.module import Network
 
 
 class WithAuxiliaryHead(nn.Module):
+    """A network and its auxiliary head. It returns the logits of both."""
+
     def __init__(self, network: Network, features: Shape, classes: int) -> None:
         super().__init__()
         self.network = network
@@ -30,8 +32,8 @@ class WithAuxiliaryHead(nn.Module):
         return logits, self.head(features)
 
 
-def for_training(network: Network, layout: Layout, seed: int) -> nn.Module:
-    """The network with an auxiliary head where its space has one. Training that trains the network."""
+def add_auxiliary_head(network: Network, layout: Layout, seed: int) -> nn.Module:
+    """Wrap a network with an auxiliary head if its layout has one. The wrapper shares the network's parameters."""
     if layout.auxiliary is None:
         return network
     with torch.random.fork_rng(devices=[]):

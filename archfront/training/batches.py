@@ -1,4 +1,4 @@
-"""Batches of transformed images."""
+"""Image transforms for training and for scoring, and the data loader."""
 
 import random
 from collections.abc import Callable, Collection, Iterator, Sequence
@@ -29,63 +29,75 @@ CROP_RATIOS = (3 / 4, 4 / 3)
 
 
 def scoring_transform(steps: Preprocessing) -> Transform:
+    """Return the deterministic transform that is used at inference."""
     # A partial, unlike a closure, can be sent to a loader's workers.
     return partial(_scoring_input, steps=steps)
 
 
 def allowed_changes(data: Data, recipe: Recipe) -> set[Change]:
-    """Return the recipe's changes to an image that keep its class."""
+    """Return those of the recipe's augmentations that keep an image's class."""
     return data.allowed("mirror", "crop", "colour") if recipe.color_jitter else data.allowed("mirror", "crop")
 
 
 def training_transform(steps: Preprocessing, recipe: Recipe, changes: Collection[Change]) -> Transform:
+    """Return the random augmentation for training, limited to `changes`."""
     augment = _augmentation(steps, steps, recipe, changes)
     # Random crops are nearly square, so they would miss the ends of a long image that is scored whole.
     return Compose([partial(stretched, steps=steps), augment]) if steps.fit == "stretch" else augment
 
 
-def paired_transform(steps: Preprocessing, teacher: Preprocessing, recipe: Recipe, data: Data) -> PairedTransform:
-    """One random crop, as a network and its teacher each take it."""
-    own, other = (_augmentation(each, steps, recipe, allowed_changes(data, recipe)) for each in (steps, teacher))
-    both = partial(_same_draws, first=own, second=other)
-    growth = max(1, data.image_size / min(sides(steps.size)))
-    larger = steps.model_copy(update={"size": tuple(round(growth * side) for side in sides(steps.size))})
-    return Compose([partial(stretched, steps=larger), both]) if steps.fit == "stretch" else both
+def paired_transform(student: Preprocessing, teacher: Preprocessing, recipe: Recipe, data: Data) -> PairedTransform:
+    """Return an augmentation that gives one random view twice: preprocessed for the student, and for the teacher."""
+    changes = allowed_changes(data, recipe)
+    both = partial(
+        _with_same_randomness,
+        first=_augmentation(student, student, recipe, changes),
+        second=_augmentation(teacher, student, recipe, changes),
+    )
+    if student.fit != "stretch":
+        return both
+    scale = max(1, data.image_size / min(sides(student.size)))
+    larger = student.model_copy(update={"size": tuple(round(scale * side) for side in sides(student.size))})
+    return Compose([partial(stretched, steps=larger), both])
 
 
 def in_order(images: Images, transform: Transform, batch_size: int) -> Batches:
+    """Yield batches of all the images, in order."""
     rows = range(len(images))
     return batches(images, transform, [rows[start : start + batch_size] for start in rows[::batch_size]])
 
 
 def batches(images: Images, transform: Transform | PairedTransform, plan: Sequence[Sequence[int]]) -> Batches:
-    """Images, or a list of both views of them, and labels on the device, for each list of rows in `plan`."""
+    """Yield images and labels on the device for each list of rows in `plan`.
+
+    With a paired transform, the images are a list of two batches.
+    """
     target = device()
     on_gpu = target.type == "cuda"
     # On a CPU the network itself uses every core.
     workers = min(MAX_WORKERS, usable_cores() // processes_on_this_machine(), len(plan)) if on_gpu else 0
     loader = DataLoader(
-        _Transformed(images, transform),
+        _ImageDataset(images, transform),
         batch_sampler=[list(rows) for rows in plan],
         num_workers=workers,
         pin_memory=on_gpu,
     )
 
-    def moved(pixels: torch.Tensor) -> torch.Tensor:
+    def to_device(pixels: torch.Tensor) -> torch.Tensor:
         return pixels.to(target, memory_format=torch.channels_last, non_blocking=True)
 
     try:
         for pixels, labels in loader:
-            yield list(map(moved, pixels)) if isinstance(pixels, list) else moved(pixels), labels.to(target)
+            yield list(map(to_device, pixels)) if isinstance(pixels, list) else to_device(pixels), labels.to(target)
     except InputError as error:
         # An error from a worker comes with that worker's traceback in front of it.
         raise InputError(str(error).rpartition("InputError: ")[2].strip()) from error
 
 
 def _augmentation(
-    steps: Preprocessing, framed_as: Preprocessing, recipe: Recipe, changes: Collection[Change]
+    steps: Preprocessing, aspect_from: Preprocessing, recipe: Recipe, changes: Collection[Change]
 ) -> Transform:
-    _, height, width = framed_as.shape
+    _, height, width = aspect_from.shape
     augment = create_transform(
         steps.size,
         is_training=True,
@@ -103,8 +115,9 @@ def _augmentation(
     return Compose([partial(in_own_colours, steps=steps), augment])
 
 
-def _same_draws(image: Image, first: Transform, second: Transform) -> list[torch.Tensor]:
-    """timm crops with Python's generator, and flips and jitters with torch's."""
+def _with_same_randomness(image: Image, first: Transform, second: Transform) -> list[torch.Tensor]:
+    """Apply two transforms with the same random draws."""
+    # timm crops with Python's generator, and flips and jitters with torch's.
     python_state, torch_state = random.getstate(), torch.get_rng_state()
     view = first(image)
     random.setstate(python_state)
@@ -116,7 +129,9 @@ def _scoring_input(image: Image, steps: Preprocessing) -> torch.Tensor:
     return torch.from_numpy(normalised(fitted(image, steps), steps))
 
 
-class _Transformed(Dataset[tuple[Any, int]]):
+class _ImageDataset(Dataset[tuple[Any, int]]):
+    """A torch dataset of transformed images and their labels."""
+
     def __init__(self, images: Images, transform: Transform | PairedTransform) -> None:
         self.images, self.transform = images, transform
 

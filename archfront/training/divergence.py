@@ -1,4 +1,4 @@
-"""Tell a passing overflow, which mixed precision skips, from a training that has diverged."""
+"""Distinguish an occasional overflow, which mixed precision skips, from a training that has diverged."""
 
 import math
 
@@ -10,19 +10,20 @@ from archfront.training.ranks import device, total
 PATIENCE = 10
 
 
-class LossWatch:
-    def __init__(self, model: nn.Module, steps: int) -> None:
-        """`steps` are those of the whole training."""
-        self._model, self._patience = model, min(PATIENCE, steps)
+class LossMonitor:
+    """Tracks a training's losses, and restores batch norm's statistics after a step that overflowed."""
+
+    def __init__(self, model: nn.Module, total_steps: int) -> None:
+        self._model, self._patience = model, min(PATIENCE, total_steps)
         self._statistics = [buffer for buffer in model.buffers() if buffer.is_floating_point()]
-        self._last_good = self._copy()
+        self._last_good = self._snapshot()
         self._losses: list[float] = []
         self._overflows_in_a_row = 0
 
     def record(self, loss: float) -> None:
         if math.isfinite(loss):
             self._losses.append(loss)
-            self._last_good, self._overflows_in_a_row = self._copy(), 0
+            self._last_good, self._overflows_in_a_row = self._snapshot(), 0
             return
         self._overflows_in_a_row += 1
         # The scaler keeps the overflow out of the weights, but batch norm has already averaged it in.
@@ -31,15 +32,15 @@ class LossWatch:
             buffer.copy_(values.view_as(buffer))
 
     def end_epoch(self) -> float:
-        """The mean of the epoch's finite losses."""
+        """Return the mean of the epoch's finite losses, and start a new epoch."""
         losses, self._losses = self._losses, []
         return sum(losses) / len(losses) if losses else math.nan
 
     def has_diverged(self) -> bool:
-        """Every process gets the same answer, so that none waits for one that has stopped."""
+        """Return whether any process has diverged. All get the same answer, so none waits for one that stopped."""
         is_finite = all(parameter.isfinite().all() for parameter in self._model.parameters())
-        is_lost = not is_finite or self._overflows_in_a_row >= self._patience
-        return bool(total(torch.tensor(float(is_lost), device=device())))
+        has_diverged = not is_finite or self._overflows_in_a_row >= self._patience
+        return bool(total(torch.tensor(float(has_diverged), device=device())))
 
-    def _copy(self) -> torch.Tensor:
+    def _snapshot(self) -> torch.Tensor:
         return torch.cat([buffer.flatten() for buffer in self._statistics] or [torch.empty(0)])

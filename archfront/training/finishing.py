@@ -1,4 +1,4 @@
-"""From starting weights to a network that can be shipped, with its accuracy on the test images."""
+"""Turn initial weights into a final network: train it, recalibrate its batch norm and score it on the test images."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ from archfront.network.layout import Genes
 from archfront.network.module import Network
 from archfront.spaces.space import Space
 from archfront.training.accuracy import Accuracy, score_by_size
-from archfront.training.auxiliary import for_training
+from archfront.training.auxiliary import add_auxiliary_head
 from archfront.training.batches import allowed_changes
 from archfront.training.distillation import Teacher
 from archfront.training.recipes import Recipe
@@ -21,13 +21,16 @@ from archfront.training.trainer import Training
 
 
 class Finished(NamedTuple):
+    """A network with its final weights and its accuracy on the test images."""
+
     network: Network
     accuracy: Accuracy
     origin: str
+    """A sentence for people on where the weights came from."""
     checkpoint: Path | None = None
-    """Of no more use once the weights are stored."""
+    """The training checkpoint, which can be deleted once the weights are stored."""
     preprocessing: Preprocessing | None = None
-    """Where it is not the data's usual one."""
+    """The preprocessing that the network expects, or None for the data's default."""
     epochs: int = 0
 
 
@@ -39,11 +42,13 @@ class Finishing:
     data: Data
     recipe: Recipe
     origin: str
+    """A phrase that names the initial weights."""
     checkpoints: Path | None = None
+    """The folder for training checkpoints."""
     teacher: Teacher | None = None
 
     def __call__(self, networks: list[Network], genes: Genes, executor: Executor = map) -> list[Finished]:
-        """All of them, or the error of the first that diverged."""
+        """Finish all the networks, or raise the error of the first that diverged."""
         finished = []
         for attempt in self.attempts(networks, genes, executor):
             if isinstance(attempt, DivergedError):
@@ -52,14 +57,17 @@ class Finishing:
         return finished
 
     def attempts(self, networks: list[Network], genes: Genes, executor: Executor) -> Iterator[Finished | DivergedError]:
-        """Yield each network when it is scored. One that diverges has its error in its place."""
+        """Yield each network as soon as it is scored, or its error if it diverged."""
         if not self.recipe.epochs:
             yield from self._scored(networks, genes)
             return
-        # Settled here, so that workers need not each find out.
+        # This caches the probe of augmentations in the data, so that workers do not each repeat it.
         allowed_changes(self.data, self.recipe)
         for trained, row in zip(executor(self._train, list(zip(networks, genes, strict=True))), genes, strict=True):
-            yield from [trained] if isinstance(trained, DivergedError) else self._scored([trained], row[None])
+            if isinstance(trained, DivergedError):
+                yield trained
+            else:
+                yield from self._scored([trained], row[None])
 
     def _scored(self, networks: list[Network], genes: Genes) -> list[Finished | DivergedError]:
         sizes = [self.space.input_size(row) for row in genes]
@@ -68,14 +76,18 @@ class Finishing:
 
     @property
     def description(self) -> str:
+        """A sentence for people on how the final weights were made."""
         if not self.recipe.epochs:
             return f"inherited from {self.origin}, with batch norm recalibrated"
         epochs = f"{self.recipe.epochs} epochs" if self.recipe.epochs > 1 else "1 epoch"
-        taught = f" with {self.teacher.name} as teacher" if self.teacher else ""
-        return f"trained for {epochs} on {Path(self.data.name).name}{taught}, from {self.origin}"
+        with_teacher = f" with {self.teacher.name} as teacher" if self.teacher else ""
+        return f"trained for {epochs} on {Path(self.data.name).name}{with_teacher}, from {self.origin}"
 
     def checkpoint(self, genes: Genes) -> Path | None:
-        """Named for all that decides the training, so that no other resumes from it. The spelling must not change."""
+        """Return the path of an architecture's training checkpoint, or None if it has none.
+
+        The name is a digest of all that decides the training, so no other resumes from it. It must not change.
+        """
         if not self.recipe.epochs:
             return None
         images = f"{self.data.name!r}, {self.data.classes}, {len(self.data.train)}"
@@ -94,7 +106,7 @@ class Finishing:
         label = self._label(genes)
         training = Training(self.data, self.data.train, size, self.recipe, seed, checkpoint, label, self.teacher)
         try:
-            training.run(for_training(network, self.space.layout(genes), seed))
+            training.run(add_auxiliary_head(network, self.space.layout(genes), seed))
         except DivergedError as error:
             return error.with_traceback(None)
         return network

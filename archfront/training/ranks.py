@@ -1,4 +1,4 @@
-"""Where this process computes, and its place among the processes that `torchrun` started."""
+"""The torch device of this process, and its rank among the processes that `torchrun` started."""
 
 import os
 from collections.abc import Iterator
@@ -23,37 +23,38 @@ def uses_mixed_precision() -> bool:
 
 @contextmanager
 def within_usable_cores() -> Iterator[None]:
-    """torch counts the machine's cores, whatever share of them a container or Slurm grants."""
+    """Limit torch's threads to the cores that a container or Slurm grants. By default torch uses them all."""
     with torch_threads(min(torch.get_num_threads(), usable_cores())):
         yield
 
 
 def rank() -> int:
-    return distributed.get_rank() if _is_joined() else 0
+    return distributed.get_rank() if _is_distributed() else 0
 
 
 def world_size() -> int:
-    return distributed.get_world_size() if _is_joined() else 1
+    return distributed.get_world_size() if _is_distributed() else 1
 
 
 def processes_on_this_machine() -> int:
     return int(os.environ.get("LOCAL_WORLD_SIZE", 1))
 
 
-def total(counts: torch.Tensor) -> torch.Tensor:
-    """The sum over all processes."""
-    if _is_joined():
-        distributed.all_reduce(counts)
-    return counts
+def total(tensor: torch.Tensor) -> torch.Tensor:
+    """Sum a tensor over all processes, in place, and return it."""
+    if _is_distributed():
+        distributed.all_reduce(tensor)
+    return tensor
 
 
 @contextmanager
 def process_group() -> Iterator[None]:
-    """Join the other processes, if there are any."""
+    """Join `torchrun`'s process group, if there are other processes."""
     if int(os.environ.get("WORLD_SIZE", 1)) == 1:
         yield
         return
-    if on_gpu := device().type == "cuda":
+    on_gpu = device().type == "cuda"
+    if on_gpu:
         torch.cuda.set_device(device())
     distributed.init_process_group("nccl" if on_gpu else "gloo")
     try:
@@ -62,5 +63,5 @@ def process_group() -> Iterator[None]:
         distributed.destroy_process_group()
 
 
-def _is_joined() -> bool:
+def _is_distributed() -> bool:
     return distributed.is_available() and distributed.is_initialized()

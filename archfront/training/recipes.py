@@ -1,4 +1,4 @@
-"""How a network is trained."""
+"""Training recipes: the hyperparameters of the training loop."""
 
 from typing import Any, Literal
 
@@ -10,13 +10,13 @@ from archfront.common.folders import user_path
 
 
 class Recipe(BaseModel):
-    """The defaults are the short recipe for small data sets."""
+    """The hyperparameters of a training. The defaults are the recipe `short`, for small data sets."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
     epochs: int = Field(default=10, ge=0)
     batch_size: int = Field(default=64, ge=2)
-    """Over all processes together."""
+    """The batch size of all processes together."""
     optimizer: Literal["adamw", "momentum", "nesterov"] = "adamw"
     learning_rate: float = Field(default=2e-3, gt=0)
     momentum: float = Field(default=0.9, ge=0, lt=1)
@@ -24,17 +24,18 @@ class Recipe(BaseModel):
     decays_norms: bool = False
     """Whether weight decay also applies to batch norm and biases."""
     epoch_decay: float | None = Field(default=None, gt=0, le=1)
-    """The learning rate's factor after each epoch. Without it the rate warms up and then follows a cosine."""
+    """The factor on the learning rate after each epoch, or None for a warm-up and a cosine schedule."""
     clip_norm: float | None = Field(default=None, gt=0)
     label_smoothing: float = Field(default=0.1, ge=0, lt=1)
     auxiliary_weight: float = Field(default=0.4, ge=0)
     smallest_crop: float = Field(default=0.6, gt=0, le=1)
+    """The smallest share of an image's area that a random crop keeps."""
     color_jitter: tuple[float, float, float, float] | None = None
-    """Brightness, contrast, saturation and hue."""
+    """The jitter of brightness, contrast, saturation and hue."""
 
     @property
     def key(self) -> str:
-        """Checkpoints are named by it, so its spelling must not change."""
+        """The recipe's part of a checkpoint's name. Its spelling must not change."""
         return (
             f"Recipe(epochs={self.epochs}, batch_size={self.batch_size}, optimizer='{self.optimizer}', "
             f"learning_rate={self.learning_rate}, momentum={self.momentum}, weight_decay={self.weight_decay}, "
@@ -63,7 +64,10 @@ RECIPES = {
 
 
 def load_recipe(name: str, **changes: Any) -> Recipe:
-    """A recipe by name, or from a TOML file of the fields that differ from `short`."""
+    """Return a recipe by name, or from a TOML file of the fields that differ from `short`.
+
+    Those `changes` that are not None override its fields.
+    """
     if name not in RECIPES and not name.endswith(".toml"):
         raise unknown_name("recipe", name, [*RECIPES, "FILE.toml"])
     fields = RECIPES[name].model_dump() if name in RECIPES else read_toml(user_path(name))

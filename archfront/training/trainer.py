@@ -25,8 +25,8 @@ from archfront.training.batches import (
     training_transform,
 )
 from archfront.training.checkpoints import load_checkpoint, save_checkpoint
-from archfront.training.distillation import Teacher, distilled
-from archfront.training.divergence import LossWatch
+from archfront.training.distillation import Teacher, distillation_loss
+from archfront.training.divergence import LossMonitor
 from archfront.training.ranks import device, rank, uses_mixed_precision, within_usable_cores, world_size
 from archfront.training.recipes import Recipe
 
@@ -35,13 +35,15 @@ WARMUP_SHARE = 0.05
 
 @dataclass(frozen=True)
 class Training:
+    """The settings of one training on `images` at the resolution `size`. `run` carries it out."""
+
     data: Data
     images: Images
     size: int
     recipe: Recipe
     seed: int = 0
     checkpoint: Path | None = None
-    """Written after each epoch, and resumed from if it exists."""
+    """The file that is written after each epoch, and resumed from if it exists."""
     label: str = "Training"
     teacher: Teacher | None = None
 
@@ -51,11 +53,11 @@ class Training:
 
     @property
     def steps(self) -> int:
-        """In one epoch."""
+        """The number of steps in one epoch."""
         return len(self.images) // self.batch_size
 
     def run(self, model: nn.Module, before_step: Callable[[np.random.Generator], None] | None = None) -> None:
-        """Train `model` in place. It returns logits, or logits and an auxiliary head's logits."""
+        """Train `model` in place. Its output is logits, or a pair of logits and an auxiliary head's logits."""
         if self.batch_size < 2 * world_size():
             raise InputError(f"a batch of {self.batch_size} is too small for {world_size()} process(es)")
         recipe, target = self.recipe, device()
@@ -65,15 +67,15 @@ class Training:
         scaler = torch.GradScaler(target.type, enabled=uses_mixed_precision())
         parts = {"model": model, "optimizer": optimizer, "scaler": scaler}
         done = self._resume(parts)
-        shared = nn.parallel.DistributedDataParallel(model, find_unused_parameters=True) if world_size() > 1 else model
-        transform, steps = self._transform(), recipe.epochs * self.steps
-        watch = LossWatch(model, steps)
+        wrapped = nn.parallel.DistributedDataParallel(model, find_unused_parameters=True) if world_size() > 1 else model
+        transform, total_steps = self._transform(), recipe.epochs * self.steps
+        monitor = LossMonitor(model, total_steps)
         if self.teacher:
             self.teacher.network.to(target, memory_format=torch.channels_last).eval()  # type: ignore[call-overload]
 
-        with own_randomness(), within_usable_cores(), progress(self.label, steps, done * self.steps) as advance:
+        with own_randomness(), within_usable_cores(), progress(self.label, total_steps, done * self.steps) as advance:
             for epoch in range(done, recipe.epochs):
-                rng = self._seeded(epoch)
+                rng = self._seed_epoch(epoch)
                 order = rng.permutation(len(self.images))[: self.steps * self.batch_size].reshape(self.steps, -1)
                 plan = order[:, rank() :: world_size()].tolist()
                 for step, (pixels, labels) in enumerate(batches(self.images, transform, plan)):
@@ -81,7 +83,7 @@ class Training:
                     if before_step:
                         before_step(rng)
                     with torch.autocast(target.type, torch.float16, enabled=scaler.is_enabled()):
-                        loss = self._loss(shared, pixels, labels)
+                        loss = self._loss(wrapped, pixels, labels)
                     optimizer.zero_grad()
                     scaler.scale(loss).backward()
                     if recipe.clip_norm:
@@ -89,16 +91,16 @@ class Training:
                         nn.utils.clip_grad_norm_(model.parameters(), recipe.clip_norm)
                     scaler.step(optimizer)
                     scaler.update()
-                    watch.record(loss.item())
+                    monitor.record(loss.item())
                     advance(1)
-                self._end_epoch(epoch + 1, watch, parts)
+                self._end_epoch(epoch + 1, monitor, parts)
         model.to("cpu", memory_format=torch.contiguous_format).eval()  # type: ignore[call-overload]
 
     def _transform(self) -> Transform | PairedTransform:
-        steps = self.data.preprocessing(self.size)
+        preprocessing = self.data.preprocessing(self.size)
         if self.teacher:
-            return paired_transform(steps, self.teacher.preprocessing, self.recipe, self.data)
-        return training_transform(steps, self.recipe, allowed_changes(self.data, self.recipe))
+            return paired_transform(preprocessing, self.teacher.preprocessing, self.recipe, self.data)
+        return training_transform(preprocessing, self.recipe, allowed_changes(self.data, self.recipe))
 
     def _loss(self, model: nn.Module, pixels: torch.Tensor | list[torch.Tensor], labels: torch.Tensor) -> torch.Tensor:
         output = model(pixels[0] if self.teacher else pixels)
@@ -107,7 +109,7 @@ class Training:
         if self.teacher:
             with torch.no_grad():
                 teacher_logits = self.teacher.network(pixels[1])
-            main = distilled(main, heads[0], teacher_logits)
+            main = distillation_loss(main, heads[0], teacher_logits)
         return main + self.recipe.auxiliary_weight * sum(auxiliary)
 
     def _optimizer(self, model: nn.Module) -> torch.optim.Optimizer:
@@ -129,14 +131,15 @@ class Training:
         warmup = round(WARMUP_SHARE * steps)
         return CosineLRScheduler(optimizer, steps, warmup_t=warmup, t_in_epochs=False)
 
-    def _seeded(self, epoch: int) -> np.random.Generator:
-        """Each epoch is seeded afresh, so that a resumed training equals an unbroken one."""
-        own = int(np.random.default_rng([self.seed, epoch, rank(), 1]).integers(2**31))
-        torch.manual_seed(own)
-        random.seed(own)
+    def _seed_epoch(self, epoch: int) -> np.random.Generator:
+        """Seed the random generators for an epoch, so that a resumed training equals an uninterrupted one."""
+        seed = int(np.random.default_rng([self.seed, epoch, rank(), 1]).integers(2**31))
+        torch.manual_seed(seed)
+        random.seed(seed)
         return np.random.default_rng([self.seed, epoch])
 
     def _resume(self, parts: dict) -> int:
+        """Load the checkpoint, if there is one, and return the number of epochs that are done."""
         if not (self.checkpoint and self.checkpoint.exists()):
             return 0
         state = load_checkpoint(self.checkpoint)
@@ -148,9 +151,9 @@ class Training:
             log.info("%s: resuming after epoch %d", self.label, state["epoch"])
         return state["epoch"]
 
-    def _end_epoch(self, done: int, watch: LossWatch, parts: dict) -> None:
-        loss = watch.end_epoch()
-        if watch.has_diverged():
+    def _end_epoch(self, done: int, monitor: LossMonitor, parts: dict) -> None:
+        loss = monitor.end_epoch()
+        if monitor.has_diverged():
             raise DivergedError(f"{self.label} diverged in epoch {done}; lower the learning rate")
         if rank() == 0:
             if self.checkpoint:

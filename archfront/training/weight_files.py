@@ -1,4 +1,4 @@
-"""Read finished weights without torch."""
+"""Read a network's stored weights without torch."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -13,6 +13,7 @@ WEIGHTS_VERSION = 1
 
 
 def read_stored_tensors(path: Path) -> dict[str, NDArray]:
+    """Read a safetensors file of weights, and check its format version."""
     try:
         with safetensors.safe_open(path, "np") as file:
             check_version(f"the weights {path}", int((file.metadata() or {}).get("version", 0)), WEIGHTS_VERSION)
@@ -22,8 +23,9 @@ def read_stored_tensors(path: Path) -> dict[str, NDArray]:
 
 
 def read_tensors(path: Path, like: Mapping[str, Any]) -> dict[str, NDArray]:
-    """They must have the names and the shapes of those in `like`."""
+    """Read a file of weights, and check that its tensors have the names and the shapes of those in `like`."""
     tensors = read_stored_tensors(path)
-    if {name: each.shape for name, each in tensors.items()} != {name: each.shape for name, each in like.items()}:
+    shapes = {name: tensor.shape for name, tensor in tensors.items()}
+    if shapes != {name: tensor.shape for name, tensor in like.items()}:
         raise InputError(f"the weights {path} are damaged, or are another network's; train the network again")
     return tensors

@@ -17,4 +17,5 @@ SOURCES = {
 
 
 def source_of(space: Space) -> "type[WeightSource]":
+    """Import and return the class that gives weights to the networks of `space`."""
     return resolve_name(SOURCES[space.weight_source])

@@ -1,4 +1,4 @@
-"""Once-for-All's published ImageNet supernets: fetch them, and load them strictly."""
+"""Download Once-for-All's published ImageNet supernets, and load them strictly."""
 
 import os
 from collections.abc import Collection
@@ -10,6 +10,7 @@ from archfront.common.advice import advice
 from archfront.common.downloads import download, download_git_blob, git_blob_hash
 from archfront.common.errors import InputError
 from archfront.common.messages import log
+from archfront.datasets.imagenet import CLASS_COUNT
 from archfront.datasets.images import Data
 from archfront.training.checkpoints import read_torch_file
 from archfront.weights.mobilenet_start import mobilenet, start_from
@@ -19,25 +20,27 @@ from archfront.weights.timm_models import PREFIX
 
 URL = "https://raw.githubusercontent.com/han-cai/files/a7c9bcd/ofa/ofa_nets"
 GIT_BLOBS = {1.0: "55d835981d8acd1053657a951b18887a724ddcbf", 1.2: "d75a3613bae216091f61fc4b7df77d49cc82ed32"}
-IMAGENET_CLASSES = 1000
 
 
 def load_supernet(weights: str | None, widths: Collection[float], data: Data) -> Supernet:
-    """`weights` is a file, a folder of them, `timm:NAME`, `none` for random weights, or None to download them.
+    """Create the supernets of these widths, with the weights that `--weights` names.
 
-    Where the classes are not ImageNet's, the classifier stays new.
+    `weights` is a file, a folder of files, `timm:NAME`, `none` for random weights, or None to download OFA's.
+    If the classes are not ImageNet's, the classifier keeps its random weights.
     """
     supernet = Supernet(widths, len(data.classes), data.seed)
+    if weights == NO_WEIGHTS:
+        return supernet
     if weights and is_timm(weights):
         model = mobilenet(weights.removeprefix(PREFIX))
         for width in widths:
             start_from(model, supernet.elastic(width), with_classifier=data.is_imagenet)
         return supernet
-    for width in widths if weights != NO_WEIGHTS else ():
-        state = _published_state(_find(weights, width), width)
+    for width in widths:
+        state = _published_state(_checkpoint_file(weights, width), width)
         if not data.is_imagenet:
-            own = supernet.elastic(width).state_dict()
-            state |= {name: tensor for name, tensor in own.items() if name.startswith("classifier.")}
+            initial = supernet.elastic(width).state_dict()
+            state |= {name: tensor for name, tensor in initial.items() if name.startswith("classifier.")}
         supernet.elastic(width).load_state_dict(state)
     return supernet
 
@@ -47,6 +50,7 @@ def is_timm(weights: str | None) -> bool:
 
 
 def supernet_origin(weights: str | None) -> str:
+    """Return a phrase for people that names the supernet's initial weights."""
     if weights == NO_WEIGHTS:
         return "a supernet that began with random weights"
     if is_timm(weights):
@@ -54,17 +58,17 @@ def supernet_origin(weights: str | None) -> str:
     return f"the supernet in {Path(weights).name}" if weights else "OFA's published supernet"
 
 
-def _find(weights: str | None, width: float) -> Path:
+def _checkpoint_file(weights: str | None, width: float) -> Path:
     name = f"ofa_mbv3_d234_e346_k357_w{width}"
     if weights is None:
-        return _downloaded(name, GIT_BLOBS[width])
+        return _download(name, GIT_BLOBS[width])
     path = Path(weights, name) if Path(weights).is_dir() else Path(weights)
     if not path.is_file():
         raise InputError(f"there is no file {path} to take the weights from")
     return path
 
 
-def _downloaded(name: str, blob: str) -> Path:
+def _download(name: str, blob: str) -> Path:
     remedy = advice("--weights", "pass it as {} FILE") or "serve it at ARCHFRONT_OFA_URL"
     remedy += ". Without it, `archfront search --space pretrained --data …` gives trained winners"
     remedy += advice("--weights", ", and {} none trains these from scratch")
@@ -79,17 +83,17 @@ def _downloaded(name: str, blob: str) -> Path:
 
 def _published_state(path: Path, width: float) -> dict[str, torch.Tensor]:
     content = read_torch_file(path, remedy="delete it and fetch it again")
-    network = elastic_network(width, IMAGENET_CLASSES)
-    # The package knows the older names in its own files, but passes over tensors that a file lacks.
+    network = elastic_network(width, CLASS_COUNT)
+    # ofa maps the older names in its own files, but silently skips missing tensors. NaN marks those.
     for tensor in network.state_dict().values():
         if tensor.is_floating_point():
             tensor.fill_(torch.nan)
-    what = f"{path} is not OFA's MobileNetV3 supernet of width {width}"
+    complaint = f"{path} is not OFA's MobileNetV3 supernet of width {width}"
     try:
         network.load_state_dict(content["state_dict"])
     except (KeyError, ValueError, AssertionError, RuntimeError, TypeError) as error:
-        raise InputError(f"{what} ({type(error).__name__}: {' '.join(str(error).split())[:200]})") from error
+        raise InputError(f"{complaint} ({type(error).__name__}: {' '.join(str(error).split())[:200]})") from error
     state = network.state_dict()
     if missing := [name for name, tensor in state.items() if tensor.isnan().any()]:
-        raise InputError(f"{what}: it lacks {len(missing)} tensors, such as {missing[0]}")
+        raise InputError(f"{complaint}: it lacks {len(missing)} tensors, such as {missing[0]}")
     return state

@@ -1,4 +1,4 @@
-"""What every source of weights is."""
+"""The interface of a source of weights."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
@@ -22,25 +22,30 @@ from archfront.training.recipes import Recipe, default_recipe
 
 NO_WEIGHTS = "none"
 """The value of `--weights` that starts from random weights."""
-TOGETHER = 32
-"""Networks that share one pass over the images."""
+NETWORKS_PER_PASS = 32
+"""The number of networks that share one pass over the images."""
 
 
 class SearchAccuracy(NamedTuple):
-    """The top-1 that a search chooses on. Test images play no part in it."""
+    """The top-1 that a search optimises. It never uses the test images."""
 
     values: Callable[[Genes], NDArray[np.float64]]
     job_size: int
+    """The number of architectures to evaluate in one call."""
     method: str
+    """A sentence for people on how it is measured."""
     adapt: Callable[[Genes, int, Executor], None] | None = None
+    """The function that trains shared weights before an iteration, given the archive and the iteration's number."""
 
 
-def searched_top1(scores: Iterable[Accuracy]) -> NDArray[np.float64]:
-    """NaN, which fails a trial, for a network whose logits are not finite."""
+def top1_or_nan(scores: Iterable[Accuracy]) -> NDArray[np.float64]:
+    """Return each network's top-1, or NaN, which fails its trial, if its logits were not finite."""
     return np.array([score.top1 if score.is_finite else np.nan for score in scores])
 
 
 class WholeModel(NamedTuple):
+    """An unpruned timm model, scored as a baseline of a pruning search."""
+
     model: str
     arch: str
     resolution: ImageSize
@@ -52,34 +57,43 @@ class WholeModel(NamedTuple):
 
 @dataclass(eq=False)
 class WeightSource(ABC):
-    """Making one loads what it needs, so that a missing file is found before anything is spent."""
+    """Gives weights to the networks of a space, and measures their accuracy.
+
+    A source loads its files when it is created, so that a missing one is reported before the search starts.
+    """
 
     space: Space
     data: Data
     weights: str | None = None
-    """As given in `--weights`."""
+    """The value of `--weights`."""
     wanted: Genes | None = None
     """The architectures that will be asked for; by default, any that a search proposes."""
     adapted_in: Path | None = None
     """The folder of a search that may have trained these weights on this data."""
 
     origin = "random weights"
+    """A phrase for people that names the initial weights."""
     has_learned = False
+    """Whether the initial weights were trained, on any data."""
     knows_classes = False
+    """Whether `network` has a classifier that is fitted to the data's classes."""
 
     @abstractmethod
-    def network(self, genes: Genes) -> Network: ...
+    def network(self, genes: Genes) -> Network:
+        """Return a new torch module of one architecture, with its initial weights."""
 
     @abstractmethod
     def search_accuracy(self, epochs: int | None, folder: Path | None) -> SearchAccuracy:
-        """`folder` is where weights that the search shares are kept."""
+        """Return how a search measures top-1. Weights that the search trains and shares are kept in `folder`."""
 
     def recipe(self, epochs: int | None) -> Recipe:
-        """Weights that were made for ImageNet need no training on it, unless epochs are asked for."""
-        recipe = default_recipe(pretrained=self.has_learned, epochs=(epochs or 0) if self.is_ready else epochs)
+        """Return the recipe for training from these weights. Raise InputError if it cannot give a useful network."""
+        if epochs is None and self.is_ready:
+            epochs = 0
+        recipe = default_recipe(pretrained=self.has_learned, epochs=epochs)
         if recipe.epochs:
-            _ = self.data.train
-        if not recipe.epochs and not self.knows_classes:
+            self.data.require_training()
+        elif not self.knows_classes:
             raise InputError(
                 "with --epochs 0 the classifier would keep its random weights, and top1 would mean nothing"
             )
@@ -87,31 +101,33 @@ class WeightSource(ABC):
 
     @property
     def is_ready(self) -> bool:
+        """Whether the networks need no training by default, as with ImageNet weights on ImageNet."""
         return self.knows_classes and self.data.is_imagenet
 
     def finished(
         self, genes: Genes, epochs: int | None, executor: Executor = map, checkpoints: Path | None = None
     ) -> Iterator[Finished | DivergedError]:
-        """Each architecture, in order, trained as far as it needs and scored on the test images."""
+        """Yield each architecture's network, trained as needed and scored on the test images, or its error."""
         finishing = Finishing(self.space, self.data, self.recipe(epochs), self.origin, checkpoints)
-        for part in np.split(genes, range(TOGETHER, len(genes), TOGETHER)):
+        for part in np.split(genes, range(NETWORKS_PER_PASS, len(genes), NETWORKS_PER_PASS)):
             yield from finishing.attempts([self.network(row) for row in part], part, executor)
 
     def fitting(self, epochs: int) -> str:
-        """Say what `finished` does to a network before it is scored."""
+        """Return a phrase for people on what `finished` does to a network before it is scored."""
         if epochs:
             return f"train each for {epochs} {'epochs' if epochs > 1 else 'epoch'} on {len(self.data.train):,} images"
         return f"recompute batch norm on {min(RECALIBRATION_IMAGES, len(self.data.calibration)):,} other images"
 
     def preprocessing(self, genes: Genes) -> Preprocessing:
-        """What the weights of `network` expect."""
+        """Return the preprocessing that the weights from `network` expect."""
         return self.data.preprocessing(self.space.input_size(genes))
 
     def whole_models(self, genes: Genes, epochs: int | None, checkpoints: Path | None = None) -> list[WholeModel]:
-        """Where the space was cut from models: each of these, frozen and fine-tuned, scored on the test images."""
+        """Return a pruning search's unpruned models, frozen and fine-tuned, scored on the test images."""
         return []
 
     @property
-    def held_out(self) -> str:
+    def held_out_description(self) -> str:
+        """The start of a sentence on the images that a search scores on."""
         origin = "held out from the training set" if self.data.training else "set apart from the validation set"
         return f"Top-1 on {len(self.data.search_split[1])} images {origin}"

@@ -19,7 +19,7 @@ EXPLORATION = 0.1
 
 
 class Supernet(nn.Module):
-    """One supernet for each width. It computes the subnet that was activated last."""
+    """An OFA supernet for each width multiplier. `forward` runs the subnet that was activated last."""
 
     def __init__(self, widths: Iterable[float], classes: int, seed: int = 0) -> None:
         super().__init__()
@@ -28,9 +28,11 @@ class Supernet(nn.Module):
         self.width, self.resolution = min(widths), 224
 
     def elastic(self, width: float) -> OFAMobileNetV3:
+        """Return the `ofa` package's supernet of one width."""
         return self.nets[_name(width)]
 
     def activate(self, genes: Genes) -> OFAMobileNetV3:
+        """Make a subnet the active one, and return the supernet that holds it."""
         chosen = subnet(genes)
         self.width, self.resolution = chosen.w, chosen.r
         self.elastic(chosen.w).set_active_subnet(chosen.ks, chosen.e, chosen.d)
@@ -42,34 +44,35 @@ class Supernet(nn.Module):
         return self.elastic(self.width)(images)
 
     def extract(self, genes: Genes) -> nn.Module:
-        """The subnet as the `ofa` package builds it, with inherited weights."""
+        """Return a subnet as the `ofa` package builds it, with inherited weights."""
         with torch.random.fork_rng(devices=[]):
             return self.activate(genes).get_active_subnet().eval()
 
     def inherit(self, genes: Genes) -> Network:
-        """The subnet with inherited weights. Its batch norm is stale until it is recalibrated."""
+        """Return a subnet as a `Network` with inherited weights. Its batch norm is stale until it is recalibrated."""
         network = self.space.module(genes)
         copy_weights(self.extract(genes), network)
         return network
 
-    def adapted(self, space: Space, archive: Genes, training: Training) -> Self:
-        """Train on one subnet a step, each gene drawn as often as the archive has it, as NAT does.
+    def adapt(self, space: Space, archive: Genes, training: Training) -> Self:
+        """Train one subnet at each step, with each gene drawn by its frequency in `archive`, as NAT does.
 
-        It trains in place, and returns itself for when that place is a worker.
+        It trains in place, and returns itself so that a worker can send the result back.
         """
 
-        def draw(rng: np.random.Generator) -> None:
+        def activate_random_subnet(rng: np.random.Generator) -> None:
             count = archive.shape[1]
             genes = archive[rng.integers(len(archive), size=count), np.arange(count)]
             genes = np.where(rng.random(count) < EXPLORATION, space.sample(1, rng)[0], genes)
             self.activate(space.canonical(genes[None])[0])
 
-        training.run(self, before_step=draw)
+        training.run(self, before_step=activate_random_subnet)
         self.zero_grad()
         return self
 
 
 def elastic_network(width: float, classes: int, seed: int = 0) -> OFAMobileNetV3:
+    """Create the `ofa` package's supernet of one width, with random weights."""
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(seed)
         choices = {"ks_list": list(KERNELS), "expand_ratio_list": list(EXPANSIONS), "depth_list": list(DEPTHS)}
@@ -82,7 +85,7 @@ def elastic_network(width: float, classes: int, seed: int = 0) -> OFAMobileNetV3
 
 
 def copy_weights(source: nn.Module, target: nn.Module) -> None:
-    """Between our network and the `ofa` package's, which hold the same tensors in order under other names."""
+    """Copy weights between a `Network` and `ofa`'s subnet, whose tensors match in order but not in name."""
     target.load_state_dict(dict(zip(target.state_dict(), source.state_dict().values(), strict=True)))
 
 

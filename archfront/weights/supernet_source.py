@@ -1,4 +1,4 @@
-"""OFA subnets with the supernet's weights, which a search trains between its iterations."""
+"""The source of weights for OFA's subnets."""
 
 from dataclasses import dataclass
 from functools import partial
@@ -16,13 +16,15 @@ from archfront.training.checkpoints import load_weights, save_weights
 from archfront.training.recipes import Recipe
 from archfront.training.trainer import Training
 from archfront.weights.ofa_checkpoint import is_timm, load_supernet, supernet_origin
-from archfront.weights.source import NO_WEIGHTS, TOGETHER, SearchAccuracy, WeightSource, searched_top1
+from archfront.weights.source import NETWORKS_PER_PASS, NO_WEIGHTS, SearchAccuracy, WeightSource, top1_or_nan
 
 
 @dataclass(eq=False)
 class SupernetWeights(WeightSource):
+    """Weights inherited from the supernet. On new classes, a search trains the supernet between its iterations."""
+
     def __post_init__(self) -> None:
-        adapted = self.adapted_in and _latest_file(self.adapted_in)
+        adapted = self.adapted_in and _latest_weights_file(self.adapted_in)
         widths = self.space.searched_axes()["width"]
         if self.wanted is not None:
             wanted_widths = tuple(self.space.axes_of(self.wanted)["width"].tolist())
@@ -30,7 +32,7 @@ class SupernetWeights(WeightSource):
             if not adapted or not set(wanted_widths) <= set(widths):
                 adapted, widths = None, wanted_widths
         self.supernet = load_supernet(NO_WEIGHTS if adapted else self.weights, set(widths), self.data)
-        # From timm's model only one subnet has been trained, even on ImageNet.
+        # A supernet that starts from timm's model has only one trained subnet, even on ImageNet.
         self.needs_training = is_timm(self.weights) and not adapted
         if adapted:
             load_weights(adapted, self.supernet)
@@ -48,24 +50,24 @@ class SupernetWeights(WeightSource):
         return self.supernet.inherit(genes)
 
     def search_accuracy(self, epochs: int | None, folder: Path | None) -> SearchAccuracy:
-        method = f"{self.held_out}, with weights inherited from {supernet_origin(self.weights)}"
+        method = f"{self.held_out_description}, with weights inherited from {supernet_origin(self.weights)}"
         if self.knows_classes and not (self.needs_training and epochs != 0):
-            return SearchAccuracy(self._inherited_top1, TOGETHER, f"{method}.")
+            return SearchAccuracy(self._inherited_top1, NETWORKS_PER_PASS, f"{method}.")
         recipe = self.recipe(epochs)
         if folder is None:
             raise InputError("top1 needs a trained supernet here: use `archfront search` or `archfront evaluate`")
         method += ", trained on the data during the search."
-        return SearchAccuracy(self._inherited_top1, TOGETHER, method, partial(self._adapt, recipe, folder))
+        return SearchAccuracy(self._inherited_top1, NETWORKS_PER_PASS, method, partial(self._adapt, recipe, folder))
 
     def _inherited_top1(self, genes: Genes) -> NDArray[np.float64]:
-        learned, held_out = self.data.search_split
+        train, held_out = self.data.search_split
         networks, sizes = [self.network(row) for row in genes], [self.space.input_size(row) for row in genes]
-        return searched_top1(score_by_size(networks, sizes, self.data, held_out, learned))
+        return top1_or_nan(score_by_size(networks, sizes, self.data, held_out, train))
 
     def _adapt(self, recipe: Recipe, folder: Path, archive: Genes, iteration: int, executor: Executor) -> None:
-        """Continue from the stored weights of the iteration before, so that a resumed run can do the same."""
+        """Train the supernet for one iteration, from the stored weights of the one before, as a resumed run would."""
         if iteration:
-            load_weights(_file(folder, iteration - 1), self.supernet)
+            load_weights(_weights_file(folder, iteration - 1), self.supernet)
         checkpoint = folder.absolute() / "checkpoints" / f"supernet-{iteration}.pt"
         training = Training(
             self.data,
@@ -76,15 +78,15 @@ class SupernetWeights(WeightSource):
             checkpoint=checkpoint,
             label=f"Supernet, iteration {iteration + 1}",
         )
-        (self.supernet,) = executor(partial(self.supernet.adapted, self.space, archive), [training])
-        save_weights(_file(folder, iteration), self.supernet)
+        (self.supernet,) = executor(partial(self.supernet.adapt, self.space, archive), [training])
+        save_weights(_weights_file(folder, iteration), self.supernet)
         checkpoint.unlink()
-        _file(folder, iteration - 2).unlink(missing_ok=True)
+        _weights_file(folder, iteration - 2).unlink(missing_ok=True)
 
 
-def _file(folder: Path, iteration: int) -> Path:
+def _weights_file(folder: Path, iteration: int) -> Path:
     return folder / "weights" / f"supernet-{iteration}.safetensors"
 
 
-def _latest_file(folder: Path) -> Path | None:
+def _latest_weights_file(folder: Path) -> Path | None:
     return max(folder.glob("weights/supernet-*"), key=lambda path: (len(path.name), path.name), default=None)

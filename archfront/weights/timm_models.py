@@ -1,4 +1,4 @@
-"""timm's models: loading them, and scoring them with their own preprocessing."""
+"""Load timm's models, and score them with their own preprocessing."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -21,25 +21,27 @@ PREFIX = "timm:"
 
 
 def require_timm_model(name: str) -> None:
+    """Raise InputError, listing similar names, unless timm has this model."""
     if not timm.is_model(name):
         similar = ", ".join(timm.list_models(f"{name[:6]}*")[:8])
         raise InputError(f"timm has no model {name!r}" + (f"; it has {similar}" if similar else ""))
 
 
 def create_timm(name: str, pretrained: bool) -> nn.Module:
+    """Create a timm model in evaluation mode. If its download fails, the InputError says how to work offline."""
     require_timm_model(name)
     try:
         return timm.create_model(name, pretrained=pretrained).eval()
     except Exception as error:  # The hub's client has errors of its own, which share no base with timm's.
         reason = str(error).strip().partition("\n")[0].rstrip(".") or type(error).__name__
-        remedy = _how_to_copy(name) if pretrained else ""
+        remedy = _offline_advice(name) if pretrained else ""
         raise InputError(f"cannot load timm:{name}: {reason}.{remedy}") from error
 
 
 def load_models(names: Sequence[str], checkpoint: str | None, classes: int = 0) -> dict[str, Any]:
     """Load models with timm's weights or the user's. With `classes`, each must have a classifier for that many."""
     if checkpoint == NO_WEIGHTS:
-        raise InputError("--weights none leaves nothing to search: these networks are cut from trained models")
+        raise InputError("--weights none leaves nothing to search: these networks are pruned from trained models")
     if checkpoint and len(names) > 1:
         raise InputError("a checkpoint is of one model, so the space must be timm:NAME")
     with torch.random.fork_rng(devices=[]):
@@ -56,12 +58,14 @@ def load_models(names: Sequence[str], checkpoint: str | None, classes: int = 0) 
 
 
 def weights_origin(checkpoint: str | None) -> str:
+    """Return a phrase for people that names the weights from `load_models`."""
     return f"the checkpoint {Path(checkpoint).name}" if checkpoint else "timm's pretrained weights"
 
 
 def score_timm(name: str, data: Data) -> Accuracy:
+    """Score a pretrained timm model on the test images, with timm's own transform."""
     model = create_timm(name, pretrained=True)
-    # Numbers are sorted as text, which is no model's order.
+    # Classes named by numbers are sorted as text, which is not the order of any model's outputs.
     if model.num_classes != len(data.classes) or all(map(str.isdecimal, data.classes)):
         raise InputError(
             f"timm:{name} has {model.num_classes} classes, and {data.name} has {len(data.classes)} of its own. If "
@@ -87,8 +91,8 @@ def _load_checkpoint(name: str, model: Any, checkpoint: str) -> None:
         raise InputError(f"{checkpoint} is not a checkpoint of timm's {name} ({reason})") from error
 
 
-def _how_to_copy(name: str) -> str:
-    """Empty where there are no such weights to fetch."""
+def _offline_advice(name: str) -> str:
+    """Return advice on getting a model's weights offline, or an empty string if none are published."""
     architecture = name.partition(".")[0]
     published = timm.list_pretrained(f"{architecture}.*")
     if name not in published and not (name == architecture and published):

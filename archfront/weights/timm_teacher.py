@@ -1,4 +1,4 @@
-"""A timm model as a teacher of the user's classes."""
+"""Prepare a timm model as the teacher for `train --teacher`."""
 
 import timm
 import torch
@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from archfront.common.errors import InputError, excerpt
 from archfront.common.messages import log
 from archfront.datasets.images import Data
-from archfront.training.accuracy import outputs
+from archfront.training.accuracy import extract_features
 from archfront.training.batches import scoring_transform
 from archfront.training.distillation import Teacher
 from archfront.training.ranks import rank
@@ -15,33 +15,36 @@ from archfront.training.ridge import fit_head, fit_logit_scale, leave_one_out_sc
 from archfront.weights.timm_models import PREFIX, create_timm
 
 MAX_IMAGES = 20_000
-LEFT_OUT_IMAGES = 2000
+LEAVE_ONE_OUT_IMAGES = 2000
 
 
 def load_teacher(name: str, data: Data) -> Teacher:
-    """On ImageNet a model keeps its classifier. Otherwise it gets one fitted to its features of training images."""
+    """Load the teacher `timm:NAME` with a classifier for the data's classes.
+
+    On ImageNet it keeps its own. Otherwise it gets a ridge head, fitted to its features of the training images.
+    """
     if not name.startswith(PREFIX):
         raise InputError(f"--teacher is {excerpt(name)}, not timm:NAME, such as timm:mobilenetv3_large_100")
     images = data.train.sample(MAX_IMAGES, data.seed)
     model = create_timm(name.removeprefix(PREFIX), pretrained=True)
     config = timm.data.resolve_model_data_config(model)
-    own = {field: config[field] for field in ("mean", "std", "interpolation")}
-    steps = data.preprocessing(config["input_size"][-1]).model_copy(update=own)
+    from_timm = {field: config[field] for field in ("mean", "std", "interpolation")}
+    preprocessing = data.preprocessing(config["input_size"][-1]).model_copy(update=from_timm)
     if data.is_imagenet and model.num_classes == len(data.classes):
-        return Teacher(name, model, steps)
+        return Teacher(name, model, preprocessing)
     model.reset_classifier(0)  # type: ignore[operator]
-    features = outputs(model, images, scoring_transform(steps))
-    head, top1 = ridge_head(features, torch.from_numpy(images.labels), len(data.classes))
+    features = extract_features(model, images, scoring_transform(preprocessing))
+    head, top1 = _ridge_classifier(features, torch.from_numpy(images.labels), len(data.classes))
     if rank() == 0:
         log.info("The teacher %s is right on %.1f%% of the training images, each left out of its fit.", name, top1)
-    return Teacher(name, nn.Sequential(model, head).eval(), steps)
+    return Teacher(name, nn.Sequential(model, head).eval(), preprocessing)
 
 
-def ridge_head(features: Tensor, labels: Tensor, classes: int) -> tuple[nn.Module, float]:
-    """A classifier with calibrated logits, and its leave-one-out top-1 in percent."""
-    some = labels[:LEFT_OUT_IMAGES]
-    scores = leave_one_out_scores(features[:LEFT_OUT_IMAGES], some, classes)
-    weight, bias = fit_head(features, labels, classes).scaled(fit_logit_scale(scores, some)).as_linear()
+def _ridge_classifier(features: Tensor, labels: Tensor, classes: int) -> tuple[nn.Module, float]:
+    """Return a linear classifier with calibrated logits, and its leave-one-out top-1 in percent."""
+    scored_labels = labels[:LEAVE_ONE_OUT_IMAGES]
+    scores = leave_one_out_scores(features[:LEAVE_ONE_OUT_IMAGES], scored_labels, classes)
+    weight, bias = fit_head(features, labels, classes).scaled(fit_logit_scale(scores, scored_labels)).as_linear()
     head = nn.utils.skip_init(nn.Linear, features.shape[1], classes)
     head.load_state_dict({"weight": weight, "bias": bias})
-    return head, 100 * float((scores.argmax(dim=1) == some).float().mean())
+    return head, 100 * float((scores.argmax(dim=1) == scored_labels).float().mean())

@@ -55,7 +55,7 @@ def test_the_unpruned_models_are_scored_as_baselines(run):
 
 
 @pytest.mark.slow
-def test_other_test_images_change_no_choice_and_a_resume_equals_an_unbroken_run(untimed, photos, tiny_checkpoint):
+def test_other_test_images_change_no_choice_and_a_resume_equals_an_uninterrupted_run(untimed, photos, tiny_checkpoint):
     shutil.copytree(photos / "train", "other/train")
     write_images(Path("other/test"), ["blue", "rose", "red", "green"], 3)
     begun = archfront.search(**TINY, weights=tiny_checkpoint, data="other", objectives="top1,macs", budget=5, winners=0)

@@ -1,4 +1,4 @@
-"""What goes wrong for one step or one network costs no more than that."""
+"""A failure in one step or in one network does not affect the others."""
 
 from pathlib import Path
 
@@ -36,7 +36,7 @@ class Overflow(nn.Module):
 
 
 def trained_in_half_precision(monkeypatch, overflowing, **recipe):
-    """A CPU has autocast, the scaler and the fused optimisers too."""
+    """Train with mixed precision on a CPU, which also has autocast, the scaler and the fused optimisers."""
     monkeypatch.setattr("archfront.training.trainer.uses_mixed_precision", lambda: True)
     monkeypatch.setattr(torch, "empty_like", lambda tensor: torch.full_like(tensor, torch.nan))
     torch.manual_seed(0)
@@ -55,19 +55,19 @@ def test_overflows_in_the_first_and_last_steps_leave_no_trace(monkeypatch, optim
     assert not torch.equal(network[0].weight, before)
 
 
-def test_overflows_without_end_are_divergence(monkeypatch):
+def test_persistent_overflows_are_divergence(monkeypatch):
     with pytest.raises(DivergedError, match="epoch 4"):
         trained_in_half_precision(monkeypatch, range(2, 12))
 
 
 @pytest.fixture
 def first_diverges(monkeypatch):
-    sound, spoilt = RandomWeights.network, []
+    original, requested = RandomWeights.network, []
 
     def network(source, genes):
-        module = sound(source, genes)
-        spoilt.append(genes.tolist())
-        if genes.tolist() == spoilt[0]:
+        module = original(source, genes)
+        requested.append(genes.tolist())
+        if genes.tolist() == requested[0]:
             next(module.parameters()).data.fill_(torch.inf)
         return module
 
@@ -86,7 +86,7 @@ def test_a_diverging_network_fails_only_its_trial(first_diverges):
 
 
 @pytest.mark.parametrize("epochs", [0, 1])
-def test_a_diverging_network_loses_no_other(first_diverges, epochs):
+def test_a_diverging_network_does_not_affect_the_others(first_diverges, epochs):
     networks = list(map(RandomWeights(SPACE, DATA).network, GENES))
     finishing = Finishing(SPACE, DATA, Recipe(epochs=epochs), "random weights")
     lost, kept = finishing.attempts(networks, GENES, map)
@@ -117,7 +117,7 @@ def no_pauses(monkeypatch):
 @pytest.mark.parametrize(
     "error", [MemoryError(), torch.OutOfMemoryError("CUDA"), RuntimeError("DefaultCPUAllocator: can't allocate memory")]
 )
-def test_a_passing_lack_of_memory_fails_nothing(no_pauses, error):
+def test_a_temporary_lack_of_memory_fails_nothing(no_pauses, error):
     calls = []
 
     def values(genes):

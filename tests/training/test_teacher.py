@@ -39,7 +39,7 @@ def test_a_teacher_learns_the_classes_from_training_images_alone(monkeypatch):
     assert score.probability.min() > 0.9
 
 
-def test_teacher_and_student_see_one_crop_each_in_its_own_way():
+def test_teacher_and_student_see_one_crop_with_their_own_preprocessing():
     steps, other = DATA.preprocessing(16), Preprocessing(size=16, resize=16, mean=(0, 0, 0), std=(1, 1, 1))
     transform = paired_transform(steps, other, Recipe(color_jitter=(0.4, 0.4, 0.4, 0.2)), DATA)
     mean, std = (torch.tensor(values)[:, None, None] for values in (steps.mean, steps.std))

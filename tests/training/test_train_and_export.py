@@ -19,7 +19,7 @@ from torch import nn
 import archfront
 from archfront.datasets.sources import load_data
 from archfront.spaces.darts import Darts
-from archfront.training.auxiliary import for_training
+from archfront.training.auxiliary import add_auxiliary_head
 from archfront.training.batches import scoring_transform
 from archfront.training.recipes import RECIPES, Recipe
 from archfront.training.trainer import Training
@@ -102,7 +102,7 @@ def test_export_by_budget_and_untrained_only_when_asked(cli):
 
 
 @pytest.mark.slow
-def test_train_stores_weights_and_goes_on_from_them(cli, colours):
+def test_train_stores_weights_and_continues_from_them(cli, colours):
     cli("search --space nb201 --resolution 8 --objectives graph_score,macs --budget 20 --winners 1 --out run")
     trained = cli("train run --epochs 6 --batch-size 16 --data", colours).table
     assert trained.top1[0] > 90
@@ -111,7 +111,7 @@ def test_train_stores_weights_and_goes_on_from_them(cli, colours):
     assert "choose from short" in cli("train run --recipe long", status=2).err
 
 
-def test_a_resumed_training_equals_an_unbroken_one():
+def test_a_resumed_training_equals_an_uninterrupted_one():
     data = load_data("digits")
 
     def trained(checkpoint, stop_at=None):
@@ -133,7 +133,7 @@ def test_a_resumed_training_equals_an_unbroken_one():
 
 def test_the_darts_recipe_and_auxiliary_head(colours):
     genes, data = Darts().parse(DARTS_V2), load_data(str(colours))
-    with_head = for_training(Darts().module(genes), Darts().layout(genes), seed=0)
+    with_head = add_auxiliary_head(Darts().module(genes), Darts().layout(genes), seed=0)
     assert sum(parameter.numel() for parameter in with_head.parameters()) == 5_979_528
     training = Training(data, data.train, 32, RECIPES["darts-imagenet"])
     optimizer = training._optimizer(with_head)
@@ -187,7 +187,7 @@ def test_a_darts_winner_trains_on_two_processes_is_killed_and_resumes(cli, colou
 
 
 @pytest.mark.slow
-def test_an_extended_transfer_search_equals_an_unbroken_one(colours):
+def test_an_extended_transfer_search_equals_an_uninterrupted_one(colours):
     options = {
         "data": colours,
         "weights": "none",

@@ -35,7 +35,7 @@ def started(model, width):
 
 @pytest.fixture(scope="module")
 def stand_in():
-    """timm's layers with random weights, no two channels alike, and batch norm fitted to the images beside them."""
+    """Return timm's model with random weights and distinct channels, and the images that its batch norm fits."""
     torch.manual_seed(0)
     model, images = timm.create_model(MODEL), torch.randn(8, 3, 64, 64)
     for parameter in model.parameters():
@@ -51,7 +51,7 @@ def test_with_a_feature_to_spare_the_logits_are_timms(stand_in):
         assert torch.allclose(supernet.activate(genes_of(arch, 1.2)).eval()(images), model(images), atol=1e-3)
 
 
-def test_every_padded_weight_comes_to_learn(stand_in):
+def test_every_padded_weight_gets_a_gradient(stand_in):
     model, images = stand_in
     network = started(model, 1.0).activate(genes_of(LARGEST, 1.0)).train()
     optimizer = torch.optim.SGD(network.parameters(), 0.01)

@@ -15,11 +15,11 @@ HELLO = "ce013625030ba8dba906f756967f9e9ca394464a"
 """What `echo hello | git hash-object --stdin` prints."""
 
 
-def test_the_pinned_file_is_checked_when_it_comes_and_in_the_cache(monkeypatch):
+def test_the_pinned_file_is_verified_after_download_and_in_the_cache(monkeypatch):
     monkeypatch.setenv("ARCHFRONT_CACHE", "cache")
     monkeypatch.delenv("ARCHFRONT_OFA_URL", raising=False)
     monkeypatch.setitem(ofa_checkpoint.GIT_BLOBS, 1.0, HELLO)
-    find, cached = partial(ofa_checkpoint._find, None, 1.0), Path("cache/downloads", NAME)
+    find, cached = partial(ofa_checkpoint._checkpoint_file, None, 1.0), Path("cache/downloads", NAME)
     with ThreadingHTTPServer(("127.0.0.1", 0), SimpleHTTPRequestHandler) as server:
         Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         monkeypatch.setattr(ofa_checkpoint, "URL", f"http://127.0.0.1:{server.server_port}")
@@ -35,7 +35,7 @@ def test_the_pinned_file_is_checked_when_it_comes_and_in_the_cache(monkeypatch):
 
 
 @pytest.mark.parametrize(("rule", "sides"), [("by-name", [183, 256, 298]), ("shuffled", [182, 256, 297])])
-def test_photographs_are_resized_as_ofa_does_except_in_runs_that_began_otherwise(rule, sides):
+def test_photographs_are_resized_as_ofa_does_except_under_the_old_split_rule(rule, sides):
     images = Images(np.zeros((1, 128, 128, 3), np.uint8), np.array([0]))
     data = Data("photos", ["a"], images, images, 0, split_rule=rule)
     assert [data.preprocessing(size).resize for size in (160, 224, 260)] == sides

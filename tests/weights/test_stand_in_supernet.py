@@ -1,4 +1,4 @@
-"""From a supernet file in OFA's format and a validation set alone to a top-1 that is known beforehand."""
+"""A supernet file in OFA's format and a validation set give a top-1 that is known in advance."""
 
 import json
 from pathlib import Path
@@ -29,7 +29,7 @@ def write_set(folder, count, seed):
 @pytest.fixture(scope="module")
 @torch.no_grad()
 def supernet_file(tmp_path_factory):
-    """It tells three colours apart, but only once its batch norm has the statistics of all three together."""
+    """Write a supernet that tells three colours apart only if its batch norm has the statistics of all three."""
     folder = tmp_path_factory.mktemp("supernet")
     images = load_data(write_set(folder / "fitted", 20, seed=1)).unsplit
     network = elastic_network(1.0, 1000, seed=3)
@@ -58,7 +58,7 @@ def supernet_file(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def validation_set(tmp_path_factory):
-    """Enough that batches in class order would each hold one class. Some images lie in the wrong folder."""
+    """Write enough images that batches in class order would each hold one class. Some are mislabelled."""
     folder = write_set(tmp_path_factory.mktemp("imagenet") / "val", 200, seed=2)
     first, second, _ = sorted(folder.iterdir())
     for number in range(50):
@@ -66,7 +66,7 @@ def validation_set(tmp_path_factory):
     return folder.parent
 
 
-def right_top1(validation_set, seed=0):
+def expected_top1(validation_set, seed=0):
     return 100 * np.mean(["wrong" not in name for name in load_data(validation_set, seed).test.names()])
 
 
@@ -82,7 +82,7 @@ def run(cli):
 def test_a_table_of_subnets_scores_what_the_weights_should(supernet_file, validation_set):
     table = archfront.evaluate(SUBNETS, data=validation_set, weights=supernet_file)
     assert table.images.tolist() == [300, 300]
-    assert table.top1.tolist() == pytest.approx([right_top1(validation_set)] * 2)
+    assert table.top1.tolist() == pytest.approx([expected_top1(validation_set)] * 2)
     assert 85 < table.top1[0] < 97
 
 
@@ -104,7 +104,7 @@ def test_a_run_says_what_it_will_do_and_keeps_each_score_as_it_comes(
         message = cli("evaluate", run, *given, status=130).err
     assert "recompute batch norm on 300 other images and score 2 winners on 300 test images. It takes" in message
     assert message.index("This will") < message.index("Winner 1: top-1")
-    right = pytest.approx(right_top1(validation_set))
+    right = pytest.approx(expected_top1(validation_set))
     assert read("run/winners.csv").top1.fillna(0).tolist() == [right, 0]
 
     assert cli("evaluate --winner 2", run, *given).table[["top1", "images"]].to_numpy().tolist() == [[right, 300]]

@@ -27,6 +27,6 @@ def test_offline_the_message_names_the_folder_that_timm_then_reads(offline):
     assert torch.equal(create_timm("test_resnet", pretrained=True).fc.weight, state["fc.weight"])
 
 
-def test_an_unknown_tag_is_no_matter_of_copying(offline):
+def test_an_unknown_tag_lists_the_published_ones(offline):
     with pytest.raises(InputError, match=r"has weights for test_resnet\.r160_in1k$"):
         create_timm("test_resnet.other", pretrained=True)

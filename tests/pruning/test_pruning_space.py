@@ -67,6 +67,18 @@ def test_sampled_networks_round_trip_and_have_the_right_counts_and_widths():
     assert all(width % 16 == 0 for width in narrowed)
 
 
+def test_the_first_generation_is_a_grid_of_depths_that_narrows_only_the_smaller_resolution():
+    space = Pretrained(models=("mobilenetv3_small_100",), resolutions=(64, 96))
+    archs = [space.decode(row) for row in space.search_guide().opening]
+    assert [len(arch.configs) - 1 for arch in archs] == [13, 11, 10, 8, 6, 5] * 4
+    assert [(arch.resolution, *arch.configs[4]) for arch in archs[::6]] == [
+        (64, 4, True),
+        (96, 4, True),
+        (64, 4, False),
+        (64, 3, False),
+    ]
+
+
 def test_a_text_that_no_network_has_is_refused_with_the_nearest():
     with pytest.raises(InputError, match="the nearest is mobilenetv3_small_100@96:4s,4:2"):
         Pretrained().parse("mobilenetv3_small_100@96:4s,0s:4")

@@ -13,15 +13,16 @@ from timm_support import random_timm_model
 from archfront.datasets.images import Images
 from archfront.datasets.preprocessing import Preprocessing, fitted, normalised
 from archfront.datasets.sources import load_data
-from archfront.network.layers import Conv, Norm, Shape
+from archfront.network.layers import Act, Conv, Norm, Shape
 from archfront.pruning.architecture import parse_arch, unpruned_arch
-from archfront.pruning.channel_selection import rank_channels
+from archfront.pruning.channel_selection import measure_channels, prune_unit, rank_channels
 from archfront.pruning.distillation import fit_student
-from archfront.pruning.folded import FoldedLayer, FoldedUnit, run_layers
+from archfront.pruning.folded import FoldedLayer, FoldedUnit, pooled_features, run_layers
 from archfront.pruning.image_cache import ImageCache
 from archfront.pruning.pruner import repair_projection
 from archfront.pruning.resources import LruCache
 from archfront.pruning.space import Pretrained
+from archfront.pruning.units import Unit, UnitConfig
 from archfront.pruning.weight_source import TimmWeights
 from archfront.training import ridge
 
@@ -60,6 +61,34 @@ def test_repair_reconstructs_a_removed_channel_from_the_others():
     unit = FoldedUnit((), (FoldedLayer(Conv(1), (torch.ones(1, 2, 1, 1), torch.zeros(1))), FoldedLayer(Norm())))
     weight, bias = repair_projection(unit, kept, removed).projection[0].tensors
     assert [*weight.flatten().tolist(), *bias.tolist()] == pytest.approx([3, 0, 5], abs=0.1)
+
+
+def test_pruning_keeps_the_channels_that_the_projection_reads():
+    torch.manual_seed(0)
+    expansion = FoldedLayer(Conv(32), (torch.randn(32, 32, 1, 1), torch.zeros(32)))
+    projection = FoldedLayer(Conv(16), (torch.eye(32)[1::2, :, None, None], torch.zeros(16)))
+    unit = Unit("block", (expansion.layer, Act()), (projection.layer,))
+    unpruned, x = FoldedUnit((expansion, FoldedLayer(Act())), (projection,)), torch.randn(8, 32, 8, 8)
+    pruned = prune_unit(unit, unpruned, UnitConfig(2, has_se=False), measure_channels(unit, unpruned, x)[0])
+    assert run_layers(pruned.inner, x).shape[1] == 16
+    assert torch.allclose(*(run_layers(each.inner + each.projection, x) for each in (pruned, unpruned)), atol=1e-4)
+
+
+@torch.no_grad()
+def test_repair_brings_a_pruned_networks_features_nearer_to_the_unpruned_models(source, monkeypatch):
+    session, unpruned = source._load_session(), unpruned_arch("test_efficientnet", Shape(3, 64, 64))
+    arch = unpruned._replace(configs=(UnitConfig(1, has_se=False),) * len(unpruned.configs)).canonical()
+    pruner, images = session.pruner(arch), session.train.first(16, session.preprocessing(arch))
+    expected = pooled_features(unpruned, pruner.unpruned, images)
+
+    def error():
+        weights = pruner.prune(arch)
+        session.clear_caches()
+        return (pooled_features(arch, weights, images) - expected).norm()
+
+    with_repair = error()
+    monkeypatch.setattr("archfront.pruning.pruner.repair_projection", lambda unit, *_: unit)
+    assert with_repair < 0.5 * error()
 
 
 def test_a_score_does_not_depend_on_what_was_scored_before(source):

@@ -2,6 +2,7 @@ from collections import Counter
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from threading import Thread
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -16,6 +17,7 @@ from archfront.datasets.imagenet import imagenet_classes
 from archfront.datasets.images import Images
 from archfront.datasets.sources import load_data
 from archfront.spaces.ofa import Ofa
+from archfront.training.accuracy import accuracy_of, answers_of
 from archfront.weights.ofa_checkpoint import load_supernet
 from archfront.weights.supernet import Supernet, elastic_network
 
@@ -49,6 +51,20 @@ def test_an_inherited_subnet_computes_what_the_supernet_does():
         parameter.data += 0.05 * torch.randn_like(parameter)
     for row in Ofa(10, (32,), (1.0, 1.2), True).sample(3, np.random.default_rng(0)):
         assert torch.allclose(supernet.inherit(row)(images), supernet.activate(row).eval()(images), atol=1e-4)
+
+
+def test_top1_and_top5_count_the_rank_of_the_label():
+    logits, labels = -torch.arange(8.0).repeat(4, 1), torch.tensor([0, 1, 4, 5])
+    accuracy = accuracy_of(answers_of(logits, labels), labels.numpy())
+    assert (accuracy.top1, accuracy.top5, accuracy.predicted.tolist()) == (25, 75, [0] * 4)
+
+
+def test_the_supernet_trains_mostly_the_genes_of_the_archive(monkeypatch):
+    space, supernet, rng, drawn = Ofa(10, (32,), small_images=True), Supernet([1.0], 10), np.random.default_rng(0), []
+    archive = np.array([space.parse(uniform_subnet(ks=7, e=6, d=4, r=32))])
+    monkeypatch.setattr(supernet, "activate", drawn.append)
+    supernet.adapt(space, archive, SimpleNamespace(run=lambda _, before_step: [before_step(rng) for _ in range(50)]))
+    assert 0.8 < np.mean(drawn == archive) < 1
 
 
 def test_the_checkpoint_is_downloaded_once_and_each_image_decoded_once_for_each_size(

@@ -14,6 +14,7 @@ from archfront.deploy.backends.onnx_runtime import OnnxRuntime
 from archfront.deploy.devices.counting import count_module
 from archfront.deploy.devices.reference_models import REFERENCE_MODELS, SIZE
 from archfront.network import layers
+from archfront.network.layers import Block, Shape, op
 from archfront.spaces.catalogue import SPACES
 
 
@@ -50,9 +51,9 @@ def any_layer(rng):
 def test_every_layer_computes_and_counts_as_its_module():
     rng = np.random.default_rng(0)
     for _ in range(250):
-        layer, shape = any_layer(rng), layers.Shape(4, *rng.integers(2, 12, size=2).tolist())
+        layer, shape = any_layer(rng), Shape(4, *rng.integers(2, 12, size=2).tolist())
         norm = [layers.Norm()] if rng.integers(2) and not isinstance(layer, layers.Classifier) else []
-        block = layers.Block(layers.op("any", layer, *norm), shape)
+        block = Block(op("any", layer, *norm), shape)
         spec = with_learned_norms(single_block(block), rng)
         content, images = graph_as_onnx(spec.graph), 4 * rng.standard_normal((1, *shape), dtype="f")
         onnx.checker.check_model(content, full_check=True)

@@ -19,7 +19,9 @@ from archfront.deploy.backends.runtime import Runtime
 from archfront.deploy.backends.time_networks import Stopwatch, Timing, TimingRounds
 from archfront.deploy.devices import reference_models
 from archfront.deploy.devices.interpolation import interpolated_times
+from archfront.deploy.devices.latency_fit import calibrate
 from archfront.deploy.devices.measure import time_with_retries, warn_if_unreliable
+from archfront.deploy.devices.profile import TERMS
 from archfront.network.layers import Block, Conv, Shape, op
 from archfront.problem.profiles import read_profile
 from archfront.spaces.nb201 import Nb201
@@ -269,3 +271,17 @@ def test_the_kit_and_an_export_need_only_onnxruntime_and_numpy(cli):
         "print(session.run(None, {'images': numpy.ones((1, 3, 32, 32), 'f')})[0].shape)"
     )
     assert subprocess.check_output([python, "-c", script], text=True).strip() == "(1, 10)"
+
+
+def test_calibration_recovers_the_overhead_and_scale_of_summed_block_times():
+    terms = np.random.default_rng(0).uniform(1, 10, (24, len(TERMS)))
+    terms[:, TERMS.index("fixed_ms")] = 1
+    model = calibrate(terms, 0.3 + 1.2 * terms[:, TERMS.index("timed_ms")])
+    assert model.work == pytest.approx({"fixed_ms": 0.3, "timed_ms": 1.2, "layers": 0, "weights": 0}, abs=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("name", "backend"), [("ncnn", "ncnn"), ("litert 2.3.0 XNNPACK", "litert"), ("TensorFlow Lite", None)]
+)
+def test_a_profiles_runtime_names_its_backend(name, backend):
+    assert Runtime(name=name).backend_name == backend

@@ -6,8 +6,11 @@ from onnx import TensorProto, helper, numpy_helper
 from archfront.datasets.images import Images
 from archfront.deploy.backends.backend import as_forward
 from archfront.deploy.backends.blueprint import single_block
+from archfront.deploy.backends.graph import with_convolutions
 from archfront.deploy.backends.onnx_graph import graph_as_onnx
 from archfront.deploy.backends.onnx_runtime import OnnxRuntime, quantised
+from archfront.deploy.int8.calibration import calibrated, with_refitted_head
+from archfront.deploy.int8.simulation import apply_operator, fake_quantise_
 from archfront.network.layers import Act, Block, Classifier, Conv, Shape, op
 from archfront.training.accuracy import accuracies
 
@@ -55,3 +58,28 @@ def test_int8_convolutions_have_integer_biases():
     kinds = {tensor.name: tensor.data_type for tensor in graph.initializer}
     stored = {node.output[0]: kinds.get(node.input[0]) for node in graph.node if node.op_type == "DequantizeLinear"}
     assert {stored.get(node.input[2]) for node in graph.node if node.op_type in ("Conv", "Gemm")} == {TensorProto.INT32}
+
+
+def test_calibration_corrects_each_channels_mean():
+    graph = single_block(Block(op("any", Conv(8, 3)), Shape(3, 6, 6))).graph
+    images = np.random.default_rng(0).normal(5, 1, (16, 3, 6, 6)).astype("f")
+    image, convolution = calibrated(graph, images)
+    found = apply_operator(convolution, [fake_quantise_(torch.tensor(images), image.quant)])
+    expected = apply_operator(with_convolutions(graph)[1], [torch.tensor(images)])
+    np.testing.assert_allclose(found.mean(dim=(0, 2, 3)), expected.mean(dim=(0, 2, 3)), atol=1e-4)
+
+
+def test_the_classifier_is_refitted_to_the_features_that_the_runtime_computes():
+    """This runtime mixes its features, which no scale for each feature can undo."""
+    spec = single_block(Block(op("any", Conv(4), Classifier(3)), Shape(3, 1, 1)))
+    images = np.random.default_rng(0).standard_normal((100, 3, 1, 1), dtype="f")
+
+    def load(graph):
+        forward = OnnxRuntime().load({".onnx": graph_as_onnx(graph)})
+        return lambda image: forward(image) + 0.5 * np.roll(forward(image), 1, axis=1)
+
+    *body, head = with_refitted_head(spec.graph, calibrated(spec.graph, images), images, load)
+    features = np.concatenate(list(map(load(body), images[:, None])))
+    logits = apply_operator(head, [torch.tensor(features)]).flatten(1).numpy()
+    expected = as_forward(spec.module())(images)
+    assert np.std(logits - expected) < 0.05 * expected.std()

@@ -5,7 +5,7 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from archfront import InputError
 from archfront.layers import Act, Classifier, Conv, FactorizedReduce, GlobalPool, Norm, Pool, SqueezeExcite, Zero
-from archfront.network.layers import SameConv, Shape
+from archfront.network.layers import Module, SameConv, Shape
 from archfront.network.module import build_layer
 
 
@@ -59,3 +59,8 @@ def test_an_activation_is_the_one_named():
 def test_what_cannot_be_built_is_refused(make, cause):
     with pytest.raises(InputError, match=cause):
         make()
+
+
+def test_a_custom_layers_peak_holds_each_operations_input_and_output():
+    layer = Module(torch.nn.Sequential(torch.nn.Conv2d(3, 8, 1), torch.nn.ReLU(), torch.nn.Conv2d(8, 2, 1)))
+    assert layer.held(Shape(3, 4, 4)) == (8 + 2) * 4 * 4

@@ -8,7 +8,7 @@ from archfront.common.sizes import sides
 from archfront.datasets import pixels
 from archfront.datasets.preprocessing import Preprocessing
 from archfront.deploy.backends.backend import Backend, Files, size_of
-from archfront.deploy.backends.runtime import Precision
+from archfront.deploy.backends.blueprint import Precision
 
 CARD_VERSION = 1
 UNTRAINED = "untrained"

@@ -8,6 +8,7 @@ Example:
     >>> conv_3x3 = op("conv_3x3", Conv(32, kernel=3), Norm(), Act("relu"))
 """
 
+from archfront.network.blocks import Op, op
 from archfront.network.layers import (
     Act,
     Classifier,
@@ -16,11 +17,9 @@ from archfront.network.layers import (
     GlobalPool,
     Module,
     Norm,
-    Op,
     Pool,
     SqueezeExcite,
     Zero,
-    op,
 )
 
 __all__ = [

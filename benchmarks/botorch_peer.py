@@ -12,14 +12,14 @@ from botorch.optim import optimize_acqf, optimize_acqf_discrete
 from botorch.sampling import SobolQMCNormalSampler
 from gpytorch.mlls import ExactMarginalLogLikelihood
 
+from archfront.evolution.external.archive import EvaluationArchive
 from archfront.evolution.hypervolume import REFERENCE
-from archfront.evolution.outside.ledger import Ledger
 from archfront.evolution.pareto import non_dominated
 
 INITIAL_POINTS, SAMPLES, CANDIDATES, REFIT_EVERY = 10, 64, 256, 10
 
 
-def run(archive: Ledger) -> None:
+def run(archive: EvaluationArchive) -> None:
     """Spend the budget one point at a time. BoTorch is given the true reference point, which archfront is not."""
     variation, rng, state = archive.variation, archive.rng, None
     torch.manual_seed(archive.seed)
@@ -47,7 +47,7 @@ def run(archive: Ledger) -> None:
             archive.lookup(_best(acquisition, archive, genes[non_dominated(costs)]))
 
 
-def _best(acquisition, archive: Ledger, front):
+def _best(acquisition, archive: EvaluationArchive, front):
     variation, rng = archive.variation, archive.rng
     if not variation.is_categorical:
         low, high = variation.bounds

@@ -9,7 +9,7 @@ import archfront
 from archfront.nasgraph.expected import expected_graph
 from archfront.nasgraph.score import score_terms
 from archfront.spaces.catalogue import SPACES
-from archfront.spaces.space import Surrogate
+from archfront.spaces.space import SurrogateSize
 
 
 def unseen_half(name, archs, accuracy):
@@ -43,7 +43,7 @@ def tables():
 
 def taus(name, archs, accuracy):
     scores = archfront.score(archs, objectives="params,avg_deg,graph_score")
-    space = SPACES[name]().surrogate(Surrogate())
+    space = SPACES[name]().surrogate(SurrogateSize())
     genes = np.array([space.parse(arch) for arch in archs])
     capacity, path, pooling, _ = space.by_layout(
         lambda layout, rows: np.transpose(score_terms(expected_graph(layout, 0), rows)), genes

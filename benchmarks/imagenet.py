@@ -21,9 +21,9 @@ from photo_peers import onnx_of
 from archfront import evaluate
 from archfront.datasets.images import Images
 from archfront.datasets.sources import load_data
-from archfront.deploy.backends.runtime import Runtime
-from archfront.deploy.backends.time_networks import onnx_run
 from archfront.deploy.devices.measure import stopwatch_for
+from archfront.deploy.runtime import Runtime
+from archfront.deploy.time_networks import onnx_run
 from archfront.training.accuracy import accuracies, recalibrate
 from archfront.weights.mobilenet_start import MODEL, mobilenet, start_from
 from archfront.weights.supernet import elastic_network

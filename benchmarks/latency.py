@@ -10,10 +10,10 @@ import tempfile
 import numpy as np
 from common import check, finish
 
-from archfront.deploy.backends.runtime import Runtime, local_runtime
-from archfront.deploy.backends.time_networks import TimingRounds
 from archfront.deploy.devices.measure import stopwatch_for, time_networks
 from archfront.deploy.devices.this_machine import local_profile
+from archfront.deploy.runtime import Runtime, local_runtime
+from archfront.deploy.time_networks import TimingRounds
 from archfront.spaces.catalogue import find_space, make_space
 from archfront.spaces.space import Space
 from archfront.winners.builder import PATIENCE
@@ -47,7 +47,7 @@ parser.add_argument("--networks", type=int, default=20)
 arguments = parser.parse_args()
 for name in arguments.runtimes.split(","):
     for space_name in arguments.spaces.split(","):
-        chosen = make_space(find_space(space_name)).typical(), local_runtime(name, arguments.precision)
+        chosen = make_space(find_space(space_name)).calibration_space(), local_runtime(name, arguments.precision)
         found = [mean_error(*chosen, arguments.networks, seed) for seed in range(1, arguments.runs + 1)]
         # The median of three is within the target when two of them are.
         check(f"{space_name} in {name} at {arguments.precision}: mean error", np.median(found), at_most=0.05)

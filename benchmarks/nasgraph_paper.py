@@ -8,9 +8,9 @@ import pandas as pd
 from common import check, data_file, finish, photo_set, seconds_of
 
 import archfront
-from archfront.nasgraph.literal import convert
+from archfront.nasgraph.reference import convert
 from archfront.spaces.nb201 import Nb201
-from archfront.spaces.space import Surrogate
+from archfront.spaces.space import SurrogateSize
 
 SAMPLE, SMALL_SAMPLE = 1000, 100
 # By data set: τ of avg_deg, τ of its rank sum with jacob_cov, and ρ of grad_norm with snip.
@@ -36,7 +36,7 @@ for name, (alone, summed, snip) in PAPER.items():
         (f"{name}: ρ of grad_norm with snip", SMALL_SAMPLE, snip, gradients.grad_norm.corr(gradients.snip, "spearman"))
     )
 
-tiny = Nb201().surrogate(Surrogate(1, 1, 3))
+tiny = Nb201().surrogate(SurrogateSize(1, 1, 3))
 genes = tiny.sample(SMALL_SAMPLE, np.random.default_rng(0))
 literal = seconds_of(lambda: [convert(tiny.layout(row), row) for row in genes])
 rows.append(("time of the literal (1, 1, 3) as a share of naswot's", SMALL_SAMPLE, 0.15, literal / baseline))

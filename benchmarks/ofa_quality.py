@@ -5,13 +5,13 @@ import tempfile
 
 import numpy as np
 import pandas as pd
+from archfront.runs.screens import NetworkFeatures
 from common import check, finish, measured_subnets
 from scipy.stats import spearmanr
 from sklearn.kernel_ridge import KernelRidge
 
 import archfront
-from archfront.evolution.screens.regressors import DEFAULT_REGRESSOR, REGRESSORS
-from archfront.runs.screens import NetworkFeatures
+from archfront.evolution.preselection.regressors import DEFAULT_REGRESSOR, REGRESSORS
 from archfront.spaces.ofa import Ofa
 
 BUDGETS = np.array([180, 220, 260, 300, 350, 420]) * 1e6

@@ -4,6 +4,7 @@ import tempfile
 import time
 import tracemalloc
 import warnings
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -20,17 +21,18 @@ from pymoo.optimize import minimize
 from pymoo.util.ref_dirs import get_reference_directions
 
 from archfront.evolution.hypervolume import hypervolume
-from archfront.evolution.selectors.catalogue import SELECTORS, SelectorSettings
+from archfront.evolution.selectors.catalogue import SELECTORS, make_selector
 from archfront.evolution.selectors.nsga3 import reference_directions
-from archfront.problem.settings import Settings, make_settings
+from archfront.problem.options import RunOptions
 from archfront.research.arenas import space_arena
-from archfront.runs.generations import evolve
-from archfront.runs.plan import plan_run
+from archfront.runs.engine import InitialPopulation
+from archfront.runs.plan import prepare_run
+from archfront.runs.search import evolve
 from archfront.store.database import Store
 from archfront.store.run import StoredRun
 
 SEEDS = range(3)
-ARENA = space_arena(Settings())
+ARENA = space_arena(RunOptions())
 CHOICES = [sorted(set(values)) for values in ARENA.variation.choices]
 
 
@@ -46,12 +48,11 @@ def costs_of(indexes, seen):
 def ours(budget, population, seed, selector="hv"):
     """Run our search, without the space's extremes as initial points, since the peers are not given them."""
     with tempfile.TemporaryDirectory() as folder:
-        settings = make_settings(Settings, budget=budget, population=population, seed=seed, selector=selector)
+        settings = RunOptions(budget=budget, population=population, seed=seed, selector=selector)
         Store.create(Path(folder), {"settings": settings.toml()})
-        prepared = plan_run(StoredRun(Path(folder)), map)
-        seconds = seconds_of(
-            evolve, StoredRun(Path(folder)), prepared._replace(starts=prepared.starts[:0]), time.monotonic()
-        )
+        prepared = prepare_run(StoredRun(Path(folder)), map)
+        prepared = prepared._replace(engine=replace(prepared.engine, initial=InitialPopulation()))
+        seconds = seconds_of(evolve, StoredRun(Path(folder)), prepared, time.monotonic())
         return StoredRun(Path(folder)).hypervolume.value, seconds
 
 
@@ -108,16 +109,16 @@ def race(budget, population, peers):
 
 def time_one_selection(name):
     costs = np.random.default_rng(0).random((1000, 15))
-    SelectorSettings(selector=name).make_selector(0)(costs[:20, :3], 10)
+    make_selector(name, 0, {})(costs[:20, :3], 10)
     reference_directions.cache_clear()
     check(
         f"{name} keeps 100 of 1,000 at 15 objectives: seconds",
-        seconds_of(SelectorSettings(selector=name).make_selector(0), costs, 100),
+        seconds_of(make_selector(name, 0, {}), costs, 100),
         at_most=0.2,
     )
     reference_directions.cache_clear()
     tracemalloc.start()
-    SelectorSettings(selector=name).make_selector(0)(costs, 100)
+    make_selector(name, 0, {})(costs, 100)
     check(f"{name}: MB", tracemalloc.get_traced_memory()[1] / 1e6, at_most=500)
     tracemalloc.stop()
 

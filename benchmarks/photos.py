@@ -18,9 +18,9 @@ import timm
 from common import archfront, check, finish, photo_set
 
 from archfront.datasets.sources import load_data
-from archfront.deploy.backends.runtime import Runtime
-from archfront.deploy.backends.time_networks import onnx_run
 from archfront.deploy.devices.measure import stopwatch_for
+from archfront.deploy.runtime import Runtime
+from archfront.deploy.time_networks import onnx_run
 
 SETS = ("flowers", "trash")
 # Hypervolume is of top-1 from 50 to 100, and of log latency from 0.1 to 10 ms.

@@ -22,11 +22,11 @@ from common import archfront, check, finish, photo_set
 from archfront.datasets.images import Data
 from archfront.datasets.preprocessing import Preprocessing
 from archfront.deploy.backends.backend import as_forward, size_of
-from archfront.deploy.backends.blueprint import Blueprint
 from archfront.deploy.backends.catalogue import find_backend
 from archfront.deploy.int8.calibration import calibration_images
 from archfront.deploy.scoring import file_accuracies
-from archfront.problem.settings import TrainingSettings
+from archfront.deploy.spec import NetworkSpec
+from archfront.problem.options import TrainingOptions
 from archfront.store.run import StoredRun
 from archfront.winners.networks import stored_spec
 from archfront.winners.run_data import fitting_data
@@ -43,9 +43,9 @@ for file in pathlib.Path(sys.argv[1]).glob("*/*"):
 print(100 * sum(hits) / len(hits))"""
 
 
-def winners_of(folder: Path) -> Iterator[tuple[str, Blueprint, Data, Preprocessing]]:
+def winners_of(folder: Path) -> Iterator[tuple[str, NetworkSpec, Data, Preprocessing]]:
     run = StoredRun(folder)
-    data = fitting_data(run, TrainingSettings())
+    data = fitting_data(run, TrainingOptions())
     for arch in run.results.winners:
         yield arch, stored_spec(run, run.space(), arch), data, run.results.trained[arch].preprocessing
 

@@ -13,13 +13,13 @@ from common import CHECKOUT, archfront, check, measured, run_parts, seconds_of, 
 from ofa.imagenet_classification.elastic_nn.networks import OFAMobileNetV3
 from ofa.nas.efficiency_predictor import Mbv3FLOPsModel
 
-from archfront.evolution.variation import Categorical
-from archfront.nasgraph.literal import convert
+from archfront.evolution.variation import CategoricalVariation
+from archfront.nasgraph.reference import convert
 from archfront.objectives.graph import GRAPH_SCORES, graph_objective
 from archfront.objectives.objective import Context
 from archfront.spaces.catalogue import SPACES
 from archfront.spaces.ofa import Ofa
-from archfront.spaces.space import Surrogate
+from archfront.spaces.space import SurrogateSize
 
 RELEASE = "4613b67"
 REPEATS = 3
@@ -102,7 +102,7 @@ def fast_paths(_: Path) -> None:
 
 def fast_path_against_literal(name: str) -> None:
     space = SPACES[name]()
-    small, genes = space.surrogate(Surrogate()), space.sample(10_000, np.random.default_rng(0))
+    small, genes = space.surrogate(SurrogateSize()), space.sample(10_000, np.random.default_rng(0))
     fast = graph_objective("avg_deg", Context(space)).values
     fast(genes)
     convert(small.layout(genes[0]), genes[0])
@@ -127,7 +127,7 @@ def score_against_ofa(folder: Path) -> None:
 
 def all_of_nb201(folder: Path) -> None:
     space = SPACES["nb201"]()
-    (folder / "cells.txt").write_text("\n".join(space.texts(Categorical(space.choices).everything())))
+    (folder / "cells.txt").write_text("\n".join(space.texts(CategoricalVariation(space.choices).all_points())))
     arguments = "score", folder / "cells.txt", "--objectives", ",".join(GRAPH_SCORES)
     seconds = archfront(*arguments, ARCHFRONT_CACHE=str(folder / "empty")).seconds
     check("15,625 cells, five graph scores, empty cache: seconds", seconds, at_most=10)

@@ -16,13 +16,13 @@ from common import check, data_file, finish
 from scipy.stats import mannwhitneyu
 from threadpoolctl import threadpool_limits
 
-from archfront.evolution.goal import joined
+from archfront.evolution.external import optuna_samplers, pymoo_algorithms
+from archfront.evolution.goal import concatenated
 from archfront.evolution.hypervolume import hypervolume
 from archfront.evolution.loop import Search
-from archfront.evolution.outside import optuna_samplers, pymoo_algorithms
-from archfront.evolution.screens.gain import GainScreen
-from archfront.evolution.selectors.gain import greedy_hypervolume
-from archfront.problem.settings import ProblemSettings, make_settings
+from archfront.evolution.preselection.by_hypervolume import HypervolumePreselector
+from archfront.evolution.selectors.greedy_hypervolume import greedy_hypervolume
+from archfront.problem.options import ProblemOptions
 from archfront.research.arenas import TEST_PROBLEMS, Arena, pymoo_arena, space_arena
 from archfront.research.contests import EFFORT
 
@@ -72,9 +72,7 @@ def arena_of(problem: str, count: int) -> Arena:
             "device_profile": data_file("ofa/note10"),
         },
     }[problem]
-    return space_arena(
-        make_settings(ProblemSettings, **options | {"objectives": options["objectives"].split(",")[:count]})
-    )
+    return space_arena(ProblemOptions.parse(options | {"objectives": options["objectives"].split(",")[:count]}))
 
 
 def population_for(budget: int) -> int:
@@ -95,7 +93,7 @@ def peer(name: str, population: int):
 @cache
 def warm_up(name: str) -> None:
     """Imports, and what BoTorch compiles, are charged to no run."""
-    peer(name, 4)(arena_of("dtlz2", 2).ledger(11, 0))
+    peer(name, 4)(arena_of("dtlz2", 2).archive(11, 0))
 
 
 def peer_run(folder: Path, name: str, problem: str, count: int, budget: int, seed: int) -> np.ndarray:
@@ -103,23 +101,25 @@ def peer_run(folder: Path, name: str, problem: str, count: int, budget: int, see
     path = folder / f"{problem}-{count}-{name.replace(':', '-')}-{budget}-{seed}.npy"
     if not path.exists():
         warm_up(name)
-        ledger, clock = arena_of(problem, count).ledger(budget, seed), []
-        evaluate, run = ledger.evaluate, peer(name, population_for(budget))
-        ledger.evaluate = lambda genes: clock.extend([time.process_time()] * len(genes)) or evaluate(genes)
+        archive, clock = arena_of(problem, count).archive(budget, seed), []
+        evaluate, run = archive.evaluate, peer(name, population_for(budget))
+        archive.evaluate = lambda genes: clock.extend([time.process_time()] * len(genes)) or evaluate(genes)
         began = time.process_time()
-        run(ledger)
-        np.save(path, np.column_stack([np.array(clock) - began, ledger.costs[: len(clock)]]))
+        run(archive)
+        np.save(path, np.column_stack([np.array(clock) - began, archive.costs[: len(clock)]]))
     return np.load(path)
 
 
 def own_run(problem: str, count: int, budget: int, seed: int) -> np.ndarray:
     """Like a peer's. It does not start from the space's extremes, since they are not given them."""
     arena, began, clock, batches = arena_of(problem, count), time.process_time(), [], []
-    search = Search(arena.variation, greedy_hypervolume, population_for(budget), seed, screen=GainScreen(arena.goal))
+    search = Search(
+        arena.variation, greedy_hypervolume, population_for(budget), seed, screen=HypervolumePreselector(arena.goal)
+    )
     for batch in search.run(arena.evaluate, budget):
         batches.append(batch)
         clock += [time.process_time() - began] * len(batch.genes)
-    return np.column_stack([clock, arena.scaled(joined(batches))])
+    return np.column_stack([clock, arena.scaled(concatenated(batches))])
 
 
 def figures(runs: list[np.ndarray], mark: int) -> np.ndarray:

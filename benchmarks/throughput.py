@@ -13,7 +13,7 @@ from archfront.datasets.sources import load_data
 from archfront.spaces.nb201 import Nb201
 from archfront.spaces.ofa import Ofa
 from archfront.training.batches import batches, training_transform
-from archfront.training.ranks import device, within_usable_cores
+from archfront.training.distributed import device, within_usable_cores
 from archfront.training.recipes import Recipe
 from archfront.training.trainer import Training
 

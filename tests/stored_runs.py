@@ -9,18 +9,18 @@ from support import SAMPLES
 
 from archfront.datasets.preprocessing import Preprocessing
 from archfront.deploy.devices.profile import DeviceProfile
-from archfront.objectives.objective import About
-from archfront.problem.settings import Settings
+from archfront.objectives.objective import ObjectiveInfo
+from archfront.problem.config import RunConfig
 from archfront.spaces.nb201 import Nb201
 from archfront.store.database import Store, Trials
-from archfront.store.records import Answers, Baseline, Built, Mistake, Plan, Trained, UncutModel
+from archfront.store.records import Answers, Baseline, Built, Mistake, Plan, Trained, UnprunedModel
 from archfront.store.run import StoredRun
 
 CELLS = list(dict.fromkeys(Nb201().texts(Nb201().sample(500, np.random.default_rng(0)))))
 PETS = ["cat", "dog", "fox", "owl"]
-TOP1 = About(name="top1", kind="measured", unit="%", maximize=True, trust="Held-out training images.")
-ESTIMATE = About(name="top1_pred", kind="predicted", unit="%", maximize=True, trust="An estimate.")
-LATENCY = About(name="latency", kind="predicted", unit="ms", trust="A profile.")
+TOP1 = ObjectiveInfo(name="top1", kind="measured", unit="%", maximize=True, trust="Held-out training images.")
+ESTIMATE = ObjectiveInfo(name="top1_pred", kind="predicted", unit="%", maximize=True, trust="An estimate.")
+LATENCY = ObjectiveInfo(name="latency", kind="predicted", unit="ms", trust="A profile.")
 REFERENCES = [
     Baseline(name=name, macs=macs, params=10**6, published_top1=top1, timed={"this_machine_ms": ms, "latency": ms})
     for name, macs, top1, ms in (("mobilenetv2_100", 3 * 10**8, 73.0, 4.0), ("efficientnet_b0", 4 * 10**8, 77.7, 12.0))
@@ -30,8 +30,13 @@ REFERENCES = [
 def searched(folder, accuracy=TOP1, archs=CELLS[:400], **settings):
     """A dense front, from 80% in a predicted 8 ms down to 60% in 1 ms. The settings name the data, if any."""
     objectives = (accuracy.name, "latency")
-    settings = Settings(space="nb201", objectives=objectives, resolution=(8,), budget=len(archs), **settings)
+    usual = {"precision": "float32", "runtime": "onnxruntime", "population": 20, "winners": 5, "resolution": 8}
+    settings = RunConfig(space="nb201", objectives=objectives, budget=len(archs), **usual | settings)
     plan = Plan(
+        strategy="plain",
+        has_baselines=False,
+        split_rule="by-content",
+        images="",
         columns=[accuracy, LATENCY],
         scale=[(0, 100), (0, 10)],
         profiles={"latency": DeviceProfile.model_validate_json((SAMPLES / "profile-1.json").read_text())},
@@ -84,10 +89,10 @@ def train(run, arch, wrong, images=200, classes=PETS, data="/photos", file="cat/
     )
 
 
-def add_uncut(run, arch, milliseconds, wrong, *, model="big", resolution=224, tuned=False):
+def add_unpruned(run, arch, milliseconds, wrong, *, model="big", resolution=224, kind="frozen"):
     measure(run, arch, milliseconds)
     figures = {"top1": 100 - wrong / 2, "predicted": guesses(wrong)}
-    run.results.uncut.append(UncutModel(model=model, arch=arch, resolution=resolution, tuned=tuned, **figures))
+    run.results.unpruned.append(UnprunedModel(model=model, arch=arch, resolution=resolution, kind=kind, **figures))
 
 
 def estimated_run(folder, **settings):
@@ -110,10 +115,11 @@ def trained_run(folder, archs=CELLS[:400], **settings):
 
 
 def pretrained_run(folder, **settings):
-    """Beside whole models of 89% (90.5% tuned) in 27 ms, and of 75% in 3 ms."""
+    """Beside unpruned models of 89% (90.5% tuned) in 27 ms, and of 75% in 3 ms."""
     cuts = [f"resnet18.a1_in1k@{resolution}:4s,4,3,4s,0,2s:3" for resolution in range(160, 120, -1)]
     run = trained_run(folder, cuts, **settings)
-    add_uncut(run, "big@224:4,4:1", 27, 22)
-    add_uncut(run, "big@224:4,4:1", 27, 19, tuned=True)
-    add_uncut(run, "small@96:4,4:1", 3, 50, model="small", resolution=96)
+    run.plan.has_baselines = True
+    add_unpruned(run, "big@224:4,4:1", 27, 22)
+    add_unpruned(run, "big@224:4,4:1", 27, 19, kind="tuned")
+    add_unpruned(run, "small@96:4,4:1", 3, 50, model="small", resolution=96)
     return run

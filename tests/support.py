@@ -54,10 +54,10 @@ def foreign_flags(messages, arguments):
     """The flags that messages name and that their command lacks. One that is spelled out in them has its own."""
     known, found = flags_by_command(), set()
     own = known.get(arguments[0].replace("-", "_") if arguments else "", {"--help", "--version"})
-    spelled_out = re.compile(rf"archfront ({'|'.join(known)})\b([^`\n]*)")
+    expand_latency = re.compile(rf"archfront ({'|'.join(known)})\b([^`\n]*)")
     parts = [
-        (own, spelled_out.sub("", messages)),
-        *((known[name], rest) for name, rest in spelled_out.findall(messages)),
+        (own, expand_latency.sub("", messages)),
+        *((known[name], rest) for name, rest in expand_latency.findall(messages)),
     ]
     for flags, text in parts:
         found |= set(re.findall(r"(?<![\w/-])--[a-z][a-z0-9-]*", text)) - flags

@@ -1,28 +1,72 @@
 """`data` and `predict`. Neither imports torch, except to read ImageNet's labels."""
 
 from collections.abc import Iterable
-from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
-import pandas
+from pydantic import Field, SkipValidation
 
-from archfront.common.files import validated
+from archfront.api.command import command
 from archfront.common.folders import user_path
 from archfront.common.messages import log
-from archfront.datasets.sources import load_data
-from archfront.datasets.survey import check_pixels, class_counts, file_splits
-from archfront.deploy.predict import ImageSource, predict_table
-from archfront.problem.settings import TrainingSettings
+from archfront.problem.option_types import AnyPath, Options, Parsed, flag
+from archfront.problem.options import ImageNetOption, SeedOption
+
+if TYPE_CHECKING:
+    import pandas
+
+    from archfront.deploy.predict import ImageSource
 
 
-def data(folder: str | Path, *, seed: int = 0, files: bool = False, imagenet: bool | None = None) -> pandas.DataFrame:
-    """What is understood of a folder of images: each class's counts, or with `files` each image's class and split."""
-    settings = validated(TrainingSettings, {"seed": seed, "imagenet": imagenet})
-    found = load_data(user_path(folder), settings.seed, imagenet=settings.imagenet, quiet=True)
+class DataOptions(SeedOption, ImageNetOption):
+    folder: AnyPath = Field(kw_only=False, description="A folder of images, or a CSV or list of files and labels.")
+    files: bool = flag("List every image with its class and split.", default=False)
+
+
+@command(DataOptions)
+def data(options: DataOptions) -> "pandas.DataFrame":
+    """Show what is understood of a folder: classes, splits, skipped files and duplicates.
+
+    Returns:
+        The counts of each class in `train`, `validation` and `test`; with `files`, each image's class and split.
+
+    Example:
+        >>> archfront.data("photos", files=True)
+    """
+    import pandas
+
+    from archfront.datasets.sources import load_data
+    from archfront.datasets.survey import check_pixels, class_counts, file_splits
+
+    found = load_data(user_path(options.folder), options.seed, imagenet=options.imagenet, quiet=True)
     for warning in [*found.warnings, *check_pixels(found)]:
         log.warning("%s", warning)
-    return pandas.DataFrame(file_splits(found) if files else class_counts(found))
+    return pandas.DataFrame(file_splits(found) if options.files else class_counts(found))
 
 
-def predict(model: str | Path, images: ImageSource | Iterable[ImageSource]) -> pandas.DataFrame:
-    """Classify files, folders, PIL images or arrays with a winner's or an export's file and its card."""
-    return pandas.DataFrame(predict_table(user_path(model), images))
+class PredictOptions(Options):
+    model: AnyPath = Field(
+        kw_only=False, description="A winner's or an export's network file, with its card beside it."
+    )
+    images: Parsed["ImageSource | Iterable[ImageSource]", SkipValidation[list[Any]]] = Field(
+        kw_only=False, description="Images, or folders of them."
+    )
+
+
+@command(PredictOptions)
+def predict(options: PredictOptions) -> "pandas.DataFrame":
+    """Classify images with a trained network.
+
+    Notes:
+        `images` may also be PIL images or arrays.
+
+    Returns:
+        A row for each image, with its `file`, `class` and `probability`.
+
+    Example:
+        >>> archfront.predict("run/winners/winner-1.onnx", ["cat.jpg", "more-photos"])
+    """
+    import pandas
+
+    from archfront.deploy.predict import predict_table
+
+    return pandas.DataFrame(predict_table(user_path(options.model), options.images))

@@ -3,171 +3,187 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any
 
-from archfront.api.arguments import (
-    AnyPath,
-    AnySpace,
-    AnyTable,
-    ByName,
-    Names,
-    Numbers,
-    Trust,
-    optional_path,
-    options_of,
-    pandas,
-    several,
-)
-from archfront.api.result import Result, located, refresh
-from archfront.common.errors import InputError, unknown_name
+from pydantic import Field
+
+from archfront.api.command import command
+from archfront.api.stored_run import NetworkChoice, RunArgument, TrustOption, WinnerOption, reload
+from archfront.common.errors import InputError
 from archfront.common.folders import user_path
 from archfront.common.messages import log
-from archfront.common.plugins import using
-from archfront.deploy.backends.runtime import BYTES, Precision
-from archfront.deploy.export.exporter import Request
-from archfront.deploy.predict import is_network_file
-from archfront.problem.settings import Execution, Limits, ProblemSettings, TrainingSettings, make_settings
-from archfront.spaces.catalogue import recognise
-from archfront.store.database import FILE
-from archfront.store.run import writing
-from archfront.tables.architectures import read_architectures
-from archfront.tables.reader import split_names
-from archfront.winners.builder import Builder
-from archfront.winners.evaluate import evaluate_file, evaluate_table, evaluate_timm
-from archfront.winners.evaluate_run import evaluate_run
-from archfront.winners.export import default_folder, export_network
-from archfront.winners.lookup import best_within, named_network
-from archfront.winners.train import train_in_run
+from archfront.problem.option_types import AnyTable, Commas, Names, OptionalPath, Parsed, PathOrName, flag
+from archfront.problem.options import (
+    DataOption,
+    ExecutionOptions,
+    Limits,
+    PrecisionOption,
+    ProblemOptions,
+    SeedOption,
+    SpaceChoice,
+    TrainingOptions,
+)
+
+if TYPE_CHECKING:
+    import pandas
+
+    from archfront.api.result import Result
+    from archfront.tables.writer import Columns
+
+
+class EvaluateOptions(WinnerOption, TrainingOptions, SpaceChoice, SeedOption, TrustOption, ExecutionOptions):
+    target: Parsed["Result | AnyTable | Iterable[str]", Any] = Field(
+        kw_only=False, description="A run, a network's file, a file of architectures, or timm:NAME."
+    )
+
+
+@command(EvaluateOptions)
+def evaluate(options: EvaluateOptions) -> "pandas.DataFrame":
+    """Measure top-1 and top-5 on test images. A run keeps the weights and the scores.
+
+    Returns:
+        A row for each network, with `top1`, `top5` and `top1_margin` in percent, and the count of `images`.
+
+    Example:
+        >>> archfront.evaluate("timm:mobilenetv3_large_100", data="imagenet/val")
+    """
+    import pandas
+
+    return pandas.DataFrame(_evaluate(options))
+
+
+def _evaluate(options: EvaluateOptions) -> "Columns":
+    from archfront.api.result import Result
+    from archfront.deploy.predict import is_network_file
+    from archfront.runs.evaluate import evaluate_run
+    from archfront.spaces.catalogue import recognise
+    from archfront.store.database import FILE
+    from archfront.tables.architectures import read_architectures
+    from archfront.winners.evaluate import evaluate_file, evaluate_table, evaluate_timm
+
+    target, given = options.target, ProblemOptions.taken_from(options)
+    if isinstance(target, str) and recognise(target):
+        target = [target]
+    path = user_path(target) if isinstance(target, str | Path) else None
+    if isinstance(target, Result) or (path and (path / FILE).exists()):
+        folder, trusted = options.locate(target)
+        with options.executor() as executor:
+            table = evaluate_run(folder, options.winner, given, trusted, executor)
+        reload(target)
+        return table
+    if options.winner is not None:
+        raise InputError("--winner has no use here: only a run has winners")
+    if isinstance(target, str) and target.startswith("timm:"):
+        return evaluate_timm(target, given)
+    if path and is_network_file(path):
+        return evaluate_file(path, given)
+    with options.executor() as executor:
+        return evaluate_table(read_architectures(target), given, executor)
+
+
+class TrainOptions(RunArgument, NetworkChoice, TrainingOptions, TrustOption, ExecutionOptions):
+    recipe: PathOrName = flag("short, fine-tune, darts-imagenet, or a TOML file.", "NAME")
+    batch_size: int | None = flag("Over all processes together.", "N")
+    learning_rate: float | None = flag("In place of the recipe's.", "X")
+    teacher: PathOrName = flag("A pretrained model to distil.", "timm:NAME")
+    replace: bool = flag("Store the new weights even if they are worse.", default=False)
+
+
+@command(TrainOptions)
+def train(options: TrainOptions) -> "pandas.DataFrame":
+    """Train a network of a run, and store its weights there. The same command resumes it.
+
+    It starts from the weights that the run has for it, or else from the run's supernet or `--weights`.
+    With `--weights none` it starts from scratch. Of the old and the new weights, the better on held-out images stay.
+
+    Returns:
+        The network's row, as `evaluate` gives it. Under torchrun, only the first process gets one.
+
+    Example:
+        >>> archfront.train("results/darts-001", winner=2, data="cifar10", epochs=50)
+    """
+    import pandas
+
+    from archfront.runs.train import train_in_run
+
+    folder, trusted = options.locate(options.run)
+    table = train_in_run(
+        folder,
+        winner=options.winner,
+        arch=options.arch,
+        options=options,
+        recipe=options.recipe,
+        changes={"batch_size": options.batch_size, "learning_rate": options.learning_rate},
+        teacher=options.teacher,
+        replaces=options.replace,
+        execution=options,
+        trusted=trusted,
+    )
+    reload(options.run)
+    return pandas.DataFrame(table)
+
+
+class ExportOptions(RunArgument, NetworkChoice, Limits, PrecisionOption, DataOption, TrustOption):
+    out: OptionalPath = flag("The folder to write; by default one under DIR/exports.", "FOLDER")
+    format: Parsed[Names, Annotated[list[str], Commas]] = flag(
+        "onnx, litert, openvino, ncnn, coreml, safetensors, torch or ofa.", "A,B,…", default=[]
+    )
+    untrained: bool = flag("Allow a network that has no trained weights.", default=False)
+    int8: bool = flag("Write int8, calibrated on --data. ONNX also stays in float.", default=False)
+    max_loss: float | None = flag("The points of top-1 that int8 may lose; 1 with --int8.", "X")
 
 
 @dataclass(frozen=True)
 class Export:
+    """What `export` wrote. `files` ends with the card, whose content is `card`."""
+
     arch: str
     folder: Path
     files: list[Path]
     card: dict[str, Any]
 
 
-def evaluate(
-    target: "Result | AnyTable | Iterable[str]",
-    *,
-    winner: int | None = None,
-    data: AnyPath | None = None,
-    imagenet: bool | None = None,
-    weights: AnyPath | None = None,
-    epochs: int | None = None,
-    mirror: bool | None = None,
-    space: AnySpace | None = None,
-    resolution: Numbers | None = None,
-    stem: Literal["imagenet", "cifar"] | None = None,
-    seed: int | None = None,
-    trust: Trust | None = None,
-    workers: int | None = None,
-    ray_address: str | None = None,
-) -> "pandas.DataFrame":
-    """Top-1 and top-5 on test images, of a run's winners, a network's file, architectures or `timm:NAME`."""
-    options = options_of(locals(), "target", "trust", "winner")
-    settings = make_settings(ProblemSettings, **options.named)
-    if isinstance(target, str) and recognise(target):
-        target = [target]
-    if isinstance(target, Result) or (isinstance(target, str | Path) and (user_path(target) / FILE).exists()):
-        folder, trusted = located(target, trust)
-        table = evaluate_run(folder, winner, settings, trusted)
-        refresh(target)
-        return pandas.DataFrame(table)
-    if winner is not None:
-        raise InputError("--winner has no use here: only a run has winners")
-    if isinstance(target, str) and target.startswith("timm:"):
-        return pandas.DataFrame(evaluate_timm(target, settings))
-    if isinstance(target, str | Path) and is_network_file(user_path(target)):
-        return pandas.DataFrame(evaluate_file(user_path(target), settings))
-    with using(options.objects):
-        return pandas.DataFrame(evaluate_table(read_architectures(target), settings))
+@command(ExportOptions)
+def export(options: ExportOptions) -> Export:
+    """Write a network as files that run without archfront: a winner, any architecture, or the best within a budget.
 
+    Returns:
+        The network's `arch`, the `folder`, its `files` and the `card`.
 
-def train(
-    run: Result | AnyPath,
-    *,
-    winner: int | None = None,
-    arch: str | None = None,
-    recipe: AnyPath | None = None,
-    batch_size: int | None = None,
-    learning_rate: float | None = None,
-    teacher: str | None = None,
-    replace: bool = False,
-    data: AnyPath | None = None,
-    imagenet: bool | None = None,
-    weights: AnyPath | None = None,
-    epochs: int | None = None,
-    mirror: bool | None = None,
-    trust: Trust | None = None,
-    workers: int | None = None,
-    ray_address: str | None = None,
-) -> "pandas.DataFrame":
-    """Train a network of a run, by default the first winner, and store its weights there. The same call resumes it.
-
-    Weights that it already has stay if they are better on held-out images, unless `replace` is set.
+    Example:
+        >>> archfront.export(result, max={"latency": 5}, format="litert", int8=True).files
     """
-    folder, trusted = located(run, trust)
-    table = train_in_run(
-        folder,
-        winner=winner,
-        arch=arch,
-        settings=make_settings(
-            TrainingSettings, data=data, imagenet=imagenet, weights=weights, epochs=epochs, mirror=mirror
-        ),
-        recipe=None if recipe is None else str(recipe),
-        changes={"batch_size": batch_size, "learning_rate": learning_rate},
-        teacher=None if teacher is None else str(teacher),
-        replaces=replace,
-        execution=make_settings(Execution, workers=workers, ray_address=ray_address),
-        trusted=trusted,
-    )
-    refresh(run)
-    return pandas.DataFrame(table)
+    from archfront.deploy.export.exporter import Request
+    from archfront.runs.strategy import strategy_of
+    from archfront.store.run import writing
+    from archfront.winners.builder import Builder
+    from archfront.winners.export import default_folder, export_network
+    from archfront.winners.lookup import best_within, named_network
 
-
-def export(
-    run: Result | AnyPath,
-    *,
-    winner: int | None = None,
-    arch: str | None = None,
-    max: ByName | None = None,
-    min: ByName | None = None,
-    out: AnyPath | None = None,
-    format: Names | None = None,
-    untrained: bool = False,
-    precision: Precision | None = None,
-    int8: bool = False,
-    max_loss: float | None = None,
-    data: AnyPath | None = None,
-    trust: Trust | None = None,
-) -> Export:
-    """Write a network as files that run without archfront: a winner, any architecture, or the best within a budget."""
-    if (max or min) and (winner is not None or arch):
+    has_budget = bool(options.max or options.min)
+    if has_budget and (options.winner is not None or options.arch):
         raise InputError("choose by --winner, by --arch or by a budget, not by two of them")
-    if precision not in (None, *BYTES):
-        raise unknown_name("precision", precision, BYTES)
-    folder, trusted = located(run, trust)
-    with writing(folder) as stored:
-        space = stored.space(trusted)
-        build = Builder(stored, space).build
-        if max or min:
-            budget = make_settings(Limits, max=max, min=min)
-            chosen = best_within(stored, budget, build, space, trained_only=not untrained)
+    folder, trusted = options.locate(options.run)
+    with writing(folder) as run:
+        space = run.space(trusted)
+        build = Builder(run, space).build
+        if has_budget:
+            pick = strategy_of(run, space).pick
+            arch = best_within(run, options, build, space, pick, trained_only=not options.untrained)
         else:
-            chosen = named_network(space, stored.results.winners, winner, arch)
-        if chosen not in stored.results.trained and not untrained:
+            arch = named_network(space, run.results.winners, options.winner, options.arch)
+        if arch not in run.results.trained and not options.untrained:
             raise InputError(
                 "the network has no trained weights. Give it some with `archfront evaluate` or `archfront train`, "
                 "or export it as it is with --untrained"
             )
-        target = optional_path(out) or default_folder(stored, chosen)
-        formats, images = split_names(",".join(several(format))), None if data is None else str(data)
-        card = export_network(stored, space, chosen, target, Request(formats, precision, int8, max_loss, images), build)
-    refresh(run)
-    for name in set(stored.latencies) - stored.results.timed.get(chosen, {}).keys():
-        log.info("%s is predicted, not verified on %s.", name, stored.plan.profiles[name].device)
+        target = options.out or default_folder(run, arch)
+        formats = [name.strip() for given in options.format for name in given.split(",")]
+        request = Request(formats, options.precision, options.int8, options.max_loss, options.data)
+        card = export_network(run, space, arch, target, request, build)
+    reload(options.run)
+    for name in set(run.latencies) - run.results.timed.get(arch, {}).keys():
+        log.info("%s is predicted, not verified on %s.", name, run.plan.profiles[name].device)
     names = [*card["files"], "card.json"]
     log.info("%s holds %s.", target, ", ".join(names))
-    return Export(chosen, target, [target / name for name in names], card)
+    return Export(arch, target, [target / name for name in names], card)

@@ -1,151 +1,130 @@
 """`search`, `resume`, `report` and `score`."""
 
 from collections.abc import Iterable
-from pathlib import Path
-from typing import Any, Literal, Never
+from typing import TYPE_CHECKING, Any
 
-from archfront.api.arguments import (
-    AnyPath,
-    AnySpace,
-    ByName,
-    Numbers,
-    Objectives,
-    Paths,
-    Tables,
-    Trust,
-    options_of,
-    pandas,
-)
-from archfront.api.result import Result, Sources, located, refresh, result_of, with_sources
-from archfront.common.plugins import using
-from archfront.deploy.backends.runtime import Precision
-from archfront.problem.score_table import score_table
-from archfront.problem.settings import Execution, ProblemSettings, Settings, make_settings
-from archfront.reports.files import write_outputs
-from archfront.runs.driver import resume_run, start_run
-from archfront.store.run import writing
-from archfront.tables.architectures import listed_architectures, read_architectures
+from pydantic import Field
+
+from archfront.api.command import command
+from archfront.api.stored_run import RunArgument, RunOrFolder, TrustOption, reload
+from archfront.problem.option_types import OptionalPath, Parsed, PathOrName, flag
+from archfront.problem.options import MAX_BUDGET, ExecutionOptions, ProblemOptions, RunOptions, SettingsFileOption
+
+if TYPE_CHECKING:
+    from pathlib import Path
+
+    import pandas
+
+    from archfront.api.result import Result
+    from archfront.tables.architectures import ArchitectureTable
+    from archfront.tables.writer import Columns
 
 
-def search(
-    *,
-    out: AnyPath | None = None,
-    settings: AnyPath | None = None,
-    start_from: "Sources | None" = None,
-    winners: int | None = None,
-    by: str | None = None,
-    budget: int | None = None,
-    population: int | None = None,
-    iterations: int | None = None,
-    selector: Any = None,
-    screen: str | None = None,
-    alpha: float | None = None,
-    p: float | None = None,
-    diversity: Literal["farthest", "nearest"] | None = None,
-    greedy: bool | None = None,
-    space: AnySpace | None = None,
-    objectives: Objectives | None = None,
-    max: ByName | None = None,
-    min: ByName | None = None,
-    resolution: Numbers | None = None,
-    channels: Literal[1, 3] | None = None,
-    width: Numbers | None = None,
-    device_profile: Paths | None = None,
-    precision: Precision | None = None,
-    runtime: str | None = None,
-    classes: int | None = None,
-    stem: Literal["imagenet", "cifar"] | None = None,
-    surrogate: Numbers | None = None,
-    threshold: float | None = None,
-    predictor: AnyPath | None = None,
-    range: ByName | None = None,
-    seed: int | None = None,
-    data: AnyPath | None = None,
-    imagenet: bool | None = None,
-    weights: AnyPath | None = None,
-    epochs: int | None = None,
-    mirror: bool | None = None,
-    table: "Tables | None" = None,
-    maximize: Objectives | None = None,
-    missing: ByName | None = None,
-    workers: int | None = None,
-    ray_address: str | None = None,
-    **unknown: Never,
-) -> Result:
-    """Search a space. Each option overrides the TOML file `settings`, and an unknown one raises InputError.
+class SearchOptions(SettingsFileOption, RunOptions, ExecutionOptions):
+    out: OptionalPath = flag("A new folder for the run; results/SPACE-NNN by default.", "DIR")
 
-    `objectives` and `maximize` may hold functions of a torch module. `space` may be a subclass of `Space`, an
-    instance of one, or a function that returns either.
+
+@command(SearchOptions)
+def search(options: SearchOptions) -> "Result":
+    """Search a space, and hand back a front, a report and a few winners.
+
+    Notes:
+        `objectives` and `maximize` may hold functions of a torch module. `space` may be a subclass of `Space`, an
+        instance of one, or a function that returns either. `selector` may be a class, an instance or a function.
+
+    Returns:
+        The finished run.
+
+    Example:
+        >>> result = archfront.search(space="nb201", objectives=["avg_deg", "macs"], max={"params": "500k"})
+        >>> result.front.head()
     """
-    options = options_of(with_sources(locals() | unknown), "unknown")
-    chosen = make_settings(Settings, **options.named)
-    with using(options.objects):
-        return result_of(start_run(chosen), [chosen.space or "", *options.objects])
+    from archfront.api.result import Result
+    from archfront.runs.driver import start_run
+
+    run = start_run(RunOptions.taken_from(options), options.out, options)
+    return Result.of(run, [options.space or "", options.selector, *options.user_code])
 
 
-def resume(
-    folder: Result | AnyPath,
-    *,
-    budget: int | None = None,
-    data: AnyPath | None = None,
-    trust: Trust | None = None,
-    workers: int | None = None,
-    ray_address: str | None = None,
-) -> Result:
+class ResumeOptions(TrustOption, ExecutionOptions):
+    folder: RunOrFolder = Field(kw_only=False, description="The folder of a run.", title="DIR")
+    budget: int | None = flag("Extend the run to this many evaluations.", "N", ge=1, le=MAX_BUDGET)
+    data: PathOrName = flag("Where the run's images are, if they were moved.", "DIR")
+
+
+@command(ResumeOptions)
+def resume(options: ResumeOptions) -> "Result":
     """Finish a run that was stopped, or extend one.
 
-    `data` is where its images have moved to. `trust` holds its own space and functions, or their names.
+    Returns:
+        The finished run.
+
+    Example:
+        >>> archfront.resume("results/ofa-001", budget=20_000)
     """
-    path, trusted = located(folder, trust)
-    execution = make_settings(Execution, workers=workers, ray_address=ray_address)
-    run = resume_run(path, budget, None if data is None else str(data), trusted, execution)
-    refresh(folder)
-    return result_of(run, trusted)
+    from archfront.api.result import Result
+    from archfront.runs.driver import resume_run
+
+    folder, trusted = options.locate(options.folder)
+    run = resume_run(folder, options.budget, options.data, trusted, options)
+    reload(options.folder)
+    return Result.of(run, trusted)
 
 
-def report(run: Result | AnyPath) -> Result:
-    """Write a run's report and tables again, from its store."""
-    folder, trusted = located(run, None)
-    with writing(folder) as stored:
-        stored.require_trials()
-        write_outputs(stored)
-    return result_of(stored, trusted)
+@command(RunArgument)
+def report(options: RunArgument) -> "Result":
+    """Write a run's report and tables again, from its store.
+
+    Returns:
+        The run.
+
+    Example:
+        >>> archfront.report("results/ofa-001").folder / "report.html"
+    """
+    from archfront.api.result import Result
+    from archfront.reports.files import write_outputs
+    from archfront.store.run import writing
+
+    folder, trusted = TrustOption().locate(options.run)
+    with writing(folder) as run:
+        run.require_trials()
+        write_outputs(run)
+    return Result.of(run, trusted)
 
 
-def score(
-    archs: "Iterable[str] | Path | pandas.DataFrame",
-    *,
-    settings: AnyPath | None = None,
-    space: AnySpace | None = None,
-    objectives: Objectives | None = None,
-    max: ByName | None = None,
-    min: ByName | None = None,
-    resolution: Numbers | None = None,
-    width: Numbers | None = None,
-    device_profile: Paths | None = None,
-    precision: Precision | None = None,
-    runtime: str | None = None,
-    classes: int | None = None,
-    stem: Literal["imagenet", "cifar"] | None = None,
-    surrogate: Numbers | None = None,
-    threshold: float | None = None,
-    predictor: AnyPath | None = None,
-    range: ByName | None = None,
-    seed: int | None = None,
-    data: AnyPath | None = None,
-    imagenet: bool | None = None,
-    weights: AnyPath | None = None,
-    epochs: int | None = None,
-    mirror: bool | None = None,
-    table: "Tables | None" = None,
-    maximize: Objectives | None = None,
-    missing: ByName | None = None,
-    workers: int | None = None,
-    ray_address: str | None = None,
-    **unknown: Never,
-) -> "pandas.DataFrame":
-    """Objectives for architectures in any spelling, a frame of them, or a `Path`. The options are those of `search`."""
-    options = options_of(locals() | unknown, "archs", "unknown")
-    listed = listed_architectures([archs]) if isinstance(archs, str) else read_architectures(archs)
-    with using(options.objects):
-        return pandas.DataFrame(score_table(make_settings(ProblemSettings, **options.named), listed))
+class ScoreOptions(SettingsFileOption, ProblemOptions, ExecutionOptions):
+    archs: Parsed["Iterable[str] | Path | pandas.DataFrame", Any] = Field(
+        kw_only=False,
+        description="A CSV with an architecture column, one architecture a line, or a net.config.",
+        title="FILE",
+    )
+
+
+@command(ScoreOptions)
+def score(options: ScoreOptions) -> "pandas.DataFrame":
+    """Compute objectives for architectures, in their order. Their spelling tells the space.
+
+    Notes:
+        `archs` is one architecture's text, several, a data frame, or a file as a `Path`.
+
+    Returns:
+        A row for each architecture, with `arch` and a column for each objective.
+
+    Example:
+        >>> archfront.score(Path("archs.csv"), objectives="macs,params,avg_deg")
+    """
+    import pandas
+
+    from archfront.tables.architectures import listed_architectures, read_architectures
+
+    archs = options.archs
+    file = listed_architectures([archs]) if isinstance(archs, str) else read_architectures(archs)
+    return pandas.DataFrame(score_file(file, options))
+
+
+def score_file(file: "ArchitectureTable", options: ScoreOptions) -> "Columns":
+    """Score architectures into plain columns. The command prints those, since importing pandas takes longer."""
+    from archfront.problem.score_table import score_table
+
+    with options.executor() as executor:
+        return score_table(ProblemOptions.taken_from(options), file, executor)

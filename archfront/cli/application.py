@@ -2,34 +2,28 @@
 
 import errno
 import os
+import re
 import sys
-from collections.abc import Callable
 from importlib.metadata import version
 from typing import Annotated, Any
 
 import typer
 from typer.core import TyperCommand, TyperGroup
 
-from archfront.cli import deploy_commands as deploy
-from archfront.cli import image_commands as images
-from archfront.cli import search_commands as search
-from archfront.cli import study_commands as study
-from archfront.common.advice import command_with
+import archfront
+from archfront.api.command import OPTIONS
+from archfront.cli.commands import COMMANDS
+from archfront.cli.flags import with_flags
 from archfront.common.errors import InputError
-from archfront.common.messages import console, printable
+from archfront.common.messages import console, offering_flags, printable
 
-COMMANDS: dict[str, list[Callable[..., None]]] = {
-    "Search": [search.search, search.resume, search.report, search.score],
-    "Images": [images.data, images.predict],
-    "Deploy": [deploy.evaluate, deploy.train, deploy.export, deploy.profile, deploy.verify],
-    "Study": [study.compare, study.select, study.validate, study.graph, study.fit],
-    "Indicators": [study.hypervolume, study.igd_plus, study.epsilon, study.attainment],
-}
+PYTHON_SECTIONS = re.compile(r"^(Notes|Returns|Example|Args):$.*", re.MULTILINE | re.DOTALL)
+"""The end of a public function's docstring, which `--help` leaves out."""
 WRONG_PATH = (errno.ENOENT, errno.ENOTDIR, errno.EISDIR, errno.EEXIST, errno.EACCES, errno.ENAMETOOLONG)
 
 
 def _without_flag_types(parameters: list[Any]) -> list[Any]:
-    """Typer's help shows `<bool>` after a flag, as if it took a value."""
+    """Hide the types of flags: Typer's help shows `<bool>` after a flag, as if it took a value."""
     for parameter in parameters:
         if getattr(parameter, "is_flag", False):
             parameter.metavar = ""
@@ -38,7 +32,7 @@ def _without_flag_types(parameters: list[Any]) -> list[Any]:
 
 class _Group(TyperGroup):
     def get_command(self, ctx: Any, cmd_name: str) -> Any:
-        """A command has its function's name, and may be typed with a hyphen."""
+        """Find a command by its function's name, which may be typed with a hyphen."""
         return super().get_command(ctx, cmd_name.replace("-", "_"))
 
     def get_params(self, ctx: Any) -> list[Any]:
@@ -47,7 +41,9 @@ class _Group(TyperGroup):
 
 class _Command(TyperCommand):
     def invoke(self, ctx: Any) -> Any:
-        with command_with({flag for parameter in self.params for flag in (*parameter.opts, *parameter.secondary_opts)}):
+        with offering_flags(
+            {flag for parameter in self.params for flag in (*parameter.opts, *parameter.secondary_opts)}
+        ):
             return super().invoke(ctx)
 
     def get_params(self, ctx: Any) -> list[Any]:
@@ -55,9 +51,10 @@ class _Command(TyperCommand):
 
 
 app = typer.Typer(cls=_Group, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for panel, commands in COMMANDS.items():
-    for command in commands:
-        app.command(command.__name__, cls=_Command, rich_help_panel=panel)(command)
+for panel, handlers in COMMANDS.items():
+    for name, handler in handlers.items():
+        text = PYTHON_SECTIONS.sub("", getattr(archfront, name).__doc__)
+        app.command(name, cls=_Command, help=text, rich_help_panel=panel)(with_flags(handler, OPTIONS[name]))
 
 
 def _show_version(wanted: bool) -> None:
@@ -67,13 +64,14 @@ def _show_version(wanted: bool) -> None:
 
 
 @app.callback()
-def archfront(
+def _options(
     _: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
 ) -> None:
     """Multi-objective architecture search for mobile networks. Start with `archfront search`."""
 
 
 def run() -> None:
+    """Run the command line. Bad input exits with 2, and any other failure of the system with 1."""
     try:
         app(prog_name="archfront")
     except InputError as error:

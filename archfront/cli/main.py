@@ -6,12 +6,8 @@ import signal
 import sys
 from types import FrameType
 
-from archfront.common.deferred import deferred
-
 INTERRUPTED = 130
 YOUNG_OBJECTS = 10_000
-
-application = deferred("archfront.cli.application")
 
 
 def main() -> None:
@@ -31,7 +27,9 @@ def main() -> None:
     thresholds = gc.get_threshold()
     gc.set_threshold(YOUNG_OBJECTS)
     try:
-        application.run()
+        from archfront.cli.application import run
+
+        run()
     except BaseException:
         # A library that is interrupted while it loads may raise an error of its own instead.
         if was_interrupted:

@@ -7,32 +7,41 @@ from rich import box
 from rich import table as rich_table
 from rich.console import Console
 
-from archfront.api import result
 from archfront.common.amounts import readable
 from archfront.common.messages import console, log, printable
-from archfront.reports import tables, terminal
-from archfront.tables.writer import Columns, csv_text
 
 if TYPE_CHECKING:
     import pandas
 
+    from archfront.api.result import Result
+    from archfront.tables.writer import Columns
 
 MAX_DRAWN_ROWS = 200
 
 
-def print_table(columns: Columns) -> None:
+def print_table(columns: "Columns") -> None:
+    """Draw a short table on a terminal, and otherwise write CSV."""
+    from archfront.tables.writer import csv_text
+
     if sys.stdout.isatty() and len(next(iter(columns.values()))) <= MAX_DRAWN_ROWS:
         Console(markup=False, emoji=False, highlight=False).print(drawn(columns))
     else:
-        write_out(csv_text(columns))
+        _write(csv_text(columns))
 
 
-def write_out(text: str) -> None:
+def print_rows(rows: list[list[str]]) -> None:
+    """Write rows of text as CSV."""
+    from archfront.tables.writer import rows_csv_text
+
+    _write(rows_csv_text(rows))
+
+
+def _write(text: str) -> None:
     sys.stdout.buffer.write((printable(text) if sys.stdout.isatty() else text).encode())
     sys.stdout.flush()
 
 
-def drawn(columns: Columns) -> rich_table.Table:
+def drawn(columns: "Columns") -> rich_table.Table:
     table = rich_table.Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
     for name, cells in columns.items():
         is_text = any(isinstance(cell, str) for cell in cells)
@@ -46,10 +55,14 @@ def print_frame(frame: "pandas.DataFrame") -> None:
     print_table({str(name): frame[name].tolist() for name in frame})
 
 
-def print_run(finished: "result.Result") -> None:
-    run = result.stored_run(finished)
+def print_run(result: "Result") -> None:
+    """Print a run's winners, and a summary on standard error."""
+    from archfront.reports.tables import winners_table
+    from archfront.reports.terminal import brief_winners, closing_lines
+
+    run = result.stored
     if run.results.winners:
-        print_table(terminal.brief_winners(run) if sys.stdout.isatty() else tables.winners_table(run))
+        print_table(brief_winners(run) if sys.stdout.isatty() else winners_table(run))
     console.print()
-    for line in terminal.closing_lines(run):
+    for line in closing_lines(run):
         log.info("%s", line)

@@ -10,7 +10,7 @@ FOLDS = 10
 Rows = NDArray[np.bool_]
 
 
-def left_out_predictions(predict: Callable[[Rows, Rows], NDArray[np.float64]], order: NDArray[np.intp]) -> NDArray:
+def out_of_fold_predictions(predict: Callable[[Rows, Rows], NDArray[np.float64]], order: NDArray[np.intp]) -> NDArray:
     """Return an out-of-fold prediction for every row.
 
     Row i belongs to fold `order[i] % FOLDS`. `predict(train, test)` takes two row masks, fits on the first, and returns

@@ -53,7 +53,7 @@ class _RayExecutor:
         if not jobs:
             return
         ray = self._connect()
-        cores, gpus = job_share([node["Resources"] for node in ray.nodes() if node["Alive"]], len(jobs))
+        cores, gpus = job_resources([node["Resources"] for node in ray.nodes() if node["Alive"]], len(jobs))
         task = ray.remote(num_cpus=cores, num_gpus=gpus, max_retries=RETRIES)(_run_job)
         shared = ray.put(function)
         for pending in [task.remote([shared], job, cores) for job in jobs]:
@@ -93,7 +93,7 @@ class _RayExecutor:
         return ray
 
 
-def job_share(nodes: list[dict[str, float]], jobs: int) -> tuple[int, float]:
+def job_resources(nodes: list[dict[str, float]], jobs: int) -> tuple[int, float]:
     """Return the cores and the fraction of a GPU for each job, so that as many as possible run at once."""
     nodes = [node for node in nodes if node.get("CPU", 0) >= 1]
     with_gpus = [node for node in nodes if node.get("GPU") and not any(map(APPLE_GPU.match, node))]
@@ -125,3 +125,13 @@ def _fetch_function(reference: Any) -> Callable[[Any], Any]:
     import ray
 
     return ray.get(reference)
+
+
+def usable_cores() -> int:
+    """Return the number of cores allowed by the affinity mask, a container's quota and a Slurm allocation."""
+    import joblib
+
+    cores = joblib.cpu_count()
+    # Slurm binds a job to its cores only if the cluster is configured to, so the affinity mask is not enough.
+    granted = os.environ.get("SLURM_CPUS_PER_TASK") or os.environ.get("SLURM_CPUS_ON_NODE")
+    return min(cores, int(granted)) if granted else cores

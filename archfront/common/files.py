@@ -82,10 +82,10 @@ def write_document(path: Path, document: BaseModel) -> None:
     write_file(path, document.model_dump_json(indent=1) + "\n")
 
 
-def validated(model: type[Document], content: Any, context: str = "") -> Document:
+def validated(model: type[Document], content: Any, context: str = "", *, state: Any = None) -> Document:
     """Validate `content` as `model`. The first problem is raised as an InputError, prefixed with `context`."""
     try:
-        return model.model_validate(content)
+        return model.model_validate(content, context=state)
     except ValidationError as error:
         problem = error.errors()[0]
         field = ".".join(map(str, problem["loc"]))

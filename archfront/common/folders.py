@@ -32,7 +32,7 @@ def new_folder(stem: str) -> Path:
     return folder
 
 
-def chosen_file(given: Path | None, default: str, inputs: Iterable[Path]) -> Path:
+def output_file(given: Path | None, default: str, inputs: Iterable[Path]) -> Path:
     """Return the output file: `given`, or else `default`.
 
     An existing file may be replaced only if the user named it, and never if it is one of the `inputs`.

@@ -2,8 +2,9 @@
 
 import logging
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
@@ -74,3 +75,22 @@ def progress(label: str, total: int, done: int = 0) -> Iterator[Callable[[int], 
     with bar:
         task = bar.add_task(label, total=total, completed=done)
         yield lambda steps: bar.advance(task, steps)
+
+
+_flags: ContextVar[Collection[str] | None] = ContextVar("flags", default=None)
+
+
+@contextmanager
+def offering_flags(flags: Collection[str]) -> Iterator[None]:
+    """Declare the flags of the running command, so that `advice` omits hints about any others."""
+    token = _flags.set(flags)
+    try:
+        yield
+    finally:
+        _flags.reset(token)
+
+
+def advice(flag: str, text: str) -> str:
+    """Return `text` with `flag` in place of its first `{}`, or nothing if the running command lacks that flag."""
+    flags = _flags.get()
+    return text.replace("{}", flag, 1) if flags is None or flag in flags else ""

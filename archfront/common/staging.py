@@ -71,7 +71,7 @@ class Staging:
         self.discard()
 
     @contextmanager
-    def naming_final_places(self) -> Iterator[None]:
+    def reporting_final_paths(self) -> Iterator[None]:
         """Make an OSError inside the block name a file's final path instead of its temporary one."""
         try:
             yield
@@ -91,7 +91,7 @@ def together(folder: Path, outdated: Iterable[str] = ()) -> Iterator[Path]:
     clear_leftovers(folder.parent if is_new else folder)
     staging = Staging(folder, scratch_for(folder if is_new else folder / "files"))
     try:
-        with staging.naming_final_places():
+        with staging.reporting_final_paths():
             staging.new.mkdir(parents=True)
             yield staging.new
         if is_new:

@@ -5,12 +5,8 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import cache
 
-from archfront.common.deferred import deferred
-
 CLASS_COUNT = 1000
 WORDNET_ID = re.compile(r"(?<![A-Za-z0-9])n\d{8}(?!\d)")
-
-timm_data = deferred("timm.data")
 
 
 def imagenet_classes() -> list[str]:
@@ -40,7 +36,9 @@ def _is_imagenet_id(name: str) -> bool:
 
 @cache
 def _names() -> dict[str, str]:
-    info = timm_data.ImageNetInfo()
+    from timm.data import ImageNetInfo
+
+    info = ImageNetInfo()
     names = {each: info.label_name_to_description(each).partition(",")[0] for each in info.label_names()}
     # `crane` is both a bird and a machine.
     uses = Counter(names.values())

@@ -7,10 +7,8 @@ from statistics import median
 
 import numpy as np
 
-from archfront.common.advice import advice
-from archfront.common.deferred import deferred
 from archfront.common.errors import InputError, excerpt
-from archfront.common.messages import log, notice
+from archfront.common.messages import advice, log, notice
 from archfront.datasets.decoding import open_image
 from archfront.datasets.imagenet import CLASS_COUNT, WORDNET_ID, are_imagenet_ids, imagenet_classes
 from archfront.datasets.listings.listing import Listing
@@ -20,8 +18,6 @@ CHECKING_MODEL, CHECKED_IMAGES = "mobilenetv3_small_100", 48
 # The model is right on two thirds of ImageNet. It agrees with shifted or unrelated labels on a few in a hundred.
 LEAST_AGREEMENT = 0.25
 FEWEST_CLASSES = 10
-
-timm, torch = deferred("timm"), deferred("torch")
 
 
 def with_wordnet_ids(listing: Listing, imagenet: bool | None) -> Listing | None:
@@ -96,6 +92,9 @@ def _first_label(listing: Listing, numbers: dict[str, int], *, is_imagenet: bool
 
 def _agreements(numbers: dict[str, int], *, is_required: bool) -> list[float]:
     """Return how often a pretrained model gives an image its label, counted from 0 and counted from 1."""
+    import timm
+    import torch
+
     try:
         with torch.random.fork_rng(devices=[]):
             model = timm.create_model(CHECKING_MODEL, pretrained=True).eval()

@@ -7,7 +7,7 @@ import os
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,14 +22,8 @@ from archfront.datasets.preprocessing import Preprocessing
 from archfront.datasets.splitting import count_apart, drawn_for_holdout, too_few_images
 
 SMALL_BELOW = 128
+CROP_FRACTION = 0.875
 HOLDOUT_SHARE, MAX_HOLDOUT = 0.1, 10_000
-
-SplitRule = Literal["by-content", "by-name", "shuffled"]
-"""How a folder with no splits of its own is split, the newest rule first. A run keeps the rule that it began with.
-
-`by-content` splits ImageNet's classes by each file's content, and other classes as `by-name` does.
-"""
-SPLIT_RULE: SplitRule = "by-content"
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,10 +117,7 @@ class Data:
     """For each change to an image, whether it keeps the class. `allowed` fills in those that are not given."""
     validation: Images | None = None
     """The data's own, where it has three splits, or the part of ImageNet's validation set that is never scored."""
-    split_rule: SplitRule = "shuffled"
     warnings: tuple[str, ...] = ()
-    fingerprint: str = ""
-    """Changes with the images' names, classes, splits and contents."""
     learned_with: Preprocessing | None = None
     """That of the weights which are being trained further."""
 
@@ -155,6 +146,15 @@ class Data:
     def seen(self) -> list[str]:
         """The digests of the images that a network may learn from or be chosen on."""
         return [digest for images in (self.training, self.validation) if images for digest in images.contents]
+
+    @cached_property
+    def derived(self) -> dict[Any, Any]:
+        """A cache for what weight sources compute from these images, and share. A changed copy starts a new one."""
+        return {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        # A worker computes those itself.
+        return {name: value for name, value in vars(self).items() if name != "derived"}
 
     @cached_property
     def search_fingerprint(self) -> str:
@@ -194,9 +194,10 @@ class Data:
             return self.training, self.validation
         if self.validation:
             return self.validation.divide(np.arange(len(self.validation)) % 2 == 0)
-        share = min(HOLDOUT_SHARE, MAX_HOLDOUT / len(self.train))
-        if self.split_rule == "shuffled":
-            return self.train.split(share, self.seed)
+        return self.hold_out(min(HOLDOUT_SHARE, MAX_HOLDOUT / len(self.train)))
+
+    def hold_out(self, share: float) -> tuple[Images, Images]:
+        """Split the training images into the rest and `share` of each class, by their names."""
         return self.train.divide(drawn_for_holdout(self.train.names(), self.train.labels, share, self.seed))
 
     @cached_property
@@ -211,18 +212,17 @@ class Data:
 
     @property
     def may_lose_rim(self) -> bool:
-        # A run that began under an earlier rule goes on with the crop that it had.
-        return self.split_rule != SPLIT_RULE or not self.training or bool(self.allowed("rim"))
+        return not self.training or bool(self.allowed("rim"))
 
     def preprocessing(self, size: int) -> Preprocessing:
-        """Photographs lose their rim unless it tells their class. Small images are kept whole. `size` is a height."""
+        """Return how images are prepared for a network whose input has this height."""
         if self.learned_with and self.learned_with.shape[1] == size:
             return self.learned_with
-        # Runs that were stored with shuffled splits rounded down and always cropped, and must go on as they began.
-        is_earlier = self.split_rule == "shuffled"
-        if self.is_small:
-            return Preprocessing(size=size, resize=size, fit="crop" if is_earlier else "stretch")
-        if not self.may_lose_rim:
+        return self.default_preprocessing(size)
+
+    def default_preprocessing(self, size: int) -> Preprocessing:
+        """Crop the centre of photographs, unless their border tells their class. Small images are kept whole."""
+        if self.is_small or not self.may_lose_rim:
             return Preprocessing(size=size, resize=size, fit="stretch")
         # OFA's own evaluation rounds up.
-        return Preprocessing(size=size, resize=int(size / 0.875) if is_earlier else math.ceil(size / 0.875))
+        return Preprocessing(size=size, resize=math.ceil(size / CROP_FRACTION))

@@ -9,8 +9,8 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from archfront.common.advice import advice
 from archfront.common.errors import InputError
+from archfront.common.messages import advice
 
 ONE_IN = 5
 TEST_SHARE = 1 / ONE_IN

@@ -13,7 +13,7 @@ import torch
 from numpy.typing import NDArray
 
 from archfront.common.errors import InputError
-from archfront.network.custom.making import own_generator, unfused
+from archfront.network.custom.instantiate import seeded_torch, unfused
 from archfront.network.layers import Module
 from archfront.network.shapes import Shape
 
@@ -22,7 +22,7 @@ INPUT, OUTPUT = "module input", "module output"
 
 def initial_tensors(name: str, layer: Module, shape: Shape, seed: int) -> dict[str, NDArray]:
     """Return the freshly initialised weights of a custom layer, with `name` before their names."""
-    with own_generator(seed):
+    with seeded_torch(seed):
         return {f"{name}.{part}": tensor.numpy() for part, tensor in layer.build(shape).state_dict().items()}
 
 
@@ -64,7 +64,7 @@ def exported_graph(layer: Module, shape: Shape, batch: int, opset: int) -> onnx.
     """
     file = io.BytesIO()
     try:
-        with own_generator(), unfused(), warnings.catch_warnings(action="ignore"):
+        with seeded_torch(), unfused(), warnings.catch_warnings(action="ignore"):
             torch.onnx.export(
                 # Without a wrapper, the defaults of its other arguments would be turned into tensors.
                 torch.nn.Sequential(layer.build(shape)).eval(),

@@ -16,14 +16,14 @@ from archfront.common.folders import user_path
 from archfront.common.messages import progress
 from archfront.datasets.decoding import BrokenImageError, open_image
 from archfront.datasets.imagenet import readable_names
-from archfront.datasets.images import SplitRule
 from archfront.datasets.listings.tree import read_tree
 from archfront.datasets.notes import Note, log_notes, skipped
 from archfront.datasets.pixels import Levels, upright_rgb
 from archfront.datasets.preprocessing import Preprocessing, fitted, normalised
 from archfront.deploy.backends.backend import Backend
 from archfront.deploy.backends.catalogue import every_backend
-from archfront.deploy.file_cards import CARD_VERSION, UNTRAINED
+from archfront.deploy.cards import CARD_VERSION, UNTRAINED
+from archfront.migrations.images import SplitRule
 
 ImageSource = str | Path | Image.Image | NDArray[np.uint8]
 
@@ -58,7 +58,7 @@ class Classifier:
         self.card = card = _read_card(card_file)
         if card.weights == UNTRAINED or not card.preprocessing or not card.classes:
             raise InputError(f"{file} is untrained, so it cannot classify; train it first")
-        self.steps, self.classes = card.preprocessing, card.classes
+        self.preprocessing, self.classes = card.preprocessing, card.classes
         self.names = card.class_names or readable_names(card.classes)
         backend = _backend_of(file)
         if not backend.can_run:
@@ -66,7 +66,7 @@ class Classifier:
         backend.require()
         try:
             self.forward, shape, arch = backend.open(file)
-            fits = shape == self.steps.shape
+            fits = shape == self.preprocessing.shape
             outputs = self.forward(np.zeros((1, *shape), dtype=np.float32)).shape[1:] if fits else ()
         except Exception as error:  # The runtimes' errors share no narrower base.
             kind = "an ONNX" if backend.format == "onnx" else f"a {backend.format}"
@@ -76,7 +76,7 @@ class Classifier:
 
     def classify(self, image: Image.Image) -> tuple[int, float]:
         """Return the index of an RGB image's likeliest class, and its softmax probability."""
-        pixels = normalised(fitted(image, self.steps), self.steps)
+        pixels = normalised(fitted(image, self.preprocessing), self.preprocessing)
         logits = self.forward(pixels[None])[0].astype(np.float64)
         return int(logits.argmax()), float(1 / np.exp(logits - logits.max()).sum())
 
@@ -89,7 +89,8 @@ def predict_table(model: Path, images: ImageSource | Iterable[ImageSource]) -> d
     classifier = Classifier(Path(model))
     notes: list[Note] = []
     rows = [
-        (name, *classifier.classify(image)) for name, image in _named_images(images, classifier.steps.levels, notes)
+        (name, *classifier.classify(image))
+        for name, image in _named_images(images, classifier.preprocessing.levels, notes)
     ]
     log_notes(notes)
     if not rows:

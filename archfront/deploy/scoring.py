@@ -8,8 +8,8 @@ import torch
 from archfront.common.messages import progress
 from archfront.datasets.images import Images
 from archfront.datasets.preprocessing import Preprocessing, fitted, normalised
-from archfront.deploy.backends.graph import Forward
-from archfront.training.accuracy import Accuracy, accuracy_of, answers_of
+from archfront.deploy.graph import Forward
+from archfront.training.accuracy import Accuracy, accuracy_from_summary, summarise_logits
 
 BATCH_SIZE = 32
 
@@ -22,6 +22,6 @@ def file_accuracies(forwards: Sequence[Forward], images: Images, preprocessing: 
             pixels = normalised(np.stack([fitted(images.open(row), preprocessing) for row in rows]), preprocessing)
             logits = (np.concatenate([forward(image[None]) for image in pixels]) for forward in forwards)
             labels = torch.from_numpy(images.labels[rows])
-            answers.append(torch.stack([answers_of(torch.from_numpy(values), labels) for values in logits]))
+            answers.append(torch.stack([summarise_logits(torch.from_numpy(values), labels) for values in logits]))
             advance(len(rows))
-    return [accuracy_of(values, images.labels) for values in torch.cat(answers, dim=1)]
+    return [accuracy_from_summary(values, images.labels) for values in torch.cat(answers, dim=1)]

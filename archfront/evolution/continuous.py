@@ -10,7 +10,7 @@ from pymoo.operators.mutation.pm import PM
 from archfront.evolution.arrays import Costs, Genes, Values
 
 
-class Continuous:
+class ContinuousVariation:
     """SBX crossover and polynomial mutation, with the settings of pymoo's NSGA-III."""
 
     is_categorical = False
@@ -36,7 +36,7 @@ class Continuous:
         """Mate at random, as in `offspring`: SBX's steps would shrink if the parents were close."""
         return self.offspring(parents, count, rng, 1)
 
-    def everything(self) -> None:
+    def all_points(self) -> None:
         return None
 
     def features(self, genes: Genes) -> Values:

@@ -28,7 +28,7 @@ class Batch(NamedTuple):
         return self if len(last) == len(self.genes) else self.take(np.array(list(last.values())))
 
 
-def joined(batches: Sequence[Batch]) -> Batch:
+def concatenated(batches: Sequence[Batch]) -> Batch:
     """Concatenate batches into one."""
     return Batch(*map(np.concatenate, zip(*batches, strict=True)))
 

@@ -7,7 +7,7 @@ from typing import Protocol
 import numpy as np
 
 from archfront.evolution.arrays import Genes, Indexes
-from archfront.evolution.goal import Batch, joined
+from archfront.evolution.goal import Batch, concatenated
 from archfront.evolution.selectors.catalogue import Selector
 from archfront.evolution.variation import Variation
 
@@ -18,7 +18,7 @@ Evaluate = Callable[[Genes, int], Batch]
 """A function from new points' genes and their generation to a batch, which may also re-evaluate known points."""
 
 
-class Screen(Protocol):
+class Preselector(Protocol):
     """Surrogate-assisted pre-selection: a model that chooses which candidates are worth evaluating."""
 
     def update(self, batch: Batch) -> None:
@@ -53,11 +53,11 @@ class Search:
         population: int,
         seed: int,
         initial_points: Genes | None = None,
-        screen: Screen | None = None,
+        preselector: Preselector | None = None,
         initial_size: int | None = None,
     ) -> None:
         self.variation, self.selector, self.size, self.seed = variation, selector, population, seed
-        self.initial_points, self.screen, self.initial_size = initial_points, screen, initial_size
+        self.initial_points, self.preselector, self.initial_size = initial_points, preselector, initial_size
         self.generation = 0
         self.known: set[bytes] = set()
         self.population: Batch | None = None
@@ -67,7 +67,7 @@ class Search:
         """The number of points to evaluate in the next generation."""
         if self.initial_size and not self.generation:
             return self.initial_size
-        return self.screen.batch_size(self) if self.screen else self.size
+        return self.preselector.batch_size(self) if self.preselector else self.size
 
     def run(self, evaluate: Evaluate, budget: int, history: Sequence[Batch] = ()) -> Iterator[Batch]:
         """Yield each generation until `budget` distinct points are known, or the space is exhausted.
@@ -86,24 +86,26 @@ class Search:
                     pending.append(evaluate(np.array(new), self.generation))
             if not pending:
                 return
-            batch, pending = joined(pending).latest(), []
+            batch, pending = concatenated(pending).latest(), []
             self.absorb(batch)
             yield batch
 
     def propose(self) -> list[Genes]:
         """Return the next generation's distinct, unevaluated points. It is short only when none are left."""
         rng = np.random.default_rng([self.seed, self.generation])
-        preselected = [self.screen.preselect(self, rng)] if self.screen and self.population is not None else []
+        preselected = (
+            [self.preselector.preselect(self, rng)] if self.preselector and self.population is not None else []
+        )
         return self.unknown(chain(preselected, self.candidates(self.size, rng)), self.generation_size)
 
     def absorb(self, batch: Batch) -> None:
         """Record an evaluated generation, and select the next population from it and the present one."""
         self.known.update(row.tobytes() for row in batch.genes)
-        pool = batch if self.population is None else joined([self.population, batch]).latest()
+        pool = batch if self.population is None else concatenated([self.population, batch]).latest()
         self.population = pool.take(survivors(pool, self.selector, self.size))
         self.generation += 1
-        if self.screen:
-            self.screen.update(batch)
+        if self.preselector:
+            self.preselector.update(batch)
 
     def unknown(self, batches: Iterable[Genes], count: int) -> list[Genes]:
         """Return the first `count` distinct points in `batches` that have not been evaluated."""
@@ -132,7 +134,7 @@ def candidates_near(
             yield variation.offspring(parents, 2 * count, rng, scale)
     for _ in MUTATION_SCALES:
         yield variation.sample(2 * count, rng)
-    if (everything := variation.everything()) is not None:
+    if (everything := variation.all_points()) is not None:
         yield rng.permutation(everything)
 
 

@@ -43,7 +43,7 @@ class Variation(Protocol):
         Crossing the two ends of a front seldom gives a good point.
         """
 
-    def everything(self) -> Genes | None:
+    def all_points(self) -> Genes | None:
         """Return every point of the space, or None if there are too many to enumerate."""
 
     def features(self, genes: Genes) -> Values:
@@ -53,7 +53,7 @@ class Variation(Protocol):
         """Reduce the result of `features` to a few informative columns, [points, summaries]."""
 
 
-class Categorical:
+class CategoricalVariation:
     """Uniform crossover and random-reset mutation of categorical genes.
 
     `choices` holds each gene's values, and a repeated value is drawn more often. `canonical` maps all encodings of one
@@ -104,7 +104,7 @@ class Categorical:
         mutated = rng.random(first.shape) < mutation_scale / max(1, self.is_variable.sum())
         return self.canonical(np.where(mutated, self._draw(count, rng), np.where(crossed, second, first)))
 
-    def everything(self) -> Genes | None:
+    def all_points(self) -> Genes | None:
         sizes = [len(values) for values in self.distinct]
         if prod(sizes) > MAX_ENUMERATED:
             return None

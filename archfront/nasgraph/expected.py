@@ -12,9 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from archfront.nasgraph.probability import channel_groups, edge_odds
+from archfront.nasgraph.edge_statistics import channel_groups, edge_statistics
 from archfront.nasgraph.properties import Totals, Values
-from archfront.network.layers import Block, shapes_through
+from archfront.network.blocks import Block, shapes_through
 from archfront.network.layout import Genes, Layout
 
 # Stands in for log(0), which a matrix product would turn into NaN.
@@ -47,7 +47,7 @@ class ExpectedGraph:
     def __init__(self, layout: Layout, threshold: float) -> None:
         self.layout = layout
         in_graph = [block for block in layout.blocks if block.op.in_graph]
-        self.edge_statistics = edge_odds((stage for block in in_graph for stage in block.stages), threshold)
+        self.edge_statistics = edge_statistics((stage for block in in_graph for stage in block.stages), threshold)
         self.columns = layout.per_block(self._block_row).T.copy()
         self.steps = [number for number, step in enumerate(layout.steps) if step.kind in ("image", "block")]
         sources = [layout.steps[number].inputs[0] if number else 0 for number in self.steps]

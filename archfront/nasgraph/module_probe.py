@@ -16,8 +16,9 @@ from scipy.sparse import block_array, csr_array
 from scipy.sparse.csgraph import connected_components
 from torch import Tensor, nn
 
-from archfront.network.custom.making import own_generator, unfused
-from archfront.network.layers import Module, Stage, shapes_through
+from archfront.network.blocks import Stage, shapes_through
+from archfront.network.custom.instantiate import seeded_torch, unfused
+from archfront.network.layers import Module
 from archfront.network.module import build_layers
 from archfront.network.shapes import Shape
 
@@ -69,7 +70,7 @@ def attends(stage: Stage, shape: Shape) -> bool:
 
 
 def _without_norms(stage: Stage, shape: Shape) -> nn.Module:
-    with own_generator():
+    with seeded_torch():
         module = build_layers(stage, shape).eval().requires_grad_(False)
     for name, part in reversed(list(module.named_modules())):
         if isinstance(part, NORMS):
@@ -91,7 +92,9 @@ def _output_changes(module: nn.Module, stage: Stage, shape: Shape, generator: to
         return output.movedim(shapes[-1].channel_axis, 1).reshape(len(x), shapes[-1].channels, -1)
 
     before = forward(background.clone())
-    largest = max(shape.elements, *(layer.held(input_shape) for layer, input_shape in zip(stage, shapes, strict=False)))
+    largest = max(
+        shape.elements, *(layer.peak_elements(input_shape) for layer, input_shape in zip(stage, shapes, strict=False))
+    )
     for masks in torch.eye(shape.channels)[:, :, None].split(max(1, BATCH_ELEMENTS // largest)):
         change = forward(background + masks * rise) - before
         yield change * (change.abs() > ROUNDING_TOLERANCE * before.abs().max())

@@ -7,8 +7,9 @@ from torch import nn
 
 from archfront.nasgraph.module_probe import probe_modules
 from archfront.nasgraph.stages import holds_convolution, probed_layers
-from archfront.network.layers import Shape, Stage, holds_module, shapes_through
+from archfront.network.blocks import Stage, has_custom_layer, shapes_through
 from archfront.network.module import build_layers
+from archfront.network.shapes import Shape
 
 # Probes run together until their largest tensor has this many elements.
 BATCH_ELEMENTS = 2**24
@@ -26,7 +27,7 @@ def probe(
     An input channel is set to ones, and has an edge to each output channel whose sum then exceeds `threshold`.
     """
     stage = probed_layers(stage)
-    if holds_module(stage):
+    if has_custom_layer(stage):
         return probe_modules(stage, shape, generator, threshold, draws, is_rectified=holds_convolution(stage))
     with torch.random.fork_rng(devices=[]):
         module = build_layers(stage, shape).eval()

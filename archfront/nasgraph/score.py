@@ -9,11 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from archfront.nasgraph.edge_statistics import channel_groups
 from archfront.nasgraph.expected import ExpectedGraph
-from archfront.nasgraph.probability import channel_groups
 from archfront.nasgraph.properties import Values
 from archfront.nasgraph.stages import holds_convolution
-from archfront.network.layers import Block, Pool, shapes_through
+from archfront.network.blocks import Block, shapes_through
+from archfront.network.layers import Pool
 from archfront.network.layout import Genes
 
 NODES_POWER, FAN_IN_POWER, REACH_POWER, DEPTH_POWER = 0.5, 0.25, 0.75, 0.3
@@ -69,7 +70,7 @@ def _block_columns(graph: ExpectedGraph) -> Values:
 
 def _block_row(graph: ExpectedGraph, block: Block) -> tuple[float, float, float, float]:
     """Return 1 if a signal passes the block, its capacity, its depth, and its number of pooling-only stages."""
-    if not block.op.in_graph or not all(graph.edge_statistics[stage].chance for stage in block.stages):
+    if not block.op.in_graph or not all(graph.edge_statistics[stage].probability for stage in block.stages):
         return 0, 0, 0, 0
     capacity, learned, pools = 0.0, 0, 0
     for stage, shape in block.stages:
@@ -77,7 +78,7 @@ def _block_row(graph: ExpectedGraph, block: Block) -> tuple[float, float, float,
             nodes = shapes_through(stage, shape)[-1].channels
             fan_in = shape.channels / channel_groups(stage, shape)
             # A larger kernel makes an edge more likely, so this grows with the receptive field.
-            reach = -log1p(-min(graph.edge_statistics[stage, shape].chance, MAX_EDGE_PROBABILITY))
+            reach = -log1p(-min(graph.edge_statistics[stage, shape].probability, MAX_EDGE_PROBABILITY))
             capacity += nodes**NODES_POWER * fan_in**FAN_IN_POWER * reach**REACH_POWER
             learned += 1
         elif any(isinstance(layer, Pool) for layer in stage):

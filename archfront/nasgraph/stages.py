@@ -5,21 +5,9 @@ from functools import cache
 from math import prod
 
 from archfront.common.errors import InputError
-from archfront.network.layers import (
-    Act,
-    Conv,
-    FactorizedReduce,
-    Module,
-    Norm,
-    Pool,
-    Shape,
-    SqueezeExcite,
-    Stage,
-    Zero,
-    holds_module,
-    pair,
-    shapes_through,
-)
+from archfront.network.blocks import Stage, has_custom_layer, shapes_through
+from archfront.network.layers import Act, Conv, FactorizedReduce, Module, Norm, Pool, SqueezeExcite, Zero
+from archfront.network.shapes import Shape, pair
 
 # The output channels of a lone convolution's stand-in, each of which is one sample of an edge.
 PROBE_CHANNELS = 2000
@@ -47,7 +35,7 @@ def convolutions(stage: Stage) -> list[Conv | FactorizedReduce]:
 def smallest_equivalent(stage: Stage, shape: Shape, threshold: float) -> tuple[Stage, Shape]:
     """Return a stage and shape with the same edge statistics that is quicker to probe, and more widely shared."""
     stage = probed_layers(stage)
-    if holds_module(stage):
+    if has_custom_layer(stage):
         return stage, shape if threshold else _smaller_input(stage, shape)
     weighted = convolutions(stage)
     if len(weighted) == 1:

@@ -16,7 +16,7 @@ from torch.nn import functional
 from archfront.common.errors import InputError
 from archfront.nasgraph.channel_graph import ChannelGraph
 from archfront.nasgraph.probe import probe_module
-from archfront.network.layers import Shape
+from archfront.network.shapes import Shape
 
 Parents = list[tuple[int, int]]
 """The groups that make up a tensor, each with its channel offset. Empty for a tensor that is not a feature map."""

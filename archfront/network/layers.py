@@ -46,7 +46,7 @@ class Layer:
     def params(self, shape: Shape) -> int:
         return 0
 
-    def held(self, shape: Shape) -> int:
+    def peak_elements(self, shape: Shape) -> int:
         """Return the most elements that the layer holds at once, including its output but not its input."""
         return self.output(shape).elements
 
@@ -307,7 +307,7 @@ class GlobalPool(Layer):
 class MomentPool(Layer):
     """Global pooling that gives every channel's mean, followed by every channel's standard deviation."""
 
-    STEADYING: ClassVar[float] = 1e-3
+    EPSILON: ClassVar[float] = 1e-3
     """The epsilon added to the variance, whose rounding error the square root would magnify near zero."""
 
     @property
@@ -391,9 +391,9 @@ class Module(Layer):
 
     def build(self, shape: Shape) -> "nn.Module":
         """Return a new torch module for an input of `shape`."""
-        from archfront.network.custom import making
+        from archfront.network.custom import instantiate
 
-        return making.materialised(making.make_module(self._make, self._arguments, self._keywords), shape)
+        return instantiate.materialised(instantiate.make_module(self._make, self._arguments, self._keywords), shape)
 
     def traced(self, shape: Shape) -> "Trace":
         """Return the cached trace of the module on an input of `shape`."""
@@ -402,10 +402,10 @@ class Module(Layer):
     @cached_property
     def has_matrices(self) -> bool:
         """Whether it has a weight matrix or kernel, and not only per-channel parameters."""
-        from archfront.network.custom import making
+        from archfront.network.custom import instantiate
 
-        with making.own_generator():
-            return making.has_matrices(making.make_module(self._make, self._arguments, self._keywords))
+        with instantiate.seeded_torch():
+            return instantiate.has_matrices(instantiate.make_module(self._make, self._arguments, self._keywords))
 
     def output(self, shape: Shape) -> Shape:
         return self.traced(shape).output
@@ -416,129 +416,18 @@ class Module(Layer):
     def params(self, shape: Shape) -> int:
         return self.traced(shape).params
 
-    def held(self, shape: Shape) -> int:
+    def peak_elements(self, shape: Shape) -> int:
         return self.traced(shape).peak
 
 
 @cache
 def _traced(layer: Module, shape: Shape) -> "Trace":
-    from archfront.network.custom import making, trace
+    from archfront.network.custom import instantiate, trace
 
     try:
-        with making.own_generator():
+        with instantiate.seeded_torch():
             return trace.trace_module(layer.build(shape), shape)
     except Exception as error:  # This runs the user's own code, which may raise anything.
         raise InputError(
             f"{layer} fails on an input of {[1, *shape.sizes]}: {type(error).__name__}: {error}"
         ) from error
-
-
-Stage = tuple[Layer, ...]
-"""A sequence of layers."""
-
-
-@dataclass(frozen=True)
-class Op:
-    """An operation: a named sequence of layers, before its input shape is known. `op` makes one of a single stage.
-
-    Args:
-        name: The operation's name.
-        stages: The layers, in groups. NASGraph gives each group its own nodes.
-        in_graph: Whether NASGraph includes the operation.
-
-    Example:
-        >>> Op("separable", ((Conv(16, 3, groups=16), Act()), (Conv(32), Norm())))
-    """
-
-    name: str
-    stages: tuple[Stage, ...]
-    in_graph: bool = True
-
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "stages", tuple(tuple(map(_as_layer, stage)) for stage in self.stages))
-
-    def __hash__(self) -> int:
-        # Layouts look up thousands of blocks, and hashing every layer would take most of their time.
-        return hash(self.name)
-
-
-def op(name: str, *layers: "Layer | nn.Module", in_graph: bool = True) -> Op:
-    """Chain layers into an operation of one stage.
-
-    Args:
-        name: The operation's name.
-        *layers: The layers in order; torch modules are wrapped in `Module`. With none it is the identity.
-        in_graph: Whether NASGraph includes the operation.
-
-    Returns:
-        An `Op` for `Layout.add` or `Layout.choose`.
-
-    Example:
-        >>> op("conv_3x3", Conv(16, 3), Norm(), Act())
-    """
-    return Op(name, (tuple(map(_as_layer, layers)),), in_graph)
-
-
-def _as_layer(layer: "Layer | nn.Module") -> Layer:
-    return layer if isinstance(layer, Layer) else Module(layer)
-
-
-@dataclass(frozen=True)
-class Block:
-    """An operation on an input of known shape: the unit that is counted, probed and timed once."""
-
-    op: Op
-    input: Shape
-
-    @cached_property
-    def stages(self) -> list[tuple[Stage, Shape]]:
-        """Each stage with its input shape."""
-        stages, shape = [], self.input
-        for stage in self.op.stages:
-            stages.append((stage, shape))
-            shape = shapes_through(stage, shape)[-1]
-        return stages
-
-    @cached_property
-    def layers(self) -> list[tuple[Layer, Shape]]:
-        """Each layer with its input shape."""
-        layers = sum(self.op.stages, ())
-        return list(zip(layers, shapes_through(layers, self.input), strict=False))
-
-    @cached_property
-    def output(self) -> Shape:
-        return shapes_through(*self.stages[-1])[-1]
-
-    @cached_property
-    def macs(self) -> int:
-        return sum(layer.macs(shape) for layer, shape in self.layers)
-
-    @cached_property
-    def params(self) -> int:
-        return sum(layer.params(shape) for layer, shape in self.layers)
-
-    @cached_property
-    def key(self) -> str:
-        """What the block computes, as text. Device profiles store it, so its spelling must not change."""
-        return signature(sum(self.op.stages, ()), self.input)
-
-
-def holds_module(stage: Stage) -> bool:
-    """Return whether a stage has a custom torch layer."""
-    return any(isinstance(layer, Module) for layer in stage)
-
-
-def shapes_through(layers: Stage, shape: Shape) -> list[Shape]:
-    """Return the input's shape, followed by the shape after each layer."""
-    shapes = [shape]
-    for layer in layers:
-        if layer.needs_map and type(shapes[-1]) is not Shape:
-            raise InputError(f"{layer} needs a feature map, and is given a tensor of {[1, *shapes[-1].sizes]}")
-        shapes.append(layer.output(shapes[-1]))
-    return shapes
-
-
-def signature(layers: Stage, shape: Shape) -> str:
-    """Return an input shape and the keys of the layers applied to it, as one text."""
-    keys = (layer.key_on(entering) for layer, entering in zip(layers, shapes_through(layers, shape), strict=False))
-    return " ".join(["x".join(map(str, shape)), *keys])

@@ -11,7 +11,8 @@ from typing import Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from archfront.network.layers import Block, Op, Shape, holds_module
+from archfront.network.blocks import Block, Op, has_custom_layer
+from archfront.network.shapes import Shape
 
 Genes = NDArray[np.int64]
 """One architecture as a vector, or a batch with one architecture a row."""
@@ -122,9 +123,9 @@ class Layout:
         return list(dict.fromkeys(block for step in self.steps for block in step.options if block))
 
     @property
-    def holds_modules(self) -> bool:
+    def has_custom_layers(self) -> bool:
         """Whether any block has a custom torch layer, which may use any operator."""
-        return any(holds_module(stage) for block in self.blocks for stage in block.op.stages)
+        return any(has_custom_layer(stage) for block in self.blocks for stage in block.op.stages)
 
     def block_ids(self, genes: Genes) -> NDArray[np.intp]:
         """Return [architectures, steps] indexes into `blocks`, with `len(blocks)` where a step has no block."""

@@ -4,8 +4,9 @@ import torch
 from torch import Tensor, nn
 
 from archfront.network import layers
-from archfront.network.layers import Shape, Stage, pair, shapes_through
+from archfront.network.blocks import Stage, shapes_through
 from archfront.network.layout import Genes, Layout
+from archfront.network.shapes import Shape, pair
 
 ACTIVATIONS: dict[str, type[nn.Module]] = {
     "relu": nn.ReLU,
@@ -149,7 +150,7 @@ class MomentPool(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         mean, square = (nn.functional.adaptive_avg_pool2d(values, 1) for values in (x, x * x))
-        return torch.cat([mean, ((square - mean * mean).relu() + layers.MomentPool.STEADYING).sqrt()], dim=1)
+        return torch.cat([mean, ((square - mean * mean).relu() + layers.MomentPool.EPSILON).sqrt()], dim=1)
 
 
 class SqueezeExcite(nn.Module):

@@ -5,13 +5,13 @@ from collections.abc import Callable
 from archfront.common.errors import InputError
 from archfront.common.messages import notice
 from archfront.objectives import costs
+from archfront.objectives.accuracy import PREDICTED_ACCURACIES, estimate, estimate_applies, top1
 from archfront.objectives.columns import TableColumns
 from archfront.objectives.custom import custom_objective
 from archfront.objectives.darts_score import darts_score
-from archfront.objectives.estimates import ESTIMATES, estimate, estimate_applies, top1
 from archfront.objectives.graph import GRAPH_SCORES, graph_objective
 from archfront.objectives.latency import latency
-from archfront.objectives.objective import About, Context, Objective
+from archfront.objectives.objective import Context, Objective, ObjectiveInfo
 from archfront.objectives.proxies.objective import PROXIES, proxy
 
 Builder = Callable[[str, Context], Objective]
@@ -28,16 +28,16 @@ COSTS: dict[str, Builder] = {
 QUALITIES: dict[str, Builder] = {
     **dict.fromkeys(GRAPH_SCORES, graph_objective),
     "darts_score": darts_score,
-    **dict.fromkeys(ESTIMATES, estimate),
+    **dict.fromkeys(PREDICTED_ACCURACIES, estimate),
     "top1": top1,
     **dict.fromkeys(PROXIES, proxy),
 }
 BUILT_IN = QUALITIES | COSTS
 
-JUDGES = ("top1", "top1_pred", "top1_w10")
+RANKING_OBJECTIVES = ("top1", "top1_pred", "top1_w10")
 """The objectives by which winners are ranked, in order of preference."""
-GRAPH_JUDGES = ("darts_score", "graph_score", "avg_deg")
-"""The scores that rank winners when a run has none of `JUDGES` and no maximised table column."""
+FALLBACK_RANKING_OBJECTIVES = ("darts_score", "graph_score", "avg_deg")
+"""The scores that rank winners when a run has none of `RANKING_OBJECTIVES` and no maximised table column."""
 
 
 def make_objective(name: str, context: Context, columns: TableColumns) -> Objective:
@@ -59,9 +59,9 @@ def _rank_sum(name: str, parts: list[Objective]) -> Objective:
     if any(part.adapt for part in parts):
         raise InputError(f"{name}: top1 changes as the supernet trains, so it cannot be part of a rank sum")
     trust = "The sum of its parts' ranks, the best highest: among a file's rows, or in a search among a fixed sample."
-    about = About(name=name, kind="proxy", maximize=True, trust=trust)
+    info = ObjectiveInfo(name=name, kind="proxy", maximize=True, trust=trust)
     job_size = 1 if any(part.is_expensive for part in parts) else None
-    return Objective(about, lambda ranks: ranks.sum(axis=1, dtype=float), job_size, parts=tuple(parts))
+    return Objective(info, lambda ranks: ranks.sum(axis=1, dtype=float), job_size, parts=tuple(parts))
 
 
 def default_objectives(context: Context) -> list[str]:
@@ -70,7 +70,7 @@ def default_objectives(context: Context) -> list[str]:
     def applies(name: str) -> bool:
         if name == "top1":
             return bool(context.data and not context.data.is_imagenet)
-        return name not in ESTIMATES or estimate_applies(name, context)
+        return name not in PREDICTED_ACCURACIES or estimate_applies(name, context)
 
-    quality = next(filter(applies, context.space.known_qualities), None)
-    return list(dict.fromkeys(filter(None, [*context.space.usual_objectives, quality])))
+    quality = next(filter(applies, context.space.quality_objectives), None)
+    return list(dict.fromkeys(filter(None, [*context.space.base_objectives, quality])))

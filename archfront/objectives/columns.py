@@ -10,15 +10,14 @@ from pathlib import Path
 
 import numpy as np
 
-from archfront.common.advice import advice
 from archfront.common.errors import InputError
-from archfront.common.messages import log, notice
+from archfront.common.messages import advice, log, notice
 from archfront.network.layout import Genes
-from archfront.objectives.objective import About, Objective, Values
+from archfront.objectives.objective import Objective, ObjectiveInfo, Values
 from archfront.spaces.space import Space
 from archfront.tables.architectures import ArchitectureTable
-from archfront.tables.directions import declared_maxima, says_accuracy, says_error
-from archfront.tables.table import folded
+from archfront.tables.directions import is_accuracy_name, is_error_name, maximised_by_run
+from archfront.tables.table import normalised_name
 
 MIN_ROWS_TO_WARN = 20
 SUSPICIOUS_BEST_SHARE = 0.1
@@ -26,7 +25,7 @@ MAX_CORRELATION = 0.98
 
 
 @dataclass(frozen=True, eq=False)
-class Source:
+class SourceTable:
     """A table of architectures that the user gave with `--table`."""
 
     label: str
@@ -48,7 +47,7 @@ class Source:
 class Column:
     """One column of a source table."""
 
-    source: Source
+    source: SourceTable
     index: int
 
 
@@ -58,7 +57,7 @@ class TableColumns:
     `maximized` names the columns in which more is better, and `missing` maps a column to its placeholder for no value.
     """
 
-    def __init__(self, sources: Sequence[Source], maximized: Sequence[str], missing: Mapping[str, float]) -> None:
+    def __init__(self, sources: Sequence[SourceTable], maximized: Sequence[str], missing: Mapping[str, float]) -> None:
         self.sources = sources
         self.maximized = {self.find(name) for name in maximized}
         self.missing = {self._required(name): placeholder for name, placeholder in missing.items()}
@@ -87,7 +86,11 @@ class TableColumns:
         maximized = []
         for name in names:
             column = self.find(name)
-            if column and column not in self.maximized and column.index in declared_maxima(column.source.content.table):
+            if (
+                column
+                and column not in self.maximized
+                and column.index in maximised_by_run(column.source.content.table)
+            ):
                 notice(f"the column {name} is maximised, as in the run that wrote it")
                 self.maximized.add(column)
                 maximized.append(name)
@@ -98,16 +101,16 @@ class TableColumns:
         column = self._required(name)
         lookup = self._lookup(column)
         values = np.array(list(lookup.values()))
-        about = About(
+        info = ObjectiveInfo(
             name=name,
             kind="table",
             maximize=column in self.maximized,
             whole=bool((values == values.round()).all() and np.abs(values).max() < 2**53),
             trust=f"Looked up in {Path(column.source.label).name}, and as good as that table.",
         )
-        _warn_of_likely_mistakes(about, values)
+        _warn_of_likely_mistakes(info, values)
         return Objective(
-            about,
+            info,
             lambda genes: np.array([lookup.get(row.tobytes(), np.nan) for row in genes]),
             range=(values.min(), values.max()),
         )
@@ -145,13 +148,13 @@ class TableColumns:
         return self._values[column]
 
 
-def _warn_of_likely_mistakes(about: About, values: Values) -> None:
+def _warn_of_likely_mistakes(info: ObjectiveInfo, values: Values) -> None:
     """Warn if an accuracy is being minimised, or if so many rows share the best value that it may be a placeholder."""
-    name = about.name
-    if not about.maximize and not says_error(name) and (says_accuracy(name) or re.search("(?i)top.?[15]", name)):
+    name = info.name
+    if not info.maximize and not is_error_name(name) and (is_accuracy_name(name) or re.search("(?i)top.?[15]", name)):
         remedy = advice("--maximize", f"; if more is better, add {{}} {shlex.quote(name)}")
         log.warning("the column %s is being minimised%s", name, remedy)
-    best = values.max() if about.maximize else values.min()
+    best = values.max() if info.maximize else values.min()
     share = np.mean(values == best)
     if len(values) >= MIN_ROWS_TO_WARN and share >= SUSPICIOUS_BEST_SHARE:
         quoted = name.replace("'", r"'\''")
@@ -164,7 +167,7 @@ def _warn_of_near_duplicates(names: Sequence[str], values: Values) -> None:
         return
     for i, j in combinations(np.flatnonzero(np.ptp(values, axis=0) > 0).tolist(), 2):
         correlation = np.corrcoef(values[:, i], values[:, j])[0, 1]
-        if correlation > MAX_CORRELATION and folded(names[i]) != folded(names[j]):
+        if correlation > MAX_CORRELATION and normalised_name(names[i]) != normalised_name(names[j]):
             log.warning(
                 "%s and %s correlate at %.3f, so they are nearly one objective", names[i], names[j], correlation
             )

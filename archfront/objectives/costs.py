@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from archfront.deploy.backends.runtime import BYTES
-from archfront.deploy.devices.arena import arena_bytes
 from archfront.deploy.devices.flash import flash_bytes
 from archfront.deploy.devices.memory import peak_activations
+from archfront.deploy.devices.ram import arena_bytes
+from archfront.deploy.runtime import BYTES
 from archfront.network.layout import Genes, Layout
-from archfront.objectives.objective import About, Context, Objective, Values
+from archfront.objectives.objective import Context, Objective, ObjectiveInfo, Values
 
 
 def macs(name: str, context: Context) -> Objective:
@@ -45,9 +45,9 @@ def ram(name: str, context: Context) -> Objective:
     return Objective(_predicted_bytes(name, trust), lambda genes: context.space.by_layout(arenas, genes))
 
 
-def _predicted_bytes(name: str, trust: str) -> About:
-    return About(name=name, kind="predicted", trust=trust, unit="bytes", whole=True)
+def _predicted_bytes(name: str, trust: str) -> ObjectiveInfo:
+    return ObjectiveInfo(name=name, kind="predicted", trust=trust, unit="bytes", whole=True)
 
 
-def _exact_count(name: str, trust: str, unit: str = "") -> About:
-    return About(name=name, kind="exact", trust=trust, unit=unit, whole=True)
+def _exact_count(name: str, trust: str, unit: str = "") -> ObjectiveInfo:
+    return ObjectiveInfo(name=name, kind="exact", trust=trust, unit=unit, whole=True)

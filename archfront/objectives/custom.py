@@ -9,7 +9,7 @@ import numpy as np
 from archfront.common.errors import InputError, excerpt
 from archfront.common.plugins import find_plugin
 from archfront.network.layout import Genes
-from archfront.objectives.objective import About, Context, Objective, Values
+from archfront.objectives.objective import Context, Objective, ObjectiveInfo, Values
 from archfront.objectives.proxies.objective import describe_inputs, training_data
 
 BATCH_PARTS = ("images", "labels")
@@ -27,10 +27,10 @@ def custom_objective(name: str, context: Context, built_in: Iterable[str]) -> Ob
     trust = "The user's own function, called on the network with random weights."
     if parameters:
         trust += f" {describe_inputs(name, context)}"
-    about = About(name=name, kind="custom", maximize=declared or name in context.maximized, trust=trust)
+    info = ObjectiveInfo(name=name, kind="custom", maximize=declared or name in context.maximized, trust=trust)
 
     # These load torch, which built-in objectives mostly do without.
-    from archfront.common.repeatable import repeatable
+    from archfront.network.reproducibility import repeatable
     from archfront.objectives.proxies.inputs import network_and_batch
 
     def value(row: Genes) -> Any:
@@ -46,7 +46,7 @@ def custom_objective(name: str, context: Context, built_in: Iterable[str]) -> Ob
         with repeatable(seed):
             return np.array([float(_detached(value(row))) for row in genes])
 
-    return Objective(about, values, job_size=1, declares_direction=declared is not None)
+    return Objective(info, values, job_size=1, declares_direction=declared is not None)
 
 
 def _detached(number: Any) -> Any:

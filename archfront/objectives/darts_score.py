@@ -8,9 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from archfront.common.errors import InputError
-from archfront.network.layers import Act, Conv, Pool, pair
+from archfront.network.layers import Act, Conv, Pool
 from archfront.network.layout import Genes
-from archfront.objectives.objective import About, Context, Objective, Values
+from archfront.network.shapes import pair
+from archfront.objectives.objective import Context, Objective, ObjectiveInfo, Values
 from archfront.spaces.darts import CellEdges, Darts
 from archfront.spaces.darts_ops import cell_operation
 
@@ -45,7 +46,7 @@ def darts_score(name: str, context: Context) -> Objective:
         raise InputError(f"{name} scores the genotypes of darts and NDS, not the {space.name} space; use graph_score")
     ranking = (
         "Kendall τ with CIFAR-10 accuracy is 0.72 on small trained networks, and 0.42 with NAS-Bench-301's estimates."
-        if name in space.known_qualities
+        if name in space.quality_objectives
         else "It is unvalidated in this space, and sees neither width nor depth."
     )
     trust = f"A training-free score of the two cells' wiring and operations, not an accuracy. {ranking}"
@@ -53,7 +54,7 @@ def darts_score(name: str, context: Context) -> Objective:
     def values(genes: Genes) -> Values:
         return np.where(space.connected(genes), _combined(_score_terms(space, genes)), 0)
 
-    return Objective(About(name=name, kind="proxy", maximize=True, trust=trust), values)
+    return Objective(ObjectiveInfo(name=name, kind="proxy", maximize=True, trust=trust), values)
 
 
 def _combined(terms: Terms) -> Values:

@@ -3,7 +3,7 @@
 from archfront.common.messages import log
 from archfront.nasgraph.properties import PROPERTIES, Totals
 from archfront.network.layout import Genes, Layout
-from archfront.objectives.objective import About, Context, Objective, Values
+from archfront.objectives.objective import Context, Objective, ObjectiveInfo, Values
 
 GRAPH_SCORES = (*PROPERTIES, "graph_score")
 
@@ -36,5 +36,5 @@ def graph_objective(name: str, context: Context) -> Objective:
         log.warning("%s: %s", name, caveat)
         ranking = f"The {caveat}."
     trust = f"A training-free score of the network's channel graph, not an accuracy. {ranking}"
-    about = About(name=name, kind="proxy", maximize=True, trust=trust)
-    return Objective(about, lambda genes: surrogate.by_layout(layout_values, genes))
+    info = ObjectiveInfo(name=name, kind="proxy", maximize=True, trust=trust)
+    return Objective(info, lambda genes: surrogate.by_layout(layout_values, genes))

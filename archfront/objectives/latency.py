@@ -1,16 +1,18 @@
 """The latency objective, predicted from a device profile."""
 
-from archfront.deploy.backends.runtime import local_runtime
 from archfront.deploy.devices.profile import DeviceProfile
-from archfront.objectives.objective import About, Context, Objective
+from archfront.deploy.runtime import local_runtime
+from archfront.objectives.objective import Context, Objective, ObjectiveInfo
 
 
 def latency(name: str, context: Context) -> Objective:
-    profile = profile_of(name, context)
-    return Objective(About(name=name, kind="predicted", unit="ms", trust=profile.trust), profile.latency(context.space))
+    profile = latency_profile(name, context)
+    return Objective(
+        ObjectiveInfo(name=name, kind="predicted", unit="ms", trust=profile.trust), profile.latency(context.space)
+    )
 
 
-def profile_of(name: str, context: Context) -> DeviceProfile:
+def latency_profile(name: str, context: Context) -> DeviceProfile:
     """Return the profile for the objective `name`: the user's, or else this machine's, measuring blocks it lacks."""
     if profile := context.profiles.get(name):
         return profile

@@ -12,17 +12,17 @@ from pydantic import BaseModel, ConfigDict
 
 from archfront.common.executors import Executor
 from archfront.datasets.images import Data
-from archfront.deploy.backends.runtime import Precision
 from archfront.deploy.devices.profile import DeviceProfile
+from archfront.deploy.runtime import Precision
 from archfront.network.layout import Genes
-from archfront.spaces.space import Space, Surrogate
+from archfront.spaces.space import Space, SurrogateSize
 
 Values = NDArray[np.float64]
 Kind = Literal["exact", "measured", "predicted", "proxy", "table", "custom"]
 """How a value is obtained. "table" and "custom" are a user's column and function, whose nature is unknown."""
 
 
-class About(BaseModel):
+class ObjectiveInfo(BaseModel):
     """An objective's metadata, which is all that a run stores of it. The field names are part of the stored format."""
 
     model_config = ConfigDict(extra="forbid", frozen=True)
@@ -41,7 +41,7 @@ class About(BaseModel):
         """The factor that makes the objective one to minimise."""
         return -1 if self.maximize else 1
 
-    def written(self, values: Values) -> list[float]:
+    def for_table(self, values: Values) -> list[float]:
         """Return the values as tables show them: as integers if the objective is a count, with NaN kept."""
         if not self.whole:
             return values.tolist()
@@ -52,7 +52,7 @@ class About(BaseModel):
 class Objective:
     """A function from architectures to numbers, with its metadata and what a search needs to evaluate it."""
 
-    about: About
+    info: ObjectiveInfo
     values: Callable[[Genes], Values]
     """Returns a value for each row of genes, in the objective's natural sign and unit."""
     job_size: int | None = None
@@ -68,7 +68,7 @@ class Objective:
 
     @property
     def name(self) -> str:
-        return self.about.name
+        return self.info.name
 
     @property
     def is_expensive(self) -> bool:
@@ -81,7 +81,7 @@ class Context:
     """The space, data and options from which objectives are built."""
 
     space: Space
-    surrogate: Surrogate = field(default_factory=Surrogate)
+    surrogate: SurrogateSize = field(default_factory=SurrogateSize)
     threshold: float = 0
     precision: Precision = "float32"
     runtime: str | None = None

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.stats import kendalltau
 from sklearn.linear_model import RidgeCV
 
-from archfront.common.cross_validation import left_out_predictions
+from archfront.common.cross_validation import out_of_fold_predictions
 from archfront.common.errors import InputError
 from archfront.common.messages import log
 from archfront.network.layout import Genes
@@ -14,7 +14,7 @@ from archfront.objectives.objective import Values
 from archfront.objectives.predictor import TERMS, HeldOutScore, Predictor, predictor_terms
 from archfront.spaces.ofa import RESOLUTION, WIDTH, Ofa
 from archfront.tables.architectures import ArchitectureTable
-from archfront.tables.directions import says_error
+from archfront.tables.directions import is_error_name
 from archfront.tables.table import Table
 
 MIN_ARCHITECTURES = 20
@@ -28,7 +28,7 @@ def measurements(tables: Sequence[ArchitectureTable], column: str | None) -> tup
     genes = np.concatenate([table.genes(Ofa(small_images=True)) for table in tables])
     columns = [(each.table, each.accuracy_column(column)) for each in tables]
     for title in dict.fromkeys(table.header[index] for table, index in columns):
-        if says_error(title):
+        if is_error_name(title):
             raise InputError(
                 f"the column {title!r} is an error or a loss; give the accuracy in percent, under a name that says so"
             )
@@ -46,7 +46,7 @@ def _percentages(table: Table, column: int) -> Values:
         raise table.error(int(fractions.argmax()), column, problem)
     if len(failed := np.flatnonzero(values == 0)):
         log.warning(
-            "%s: rows of 0 are taken as failed runs, and left out (%d)", table.place(failed[0], column), len(failed)
+            "%s: rows of 0 are taken as failed runs, and left out (%d)", table.location(failed[0], column), len(failed)
         )
     return values
 
@@ -71,7 +71,7 @@ def fit_predictor(genes: Genes, top1: Values, credit: str) -> Predictor:
             "name the accuracy with --column"
         )
 
-    left_out = left_out_predictions(
+    left_out = out_of_fold_predictions(
         lambda fitted, out: terms[out] @ _coefficients(terms[fitted], top1[fitted], resolutions[fitted]),
         np.random.default_rng(0).permutation(len(genes)),
     )

@@ -26,23 +26,29 @@ Attempt = tuple[float, str]
 
 
 class Evaluation(NamedTuple):
+    """The values of a batch, with NaN where an objective failed."""
+
     values: Values
     errors: list[str]
     """For each row, why it failed. Empty where it did not."""
 
 
 class Evaluator:
+    """Computes objectives for batches, sends expensive ones to an executor, and caches their values.
+
+    `reference` gives the architectures among which a rank sum ranks.
+    """
+
     def __init__(self, executor: Executor, reference: Callable[[Objective], Genes]) -> None:
-        """`reference` gives the architectures among which a rank sum ranks."""
         self.executor, self.reference = executor, reference
         self.attempts: dict[tuple[str, bytes], Attempt] = {}
-        self.last_sound: dict[str, Genes] = {}
+        self.last_success: dict[str, Genes] = {}
         self.ranked: dict[tuple[str, str], Values] = {}
 
     def __call__(
         self, objectives: Sequence[Objective], genes: Genes, given: Mapping[str, Values] | None = None
     ) -> Evaluation:
-        """The objectives in `given` have those values, and are not computed."""
+        """Evaluate a batch. The objectives in `given` take those values, and are not computed."""
         given = given or {}
         values = np.column_stack(
             [given[each.name] if each.name in given else self.values(each, genes) for each in objectives]
@@ -56,11 +62,12 @@ class Evaluator:
         return Evaluation(values, errors)
 
     def remember(self, genes: Genes, given: Mapping[str, Values]) -> None:
-        """Expensive values that were paid for elsewhere."""
+        """Cache expensive values that were computed elsewhere."""
         for name, values in given.items():
             self.attempts |= {(name, row.tobytes()): (value, "") for row, value in zip(genes, values, strict=True)}
 
     def values(self, objective: Objective, genes: Genes) -> Values:
+        """Return one objective's value for each row, or NaN where it fails."""
         if objective.parts:
             return objective.values(np.column_stack([self._ranks(objective, part, genes) for part in objective.parts]))
         if not objective.job_size:
@@ -74,12 +81,15 @@ class Evaluator:
             for done in self.executor(partial(_attempt, objective.values), jobs):
                 attempts += done
                 advance(len(done))
-        self._outlast_memory_shortage(objective, rows, attempts)
+        self._retry_out_of_memory(objective, rows, attempts)
         self.attempts.update(zip(wanted, attempts, strict=True))
         return np.array([self.attempts[key][0] for key in keys])
 
-    def _outlast_memory_shortage(self, objective: Objective, rows: list[Genes], attempts: list[Attempt]) -> None:
-        """Mend `attempts`. A network fails for lack of memory only if it does so alone, and where another fits."""
+    def _retry_out_of_memory(self, objective: Objective, rows: list[Genes], attempts: list[Attempt]) -> None:
+        """Retry, one at a time, the attempts that ran out of memory, and update `attempts` in place.
+
+        Raises OSError if a network that fitted before now fails too, since the machine is then at fault.
+        """
 
         def alone(row: Genes) -> Attempt:
             ((attempt,),) = self.executor(partial(_attempt, objective.values), [row[None]])
@@ -93,17 +103,17 @@ class Evaluator:
                 time.sleep(pause)
                 for index in waiting:
                     attempts[index] = alone(rows[index])
-        if sound := [row for row, (value, _) in zip(rows, attempts, strict=True) if np.isfinite(value)]:
-            self.last_sound[objective.name] = sound[-1]
-        witness = self.last_sound.get(objective.name)
-        if short_of_memory() and witness is not None and OUT_OF_MEMORY.search(alone(witness)[1]):
+        if succeeded := [row for row, (value, _) in zip(rows, attempts, strict=True) if np.isfinite(value)]:
+            self.last_success[objective.name] = succeeded[-1]
+        control = self.last_success.get(objective.name)
+        if short_of_memory() and control is not None and OUT_OF_MEMORY.search(alone(control)[1]):
             raise OSError(errno.ENOMEM, f"{objective.name} runs out of memory even on a network that fitted before")
 
     def _ranks(self, whole: Objective, part: Objective, genes: Genes) -> Values:
-        """From 1 for the worst of the reference. Ties share the mean of their ranks."""
+        """Rank each row among the reference, from 1 for the worst. Ties share the mean of their ranks."""
         if (whole.name, part.name) not in self.ranked:
-            self.ranked[whole.name, part.name] = np.sort(-part.about.sign * self.values(part, self.reference(whole)))
-        among, own = self.ranked[whole.name, part.name], -part.about.sign * self.values(part, genes)
+            self.ranked[whole.name, part.name] = np.sort(-part.info.sign * self.values(part, self.reference(whole)))
+        among, own = self.ranked[whole.name, part.name], -part.info.sign * self.values(part, genes)
         ranks = (np.searchsorted(among, own, "left") + np.searchsorted(among, own, "right") + 1) / 2
         return np.where(np.isfinite(own), ranks, np.nan)
 

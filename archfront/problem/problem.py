@@ -1,32 +1,33 @@
 """A space with its objectives and constraints."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Generic
 
 import numpy as np
 
 from archfront.common.messages import log
 from archfront.evolution.goal import Goal
-from archfront.evolution.listed import Listed
-from archfront.evolution.variation import Categorical, Variation
+from archfront.evolution.tabular import TabularVariation
+from archfront.evolution.variation import CategoricalVariation, Variation
 from archfront.network.layout import Genes
 from archfront.objectives.catalogue import make_objective
 from archfront.objectives.columns import TableColumns
-from archfront.objectives.objective import About, Context, Objective
-from archfront.problem.settings import AnySettings, Limits
+from archfront.objectives.objective import Context, Objective, ObjectiveInfo
+from archfront.problem.config import ProblemConfig
+from archfront.problem.options import Limits
 from archfront.problem.told import told_objective
 from archfront.spaces.space import Space
 
 
 @dataclass
-class Problem(Generic[AnySettings]):
-    settings: AnySettings
-    """With every choice made."""
+class Problem:
+    """What a search optimises. Each objective is made when it is first needed, since that may time the machine."""
+
+    config: ProblemConfig
     context: Context
     columns: TableColumns
-    _made: dict[str, Objective] = field(default_factory=dict)
+    _objectives: dict[str, Objective] = field(default_factory=dict)
 
     @property
     def space(self) -> Space:
@@ -34,28 +35,30 @@ class Problem(Generic[AnySettings]):
 
     @property
     def names(self) -> list[str]:
-        return self.settings.column_names
+        """The names of the objectives, and then of whatever else is constrained."""
+        return self.config.column_names
 
     @property
     def parts(self) -> list[str]:
-        """The names, with each rank sum taken apart."""
-        return [
-            part.strip() for name in self.names for part in ([name] if self.columns.find(name) else name.split("+"))
-        ]
+        """The names, with each rank sum split into its parts."""
+        return split_rank_sums(self.names, self.columns)
 
     def objective(self, name: str) -> Objective:
-        if name not in self._made:
-            is_told = name in (self.settings.told or ())
-            self._made[name] = (
-                told_objective(name, self.context) if is_told else make_objective(name, self.context, self.columns)
-            )
-        return self._made[name]
+        if name in self._objectives:
+            return self._objectives[name]
+        if name in self.config.told:
+            objective = told_objective(name, self.context)
+        else:
+            objective = make_objective(name, self.context, self.columns)
+        return self._objectives.setdefault(name, objective)
 
     def is_latency(self, name: str) -> bool:
+        """Tell whether a device profile predicts this column."""
         return (name == "latency" or name in self.context.profiles) and not self.columns.find(name)
 
     @cached_property
     def objectives(self) -> list[Objective]:
+        """An objective for each of `names`."""
         # Latency comes last, so that a mistake elsewhere is found before the machine is timed.
         for name in sorted(self.names, key=self.is_latency):
             self.objective(name)
@@ -63,33 +66,52 @@ class Problem(Generic[AnySettings]):
 
     @cached_property
     def goal(self) -> Goal:
-        return goal_of(
-            [objective.about for objective in self.objectives], self.settings.objectives or (), self.settings
-        )
+        return goal_of([objective.info for objective in self.objectives], self.config.objectives, self.config)
 
     @cached_property
     def variation(self) -> Variation:
-        free = Categorical(self.space.choices, self.space.canonical)
+        """The sampling, crossover and mutation operators. They keep to a table's rows if an objective is its column."""
+        free = CategoricalVariation(self.space.choices, self.space.canonical)
         if listed := [name for name in self.parts if self.columns.find(name)]:
-            return Listed(self.columns.complete_rows(listed), free)
-        if self.settings.table:
+            return TabularVariation(self.columns.complete_rows(listed), free)
+        if self.config.table:
             log.warning("no objective is a column of a --table; the columns are %s", ", ".join(self.columns.names))
         return free
 
-    @cached_property
-    def guide(self) -> Any:
-        """The space's, unless the search keeps to a table's rows."""
-        return None if isinstance(self.variation, Listed) else getattr(self.space, "search_guide", lambda: None)()
+    @property
+    def is_tabular(self) -> bool:
+        """Whether the search keeps to a table's rows."""
+        return isinstance(self.variation, TabularVariation)
 
     @cached_property
     def extremes(self) -> Genes:
-        """The space's smallest and largest architectures, unless the search keeps to a table's rows."""
-        return self.variation.rows[:0] if isinstance(self.variation, Listed) else self.space.extremes()
+        """The space's smallest and largest architectures; none if the search keeps to a table's rows."""
+        return self.variation.rows[:0] if isinstance(self.variation, TabularVariation) else self.space.extremes()
+
+    def contains(self, genes: Genes) -> np.ndarray:
+        """Tell for each architecture whether it has one of the search's sizes, and is in its tables if it has any."""
+        if isinstance(self.variation, TabularVariation):
+            return np.array([row.tobytes() in self.variation.keys for row in genes], dtype=bool)
+        proposable, choices = genes.copy(), self.space.choices
+        for gene in self.space.shape_genes:
+            proposable[~np.isin(genes[:, gene], choices[gene]), gene] = choices[gene][0]
+        # A gene that follows from the others has values beyond its choices, and gets them back here.
+        return (self.space.canonical(proposable) == genes).all(axis=1)
 
 
-def goal_of(columns: Sequence[About], searched: Sequence[str], limits: Limits) -> Goal:
-    return Goal(
-        signs=[about.sign for about in columns if about.name in searched],
-        lowest=[limits.min.get(about.name, -np.inf) for about in columns],
-        highest=[limits.max.get(about.name, np.inf) for about in columns],
+def split_rank_sums(names: Iterable[str], columns: TableColumns) -> list[str]:
+    """Replace each name like `a+b` with its parts, unless a table has a column of that name."""
+    return [part.strip() for name in names for part in ([name] if columns.find(name) else name.split("+"))]
+
+
+def goal_of(columns: Sequence[ObjectiveInfo], searched: Sequence[str], limits: Limits) -> Goal:
+    """Return the directions of the `searched` columns, and the limits on all of them."""
+    return Goal([info.sign for info in columns if info.name in searched], *bounds(columns, limits))
+
+
+def bounds(columns: Sequence[ObjectiveInfo], limits: Limits) -> tuple[list[float], list[float]]:
+    """Return the lower and the upper limit of each column."""
+    return (
+        [limits.min.get(info.name, -np.inf) for info in columns],
+        [limits.max.get(info.name, np.inf) for info in columns],
     )

@@ -8,9 +8,9 @@ from archfront.evolution.arrays import Costs, Values
 from archfront.evolution.goal import Goal
 from archfront.network.layout import Genes
 from archfront.objectives.objective import Objective
+from archfront.problem.config import ProblemConfig
 from archfront.problem.evaluator import Evaluator
 from archfront.problem.problem import Problem
-from archfront.problem.settings import ProblemSettings
 
 CHEAP_SAMPLE, EXPENSIVE_SAMPLE, RANKED_SAMPLE = 1000, 8, 30
 
@@ -19,18 +19,22 @@ Scale = list[tuple[float, float]]
 
 
 def reference_sample(problem: Problem, objective: Objective) -> Genes:
-    count = (RANKED_SAMPLE if objective.parts else EXPENSIVE_SAMPLE) if objective.job_size else CHEAP_SAMPLE
+    """Return a fixed sample of architectures, from which an objective's scale or ranks are taken."""
+    count = (RANKED_SAMPLE if objective.parts else EXPENSIVE_SAMPLE) if objective.is_expensive else CHEAP_SAMPLE
     return np.concatenate([problem.variation.sample(count, np.random.default_rng(0)), problem.extremes])
 
 
 def fixed_scale(
     problem: Problem, evaluator: Evaluator, sampled: Mapping[str, tuple[float, float]] | None = None
 ) -> Scale:
-    """`sampled` holds the ends that an earlier run found for expensive objectives."""
+    """Return each objective's range: as given, as known, or over a fixed sample.
+
+    `sampled` holds the ranges that an earlier run found for expensive objectives.
+    """
     scale = []
     for objective in problem.objectives[: len(problem.goal.signs)]:
-        ends = problem.settings.range.get(objective.name) or objective.range
-        if not ends and objective.job_size and sampled:
+        ends = problem.config.range.get(objective.name) or objective.range
+        if not ends and objective.is_expensive and sampled:
             ends = sampled.get(objective.name)
         if not ends:
             values = evaluator.values(objective, reference_sample(problem, objective))
@@ -40,17 +44,17 @@ def fixed_scale(
     return scale
 
 
-def with_told_ranges(scale: Scale, settings: ProblemSettings, values: Values) -> Scale:
-    """Nothing can be sampled of a told objective, so without a range it takes that of its `values` so far."""
+def with_told_ranges(scale: Scale, config: ProblemConfig, values: Values) -> Scale:
+    """Give each told objective that has no `--range` the range of its `values` so far, since it cannot be sampled."""
     scale = list(scale)
-    for column, name in enumerate(settings.column_names[: len(scale)]):
+    for column, name in enumerate(config.column_names[: len(scale)]):
         told = values[np.isfinite(values[:, column]), column]
-        if name in (settings.told or ()) and name not in settings.range and len(told):
+        if name in config.told and name not in config.range and len(told):
             scale[column] = float(told.min()), float(told.max())
     return scale
 
 
 def on_scale(values: Values, goal: Goal, scale: Scale) -> Costs:
-    """0 at the best end of each objective's scale, and 1 at the worst."""
+    """Normalise values to 0 at the best end of each objective's scale, and 1 at the worst."""
     best, worst = np.sort(goal.costs(np.array(scale).T), axis=0)
     return (goal.costs(values) - best) / np.where(worst > best, worst - best, 1)

@@ -6,8 +6,10 @@ from typing import NamedTuple
 
 from archfront.common.errors import InputError, excerpt
 from archfront.common.sizes import ImageSize, image_size, read_size, sides, size_text
-from archfront.network.layers import Classifier, Conv, GlobalPool, Layer, MomentPool, Op, Pool, Shape, Stage, op
+from archfront.network.blocks import Op, Stage, op
+from archfront.network.layers import Classifier, Conv, GlobalPool, Layer, MomentPool, Pool
 from archfront.network.layout import Layout
+from archfront.network.shapes import Shape
 from archfront.pruning.units import DROPPED, Unit, UnitConfig
 
 MAX_POOLED_UNITS = 4

@@ -7,17 +7,17 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from archfront.deploy.backends.blueprint import Blueprint
-from archfront.deploy.backends.graph import NORM_EPSILON, NORM_PARTS
-from archfront.deploy.backends.onnx_graph import onnx_file
-from archfront.deploy.backends.random_tensors import convolution_name
-from archfront.deploy.backends.time_networks import open_session
+from archfront.deploy.graph import NORM_EPSILON, NORM_PARTS
+from archfront.deploy.onnx_graph import graph_as_onnx
+from archfront.deploy.random_tensors import convolution_name
+from archfront.deploy.spec import NetworkSpec
+from archfront.deploy.time_networks import open_session
 from archfront.network.layers import Classifier, Conv, Norm, SqueezeExcite
 from archfront.network.module import Network
 from archfront.pruning.architecture import PrunedArch, layout_of
 from archfront.pruning.folded import UnitWeights, pooled_features
 from archfront.pruning.image_cache import FeatureExtractor, images_per_call
-from archfront.training.ranks import device
+from archfront.training.distributed import device
 from archfront.training.ridge import Head
 
 _SE_TENSOR_NAMES = ("1.weight", "1.bias", "3.weight", "3.bias")
@@ -31,7 +31,7 @@ def feature_extractor(arch: PrunedArch, weights: UnitWeights) -> FeatureExtracto
     if device().type != "cpu":
         return partial(pooled_features, arch, weights)
     count = images_per_call(arch.resolution)
-    session = open_session(onnx_file(_blueprint(arch, weights, None), batch=count))
+    session = open_session(graph_as_onnx(_spec(arch, weights, None).graph, count))
 
     def extract(images: Tensor) -> Tensor:
         # The ONNX model has a fixed batch size, so the last batch is padded with the first images.
@@ -48,7 +48,7 @@ def to_module(arch: PrunedArch, weights: UnitWeights, head: Head, images: Tensor
 
     Batch norm is unfolded with the statistics of `images`, which changes no output and lets training go on.
     """
-    network = _blueprint(arch, weights, head).module()
+    network = _spec(arch, weights, head).module()
 
     def unfold(norm: nn.BatchNorm2d, inputs: tuple[Tensor]) -> None:
         variance, mean = torch.var_mean(inputs[0], dim=(0, 2, 3), correction=0)
@@ -63,7 +63,7 @@ def to_module(arch: PrunedArch, weights: UnitWeights, head: Head, images: Tensor
     return network
 
 
-def _blueprint(arch: PrunedArch, weights: UnitWeights, head: Head | None) -> Blueprint:
+def _spec(arch: PrunedArch, weights: UnitWeights, head: Head | None) -> NetworkSpec:
     """Name the tensors as the layout's module does. Each norm only adds the bias of the convolution before it."""
     *units, last = filter(None, weights)
     layers = [*(layer for unit in units for part in unit for layer in part or ()), *last.inner]
@@ -84,4 +84,4 @@ def _blueprint(arch: PrunedArch, weights: UnitWeights, head: Head | None) -> Blu
             elif isinstance(layer, Classifier) and head:
                 tensors[f"{name}.1.weight"], tensors[f"{name}.1.bias"] = head.as_linear()
     arrays: dict[str, NDArray] = {name: tensor.detach().cpu().numpy() for name, tensor in tensors.items()}
-    return Blueprint(layout, genes, arrays)
+    return NetworkSpec(layout, genes, arrays)

@@ -14,7 +14,8 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy
 
 from archfront.datasets.preprocessing import Preprocessing
-from archfront.network.layers import Conv, Layer, Shape
+from archfront.network.layers import Conv, Layer
+from archfront.network.shapes import Shape
 from archfront.pruning.architecture import PrunedArch, layout_of
 from archfront.pruning.channel_selection import sample_positions
 from archfront.pruning.folded import FoldedLayer, UnitWeights, pooled_features

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from archfront.common.sizes import mean_side
-from archfront.network.layers import Shape
+from archfront.network.shapes import Shape
 from archfront.pruning.architecture import PrunedArch, unpruned_arch
 from archfront.pruning.units import DROPPED, FULL_WIDTH, UnitConfig
 

@@ -12,8 +12,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from archfront.network.layers import Act, Conv, Layer, MomentPool, Norm, Shape, SqueezeExcite
+from archfront.network.layers import Act, Conv, Layer, MomentPool, Norm, SqueezeExcite
 from archfront.network.module import ACTIVATIONS, build_layer
+from archfront.network.shapes import Shape
 from archfront.pruning.architecture import PrunedArch
 
 _ACTIVATIONS = {kind: module() for kind, module in ACTIVATIONS.items()}
@@ -109,7 +110,7 @@ def head_input(arch: PrunedArch, moments: dict[int, Tensor]) -> Tensor:
 def _moments(maps: Tensor) -> Tensor:
     mean = _spatial_mean(maps)
     variance = (_spatial_mean(maps * maps) - mean * mean).relu()
-    return torch.stack([mean, (variance + MomentPool.STEADYING).sqrt()], dim=1)
+    return torch.stack([mean, (variance + MomentPool.EPSILON).sqrt()], dim=1)
 
 
 def _spatial_mean(maps: Tensor) -> Tensor:

@@ -16,18 +16,18 @@ from archfront.pruning.units import DROPPED, FULL_WIDTH
 SECTIONS = 4
 
 
-class Guide(NamedTuple):
+class SearchGuide(NamedTuple):
     """A pruning space's baselines, first generation and accuracy predictor."""
 
-    whole_models: Genes
+    baselines: Genes
     """The unpruned models, with which the winners are compared."""
-    opening: Genes
+    first_generation: Genes
     """The rest of the first generation."""
     features: Callable[[Genes], NDArray[np.float64]]
     """The function that gives the accuracy predictor's features for a batch."""
     regressor: str | None = None
     """The regressor that suits those features, or None for the default."""
-    least_gain: Callable[[Genes], NDArray[np.float64]] | None = None
+    min_gain: Callable[[Genes], NDArray[np.float64]] | None = None
     """The function that gives the top-1 points by which each network must beat a stock model to replace it."""
 
 

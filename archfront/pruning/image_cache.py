@@ -16,7 +16,7 @@ from archfront.datasets.augmentation import Change
 from archfront.datasets.images import Images
 from archfront.datasets.preprocessing import Preprocessing, fitted, framed, in_own_colours
 from archfront.pruning.resources import LruCache
-from archfront.training.ranks import device
+from archfront.training.distributed import device
 
 CACHED_IMAGES = 1000
 """The number of images that stay decoded in memory, and so the most that a search scores a network on."""

@@ -10,8 +10,9 @@ from torch.nn import functional
 from archfront.common.errors import InputError
 from archfront.common.sizes import ImageSize, sides
 from archfront.datasets.preprocessing import Preprocessing
-from archfront.network.layers import GlobalPool, Shape
+from archfront.network.layers import GlobalPool
 from archfront.network.module import Network
+from archfront.network.shapes import Shape
 from archfront.pruning.architecture import STOCK, PrunedArch, units_of, unpruned_arch
 from archfront.pruning.conversion import feature_extractor, to_module
 from archfront.pruning.folded import FoldedLayer, FoldedLayers, FoldedUnit, UnitWeights, run_layers, with_first_tensors
@@ -19,7 +20,7 @@ from archfront.pruning.image_cache import FeatureExtractor, ImageCache
 from archfront.pruning.pruner import PrunerCaches, create_pruners
 from archfront.pruning.resources import LruCache
 from archfront.pruning.scoring import smoothed_top1
-from archfront.training.ranks import device
+from archfront.training.distributed import device
 from archfront.training.ridge import Head
 
 MAX_IMAGES, BATCH_NORM_IMAGES = 500, 16

@@ -15,7 +15,7 @@ from archfront.common.sizes import ImageSize
 from archfront.network.layout import Genes
 from archfront.pruning.architecture import STOCK, PrunedArch, units_of, unpruned_arch
 from archfront.pruning.first_generation import CROPS, imagenet_generation, resized_arch, stock_images
-from archfront.pruning.guide import Guide, imagenet_features
+from archfront.pruning.guide import SearchGuide, imagenet_features
 from archfront.pruning.space import DEFAULT_MODELS, Pretrained, decode_image, encode_image
 from archfront.pruning.units import DROPPED, FULL_WIDTH, UnitConfig
 from archfront.spaces.space import Space
@@ -68,19 +68,19 @@ class PretrainedImageNet(Pretrained):
             row[: len(genes)] = genes
         return rows
 
-    def typical(self) -> Space:
+    def calibration_space(self) -> Space:
         return PretrainedImageNet(models=self.models)
 
     def extremes(self) -> Genes:
         archs = [resized_arch(model, image) for model in self.models for image in self.images]
         return self._smallest_and_largest(self.encode(archs))
 
-    def search_guide(self) -> Guide:
+    def search_guide(self) -> SearchGuide:
         images = stock_images(self.images)
         stock = [unpruned_arch(model, image, crop=STOCK) for image in images for model in self.models]
         macs = self.summed(lambda block: block.macs)
         others = imagenet_generation(self.models, self.images, lambda archs: macs(self.encode(archs)))
-        return Guide(self.encode(stock), self.encode(others), self._features, "gp", self._min_gains)
+        return SearchGuide(self.encode(stock), self.encode(others), self._features, "gp", self._min_gains)
 
     def _features(self, genes: Genes) -> NDArray[np.float64]:
         return np.array([imagenet_features(self.decode(row), self.models) for row in genes])

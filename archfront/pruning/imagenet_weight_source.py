@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
-from weakref import WeakValueDictionary
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,11 +24,11 @@ from archfront.pruning.imagenet_space import PretrainedImageNet
 from archfront.pruning.pruner import PrunerCaches
 from archfront.pruning.resources import LruCache, release_freed_memory, thread_map
 from archfront.pruning.scoring import Pipeline, score_pipelines
+from archfront.pruning.timm_checkpoints import load_models, weights_origin
 from archfront.training.accuracy import Accuracy
 from archfront.training.finishing import Finished
 from archfront.training.recipes import Recipe
-from archfront.weights.source import SearchAccuracy, WeightSource, WholeModel
-from archfront.weights.timm_models import load_models, weights_origin
+from archfront.weights.source import ScoredBaseline, SearchAccuracy, WeightSource
 
 JOB_SIZE, TEST_BATCH_SIZE = 16, 24
 CACHED_SIDE, MIN_IMAGES = 320, 4
@@ -49,17 +48,13 @@ class _Session:
         self.top1: dict[PrunedArch, float] = {}
 
 
-# Sources own their sessions. This only lets a new source find one, as in a comparison, which loads the data repeatedly.
-_open_sessions: WeakValueDictionary[tuple[object, ...], _Session] = WeakValueDictionary()
-
-
 @dataclass(eq=False)
 class ImageNetWeights(WeightSource):
     """timm's weights with their ImageNet classifier, pruned and repaired without gradient descent."""
 
     space: PretrainedImageNet
 
-    has_learned = knows_classes = True
+    is_pretrained = has_fitted_classifier = True
 
     def __post_init__(self) -> None:
         if not self.data.is_imagenet:
@@ -67,12 +62,7 @@ class ImageNetWeights(WeightSource):
         if len(self._search_images) < MIN_IMAGES:
             raise InputError(f"{self.data.name} has too few images to search on: give {2 * MIN_IMAGES} or more")
         self.origin = weights_origin(self.weights)
-        self._session: _Session | None = None
         self._load_session()
-
-    def __getstate__(self) -> dict[str, Any]:
-        # A worker loads the models itself.
-        return vars(self) | {"_session": None}
 
     def recipe(self, epochs: int | None) -> Recipe:
         if epochs:
@@ -83,7 +73,7 @@ class ImageNetWeights(WeightSource):
         (network,) = thread_map(self._network, [self.space.decode(genes)])
         return self._module(network)
 
-    def fitting(self, epochs: int) -> str:
+    def describe_fitting(self, epochs: int) -> str:
         return f"repair each on {min(len(self._search_images), MAX_IMAGES)} other images"
 
     def preprocessing(self, genes: Genes) -> Preprocessing:
@@ -107,7 +97,9 @@ class ImageNetWeights(WeightSource):
             preprocessing = self._preprocessing(network.arch)
             yield Finished(self._module(network), accuracy, f"{self.origin}, {how}", preprocessing=preprocessing)
 
-    def whole_models(self, genes: Genes, epochs: int | None, checkpoints: Path | None = None) -> list[WholeModel]:
+    def score_baselines(
+        self, genes: Genes, epochs: int | None, checkpoints: Path | None = None
+    ) -> list[ScoredBaseline]:
         models = []
         for network, accuracy in self._build_and_score(genes, "stock models"):
             arch, module, preprocessing = (
@@ -115,7 +107,9 @@ class ImageNetWeights(WeightSource):
                 partial(self._module, network),
                 self._preprocessing(network.arch),
             )
-            models.append(WholeModel(arch.model, arch.text, arch.resolution, False, accuracy, module, preprocessing))
+            models.append(
+                ScoredBaseline(arch.model, arch.text, arch.resolution, False, accuracy, module, preprocessing)
+            )
         return models
 
     @property
@@ -123,13 +117,12 @@ class ImageNetWeights(WeightSource):
         return self.data.validation or self.data.train
 
     def _load_session(self) -> _Session:
-        if self._session is None:
-            key = self.data.name, self.data.search_fingerprint, self.data.seed, self.space.models, self.weights
-            self._session = _open_sessions.get(key)
-            if self._session is None:
-                models = load_models(self.space.models, self.weights, classes=CLASS_COUNT)
-                self._session = _open_sessions[key] = _Session(models, self._search_images, self.data.seed)
-        return self._session
+        """Return the session that every source on these images shares."""
+        key = _Session, self.space.models, self.weights
+        if key not in self.data.derived:
+            models = load_models(self.space.models, self.weights, classes=CLASS_COUNT)
+            self.data.derived[key] = _Session(models, self._search_images, self.data.seed)
+        return self.data.derived[key]
 
     def _model(self, arch: PrunedArch) -> ImageNetModel:
         return self._load_session().models[arch.model]

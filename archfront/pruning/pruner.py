@@ -22,7 +22,7 @@ from archfront.pruning.image_cache import ImageCache, batch_rows, concatenate_ba
 from archfront.pruning.resources import LruCache
 from archfront.pruning.timm_families import fold_model
 from archfront.pruning.units import DROPPED, Unit
-from archfront.training.ranks import device
+from archfront.training.distributed import device
 
 RANKING_RESOLUTION = 128
 UNIT_CACHE_BYTES, TARGET_CACHE_BYTES = 100e6, 200e6

@@ -10,9 +10,9 @@ from typing import Generic, TypeVar
 
 import torch
 
-from archfront.common.cores import usable_cores
-from archfront.common.repeatable import torch_threads
-from archfront.training.ranks import device
+from archfront.common.executors import usable_cores
+from archfront.network.reproducibility import torch_threads
+from archfront.training.distributed import device
 
 MAX_THREADS = 8
 

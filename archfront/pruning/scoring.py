@@ -13,7 +13,7 @@ from archfront.datasets.images import Images
 from archfront.datasets.preprocessing import Preprocessing, fitted
 from archfront.pruning.image_cache import FeatureExtractor, to_input
 from archfront.pruning.resources import thread_map
-from archfront.training.accuracy import Accuracy, accuracy_of, answers_of
+from archfront.training.accuracy import Accuracy, accuracy_from_summary, summarise_logits
 
 
 class _Head(Protocol):
@@ -45,7 +45,7 @@ def score_pipelines(pipelines: Sequence[Pipeline], images: Images, batches: Iter
         for batch in thread_map(partial(_answers, pipelines, images), batches):
             answers.append(batch)
             advance(batch.shape[1])
-    return [accuracy_of(network_answers, images.labels) for network_answers in torch.cat(answers, dim=1)]
+    return [accuracy_from_summary(network_answers, images.labels) for network_answers in torch.cat(answers, dim=1)]
 
 
 def _answers(pipelines: Sequence[Pipeline], images: Images, rows: range) -> Tensor:
@@ -57,4 +57,4 @@ def _answers(pipelines: Sequence[Pipeline], images: Images, rows: range) -> Tens
     inputs = {key: to_input(np.stack(batch), key).contiguous() for key, batch in pixels.items()}
     labels = torch.from_numpy(images.labels[rows])
     logits = (head(extractor(inputs[preprocessing])) for preprocessing, extractor, head in pipelines)
-    return torch.stack([answers_of(batch.cpu(), labels) for batch in logits])
+    return torch.stack([summarise_logits(batch.cpu(), labels) for batch in logits])

@@ -13,7 +13,7 @@ from archfront.common.sizes import ImageSize, mean_side, sides
 from archfront.datasets.augmentation import KEPT_SIDE, Change, harmful_changes, probed_count
 from archfront.datasets.images import Data
 from archfront.datasets.preprocessing import Preprocessing
-from archfront.network.layers import Shape
+from archfront.network.shapes import Shape
 from archfront.pruning.architecture import MAX_POOLED_UNITS, PrunedArch, layout_of, unpruned_arch
 from archfront.pruning.conversion import feature_extractor
 from archfront.pruning.folded import head_input
@@ -40,7 +40,7 @@ class PruningSession:
         self._fit: Fit | None = "stretch" if data.is_small or not data.may_lose_rim else None
         side = int(max(*largest_image[1:], 224) / CROP_FRACTION)
         self.train = ImageCache(data.train, data.seed, side)
-        self.validation = data.validation and ImageCache(data.validation, data.seed, side)
+        self.validation = ImageCache(data.validation, data.seed, side) if data.validation else None
         splits = [self.train, self.validation] if self.validation else [self.train]
         self._feature_caches = [FeatureCache(images, FEATURE_CACHE_BYTES / len(splits)) for images in splits]
         self._pruner_caches = PrunerCaches()

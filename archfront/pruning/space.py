@@ -13,14 +13,15 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-from archfront.common.advice import advice
 from archfront.common.errors import InputError, unknown_name
+from archfront.common.messages import advice
 from archfront.common.sizes import ImageSize, mean_side, sides, size_text
-from archfront.network.layers import Block, Shape
+from archfront.network.blocks import Block
 from archfront.network.layout import Genes, Layout
+from archfront.network.shapes import Shape
 from archfront.pruning.architecture import MAX_POOLED_UNITS, PrunedArch, layout_of, parse_arch, units_of, unpruned_arch
 from archfront.pruning.first_generation import transfer_generation
-from archfront.pruning.guide import Guide, transfer_features
+from archfront.pruning.guide import SearchGuide, transfer_features
 from archfront.pruning.units import DROPPED, FULL_WIDTH, UnitConfig
 from archfront.spaces.space import Space
 
@@ -37,7 +38,7 @@ class Pretrained(Space):
     Every gene changes a tensor's shape, so each network has a layout of its own.
     """
 
-    usual_objectives = ("top1", "latency")
+    base_objectives = ("top1", "latency")
     weight_source = "timm"
     strategy = "archfront.pruning.strategy:PruningSearch"
     takes_any_image = True
@@ -134,13 +135,13 @@ class Pretrained(Space):
     def searched_axes(self) -> dict[str, tuple[Any, ...]]:
         return {"resolution": tuple(map(mean_side, self.resolutions))}
 
-    def axes_of(self, genes: Genes) -> dict[str, NDArray[Any]]:
+    def axis_values(self, genes: Genes) -> dict[str, NDArray[Any]]:
         return {"resolution": np.array([mean_side(decode_image(gene)[1:]) for gene in genes[:, IMAGE_GENE].tolist()])}
 
     def reachable_blocks(self) -> list[Block]:
         return []
 
-    def typical(self) -> Space:
+    def calibration_space(self) -> Space:
         return Pretrained(classes=10, models=self.models)
 
     def extremes(self) -> Genes:
@@ -154,9 +155,9 @@ class Pretrained(Space):
 
     def likely_architectures(self) -> Genes:
         guide = self.search_guide()
-        return np.concatenate([guide.whole_models, guide.opening])
+        return np.concatenate([guide.baselines, guide.first_generation])
 
-    def search_guide(self) -> Guide:
+    def search_guide(self) -> SearchGuide:
         """Return the baselines, the first generation and the accuracy predictor for a search of this space."""
         unpruned = [unpruned_arch(model, image) for image in self.images for model in self.models]
         macs = self.summed(lambda block: block.macs)
@@ -165,7 +166,7 @@ class Pretrained(Space):
             rows = [transfer_features(self.decode(row), self.models) for row in genes.tolist()]
             return np.column_stack([rows, np.log(macs(genes))])
 
-        return Guide(self.encode(unpruned), self.encode(transfer_generation(unpruned)), features)
+        return SearchGuide(self.encode(unpruned), self.encode(transfer_generation(unpruned)), features)
 
 
 def _check_resolution(resolution: ImageSize) -> None:

@@ -14,7 +14,8 @@ from timm.models import resnet
 from torch import nn
 
 from archfront.common.errors import InputError
-from archfront.network.layers import Act, Conv, GlobalPool, Norm, Pool, SameConv, SqueezeExcite, Stage
+from archfront.network.blocks import Stage
+from archfront.network.layers import Act, Conv, GlobalPool, Norm, Pool, SameConv, SqueezeExcite
 from archfront.network.module import ACTIVATIONS
 from archfront.pruning.folded import FoldedLayer, FoldedLayers, FoldedUnit
 from archfront.pruning.units import Unit

@@ -4,7 +4,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
-from archfront.network.layers import Conv, GlobalPool, SqueezeExcite, Stage
+from archfront.network.blocks import Stage
+from archfront.network.layers import Conv, GlobalPool, SqueezeExcite
 
 FULL_WIDTH, DROPPED = 4, 0
 # Runtimes work on blocks of 8 or 16 channels, so a channel count in between costs as much as the next multiple.

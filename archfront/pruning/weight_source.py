@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,15 +17,15 @@ from archfront.network.layout import Genes
 from archfront.network.module import Network
 from archfront.pruning.architecture import PrunedArch
 from archfront.pruning.conversion import to_module
+from archfront.pruning.fitting import FittedNetwork, NetworkFitter, load_fitted, save_fitted
 from archfront.pruning.image_cache import ALL_AUGMENTATIONS
 from archfront.pruning.resources import release_freed_memory, thread_map
 from archfront.pruning.session import PruningSession
 from archfront.pruning.space import Pretrained
-from archfront.pruning.weights.finishing import CutFinisher, FittedNetwork, load_fitted, save_fitted
+from archfront.pruning.timm_checkpoints import load_models, weights_origin
 from archfront.training.finishing import Finished
 from archfront.training.recipes import Recipe, default_recipe
-from archfront.weights.source import SearchAccuracy, WeightSource, WholeModel
-from archfront.weights.timm_models import load_models, weights_origin
+from archfront.weights.source import ScoredBaseline, SearchAccuracy, WeightSource
 
 JOB_SIZE = 36
 BATCH_NORM_IMAGES = 32
@@ -41,11 +40,7 @@ class _SharedState:
 
     key: object = None
     session: PruningSession | None = None
-    fitter: CutFinisher | None = None
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        # A worker gets an empty one, and loads the models itself.
-        return _SharedState, ()
+    fitter: NetworkFitter | None = None
 
 
 @dataclass(eq=False)
@@ -54,7 +49,7 @@ class TimmWeights(WeightSource):
 
     space: Pretrained
 
-    has_learned = knows_classes = True
+    is_pretrained = has_fitted_classifier = True
 
     def __post_init__(self) -> None:
         self.origin = weights_origin(self.weights)
@@ -64,14 +59,14 @@ class TimmWeights(WeightSource):
         return default_recipe(pretrained=True, epochs=epochs)
 
     @property
-    def is_ready(self) -> bool:
+    def needs_no_training(self) -> bool:
         return False
 
     def network(self, genes: Genes) -> Network:
         (fitted,) = thread_map(self._load_fitter().fit_frozen, [self.space.decode(genes)])
         return self._module(fitted)
 
-    def fitting(self, epochs: int) -> str:
+    def describe_fitting(self, epochs: int) -> str:
         return f"fit each to {len(self.data.train):,} training images"
 
     def preprocessing(self, genes: Genes) -> Preprocessing:
@@ -104,11 +99,13 @@ class TimmWeights(WeightSource):
                 fitter.tuner.epochs_in(fitted.updates),
             )
 
-    def whole_models(self, genes: Genes, epochs: int | None, checkpoints: Path | None = None) -> list[WholeModel]:
+    def score_baselines(
+        self, genes: Genes, epochs: int | None, checkpoints: Path | None = None
+    ) -> list[ScoredBaseline]:
         networks = self._fit_all(genes, epochs, checkpoints, "Fitting the unpruned models", both=True)
         fitter = self._load_fitter()
         return [
-            WholeModel(
+            ScoredBaseline(
                 fitted.arch.model,
                 fitted.arch.text,
                 fitted.arch.resolution,
@@ -122,7 +119,7 @@ class TimmWeights(WeightSource):
 
     @property
     def _shared(self) -> _SharedState:
-        return vars(self.data).setdefault("_pruning_state", _SharedState())
+        return self.data.derived.setdefault(_SharedState, _SharedState())
 
     def _load_session(self) -> PruningSession:
         shared, largest_image = self._shared, self.space.images[-1]
@@ -132,7 +129,7 @@ class TimmWeights(WeightSource):
             shared.key, shared.fitter = key, None
         return shared.session
 
-    def _load_fitter(self) -> CutFinisher:
+    def _load_fitter(self) -> NetworkFitter:
         session, shared = self._load_session(), self._shared
         if shared.fitter is None:
             session.choose_fit()
@@ -141,7 +138,7 @@ class TimmWeights(WeightSource):
                 harmful = session.harmful_augmentations(undecided)
                 self.data.settle(harmful, harmful)
             allowed = frozenset(self.data.allowed(*sorted(ALL_AUGMENTATIONS)))
-            shared.fitter = CutFinisher(session, allowed, self.data.seed)
+            shared.fitter = NetworkFitter(session, allowed, self.data.seed)
         return shared.fitter
 
     def _search_top1(self, genes: Genes) -> NDArray[np.float64]:
@@ -161,7 +158,7 @@ class TimmWeights(WeightSource):
         def fit(arch: PrunedArch) -> list[FittedNetwork]:
             if (file := files[arch]) and file.exists():
                 return load_fitted(file, arch, fitter.session.pruner(arch).prune(arch))
-            fitted = fitter.versions(arch, epochs, both=both)
+            fitted = fitter.fit(arch, epochs, both=both)
             if file:
                 save_fitted(file, fitted)
             return fitted

@@ -4,7 +4,7 @@ from archfront.datasets.imagenet import CLASS_COUNT, WORDNET_ID
 from archfront.reports.cards import searched_figures
 from archfront.reports.margins import margin_of
 from archfront.reports.timings import measured_times, shared_clock
-from archfront.store.records import Trained, UncutModel
+from archfront.store.records import Trained, UnprunedModel
 from archfront.store.run import StoredRun
 from archfront.tables.writer import Columns
 
@@ -12,11 +12,14 @@ IMAGENET_TEST_IMAGES = 50_000
 
 
 def baselines_table(run: StoredRun) -> Columns:
-    models, clock = run.results.uncut, uncut_clock(run)
+    models, clock = run.results.unpruned, unpruned_clock(run)
     table: Columns = {
-        name: [getattr(model, name) for model in models] for name in ("model", "resolution", "tuned", "top1")
+        "model": [model.model for model in models],
+        "resolution": [model.resolution for model in models],
+        "tuned": [model.kind == "tuned" for model in models],
+        "top1": [model.top1 for model in models],
     }
-    if run.keeps_classifiers:
+    if run.config.imagenet:
         table["top1_margin"] = [margin_of(model.top1, len(model.predicted)) for model in models]
     return table | {
         "latency_measured": [measured_times(run, model.arch)[clock] for model in models],
@@ -24,18 +27,14 @@ def baselines_table(run: StoredRun) -> Columns:
     }
 
 
-def uncut_clock(run: StoredRun) -> str:
-    archs = [*run.results.winners, *(model.arch for model in run.results.uncut)]
+def unpruned_clock(run: StoredRun) -> str:
+    archs = [*run.results.winners, *(model.arch for model in run.results.unpruned)]
     return shared_clock(run, [measured_times(run, arch) for arch in archs])
 
 
-def uncut_name(run: StoredRun, model: UncutModel) -> str:
-    name = f"{model.model} at {model.resolution} px"
-    return name if run.keeps_classifiers else f"{'fine-tuned' if model.tuned else 'frozen'} {name}"
-
-
-def uncut_group(run: StoredRun, model: UncutModel) -> str:
-    return "stock" if run.keeps_classifiers else "tuned" if model.tuned else "frozen"
+def unpruned_name(model: UnprunedModel) -> str:
+    prefix = {"stock": "", "frozen": "frozen ", "tuned": "fine-tuned "}[model.kind]
+    return f"{prefix}{model.model} at {model.resolution} px"
 
 
 def best_known_figures(run: StoredRun, arch: str) -> dict[str, float]:
@@ -49,22 +48,22 @@ def best_known_figures(run: StoredRun, arch: str) -> dict[str, float]:
 def breaks_limits(run: StoredRun, arch: str) -> bool:
     """By the figures that are known of it."""
     known = best_known_figures(run, arch)
-    is_over = any(known.get(name, limit) > limit for name, limit in run.settings.max.items())
-    return is_over or any(known.get(name, limit) < limit for name, limit in run.settings.min.items())
+    is_over = any(known.get(name, limit) > limit for name, limit in run.config.max.items())
+    return is_over or any(known.get(name, limit) < limit for name, limit in run.config.min.items())
 
 
-def uncut_within_limits(run: StoredRun) -> list[UncutModel]:
-    return [model for model in run.results.uncut if not breaks_limits(run, model.arch)]
+def unpruned_within_limits(run: StoredRun) -> list[UnprunedModel]:
+    return [model for model in run.results.unpruned if not breaks_limits(run, model.arch)]
 
 
-def shares_test(run: StoredRun, trained: Trained, model: UncutModel) -> bool:
-    return run.shares_uncut_test(trained) and trained.images == len(model.predicted)
+def shares_test(run: StoredRun, trained: Trained, model: UnprunedModel) -> bool:
+    return run.shares_unpruned_test(trained) and trained.images == len(model.predicted)
 
 
 def estimates_imagenet(run: StoredRun) -> bool:
     """Whether `top1_pred` is the shipped estimate. A user's predictor may be for any images."""
-    is_estimated = any(about.name == "top1_pred" and about.kind == "predicted" for about in run.plan.columns)
-    return is_estimated and not run.settings.predictor and run.plan.classes == CLASS_COUNT
+    is_estimated = any(info.name == "top1_pred" and info.kind == "predicted" for info in run.plan.columns)
+    return is_estimated and not run.config.predictor and run.plan.classes == CLASS_COUNT
 
 
 def is_imagenet_test(trained: Trained) -> bool:

@@ -3,12 +3,11 @@
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from archfront.common.deferred import deferred
 from archfront.datasets.imagenet import is_imagenet_classifier, readable_names
 from archfront.deploy.backends.catalogue import every_backend
-from archfront.deploy.backends.runtime import Runtime
-from archfront.deploy.file_cards import CARD_VERSION, UNTRAINED
-from archfront.objectives.estimates import ESTIMATES
+from archfront.deploy.cards import CARD_VERSION, UNTRAINED
+from archfront.deploy.runtime import Runtime
+from archfront.objectives.accuracy import PREDICTED_ACCURACIES
 from archfront.objectives.objective import Kind
 from archfront.reports.answers import answer_counts
 from archfront.reports.margins import margin_of
@@ -17,8 +16,6 @@ from archfront.spaces.catalogue import recognise
 from archfront.store.run import StoredRun
 
 OFA_LICENSE = "mit"
-
-timm = deferred("timm")
 
 
 class Figure(NamedTuple):
@@ -34,13 +31,12 @@ def winner_stem(number: int | str) -> str:
 
 def winner_file(run: StoredRun, number: int | str) -> str:
     """That of the run's own runtime."""
-    suffix = every_backend()[run.settings.runtime].suffixes[0] if run.settings.runtime else ".onnx"
-    return winner_stem(number) + suffix
+    return winner_stem(number) + every_backend()[run.config.runtime].suffixes[0]
 
 
 def shipped_runtimes(run: StoredRun) -> list[str]:
     """Those that winners are written for: the run's own, and always ONNX Runtime."""
-    return list(dict.fromkeys([run.settings.runtime or Runtime().name, Runtime().name]))
+    return list(dict.fromkeys([run.config.runtime, Runtime().name]))
 
 
 def weights_origin(run: StoredRun, arch: str) -> str:
@@ -52,17 +48,19 @@ def weights_license(run: StoredRun, arch: str) -> str | None:
     """Name the licence that a network inherits from the checkpoint that it started from."""
     if (
         not (trained := run.results.trained.get(arch))
-        or (start := trained.started_from or run.settings.weights) == "none"
+        or (start := trained.started_from or run.config.weights) == "none"
     ):
         return None
     if start and not start.startswith("timm:"):
         return f"that of the checkpoint {Path(start).name}"
     if model := start.removeprefix("timm:") if start else (known := recognise(arch)) and known.timm_model:
+        import timm
+
         return timm.get_pretrained_cfg(model).license or f"not stated for timm's {model}"
-    return OFA_LICENSE if run.settings.space == "ofa" else None
+    return OFA_LICENSE if run.config.space == "ofa" else None
 
 
-def model_name(run: StoredRun, arch: str) -> str | None:
+def model_name(arch: str) -> str | None:
     """Name the timm model that an ImageNet network was made from, with its resolution."""
     known = recognise(arch)
     return known.label if known else None
@@ -78,9 +76,9 @@ def latency_status(run: StoredRun, arch: str, name: str) -> str:
 def searched_figures(run: StoredRun, arch: str) -> dict[str, float]:
     """Return what the search knew of a network, without the estimates for weights that it does not have."""
     figures, trained = run.figures(arch), run.results.trained.get(arch)
-    start = trained and (trained.started_from or run.settings.weights)
+    start = trained and (trained.started_from or run.config.weights)
     if start and (start == "none" or start.startswith("timm:")):
-        return {name: value for name, value in figures.items() if name not in ESTIMATES}
+        return {name: value for name, value in figures.items() if name not in PREDICTED_ACCURACIES}
     return figures
 
 
@@ -88,15 +86,15 @@ def network_figures(run: StoredRun, arch: str) -> dict[str, Figure]:
     """The search's figures, each latency followed by its measurement, and then those of the real network."""
     known, built, trained = searched_figures(run, arch), run.results.built.get(arch), run.results.trained.get(arch)
     figures = {}
-    for about in run.plan.columns:
-        value = known.get(about.name)
-        value = None if value is None or value != value else round(value) if about.whole else value
-        figures[about.name] = Figure(value, about.unit, about.kind, about.trust)
-        if about.name in run.latencies:
-            timed = run.results.timed.get(arch, {}).get(about.name)
-            figures[f"{about.name}_measured"] = Figure(timed, "ms", "measured", latency_status(run, arch, about.name))
-        if about.name == "flash" and built and built.file_bytes:
-            source = f"The size of its file for {built.runtime.name}, in {run.settings.precision}."
+    for info in run.plan.columns:
+        value = known.get(info.name)
+        value = None if value is None or value != value else round(value) if info.whole else value
+        figures[info.name] = Figure(value, info.unit, info.kind, info.trust)
+        if info.name in run.latencies:
+            timed = run.results.timed.get(arch, {}).get(info.name)
+            figures[f"{info.name}_measured"] = Figure(timed, "ms", "measured", latency_status(run, arch, info.name))
+        if info.name == "flash" and built and built.file_bytes:
+            source = f"The size of its file for {built.runtime.name}, in {run.config.precision}."
             figures["flash_measured"] = Figure(built.file_bytes, "bytes", "measured", source)
     if run.results.trained:
         if "top1" in figures:
@@ -144,7 +142,7 @@ def card(run: StoredRun, arch: str) -> dict[str, Any]:
     seen = {"seen": run.results.history.seen} if trained and run.results.history else {}
     return {
         "version": CARD_VERSION,
-        "space": run.settings.space,
+        "space": run.config.space,
         "arch": arch,
         "weights": weights_origin(run, arch),
         "license": weights_license(run, arch),
@@ -154,7 +152,7 @@ def card(run: StoredRun, arch: str) -> dict[str, Any]:
         "classes": trained and trained.classes,
         **({"class_names": names} if trained and (names := readable_names(trained.classes)) != trained.classes else {}),
         "figures": {name: figure._asdict() for name, figure in network_figures(run, arch).items()},
-        "split": {"seed": run.settings.seed, "rule": run.plan.split_rule} | seen,
+        "split": {"seed": run.config.seed, "rule": run.plan.split_rule} | seen,
         "versions": run.plan.versions,
         "spreads": figure_spreads(run, arch),
         "answers": trained and trained.answers and answer_counts(trained.classes, trained.answers),

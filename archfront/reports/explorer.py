@@ -8,22 +8,21 @@ import numpy as np
 
 from archfront.common.amounts import FACTORS
 from archfront.common.folders import shell_path
-from archfront.objectives.objective import About
+from archfront.objectives.objective import ObjectiveInfo
 from archfront.reports.answers import answer_facts
 from archfront.reports.baselines import (
     best_known_figures,
     breaks_limits,
     estimates_imagenet,
     is_imagenet_test,
-    uncut_clock,
-    uncut_group,
-    uncut_name,
+    unpruned_clock,
+    unpruned_name,
 )
 from archfront.reports.cards import model_name, network_figures, weights_origin, winner_file
 from archfront.reports.timings import THIS_MACHINE, measured_times, spread
 from archfront.reports.verdict import clearly_better, verdict
-from archfront.store.judging import cost_of, is_cost, judge_of
-from archfront.store.records import Baseline, Trained, UncutModel
+from archfront.store.ranking import cost_column, is_cost, quality_column
+from archfront.store.records import Baseline, Trained, UnprunedModel
 from archfront.store.run import StoredRun
 
 MAX_POINTS = 5000
@@ -36,7 +35,7 @@ Key = str | Test
 
 def page_name(run: StoredRun, name: str) -> str:
     """The files call two accuracies `top1`, so the page calls neither that."""
-    has_images = run.settings.data or run.results.trained
+    has_images = run.config.data or run.results.trained
     return "search top-1" if name == "top1" and has_images else name
 
 
@@ -45,14 +44,14 @@ class Explorer:
         self._run, self._results = run, run.results
 
     @cached_property
-    def measures(self) -> dict[Key, About]:
+    def measures(self) -> dict[Key, ObjectiveInfo]:
         """Accuracy and time come first, so that a narrow table shows them."""
         run = self._run
-        searched: dict[Key, About] = {
-            about.name: about.model_copy(update={"name": page_name(run, about.name)}) for about in run.plan.columns
+        searched: dict[Key, ObjectiveInfo] = {
+            info.name: info.model_copy(update={"name": page_name(run, info.name)}) for info in run.plan.columns
         }
         known = searched | self._test_measures() | self._machine_measure()
-        judge, tests = run.names[judge_of(run)], list(self._test_measures())
+        judge, tests = run.names[quality_column(run)], list(self._test_measures())
         order = [*(tests[:1] or [judge]), *run.latencies, THIS_MACHINE, *tests, judge, *known]
         return {key: known[key] for key in order if key in known}
 
@@ -61,26 +60,26 @@ class Explorer:
         folder = run.folder.resolve()
         return {
             "measures": [
-                about.model_dump(exclude={"trust"}) | {"budget": isinstance(key, str), "searched": key in run.names}
-                for key, about in self.measures.items()
+                info.model_dump(exclude={"trust"}) | {"budget": isinstance(key, str), "searched": key in run.names}
+                for key, info in self.measures.items()
             ],
             "networks": [self._network(arch) for arch in self._preferred(self._archs())],
-            "models": [*map(self._uncut, self._results.uncut), *map(self._reference, self._results.baselines)],
+            "models": [*map(self._unpruned, self._results.unpruned), *map(self._reference, self._results.baselines)],
             "x": x,
             "y": y,
-            "judge": list(self.measures).index(run.names[judge_of(run)]),
-            "logTime": bool(self._results.uncut),
+            "judge": list(self.measures).index(run.names[quality_column(run)]),
+            "logTime": bool(self._results.unpruned),
             "folder": shell_path(folder),
-            "canTrain": bool(run.settings.data or self._results.trained),
+            "canTrain": bool(run.config.data or self._results.trained),
             "factors": FACTORS,
         }
 
-    def _test_measures(self) -> dict[Key, About]:
+    def _test_measures(self) -> dict[Key, ObjectiveInfo]:
         """One for each set of test images, since only figures from the same test share an axis."""
-        tests = [*map(self._uncut_test, self._results.uncut)]
+        tests = [*map(self._unpruned_test, self._results.unpruned)]
         tests = list(dict.fromkeys(tests + [self._test_of(each) for each in self._results.trained.values()]))
         return {
-            (data, images): About(
+            (data, images): ObjectiveInfo(
                 name="test top-1" if len(tests) == 1 else f"test top-1, set {number}",
                 kind="measured",
                 unit="%",
@@ -90,19 +89,19 @@ class Explorer:
             for number, (data, images) in enumerate(tests, start=1)
         }
 
-    def _machine_measure(self) -> dict[Key, About]:
+    def _machine_measure(self) -> dict[Key, ObjectiveInfo]:
         """Unless a latency column already holds those times."""
         for arch in self._results.built:
             if figure := network_figures(self._run, arch).get(THIS_MACHINE):
-                return {THIS_MACHINE: About(name="time here", kind="measured", unit="ms", trust=figure.source)}
+                return {THIS_MACHINE: ObjectiveInfo(name="time here", kind="measured", unit="ms", trust=figure.source)}
         return {}
 
     def _axes(self) -> tuple[int | None, int]:
         """There is nothing to put across where the run has a single measure."""
         run, keys = self._run, list(self.measures)
-        if self._results.uncut and uncut_clock(run) in keys:
-            return keys.index(uncut_clock(run)), keys.index(self._uncut_test(self._results.uncut[0]))
-        judge, cost = run.names[judge_of(run)], cost_of(run)
+        if self._results.unpruned and unpruned_clock(run) in keys:
+            return keys.index(unpruned_clock(run)), keys.index(self._unpruned_test(self._results.unpruned[0]))
+        judge, cost = run.names[quality_column(run)], cost_column(run)
         choices = [*run.latencies, *([] if cost is None else [run.names[cost]]), *run.names, THIS_MACHINE]
         return next((keys.index(key) for key in choices if key in keys and key != judge), None), keys.index(judge)
 
@@ -115,7 +114,7 @@ class Explorer:
     def _preferred(self, archs: list[str]) -> list[str]:
         """The first that fits a budget is the one to take. Test accuracy has no say, as in the choice of winners."""
         run, trained, first = self._run, self._results.trained, self._results.winners[:1]
-        judge = run.plan.columns[judge_of(run)]
+        judge = run.plan.columns[quality_column(run)]
         needs_weights = any(arch in trained for arch in first)
 
         def rank(arch: str) -> tuple[bool, bool, float]:
@@ -141,7 +140,7 @@ class Explorer:
         if arch in results.winners:
             number = results.winners.index(arch) + 1
             network |= {"winner": number, "file": winner_file(self._run, number)}
-        if name := model_name(run, arch):
+        if name := model_name(arch):
             network["model"] = name
         if trained:
             if margin := network_figures(run, arch).get("top1_margin"):
@@ -166,21 +165,21 @@ class Explorer:
 
     def _test_of(self, trained: Trained) -> Test:
         """A copy of the search's images in another folder is the same test."""
-        is_shared = self._results.uncut and self._run.shares_uncut_test(trained)
-        return (is_shared and self._run.settings.data) or trained.data, trained.images
+        is_shared = self._results.unpruned and self._run.shares_unpruned_test(trained)
+        return (is_shared and self._run.config.data) or trained.data, trained.images
 
-    def _uncut_test(self, model: UncutModel) -> Test:
-        return self._run.settings.data or "", len(model.predicted)
+    def _unpruned_test(self, model: UnprunedModel) -> Test:
+        return self._run.config.data or "", len(model.predicted)
 
-    def _uncut(self, model: UncutModel) -> dict[str, Any]:
+    def _unpruned(self, model: UnprunedModel) -> dict[str, Any]:
         run = self._run
         known = best_known_figures(run, model.arch)
         # The search scored only the frozen model.
-        values: dict[Key, float] = {name: known[name] for name in known if not model.tuned or _is_size(run, name)}
+        values: dict[Key, float] = {name: known[name] for name in known if model.kind != "tuned" or _is_size(run, name)}
         return {
-            "name": uncut_name(run, model),
-            "group": uncut_group(run, model),
-            "values": self._values(values | {self._uncut_test(model): model.top1}),
+            "name": unpruned_name(model),
+            "group": model.kind,
+            "values": self._values(values | {self._unpruned_test(model): model.top1}),
         }
 
     def _reference(self, model: Baseline) -> dict[str, Any]:

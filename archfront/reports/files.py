@@ -26,14 +26,8 @@ def write_outputs(run: StoredRun) -> None:
     contents = [*map(csv_text, tables), json.dumps(facts, indent=1) + "\n", report_html(run, facts)]
     for name, content in zip(OUTPUTS, contents, strict=True):
         write_file(run.output(name), content)
-    if run.plan.is_of_cuts or run.results.uncut:
+    if run.plan.has_baselines:
         write_file(run.output(BASELINES), csv_text(baselines_table(run)))
-
-
-def publish(run: StoredRun) -> None:
-    """The store learns last that the run is finished, so that a kill in between is mended by resuming."""
-    write_outputs(run)
-    run.save()
 
 
 def require_front(run: StoredRun) -> None:
@@ -42,11 +36,11 @@ def require_front(run: StoredRun) -> None:
     if all(trials.errors):
         reason, count = Counter(trials.errors).most_common(1)[0]
         raise InputError(f"all {len(trials.errors)} trials failed, so the search stopped. In {count}, {reason}")
-    if not len(run.feasible) or (run.settings.winners and not run.results.winners):
+    if not len(run.feasible) or (run.config.winners and not run.results.winners):
         values = run.best_known()
         violation = run.goal.violation(values)
         timed = [run.row_of[arch] for arch in run.results.timed if arch in run.row_of]
         row = timed[int(np.argmin(violation[timed]))] if timed else int(violation.argmin())
         if not timed and not violation[row]:
             raise InputError("every network that meets the constraints has a disconnected cell, so none is a winner")
-        raise InputError(nearest_miss(run.settings, trials.archs[row], dict(zip(run.names, values[row], strict=True))))
+        raise InputError(nearest_miss(run.config, trials.archs[row], dict(zip(run.names, values[row], strict=True))))

@@ -4,7 +4,7 @@ from typing import Any
 
 from archfront.common.amounts import readable
 from archfront.common.folders import shell_path
-from archfront.reports.baselines import uncut_clock, uncut_group, uncut_within_limits
+from archfront.reports.baselines import unpruned_clock, unpruned_within_limits
 from archfront.reports.explorer import Explorer, page_name
 from archfront.reports.margins import margin_of
 from archfront.reports.pages.render import render
@@ -17,22 +17,22 @@ def report_html(run: StoredRun, facts: dict[str, Any]) -> str:
     explorer = Explorer(run)
     return render(
         "run.html",
-        title=f"A search of {run.settings.space}",
+        title=f"A search of {run.config.space}",
         facts=facts,
         headline=facts.get("verdict") or _no_verdict(run),
         noise=noise_warning(run),
         names={name: page_name(run, name) for name in run.names},
         limits=[
             f"{page_name(run, name)} {sign} {readable(limit)}"
-            for sign, side in (("≤", run.settings.max), ("≥", run.settings.min))
+            for sign, side in (("≤", run.config.max), ("≥", run.config.min))
             for name, limit in side.items()
         ],
         latencies=run.latencies,
         measures=explorer.measures,
         extras=explorer.extras(run.results.winners[0]) if run.results.winners else [],
-        uncut=_uncut_rows(run),
-        are_stock=run.keeps_classifiers,
-        settings=run.settings.toml(),
+        unpruned=_unpruned_rows(run),
+        are_stock=any(model.kind == "stock" for model in run.results.unpruned),
+        settings=run.config.toml(),
         resume=f"archfront resume {shell_path(run.folder.resolve())}",
         page=explorer.data() | {"curve": hypervolume_curve(run)},
     )
@@ -49,11 +49,11 @@ def _no_verdict(run: StoredRun) -> str:
     return "Winner 1 is untrained and none of timm's models ran beside it, so this run cannot say whether it beats one."
 
 
-def _uncut_rows(run: StoredRun) -> list[dict[str, Any]]:
+def _unpruned_rows(run: StoredRun) -> list[dict[str, Any]]:
     """A row for each model and resolution, the fastest first, with its frozen and its tuned accuracy."""
-    clock, within = uncut_clock(run), uncut_within_limits(run)
+    clock, within = unpruned_clock(run), unpruned_within_limits(run)
     rows: dict[str, dict[str, Any]] = {}
-    for model in run.results.uncut:
+    for model in run.results.unpruned:
         shared = {
             "model": model.model,
             "resolution": model.resolution,
@@ -62,5 +62,5 @@ def _uncut_rows(run: StoredRun) -> list[dict[str, Any]]:
             "margin": margin_of(model.top1, len(model.predicted)),
             "is_within": model in within,
         }
-        rows.setdefault(model.arch, shared)[uncut_group(run, model)] = model.top1
+        rows.setdefault(model.arch, shared)[model.kind] = model.top1
     return sorted(rows.values(), key=lambda row: row["ms"])

@@ -10,7 +10,7 @@ from archfront.evolution.hypervolume import REFERENCE, hypervolume
 from archfront.problem.scale import on_scale
 from archfront.reports.cards import network_figures
 from archfront.reports.verdict import first_verdict, int8_verdict
-from archfront.store.judging import is_cost, judge_of
+from archfront.store.ranking import is_cost, quality_column
 from archfront.store.run import StoredRun
 
 SUMMARY_VERSION = 1
@@ -22,12 +22,12 @@ def summary(run: StoredRun) -> dict[str, Any]:
     return {
         "version": SUMMARY_VERSION,
         "finished": run.results.finished,
-        "space": run.settings.space,
-        "selector": run.settings.selector,
-        "seed": run.settings.seed,
+        "space": run.config.space,
+        "selector": run.config.selector,
+        "seed": run.config.seed,
         "evaluations": len(run.trials.archs),
         **({"reused": run.start.reused} if run.start.reused else {}),
-        **({"pending": len(run.handouts.pending)} if run.handouts else {}),
+        **({"pending": len(run.study.pending)} if run.study else {}),
         "feasible": len(run.feasible),
         "failed": failures.total(),
         "failures": dict(failures.most_common(20)),
@@ -39,13 +39,13 @@ def summary(run: StoredRun) -> dict[str, Any]:
         **_measured_hypervolume(run),
         "iterations": [iteration.model_dump() for iteration in run.results.iterations],
         "seconds": run.results.seconds,
-        "objectives": [about.model_dump() for about in run.plan.columns[: len(run.plan.scale)]],
-        "winners_by": run.names[judge_of(run)],
+        "objectives": [info.model_dump() for info in run.plan.columns[: len(run.plan.scale)]],
+        "winners_by": run.names[quality_column(run)],
         "baselines": [baseline.model_dump() for baseline in run.results.baselines],
         **({"verdict": sentence} if (sentence := first_verdict(run)) else {}),
         **({"int8": sentence} if (sentence := int8_verdict(run)) else {}),
         "notices": run.plan.notices,
-        "settings": run.settings.model_dump(mode="json", exclude_none=True),
+        "settings": run.config.model_dump(mode="json", exclude_none=True),
         "versions": run.plan.versions,
     }
 
@@ -55,7 +55,7 @@ def hypervolume_curve(run: StoredRun) -> list[tuple[int, float]]:
         return [(iteration.evaluations, iteration.hypervolume) for iteration in run.results.iterations]
     total = len(run.trials.archs)
     scaled = on_scale(run.trials.values[run.feasible], run.goal, run.plan.scale)
-    ends = np.unique(np.geomspace(min(total, run.settings.population or 1), total, CURVE_POINTS).round()).astype(int)
+    ends = np.unique(np.geomspace(min(total, run.config.population), total, CURVE_POINTS).round()).astype(int)
     curve = [(int(end), hypervolume(scaled[run.feasible < end], effort=1 / 16).value) for end in ends[:-1]]
     return [*curve, (total, run.hypervolume.value)]
 

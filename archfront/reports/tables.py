@@ -17,7 +17,7 @@ def front_table(run: StoredRun) -> Columns:
 def trials_table(run: StoredRun) -> Columns:
     """Columns for constraints, failures and reused trials follow only in a run that has them."""
     table = _table(run, np.arange(len(run.trials.archs)), len(run.names))
-    if run.settings.max or run.settings.min:
+    if run.config.max or run.config.min:
         _add(table, "feasible", np.isin(np.arange(len(run.trials.archs)), run.feasible).tolist())
     if any(run.trials.errors):
         _add(table, "error", run.trials.errors)
@@ -47,8 +47,8 @@ def winners_table(run: StoredRun) -> Columns:
 
 def _table(run: StoredRun, rows: Indexes, columns: int) -> Columns:
     table: Columns = {"arch": [run.trials.archs[row] for row in rows]}
-    for about, values in zip(run.plan.columns[:columns], run.trials.values[rows].T, strict=False):
-        table[about.name] = about.written(values)
+    for info, values in zip(run.plan.columns[:columns], run.trials.values[rows].T, strict=False):
+        table[info.name] = info.for_table(values)
     return table
 
 

@@ -19,14 +19,15 @@ def brief_winners(run: StoredRun) -> Columns:
     """Each title has a second line, which says what kind of figure it is."""
     figures = [network_figures(run, arch) for arch in run.results.winners]
     columns: Columns = {"#": list(range(1, len(figures) + 1))}
-    if run.keeps_classifiers:
-        columns["model\n"] = [model_name(run, arch) for arch in run.results.winners]
+    models = [model_name(arch) for arch in run.results.winners]
+    if any(models):
+        columns["model\n"] = models
     shown: dict[str, Figure] = {name: figure for known in reversed(figures) for name, figure in known.items()}
-    for name, about in shown.items():
+    for name, info in shown.items():
         values = [known[name].value if name in known else None for known in figures]
         if not name.endswith(("_counted", "resident_bytes")) and any(value is not None for value in values):
-            unit = "" if name.endswith("_ms") else about.unit
-            columns[f"{name.removesuffix('_measured')} {unit}".strip() + f"\n{about.kind}"] = values
+            unit = "" if name.endswith("_ms") else info.unit
+            columns[f"{name.removesuffix('_measured')} {unit}".strip() + f"\n{info.kind}"] = values
     return columns
 
 
@@ -77,6 +78,6 @@ def closing_lines(run: StoredRun) -> list[str]:
 
 def _next_step(run: StoredRun) -> str:
     command = f"{run.command('evaluate')} --data"
-    if run.settings.space == "ofa" and run.plan.classes == CLASS_COUNT:
+    if run.config.space == "ofa" and run.plan.classes == CLASS_COUNT:
         return f"To give them OFA's weights and measure their accuracy: {command} IMAGENET_VAL"
     return f"To train them briefly and measure their accuracy: {command} IMAGES"

@@ -4,12 +4,13 @@ import numpy as np
 
 from archfront.common.amounts import readable
 from archfront.deploy.devices.profile import USELESS_SPREAD
+from archfront.migrations.images import is_same_test_set
 from archfront.reports.baselines import (
     estimates_imagenet,
     is_imagenet_test,
     shares_test,
-    uncut_name,
-    uncut_within_limits,
+    unpruned_name,
+    unpruned_within_limits,
 )
 from archfront.reports.margins import paired_difference
 from archfront.reports.timings import FLOAT32_MS, THIS_MACHINE, is_too_noisy, measured_times, shared_clock, spread
@@ -32,7 +33,7 @@ def verdict(run: StoredRun, arch: str) -> str | None:
     subject = f"Winner {winners.index(arch) + 1}" if arch in winners else "This network"
     if trained and (failure := at_chance(trained)):
         return f"{subject} has failed: {failure}."
-    if trained and trained.answers and any(shares_test(run, trained, model) for model in run.results.uncut):
+    if trained and trained.answers and any(shares_test(run, trained, model) for model in run.results.unpruned):
         return f"{subject} {_beside_whole_models(run, arch, trained, trained.answers)}."
     return f"{subject} {_beside_references(run, arch, trained)}." if run.results.baselines else None
 
@@ -84,7 +85,7 @@ def clearly_better(run: StoredRun, arch: str) -> list[str]:
     trained, better = run.results.trained, []
     own = trained[arch]
     for other, rival in trained.items():
-        is_same_test = rival.test == own.test if rival.test and own.test else rival.data == own.data
+        is_same_test = is_same_test_set((rival.test, own.test), (rival.data, own.data))
         if own.answers and rival.answers and is_same_test and rival.answers.labels == own.answers.labels:
             labels = np.array(own.answers.labels)
             lead, margin = paired_difference(labels == rival.answers.predicted, labels == own.answers.predicted)
@@ -95,13 +96,13 @@ def clearly_better(run: StoredRun, arch: str) -> list[str]:
 
 def _beside_whole_models(run: StoredRun, arch: str, trained: Trained, answers: Answers) -> str:
     """The first winner meets the best model within the limits, and a cheaper one the best that is as fast."""
-    models = run.results.uncut
+    models = run.results.unpruned
     times = {each: measured_times(run, each) for each in (arch, *(model.arch for model in models))}
     clock = shared_clock(run, times.values())
     ms = {each: known[clock] for each, known in times.items()}
-    kind = "stock model" if run.keeps_classifiers else "whole model"
+    kind = "stock model" if models[0].kind == "stock" else "unpruned model"
     if run.results.winners[:1] == [arch]:
-        rivals = uncut_within_limits(run)
+        rivals = unpruned_within_limits(run)
         role = f"the most accurate {kind}" + (" within the limits" if len(rivals) < len(models) else "")
     else:
         rivals = [model for model in models if ms[model.arch] <= ms[arch]]
@@ -112,13 +113,13 @@ def _beside_whole_models(run: StoredRun, arch: str, trained: Trained, answers: A
     rival = max(rivals, key=lambda model: (model.top1, -ms[model.arch]))
     test = f"on {trained.images:,} test images"
     if rival.arch == arch and rival.predicted == answers.predicted:
-        return f"is itself {role} ({uncut_name(run, rival)}): {trained.top1:.1f}% {test}, in {readable(ms[arch])} ms"
+        return f"is itself {role} ({unpruned_name(rival)}): {trained.top1:.1f}% {test}, in {readable(ms[arch])} ms"
     labels = np.array(answers.labels)
     lead, margin = paired_difference(labels == answers.predicted, labels == rival.predicted)
     accuracy = "with no clear difference in accuracy" if abs(lead) <= margin else f"and is {_standing(lead)}"
     noise = max(spread(run, each, clock) or 0 for each in (arch, rival.arch))
     return (
-        f"{_speed(ms[arch], ms[rival.arch], noise)} {role} ({uncut_name(run, rival)}), {accuracy}: "
+        f"{_speed(ms[arch], ms[rival.arch], noise)} {role} ({unpruned_name(rival)}), {accuracy}: "
         f"{_times(ms[arch], ms[rival.arch])}, and {trained.top1:.1f}% against {rival.top1:.1f}% {test} "
         f"({lead:+.1f} ± {margin:.1f} points at 95% confidence)"
     )

@@ -3,25 +3,26 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 from pymoo.problems import get_problem
 
 from archfront.common.errors import InputError
-from archfront.common.files import digest
+from archfront.datasets.images import Data
 from archfront.evolution.arrays import Costs, Genes, Values
-from archfront.evolution.continuous import Continuous
+from archfront.evolution.continuous import ContinuousVariation
+from archfront.evolution.external.archive import EvaluationArchive
 from archfront.evolution.goal import Batch, Goal
-from archfront.evolution.outside.ledger import Ledger
 from archfront.evolution.pareto import non_dominated
 from archfront.evolution.selectors.nsga3 import reference_directions
 from archfront.evolution.variation import Variation
 from archfront.problem.evaluator import Evaluator
 from archfront.problem.feasibility import feasible_points
-from archfront.problem.from_settings import search_problem
+from archfront.problem.options import ProblemOptions
 from archfront.problem.problem import Problem
+from archfront.problem.resolve import search_problem
 from archfront.problem.scale import Scale, fixed_scale, on_scale, reference_sample
-from archfront.problem.settings import ProblemSettings
 
 TEST_PROBLEMS = (*(f"dtlz{number}" for number in range(1, 8)), *(f"wfg{number}" for number in range(1, 10)))
 SPHERES = ("dtlz2", "dtlz3", "dtlz4", *(f"wfg{number}" for number in range(4, 10)))
@@ -34,8 +35,8 @@ class Arena:
     variation: Variation
     goal: Goal
     values: Callable[[Genes], Values]
-    tables: str
-    """A digest of the tables behind the values."""
+    tables: list[Any] | None
+    """The rows of the tables behind the values. None in a test problem."""
     scale: Scale
     true_front: Costs | None = None
     """On the scale, where it is known."""
@@ -59,16 +60,16 @@ class Arena:
         best, worst = np.sort(self.goal.costs(np.array(self.scale).T), axis=0)
         return self.goal.costs(best + scaled * np.where(worst > best, worst - best, 1))
 
-    def ledger(self, budget: int, seed: int) -> Ledger:
+    def archive(self, budget: int, seed: int) -> EvaluationArchive:
         has_limits = bool(np.isfinite(self.goal.lowest).any() or np.isfinite(self.goal.highest).any())
-        return Ledger(
+        return EvaluationArchive(
             self.variation, self.evaluate, self.on_scale, len(self.names), budget, seed, has_limits=has_limits
         )
 
 
-def space_arena(settings: ProblemSettings) -> Arena:
+def space_arena(options: ProblemOptions, data: Data | None = None) -> Arena:
     """Where every architecture can be listed, the scale runs from the true front's ideal to its nadir."""
-    problem = search_problem(settings)
+    problem = search_problem(options, data=data)
     if any(objective.adapt for objective in problem.objectives):
         raise InputError("top1 trains a supernet as it searches; compare selectors on it with `archfront search`")
     evaluator, searched = _evaluator(problem), len(problem.goal.signs)
@@ -77,17 +78,17 @@ def space_arena(settings: ProblemSettings) -> Arena:
     def values(genes: Genes) -> Values:
         return evaluator(problem.objectives, genes).values
 
-    tables = digest(repr([source.content.table.rows for source in problem.columns.sources]))
+    tables = [source.content.table.rows for source in problem.columns.sources]
     arena = partial(Arena, problem.names[:searched], problem.variation, problem.goal, values, tables)
     arena = partial(arena, columns=problem.names[searched:], texts=problem.space.texts)
-    everything = problem.variation.everything()
-    if everything is None or any(objective.job_size for objective in problem.objectives):
+    everything = problem.variation.all_points()
+    if everything is None or any(objective.is_expensive for objective in problem.objectives):
         return arena(fixed_scale(problem, evaluator))
     known = problem.goal.batch(everything, values(everything))
     known = known.take(np.flatnonzero(known.violation == 0))
     front = np.unique(known.values[non_dominated(known.costs), :searched], axis=0)
     scale = [
-        settings.range.get(name, (column.min(), column.max()))
+        options.range.get(name, (column.min(), column.max()))
         for name, column in zip(problem.names, front.T, strict=False)
     ]
     return arena(scale, on_scale(front, problem.goal, scale), is_complete=True)
@@ -114,5 +115,11 @@ def pymoo_arena(name: str, count: int) -> Arena:
         front /= np.linalg.norm(front, ord=2 if name in SPHERES else 1, axis=1, keepdims=True)
     names = [f"f{number + 1}" for number in range(count)]
     return Arena(
-        names, Continuous(problem), Goal([1] * count), problem.evaluate, "", [(0, end) for end in nadir], front
+        names,
+        ContinuousVariation(problem),
+        Goal([1] * count),
+        problem.evaluate,
+        None,
+        [(0, end) for end in nadir],
+        front,
     )

@@ -1,18 +1,17 @@
 """Selectors × seeds × objective counts, on equal budgets. Each run is stored as it finishes."""
 
-from collections.abc import Mapping
+import json
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from itertools import product
 from pathlib import Path
-from typing import Annotated, Any, Literal, NamedTuple, get_args
+from typing import Any, NamedTuple, get_args
 
 import numpy as np
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, FiniteFloat
 
-from archfront.common.amounts import parse_amount
 from archfront.common.errors import InputError, unknown_name
-from archfront.common.files import digest, read_document, write_document
+from archfront.common.executors import Executor
+from archfront.common.files import digest, validated
 from archfront.common.folders import refuse_overwriting, shell_path
 from archfront.common.messages import log, notice, progress
 from archfront.evolution.arrays import Costs
@@ -20,21 +19,23 @@ from archfront.evolution.goal import Goal
 from archfront.evolution.hypervolume import hypervolume
 from archfront.evolution.pareto import non_dominated
 from archfront.evolution.selectors.astar import Diversity
-from archfront.evolution.selectors.catalogue import SELECTORS, SelectorSettings
-from archfront.problem.from_settings import search_problem
-from archfront.problem.settings import MAX_BUDGET, MAX_POPULATION, Commas, Names, ProblemSettings
+from archfront.evolution.selectors.catalogue import SELECTORS
+from archfront.migrations.comparisons import old_results, old_shared_options
+from archfront.problem.options import ProblemOptions, SelectorOptions
+from archfront.problem.resolve import search_problem
 from archfront.research.arenas import TEST_PROBLEMS, TRUE_FRONT_POINTS, Arena, pymoo_arena, space_arena
 from archfront.research.contenders import Contender, built_in, find_contender
 from archfront.research.contests import (
     EFFORT,
     UNIFORM_POINTS,
-    Contest,
     Trials,
     Yardstick,
     distances,
     search_contest,
     uniform_contest,
 )
+from archfront.research.options import ComparisonOptions
+from archfront.store.comparison import ComparisonStore, RunResult
 from archfront.store.database import sole_writer
 
 UNIFORM = "uniform"
@@ -42,20 +43,8 @@ OUTPUTS = ("runs.csv", "summary.csv", "pairs.csv", "trials.csv", "summary.tex", 
 FEWEST_GENERATIONS, GENERATIONS, POPULATION = 15, 30, 40
 ALPHAS, NORMS = (-2.0, -1.0, -0.5, 0.0, 0.5, 1.0, 2.0), (1.0, 2.0, np.inf)
 SMS_IS_SLOW_FROM = 6
-
-Amount = Annotated[FiniteFloat, BeforeValidator(lambda value: parse_amount(str(value)))]
-
-
-class CompareSettings(ProblemSettings):
-    problem: str | None = None
-    selectors: Annotated[Names, Field(min_length=1)] = tuple(SELECTORS)
-    counts: Annotated[tuple[Annotated[int, Field(ge=2, le=15)], ...], Commas] = ()
-    seeds: int = Field(default=15, ge=1, le=10_000)
-    budget: int | None = Field(default=None, ge=1, le=MAX_BUDGET)
-    population: int | None = Field(default=None, ge=2, le=MAX_POPULATION)
-    ablation: bool = True
-    screen: Literal["auto", "none", "gain", "gp", "ridge", "rbf"] | None = None
-    ref: Annotated[tuple[Amount, ...], Commas] = ()
+MAY_CHANGE = {"selectors", "counts", "seeds", "seed", "ablation", "screen", "ref", "imagenet"}
+"""The options in which a later command may differ, and still keep the runs in its folder."""
 
 
 class Entry(NamedTuple):
@@ -64,21 +53,12 @@ class Entry(NamedTuple):
     seed: int
 
 
-class Identity(BaseModel):
-    """What the stored runs of a folder have in common."""
-
-    model_config = ConfigDict(extra="forbid")
-
-    version: int = 1
-    settings: str
-
-
 @dataclass
 class Comparison:
-    settings: CompareSettings
+    settings: ComparisonOptions
     contenders: list[Contender]
     arenas: dict[int, Arena]
-    outcomes: dict[Entry, Contest] = field(default_factory=dict)
+    outcomes: dict[Entry, RunResult] = field(default_factory=dict)
     folder: Path = Path()
     is_front_pooled: bool = False
     """Whether distances are to the best of all runs together, for lack of a true front."""
@@ -96,8 +76,8 @@ class Comparison:
         if not self.settings.ablation:
             return []
         readings = product(get_args(Diversity), ALPHAS)
-        by_alpha = [SelectorSettings(selector="astar", alpha=alpha, diversity=reading) for reading, alpha in readings]
-        by_norm = [SelectorSettings(selector="astar", p=p) for p in NORMS]
+        by_alpha = [SelectorOptions(selector="astar", alpha=alpha, diversity=reading) for reading, alpha in readings]
+        by_norm = [SelectorOptions(selector="astar", p=p) for p in NORMS]
         return [built_in(options, self.settings.screen) for options in (*by_alpha, *by_norm)]
 
     def names(self, objectives: int) -> list[str]:
@@ -115,12 +95,10 @@ class Comparison:
             return Yardstick(goal, goal.costs, goal.costs(np.array(ref)))
         return Yardstick(goal, arena.on_scale if arena else goal.costs)
 
-    def trials_file(self, entry: Entry) -> Path:
-        return self.folder / "trials" / f"{_file_name(self, entry)}.npz"
-
     def trials(self, entry: Entry) -> Trials | None:
-        """A run of version 1 kept none."""
-        return Trials.load(self.trials_file(entry)) if self.outcomes[entry].version > 1 else None
+        """Load a finished run's trials, if they were kept."""
+        file = self.outcomes[entry].trials_file
+        return Trials.load(self.folder / file) if file else None
 
     def population(self, objectives: int) -> int:
         """The paper keeps 20 at four objectives and 25 above."""
@@ -132,22 +110,28 @@ class Comparison:
         return [np.nan if value is None else value for value in values]
 
 
-def run_comparison(comparison: Comparison, folder: Path) -> None:
-    settings, comparison.folder = comparison.settings, folder
-    counts, selectors = settings.counts, [*comparison.contenders, *comparison.ablated]
-    entries = [Entry(count, selector, seed) for seed, count, selector in product(comparison.seeds, counts, selectors)]
-    with sole_writer(folder), settings.executor() as executor:
-        _claim(folder, comparison)
-        files = {entry: folder / "runs" / f"{_file_name(comparison, entry)}.json" for entry in entries}
-        outcomes = _reusable(comparison, {entry: _stored(file) for entry, file in files.items()})
+def run_comparison(comparison: Comparison, folder: Path, executor: Executor) -> None:
+    """Make every run that the folder's store lacks, and fill in `comparison.outcomes`."""
+    comparison.folder, counts = folder, comparison.settings.counts
+    contenders = [*comparison.contenders, *comparison.ablated]
+    entries = [
+        Entry(count, contender, seed) for seed, count, contender in product(comparison.seeds, counts, contenders)
+    ]
+    with sole_writer(folder):
+        if not ((folder / ComparisonStore.file_name).exists() or old_shared_options(folder)):
+            refuse_overwriting(folder, OUTPUTS)
+        shared = {name: value for name, value in comparison.settings.stored_values().items() if name not in MAY_CHANGE}
+        store = ComparisonStore.open_or_create(folder, shared)
+        keys, outcomes = _stored_outcomes(comparison, store, entries)
         left = [entry for entry in entries if entry not in outcomes]
         if outcomes:
             log.info("%d of the %d runs are already finished.", len(outcomes), len(entries))
         try:
             with progress("Comparing", len(entries), len(outcomes)) as advance:
                 for entry, (outcome, trials) in zip(left, executor(partial(_contest, comparison), left), strict=True):
-                    trials.save(comparison.trials_file(entry))
-                    write_document(files[entry], outcome)
+                    outcome.trials_file = f"trials/{keys[entry]}.npz"
+                    trials.save(folder / outcome.trials_file)
+                    store.write({keys[entry]: outcome.model_dump_json()})
                     outcomes[entry] = outcome
                     advance(1)
         except KeyboardInterrupt:
@@ -159,16 +143,41 @@ def run_comparison(comparison: Comparison, folder: Path) -> None:
         _measure_together(comparison, count)
 
 
-def _reusable(comparison: Comparison, stored: Mapping[Entry, Contest | None]) -> dict[Entry, Contest]:
-    """A run of version 1 has no trials to measure against --ref, and its screen must not be mixed with today's."""
-    renewed = {entry.contender for entry, outcome in stored.items() if not outcome or outcome.version > 1}
+def _stored_outcomes(
+    comparison: Comparison, store: ComparisonStore, entries: list[Entry]
+) -> tuple[dict[Entry, str], dict[Entry, RunResult]]:
+    """Return each run's key in the store, and the stored results that can serve this command.
 
-    def serves(entry: Entry, outcome: Contest) -> bool:
-        if outcome.version > 1:
-            return comparison.trials_file(entry).exists()
-        return not comparison.settings.ref and not (entry.contender.screen == "gain" and entry.contender in renewed)
+    A changed table or profile changes the keys, so that the runs of the old one are never taken for the new.
+    """
+    tables = next((arena.tables for arena in comparison.arenas.values()), None)
+    tables_digest = digest(json.dumps(tables))
+    described = {entry: _description(comparison, entry) for entry in entries}
+    keys = {entry: digest(json.dumps([run, tables_digest], sort_keys=True)) for entry, run in described.items()}
+    old = old_results(comparison.folder, {keys[entry]: run for entry, run in described.items()}, tables)
+    stored = {key: validated(RunResult, result, "a stored run is damaged: ") for key, result in old.items()}
+    stored |= store.results()
 
-    return {entry: outcome for entry, outcome in stored.items() if outcome and serves(entry, outcome)}
+    def serves(outcome: RunResult) -> bool:
+        # Without its trials, a run cannot be measured against --ref.
+        return (
+            (comparison.folder / outcome.trials_file).exists() if outcome.trials_file else not comparison.settings.ref
+        )
+
+    return keys, {entry: stored[key] for entry, key in keys.items() if key in stored and serves(stored[key])}
+
+
+def _description(comparison: Comparison, entry: Entry) -> dict[str, Any]:
+    """Return all that decides a run, beside the options that the folder's runs share."""
+    count, contender, seed = entry
+    arena = comparison.arenas.get(count)
+    return contender.options.model_dump() | {
+        "objectives": count,
+        "seed": seed,
+        "screen": contender.screen,
+        "code": contender.fingerprint,
+        "scale": np.array(arena.scale, dtype=float).tolist() if arena else None,
+    }
 
 
 def _measure_together(comparison: Comparison, count: int) -> None:
@@ -177,7 +186,8 @@ def _measure_together(comparison: Comparison, count: int) -> None:
     arena, yardstick = comparison.arenas.get(count), comparison.yardstick(count)
     if comparison.settings.ref:
         for entry, outcome in outcomes.items():
-            yardstick.measure(outcome, Trials.load(comparison.trials_file(entry)), comparison.population(count))
+            if trials := comparison.trials(entry):
+                yardstick.measure(outcome, trials, comparison.population(count))
     if not any(outcome.figures["hypervolume"] for outcome in outcomes.values()):
         log.warning("at %d objectives no run found a point that beats the reference point; change --ref", count)
     if not arena:
@@ -190,8 +200,8 @@ def _measure_together(comparison: Comparison, count: int) -> None:
         for outcome in outcomes.values() if best else ():
             outcome.figures["hypervolume_gap"] = 1 - (outcome.figures["hypervolume"] or 0) / best
     compared = [entry for entry in outcomes if entry.contender in comparison.contenders]
-    if arena.true_front is None and all(outcomes[entry].version > 1 for entry in compared):
-        fronts = {entry: _front(arena, Trials.load(comparison.trials_file(entry))) for entry in compared}
+    if arena.true_front is None and all(outcomes[entry].trials_file for entry in compared):
+        fronts = {entry: _front(arena, trials) for entry in compared if (trials := comparison.trials(entry))}
         pooled = np.unique(np.concatenate(list(fronts.values())), axis=0)
         pooled = np.random.default_rng(0).permutation(pooled[non_dominated(pooled)])[:TRUE_FRONT_POINTS]
         for entry, front in fronts.items():
@@ -204,17 +214,7 @@ def _front(arena: Arena, trials: Trials) -> Costs:
     return found[non_dominated(found)]
 
 
-def _file_name(comparison: Comparison, entry: Entry) -> str:
-    """A changed table or profile changes the name, so that runs of the old one are never taken for the new.
-
-    Stored comparisons are found by it, so its spelling must not change.
-    """
-    arena = comparison.arenas.get(entry.objectives)
-    inputs = f"({np.array(arena.scale, dtype=float).tolist()}, '{arena.tables}')" if arena else None
-    return digest(f"({entry.objectives}, {entry.contender.key}, {entry.seed}, {inputs})")
-
-
-def _contest(comparison: Comparison, entry: Entry) -> tuple[Contest, Trials]:
+def _contest(comparison: Comparison, entry: Entry) -> tuple[RunResult, Trials]:
     population = comparison.population(entry.objectives)
     if comparison.problem == UNIFORM:
         return uniform_contest(entry.objectives, entry.contender, population, entry.seed)
@@ -224,30 +224,30 @@ def _contest(comparison: Comparison, entry: Entry) -> tuple[Contest, Trials]:
     )
 
 
-def prepare_comparison(settings: CompareSettings, given: Mapping[str, Any]) -> Comparison:
-    """`given` has the selectors that were passed as objects, by their labels."""
-    comparison = _posed(
-        settings, [find_contender(name, given, settings.screen) for name in dict.fromkeys(settings.selectors)]
-    )
+def prepare_comparison(settings: ComparisonOptions) -> Comparison:
+    """Find the contenders, fill in the defaults, and make the problem for each number of objectives."""
+    selectors = settings.selectors or {name: name for name in SELECTORS}
+    contenders = [find_contender(label, code, settings.screen) for label, code in selectors.items()]
+    comparison = _posed(settings.changed(selectors=selectors), contenders)
     settings, most = comparison.settings, max(comparison.settings.counts)
     if settings.ref and len(settings.ref) not in (1, most, len(settings.objectives or ())):
         names = ", ".join(comparison.names(most))
         raise InputError(f"--ref needs one number for all objectives, or {most}: one for each of {names}")
     outside = [contender for contender in comparison.contenders if contender.library]
-    if settings.problem == UNIFORM and (outside or settings.screen not in (None, "auto", "none")):
+    if settings.problem == UNIFORM and (outside or settings.screen not in ("auto", "none")):
         unfit = outside[0].name if outside else f"--screen {settings.screen}"
         raise InputError(f"--problem uniform is one pick and no search, so {unfit} has no part in it")
-    if outside and settings.screen not in (None, "auto", "none"):
+    if outside and settings.screen not in ("auto", "none"):
         notice(f"--screen does not reach into whole algorithms: {', '.join(each.name for each in outside)}")
-    if most >= SMS_IS_SLOW_FROM and "pymoo:sms" in settings.selectors:
+    if most >= SMS_IS_SLOW_FROM and "pymoo:sms" in selectors:
         notice(f"pymoo:sms takes exact hypervolumes, which are very slow from {SMS_IS_SLOW_FROM} objectives up")
     return comparison
 
 
-def _posed(settings: CompareSettings, contenders: list[Contender]) -> Comparison:
-    settings = settings.anchored().changed(
-        selectors=tuple(dict.fromkeys(settings.selectors)), counts=tuple(sorted(set(settings.counts)))
-    )
+def _posed(settings: ComparisonOptions, contenders: list[Contender]) -> Comparison:
+    settings = settings.with_absolute_paths().changed(counts=tuple(sorted(set(settings.counts))))
+    if settings.population == 1:
+        raise InputError("--population is 1, and selectors are compared on 2 or more")
     if settings.problem not in (None, UNIFORM, *TEST_PROBLEMS):
         raise unknown_name("problem", settings.problem, [UNIFORM, *TEST_PROBLEMS])
     if settings.problem:
@@ -273,33 +273,17 @@ def _posed(settings: CompareSettings, contenders: list[Contender]) -> Comparison
     if settings.problem:
         arenas = {count: pymoo_arena(settings.problem, count) for count in settings.counts}
         return Comparison(settings, contenders, arenas)
-    settings = search_problem(settings).settings
+    problem = search_problem(ProblemOptions.taken_from(settings))
+    settings = settings.changed(**dict(problem.config))
     names = settings.objectives or ()
     if max(counts := settings.counts or (len(names),)) > len(names):
         raise InputError(f"--counts takes the first {max(counts)} of --objectives, and there are {len(names)}")
-    arenas = {
-        count: space_arena(settings.changed(objectives=names[:count], maximize=_among(settings, names[count:])))
-        for count in counts
-    }
+    arenas = {}
+    for count in counts:
+        fewer = settings.changed(objectives=names[:count], maximize=_among(settings, names[count:]))
+        arenas[count] = space_arena(ProblemOptions.taken_from(fewer), problem.context.data)
     return Comparison(settings.changed(counts=counts), contenders, arenas)
 
 
-def _among(settings: CompareSettings, unused: tuple[str, ...]) -> tuple[str, ...]:
+def _among(settings: ComparisonOptions, unused: tuple[str, ...]) -> tuple[str, ...]:
     return tuple(name for name in settings.maximize if name not in unused or name in settings.max | settings.min)
-
-
-def _claim(folder: Path, comparison: Comparison) -> None:
-    """Runs are kept for a later command only if they are of the same problem; it may add selectors and seeds."""
-    shared = comparison.settings.changed(
-        selectors=(), counts=(), seeds=None, seed=None, ablation=None, screen=None, ref=(), imagenet=None
-    )
-    identity, path = Identity(settings=shared.toml()), folder / "comparison.json"
-    if not path.exists():
-        refuse_overwriting(folder, OUTPUTS)
-        write_document(path, identity)
-    elif read_document(path, Identity, "comparison") != identity:
-        raise InputError(f"{folder} holds a comparison of another problem, budget or population; choose another --out")
-
-
-def _stored(file: Path) -> Contest | None:
-    return read_document(file, Contest, "stored run (delete it to run it again)") if file.exists() else None

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 
 from archfront.common.files import replacing, write_file
 from archfront.common.staging import together
-from archfront.reports.pages.study import study_html
-from archfront.reports.paper import figure_file
+from archfront.reports.pages.sections import study_html
 from archfront.research import comparison_tables as tables
 from archfront.research.comparison import Comparison
 from archfront.research.comparison_report import comparison_sections
+from archfront.research.paper import figure_file
 from archfront.research.verdicts import Verdict
 from archfront.tables.writer import Columns, csv_text
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from archfront.reports.pages.study import (
+from archfront.reports.pages.sections import (
     Plot,
     Section,
     Trace,

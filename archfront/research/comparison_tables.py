@@ -7,8 +7,8 @@ import numpy as np
 
 from archfront.common.versions import installed_version, library_versions
 from archfront.evolution.hypervolume import REFERENCE
-from archfront.reports.paper import Cell, latex_table
 from archfront.research.comparison import Comparison, Entry
+from archfront.research.paper import Cell, latex_table
 from archfront.research.statistics import median
 from archfront.research.verdicts import Pair, Verdict
 from archfront.tables.writer import Columns, rows_csv_text
@@ -142,7 +142,7 @@ def summary_latex(comparison: Comparison, summary: list[Row], verdicts: Sequence
                 _cell(rows[each.objectives, name], figure, is_bold=is_tested and each.is_unbeaten(name))
                 for each in verdicts
             ]
-            for name in settings.selectors
+            for name in (contender.name for contender in comparison.contenders)
         ]
         tables.append(latex_table(["Algorithm", *(f"{count} objectives" for count in settings.counts)], body, caption))
     return "\n".join(tables)

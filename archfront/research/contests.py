@@ -10,7 +10,6 @@ from zipfile import BadZipFile
 
 import moocore
 import numpy as np
-from pydantic import BaseModel, ConfigDict
 from scipy.spatial import ConvexHull, QhullError
 from scipy.spatial.distance import pdist
 from threadpoolctl import threadpool_limits
@@ -18,17 +17,15 @@ from threadpoolctl import threadpool_limits
 from archfront.common.errors import InputError
 from archfront.common.files import replacing
 from archfront.evolution.arrays import Costs, Genes, Indexes, Values
-from archfront.evolution.goal import Batch, Goal, joined
+from archfront.evolution.goal import Batch, Goal, concatenated
 from archfront.evolution.hypervolume import REFERENCE, hypervolume
-from archfront.evolution.loop import Screen, Search
-from archfront.evolution.outside import optuna_samplers
+from archfront.evolution.loop import Search
 from archfront.evolution.pareto import non_dominated
-from archfront.evolution.screens.gain import GainScreen
-from archfront.evolution.screens.predictor import PredictorScreen
-from archfront.evolution.screens.regressors import REGRESSORS
-from archfront.evolution.selectors.custom import blaming, seeded_globals
+from archfront.evolution.selectors.custom import reporting_user_errors, seeded_globals
 from archfront.research.arenas import Arena
-from archfront.research.contenders import Contender, pymoo_algorithms
+from archfront.research.contenders import Contender, adapter_of
+from archfront.runs.engine import Engine, SurrogateInputs
+from archfront.store.comparison import RunResult
 
 CURVE_POINTS = 10
 UNIFORM_POINTS = 500
@@ -37,20 +34,7 @@ EFFORT = 1 / 8
 # One more than the random trials with which Optuna's samplers begin.
 WARM_UP = 11
 
-_warmed: set[str] = set()
-
-
-class Contest(BaseModel):
-    """A finished run, as it is stored. Points are on the problem's scale. From version 2 its trials are kept too."""
-
-    model_config = ConfigDict(extra="forbid")
-
-    version: int = 2
-    figures: dict[str, float | None]
-    is_exact: bool
-    evaluations: int
-    curve: list[tuple[int, float]]
-    population: list[list[float]]
+_warmed: set[tuple[Contender, int, int]] = set()
 
 
 class Trials(NamedTuple):
@@ -85,7 +69,7 @@ class Yardstick:
     def feasible(self, values: Values) -> Costs:
         return self.costs(values[self.goal.violation(values) == 0])
 
-    def measure(self, contest: Contest, trials: Trials, population: int) -> None:
+    def measure(self, contest: RunResult, trials: Trials, population: int) -> None:
         """Set the contest's hypervolumes."""
         found, final = (
             hypervolume(self.feasible(values), self.reference, EFFORT)
@@ -103,13 +87,13 @@ class Yardstick:
 
 def search_contest(
     arena: Arena, contender: Contender, population: int, budget: int, seed: int
-) -> tuple[Contest, Trials]:
+) -> tuple[RunResult, Trials]:
     def run(evaluations: int) -> tuple[list[Batch], Indexes]:
         play = _run_outside if contender.library else _run_ours
         return play(arena, contender, population, evaluations, seed)
 
     # Once in a process it runs a little beforehand, so that imports and caches cost no contender anything.
-    if (key := f"{contender.key} {len(arena.names)} {population}") not in _warmed:
+    if (key := (contender, len(arena.names), population)) not in _warmed:
         run(WARM_UP if contender.library == "optuna" else 2 * population)
         _warmed.add(key)
     with threadpool_limits(1):
@@ -120,7 +104,7 @@ def search_contest(
         if not contender.library:
             search = _search(arena, contender, population, seed)
             costs["peak_mb"] = _peak_megabytes(lambda: _replay(search, [batches[0], *batches[1:][-2:]]))
-    everything = joined(batches)
+    everything = concatenated(batches)
     trials = Trials(everything.genes, everything.values, final)
     outcome = _outcome(Yardstick(arena.goal, arena.on_scale), trials, len(trials.genes), population, costs)
     if arena.true_front is not None:
@@ -139,19 +123,11 @@ def distances(found: Costs, front: Costs) -> dict[str, float | None]:
 
 
 def _search(arena: Arena, contender: Contender, population: int, seed: int) -> Search:
-    screen: Screen | None = GainScreen(arena.goal) if contender.screen == "gain" else None
-    if contender.screen in REGRESSORS:
-        # Every evaluation is charged here, so every column is predicted.
-        width = len(arena.names) + len(arena.columns)
-        screen = PredictorScreen(
-            arena.goal,
-            lambda genes: np.zeros((len(genes), width)),
-            range(width),
-            arena.variation.features,
-            REGRESSORS[contender.screen],
-            contender.make_selector,
-        )
-    return Search(arena.variation, contender.make_selector(seed), population, seed, screen=screen)
+    # Every evaluation is charged here, so a surrogate predicts every column.
+    width = len(arena.names) + len(arena.columns)
+    surrogate = SurrogateInputs(range(width), lambda genes: np.zeros((len(genes), width)), arena.variation.features)
+    engine = Engine(arena.variation, arena.goal, population, contender.make_selector, contender.screen, surrogate)
+    return engine.new_search(seed)
 
 
 def _run_ours(
@@ -160,24 +136,24 @@ def _run_ours(
     search = _search(arena, contender, population, seed)
     batches = list(search.run(arena.evaluate, budget))
     assert search.population is not None
-    rows = {genes.tobytes(): row for row, genes in enumerate(joined(batches).genes)}
+    rows = {genes.tobytes(): row for row, genes in enumerate(concatenated(batches).genes)}
     return batches, np.array([rows[genes.tobytes()] for genes in search.population.genes], dtype=np.intp)
 
 
 def _run_outside(
     arena: Arena, contender: Contender, population: int, budget: int, seed: int
 ) -> tuple[list[Batch], Indexes]:
-    ledger, library = arena.ledger(budget, seed), pymoo_algorithms if contender.library == "pymoo" else optuna_samplers
-    with blaming(contender.name), seeded_globals(seed):
-        final = library.run(contender.code, ledger, population)
-    return ledger.batches, final
+    archive, library = arena.archive(budget, seed), adapter_of(str(contender.library))
+    with reporting_user_errors(contender.name), seeded_globals(seed):
+        final = library.run(contender.code, archive, population)
+    return archive.batches, final
 
 
 def uniform_points(count: int, seed: int) -> Costs:
     return np.random.default_rng([seed, count]).random((UNIFORM_POINTS, count))
 
 
-def uniform_contest(count: int, contender: Contender, keep: int, seed: int) -> tuple[Contest, Trials]:
+def uniform_contest(count: int, contender: Contender, keep: int, seed: int) -> tuple[RunResult, Trials]:
     """The experiment of the A* paper: one pick from uniform points. Its trials are the points kept."""
     points = uniform_points(count, seed)
     contender.make_selector(seed)(points, keep)
@@ -201,13 +177,13 @@ def hull_area(points: Costs) -> float | None:
 
 def _outcome(
     yardstick: Yardstick, trials: Trials, evaluations: int, population: int, costs: dict[str, float | None]
-) -> Contest:
+) -> RunResult:
     final = yardstick.feasible(trials.values[trials.final])
     figures = dict.fromkeys(("hypervolume", "final_hypervolume", "igd_plus", "epsilon")) | {
         "spread": float(pdist(final).mean()) if len(final) > 1 else None,
         "distance_to_ideal": float(np.linalg.norm(final, axis=1).mean()) if len(final) else None,
     }
-    outcome = Contest(
+    outcome = RunResult(
         figures=figures | costs, is_exact=True, evaluations=evaluations, curve=[], population=final.round(4).tolist()
     )
     yardstick.measure(outcome, trials, population)

@@ -12,23 +12,23 @@ from archfront.common.folders import user_path
 from archfront.common.messages import log
 from archfront.common.plugins import find_plugin
 from archfront.common.sizes import square_side
-from archfront.evolution.goal import Batch, Goal, joined
+from archfront.evolution.goal import Batch, Goal, concatenated
 from archfront.evolution.loop import Search
-from archfront.evolution.selectors.gain import greedy_hypervolume
+from archfront.evolution.selectors.greedy_hypervolume import greedy_hypervolume
 from archfront.nasgraph.channel_graph import ChannelGraph
-from archfront.nasgraph.literal import convert
+from archfront.nasgraph.reference import convert
 from archfront.nasgraph.tracing import trace_model
 from archfront.objectives.graph import GRAPH_SCORES
-from archfront.problem.from_settings import chosen_space, search_problem
-from archfront.problem.settings import ProblemSettings
-from archfront.spaces.space import Surrogate
+from archfront.problem.options import ProblemOptions
+from archfront.problem.resolve import chosen_space, search_problem
+from archfront.spaces.space import SurrogateSize
 from archfront.tables.architectures import listed_architectures, read_architectures
 
 MAX_GRAPHS = 8
 POPULATION, BUDGET = 100, 10_000
 
 
-def graphs_of(targets: Sequence[Any], settings: ProblemSettings) -> list[tuple[str, ChannelGraph]]:
+def build_graphs(targets: Sequence[Any], options: ProblemOptions) -> list[tuple[str, ChannelGraph]]:
     """Return the name and the graph of every network in `targets`.
 
     A target is an architecture, a file or a frame of them, `timm:NAME`, or a torch model or its `module:name`.
@@ -38,19 +38,19 @@ def graphs_of(targets: Sequence[Any], settings: ProblemSettings) -> list[tuple[s
         # A long architecture is not a valid file name, and looking it up would raise.
         is_text = isinstance(target, str) and not (len(target) < 250 and user_path(target).exists())
         if isinstance(target, nn.Module) or (is_text and re.fullmatch(r"[\w.]+:[\w.-]+", target)):
-            graphs.append((target if is_text else type(target).__name__, _model_graph(target, settings)))
+            graphs.append((target if is_text else type(target).__name__, _model_graph(target, options)))
             continue
         file = listed_architectures([target]) if is_text else read_architectures(target)
-        space = chosen_space(settings.changed(space=settings.space or file.space_name))
+        space = chosen_space(options.changed(space=options.space or file.space_name))
         genes = file.genes(space)
         if len(graphs) + len(genes) > MAX_GRAPHS:
             raise InputError(
                 f"a picture holds {MAX_GRAPHS} graphs at most; `archfront score` gives the properties of more"
             )
         caveats.add(space.graph_caveat)
-        surrogate = space.surrogate(Surrogate(*settings.surrogate))
+        surrogate = space.surrogate(SurrogateSize(*options.surrogate))
         graphs += [
-            (space.spell(row.tolist()), convert(surrogate.layout(row), row, settings.seed, settings.threshold))
+            (space.spell(row.tolist()), convert(surrogate.layout(row), row, options.seed, options.threshold))
             for row in genes
         ]
     for caveat in sorted(filter(None, caveats)):
@@ -58,7 +58,7 @@ def graphs_of(targets: Sequence[Any], settings: ProblemSettings) -> list[tuple[s
     return graphs
 
 
-def best_and_worst(score: str, settings: ProblemSettings) -> list[str]:
+def best_and_worst(score: str, options: ProblemOptions) -> list[str]:
     """Return the architectures with the highest and the lowest value of a graph score.
 
     A space that is small enough is enumerated, and any other is searched.
@@ -66,7 +66,7 @@ def best_and_worst(score: str, settings: ProblemSettings) -> list[str]:
     if score not in GRAPH_SCORES:
         raise InputError(f"--by is {score!r}, not one of {', '.join(GRAPH_SCORES)}")
     problem = search_problem(
-        settings.changed(objectives=(score, "graph_score") if score == "avg_deg" else (score,), max={"macs": np.inf})
+        options.changed(objectives=(score, "graph_score") if score == "avg_deg" else (score,), max={"macs": np.inf})
     )
     values, archs = problem.objective(score).values, []
     for goal in Goal([-1]), Goal([1]):
@@ -74,14 +74,14 @@ def best_and_worst(score: str, settings: ProblemSettings) -> list[str]:
         def evaluate(genes: np.ndarray, _generation: int = 0, goal: Goal = goal) -> Batch:
             return goal.batch(genes, values(genes)[:, None])
 
-        everything = problem.variation.everything()
-        search = Search(problem.variation, greedy_hypervolume, POPULATION, settings.seed)
-        found = joined(list(search.run(evaluate, BUDGET))) if everything is None else evaluate(everything)
+        everything = problem.variation.all_points()
+        search = Search(problem.variation, greedy_hypervolume, POPULATION, options.seed)
+        found = concatenated(list(search.run(evaluate, BUDGET))) if everything is None else evaluate(everything)
         archs.append(problem.space.spell(found.genes[found.costs.argmin()].tolist()))
     return archs
 
 
-def _model_graph(target: str | nn.Module, settings: ProblemSettings) -> ChannelGraph:
+def _model_graph(target: str | nn.Module, options: ProblemOptions) -> ChannelGraph:
     if isinstance(target, nn.Module):
         model = target
     elif target.startswith("timm:"):
@@ -97,5 +97,5 @@ def _model_graph(target: str | nn.Module, settings: ProblemSettings) -> ChannelG
         if not isinstance(model, nn.Module):
             raise InputError(f"{target} is neither a torch module nor a function that returns one")
     default_size = getattr(model, "pretrained_cfg", {}).get("input_size", (224,))
-    side = square_side((settings.resolution or default_size)[-1], "graph")
-    return trace_model(model, side, settings.seed, settings.threshold)
+    side = square_side((options.resolution or default_size)[-1], "graph")
+    return trace_model(model, side, options.seed, options.threshold)

@@ -19,7 +19,7 @@ from archfront.tables.writer import Columns
 MAX_KEPT = 5000
 
 
-def kept_points(points: Points, keep: int, selector: Selector) -> list[int]:
+def select_points(points: Points, keep: int, selector: Selector) -> list[int]:
     """Return the indexes of the `keep` points that the selector chooses, in the table's order."""
     if not 1 <= keep <= MAX_KEPT:
         raise InputError(f"--keep is {keep}, not from 1 to {MAX_KEPT}")
@@ -29,7 +29,7 @@ def kept_points(points: Points, keep: int, selector: Selector) -> list[int]:
     return sorted(selector(points.costs, keep).tolist())
 
 
-def hypervolume_of(points: Points, ref: Sequence[float | str]) -> float:
+def table_hypervolume(points: Points, ref: Sequence[float | str]) -> float:
     """Return the hypervolume of the points. `ref` is in the table's own units and signs."""
     reference = np.array([parse_amount(str(value)) for value in ref])
     if len(reference) != len(points.names) or not np.isfinite(reference).all():
@@ -50,7 +50,7 @@ def distance_to_front(points: Points, front: Points, indicator: Callable[..., fl
     return float(indicator(points.costs, ref=reference[non_dominated(reference)]))
 
 
-def attainment_of(runs: Sequence[Points], by: str | None, percentiles: Sequence[float | str]) -> Columns:
+def attainment_table(runs: Sequence[Points], by: str | None, percentiles: Sequence[float | str]) -> Columns:
     """Return the empirical attainment surfaces of several runs, as a table.
 
     Each of `runs` is one run, or with `by` one run for each value in that column.

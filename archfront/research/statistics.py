@@ -35,7 +35,7 @@ def median(values: ArrayLike) -> Estimate:
     return Estimate(float(np.median(sample)), float(sample[outside]), float(sample[-1 - outside]))
 
 
-def paired_p(first: ArrayLike, second: ArrayLike) -> float:
+def wilcoxon_p_value(first: ArrayLike, second: ArrayLike) -> float:
     """Return the p-value of Wilcoxon's two-sided signed-rank test on paired samples."""
     differences = np.subtract(first, second)
     return float(stats.wilcoxon(differences[differences != 0]).pvalue) if differences.any() else 1.0

@@ -12,20 +12,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from archfront.common.errors import InputError, unknown_name
+from archfront.common.executors import Executor
 from archfront.common.messages import log, notice
 from archfront.network.layout import Genes
 from archfront.objectives.graph import GRAPH_SCORES
 from archfront.objectives.objective import Objective, Values
 from archfront.problem.evaluator import Evaluator
-from archfront.problem.from_settings import scoring_problem
-from archfront.problem.settings import ProblemSettings
+from archfront.problem.options import ProblemOptions
+from archfront.problem.resolve import scoring_problem
 from archfront.research.statistics import Estimate, kendall, spearman
 from archfront.research.validation_verdict import Contrast, against_params, verdict_lines
 from archfront.spaces.catalogue import find_space
 from archfront.spaces.space import Space
 from archfront.tables.architectures import ArchitectureTable
-from archfront.tables.directions import says_accuracy, says_error
-from archfront.tables.table import folded
+from archfront.tables.directions import is_accuracy_name, is_error_name
+from archfront.tables.table import normalised_name
 from archfront.tables.writer import Columns
 
 BASELINES = ("params", "macs")
@@ -116,26 +117,35 @@ class Validation:
 
 
 def validate_scores(
-    settings: ProblemSettings, file: ArchitectureTable, column: int, sample: int | None, minimized: Sequence[str] = ()
+    options: ProblemOptions,
+    file: ArchitectureTable,
+    column: int,
+    sample: int | None,
+    minimized: Sequence[str],
+    executor: Executor,
 ) -> Validation:
     """Score the distinct architectures of a table, or a random `sample` of them, whose accuracy is in `column`.
 
-    `settings.maximize` and `minimized` may name the user's own scores, and the accuracy's column.
+    `options.maximize` and `minimized` may name the user's own scores, and the accuracy's column.
     """
-    names = tuple(dict.fromkeys([*(settings.objectives or _default_scores(settings, file)), *BASELINES]))
-    title, maximized = file.table.header[column], settings.maximize
-    if both := set(map(folded, maximized)) & set(map(folded, minimized)):
+    names = tuple(dict.fromkeys([*(options.objectives or _default_scores(options, file)), *BASELINES]))
+    title, maximized = file.table.header[column], options.maximize
+    if both := set(map(normalised_name, maximized)) & set(map(normalised_name, minimized)):
         raise InputError(f"{min(both)} is named in both --maximize and --minimize")
-    maximized_scores = tuple(name for name in maximized if folded(name) != folded(title) or name in names)
-    problem, genes = scoring_problem(settings.changed(objectives=names, maximize=maximized_scores), file)
-    user_scores = [name for name in problem.parts if problem.objective(name).about.kind in USER_KINDS]
-    if unknown := [name for name in minimized if name not in user_scores and folded(name) != folded(title)]:
+    maximized_scores = tuple(
+        name for name in maximized if normalised_name(name) != normalised_name(title) or name in names
+    )
+    problem, genes = scoring_problem(options.changed(objectives=names, maximize=maximized_scores), file)
+    user_scores = [name for name in problem.parts if problem.objective(name).info.kind in USER_KINDS]
+    if unknown := [
+        name for name in minimized if name not in user_scores and normalised_name(name) != normalised_name(title)
+    ]:
         raise InputError(f"--minimize: {unknown_name('column or function', unknown[0], [title, *user_scores])}")
     declared = [name for name in user_scores if problem.objective(name).declares_direction]
-    if contrary := [name for name in declared if name in minimized and problem.objective(name).about.maximize]:
+    if contrary := [name for name in declared if name in minimized and problem.objective(name).info.maximize]:
         raise InputError(f"{contrary[0]} is named in --minimize, but declares maximize = True")
     _note_assumed_directions(
-        [name for name in user_scores if name not in (*problem.settings.maximize, *minimized, *declared)], names
+        [name for name in user_scores if name not in (*problem.config.maximize, *minimized, *declared)], names
     )
     sign = _accuracy_sign(title, maximized, minimized)
     accuracy = file.table.numbers(column, allow_missing=True) * sign
@@ -143,15 +153,14 @@ def validate_scores(
         notice(f"{missing} rows have no accuracy, and are left out")
     genes, repeats = np.unique(genes[~np.isnan(accuracy)], axis=0, return_inverse=True)
     accuracy = np.bincount(repeats, accuracy[~np.isnan(accuracy)]) / np.bincount(repeats)
-    rows = np.sort(np.random.default_rng(settings.seed).permutation(len(genes))[:sample])
+    rows = np.sort(np.random.default_rng(options.seed).permutation(len(genes))[:sample])
     if len(rows) < MIN_NETWORKS:
         raise InputError(
             f"a correlation needs {MIN_NETWORKS} or more different architectures, and there are {len(rows)}"
         )
     genes, accuracy = genes[rows], accuracy[rows]
 
-    with settings.executor() as executor:
-        scores, seconds = _timed_scores(Evaluator(executor, lambda _: genes), problem.objectives, genes, minimized)
+    scores, seconds = _timed_scores(Evaluator(executor, lambda _: genes), problem.objectives, genes, minimized)
     scored = np.isfinite([scores[name] for name in problem.names]).all(axis=0)
     if scored.sum() < MIN_NETWORKS:
         raise InputError(
@@ -181,8 +190,8 @@ def _timed_scores(
         elapsed = (time.perf_counter() - start) / len(genes)
         seconds[objective.name] = elapsed + sum(seconds[part.name] for part in objective.parts)
         has_direction = objective.name in minimized or objective.declares_direction
-        keeps_sign = objective.about.kind in ("exact", "measured", *USER_KINDS) and not has_direction
-        scores[objective.name] = values[:, 0] * (1 if keeps_sign else -objective.about.sign)
+        keeps_sign = objective.info.kind in ("exact", "measured", *USER_KINDS) and not has_direction
+        scores[objective.name] = values[:, 0] * (1 if keeps_sign else -objective.info.sign)
         for reason, count in Counter(filter(None, errors)).most_common(1):
             log.warning("%d networks are left out of every figure: %s", count, reason)
 
@@ -191,21 +200,21 @@ def _timed_scores(
     return scores, seconds
 
 
-def _default_scores(settings: ProblemSettings, file: ArchitectureTable) -> tuple[str, ...]:
-    qualities = find_space(settings.space or file.space_name).known_qualities
+def _default_scores(options: ProblemOptions, file: ArchitectureTable) -> tuple[str, ...]:
+    qualities = find_space(options.space or file.space_name).quality_objectives
     return (*GRAPH_SCORES, "darts_score") if "darts_score" in qualities else GRAPH_SCORES
 
 
 def _accuracy_sign(title: str, maximized: Sequence[str], minimized: Sequence[str]) -> int:
     """Return -1 if the accuracy's column is minimised, by a flag or by a name such as `error`, and otherwise 1."""
-    if folded(title) in map(folded, maximized):
+    if normalised_name(title) in map(normalised_name, maximized):
         return 1
-    if folded(title) in map(folded, minimized):
+    if normalised_name(title) in map(normalised_name, minimized):
         return -1
     quoted = shlex.quote(title)
-    if not says_error(title):
+    if not is_error_name(title):
         return 1
-    if says_accuracy(title):
+    if is_accuracy_name(title):
         raise InputError(f"say which way the column {title!r} points: --maximize {quoted} or --minimize {quoted}")
     notice(f"{title} is taken as an error, of which less is better, and is negated; if not, add --maximize {quoted}")
     return -1

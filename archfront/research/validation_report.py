@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.stats import rankdata
 
-from archfront.reports.pages.study import Plot, Section, Trace, colour, labelled, numbers, study_html
+from archfront.reports.pages.sections import Plot, Section, Trace, colour, labelled, numbers, study_html
 from archfront.research.validation import BAND_SIZE, DRAWS, ESTIMATE_SUFFIXES, MAX_BANDS, MIN_BANDS, REPEATS, Validation
 from archfront.tables.writer import Columns
 

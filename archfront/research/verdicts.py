@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from archfront.research.comparison import Comparison
-from archfront.research.statistics import holm, paired_p
+from archfront.research.statistics import holm, wilcoxon_p_value
 
 SIGNIFICANT = 0.05
 
@@ -79,7 +79,7 @@ class Verdict:
 def judge(comparison: Comparison, count: int) -> Verdict:
     series = {each.name: np.array(comparison.series(count, each, "hypervolume")) for each in comparison.contenders}
     names = list(combinations(series, 2))
-    raw = [paired_p(series[first], series[second]) for first, second in names]
+    raw = [wilcoxon_p_value(series[first], series[second]) for first, second in names]
     pairs = []
     for (first, second), p, corrected in zip(names, raw, holm(raw) if raw else [], strict=True):
         differences = series[first] - series[second]

@@ -1,1 +1,1 @@
-"""Drive a search: plan it, evolve it, finish it and resume it."""
+"""Drive a run by its strategy: plan, search, finish the winners, resume; and the commands that change it later."""

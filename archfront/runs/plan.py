@@ -1,9 +1,8 @@
-"""Settle everything that a search needs, and find what is wrong, before anything is spent."""
+"""Plan a run: complete its config, find what is wrong before anything is spent, and prepare its search."""
 
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,149 +11,156 @@ from archfront.common.executors import Executor
 from archfront.common.messages import collected_notices, notice
 from archfront.common.versions import library_versions
 from archfront.datasets.history import NO_HISTORY
-from archfront.datasets.images import SPLIT_RULE
-from archfront.evolution.arrays import Values
-from archfront.evolution.selectors.catalogue import SCREENED
-from archfront.network.layout import Genes
-from archfront.objectives.latency import profile_of
+from archfront.evolution.arrays import Genes, Values
+from archfront.migrations.images import CURRENT_SPLIT_RULE
+from archfront.objectives.latency import latency_profile
+from archfront.objectives.objective import Objective
+from archfront.problem.config import RunConfig, check_search_options, choose_population
 from archfront.problem.evaluator import Evaluator
 from archfront.problem.feasibility import feasible_points
-from archfront.problem.from_settings import search_problem
 from archfront.problem.problem import Problem
+from archfront.problem.resolve import search_problem, stored_problem
 from archfront.problem.scale import Scale, fixed_scale, reference_sample, with_told_ranges
-from archfront.problem.settings import MAX_BUDGET, Settings
-from archfront.runs.start import Earlier, read_earlier, reuse
+from archfront.runs.engine import Engine, InitialPopulation, SurrogateInputs, own_screen
+from archfront.runs.search import PreparedRun
+from archfront.runs.strategy import Strategy, make_strategy, strategy_of
+from archfront.runs.warm_start import EarlierTrials, read_earlier, reuse
 from archfront.store.records import Plan
 from archfront.store.run import StoredRun
 from archfront.weights.catalogue import source_of
 
-BUDGET, POPULATION = 10_000, 100
-EXPENSIVE_ITERATIONS, EXPENSIVE_POPULATION = 5, 16
-SMALL_POPULATION, FEWEST_GENERATIONS = 20, 15
-GUIDED_ITERATIONS = 2
+
+def prepare_run(run: StoredRun, executor: Executor) -> PreparedRun:
+    """Make all that a run's search needs. A new run gets its config and its plan, which are stored."""
+    run.refuse_later_settings()
+    problem, evaluator, initial = (_load_plan if run.stored_plan else _make_plan)(run, executor)
+    strategy = strategy_of(run, problem.space)
+    engine = _engine(run.config, strategy, problem, evaluator, _with_warm_start(initial, run, problem))
+    return PreparedRun(problem, evaluator, engine)
 
 
-class Prepared(NamedTuple):
-    problem: Problem[Settings]
-    evaluator: Evaluator
-    starts: Genes
-    opening: int | None = None
-    """The size of the first generation, where it is not the population's."""
-
-
-def plan_run(run: StoredRun, executor: Executor) -> Prepared:
-    """Store the run's plan, unless it has one."""
-    plan = run.stored_plan
+def _make_plan(run: StoredRun, executor: Executor) -> tuple[Problem, Evaluator, InitialPopulation]:
+    options = run.options
     with collected_notices() as notices:
-        asked = run.settings.changed(told=()) if run.handouts and not plan else run.settings
-        stored = (plan.profiles, plan.split_rule, run.results.history or NO_HISTORY) if plan else ()
-        if plan and asked.data and Path(asked.data).is_absolute() and not Path(asked.data).exists():
-            raise InputError(
-                f"{asked.data} is gone; say where the images are now: {run.command('resume')} --data FOLDER"
-            )
-        problem = search_problem(asked, run.folder, *stored)
-        if plan and (data := problem.context.data) and not run.was_searched_on(data):
-            raise InputError(f"the images in {data.name} have changed since the run began, so it cannot go on")
-        if problem.guide and not problem.context.data:
-            raise InputError(f"--space {problem.space.name} is searched for your own images: give --data")
-        evaluator = Evaluator(executor, partial(reference_sample, problem))
-        if problem.settings.by and problem.settings.by not in problem.names:
-            raise InputError(f"--by: {unknown_name('objective', problem.settings.by, problem.names)}")
-        untimed = [name for name in problem.names if not any(map(problem.is_latency, name.split("+")))]
-        is_expensive = any(objective.job_size for objective in list(map(problem.objective, untimed)))
-        settings = _sized(problem.settings, is_expensive=is_expensive, is_open=bool(problem.guide or run.handouts))
-        problem.settings = settings
-        if run.handouts and any(problem.objective(name).adapt for name in untimed):
-            raise InputError("top1 changes as the supernet trains, so a study cannot compute it; use `search`")
-        feasible_points(problem, evaluator, untimed, 1)
-        sources = [] if plan else [read_earlier(name, problem) for name in settings.start_from or ()]
-        if (data := problem.context.data) and settings.winners and not plan:
+        problem = search_problem(options, run.folder, is_study=bool(run.study))
+        data, evaluator = problem.context.data, Evaluator(executor, partial(reference_sample, problem))
+        strategy = make_strategy(run, problem.space, is_plain=problem.is_tabular)
+        winners = problem.space.default_winners if options.winners is None else options.winners
+
+        # Timing this machine is slow, so everything that needs no latency is checked first.
+        untimed, is_expensive = _untimed(problem), _is_expensive(problem)
+        strategy.check(problem, untimed)
+        check_search_options(options, is_expensive=is_expensive)
+        if options.by and options.by not in problem.names:
+            raise InputError(f"--by: {unknown_name('objective', options.by, problem.names)}")
+        feasible_points(problem, evaluator, [objective.name for objective in untimed], 1)
+        sources = [read_earlier(name, problem) for name in options.start_from]
+        if data and winners:
             # Fail now, and not after the search, if the winners cannot be measured.
-            _ = data.calibration
-            source_of(problem.space)(problem.space, data, settings.weights).recipe(settings.epochs)
+            data.require_calibration()
+            source_of(problem.space)(problem.space, data, options.weights).recipe(options.epochs)
 
-        profiles = {name: profile_of(name, problem.context) for name in filter(problem.is_latency, problem.parts)}
+        profiles = {name: latency_profile(name, problem.context) for name in filter(problem.is_latency, problem.parts)}
         problem.context = replace(problem.context, profiles=profiles)
-        feasible = feasible_points(problem, evaluator, problem.names, (settings.population or 1) if is_expensive else 1)
-        starts = feasible if is_expensive and len(feasible) else np.concatenate([problem.extremes, feasible])
-        opening = None
-        if problem.guide:
-            starts = np.concatenate([_opening(problem, problem.guide, evaluator), feasible])
-            opening = len(np.unique(starts, axis=0))
-            if not settings.budget and not run.handouts:
-                budget = opening + (settings.population or 1) * (settings.iterations or GUIDED_ITERATIONS)
-                problem.settings = settings = settings.changed(budget=min(budget, MAX_BUDGET), iterations=None)
-        if not plan:
-            run.start, reused = reuse(sources, problem, evaluator)
-            scale = _scale(problem, evaluator, sources, reused.values)
-            plan = Plan(
-                columns=[objective.about for objective in problem.objectives],
-                scale=scale,
-                profiles=profiles,
-                classes=problem.space.classes,
-                small_images=bool(data and data.is_small),
-                notices=list(dict.fromkeys(notices)),
-                versions=library_versions(),
-                is_of_cuts=bool(problem.guide),
-                split_rule=SPLIT_RULE,
-                images=data.search_fingerprint if data else "",
-            )
-            run.results.history = NO_HISTORY.after(data) if data else NO_HISTORY
-            documents = {"settings": settings.toml(), "plan": plan.model_dump_json()}
-            documents["results"] = run.results.model_dump_json()
-            run.store.write(documents | ({"start": run.start.model_dump_json()} if sources else {}), reused)
-            run.settings, run.stored_plan = settings, plan
-    return _after_start(Prepared(problem, evaluator, starts, opening), run)
+        population = choose_population(options, is_expensive=is_expensive)
+        initial = _initial_population(strategy, problem, evaluator, population)
+        budget = options.budget or strategy.default_budget(options, population, initial, is_expensive=is_expensive)
+        config = RunConfig.complete(
+            options, problem.config, population=population, budget=budget, iterations=None, winners=winners
+        )
+        run.start, reused = reuse(sources, problem, evaluator, config)
+        scale = _scale(problem, evaluator, sources, reused.values)
+
+    plan = Plan(
+        strategy=strategy.name,
+        columns=[objective.info for objective in problem.objectives],
+        scale=scale,
+        profiles=profiles,
+        classes=problem.space.classes,
+        small_images=bool(data and data.is_small),
+        has_baselines=strategy.has_baselines,
+        split_rule=CURRENT_SPLIT_RULE,
+        images=data.search_fingerprint if data else "",
+        notices=list(dict.fromkeys(notices)),
+        versions=library_versions(),
+    )
+    run.results.history = NO_HISTORY.after(data) if data else NO_HISTORY
+    run.save_plan(config, plan, reused)
+    return problem, evaluator, initial
 
 
-def _scale(problem: Problem[Settings], evaluator: Evaluator, sources: list[Earlier], reused: Values) -> Scale:
-    settings, sampled = problem.settings, {name: ends for source in sources for name, ends in source.scale.items()}
-    told = [name for name in settings.objectives or () if name in (settings.told or ())]
-    if floating := ", ".join(name for name in told if name not in settings.range):
+def _load_plan(run: StoredRun, executor: Executor) -> tuple[Problem, Evaluator, InitialPopulation]:
+    config, data = run.config, None
+    if config.data:
+        if Path(config.data).is_absolute() and not Path(config.data).exists():
+            resume = run.command("resume")
+            raise InputError(f"{config.data} is gone; say where the images are now: {resume} --data FOLDER")
+        data = run.load_images(config.data, imagenet=config.imagenet, mirror=config.mirror)
+        if not run.was_searched_on(data):
+            raise InputError(f"the images in {data.name} have changed since the run began, so it cannot go on")
+    problem = stored_problem(config, data, run.plan.profiles, run.folder)
+    if missing := set(filter(problem.is_latency, problem.parts)) - run.plan.profiles.keys():
+        raise run.store.damaged(f"it has no device profile for {min(missing)}")
+    evaluator = Evaluator(executor, partial(reference_sample, problem))
+    initial = _initial_population(strategy_of(run, problem.space), problem, evaluator, config.population)
+    return problem, evaluator, initial
+
+
+def _untimed(problem: Problem) -> list[Objective]:
+    """Return the objectives that need no device profile."""
+    return [problem.objective(name) for name in problem.names if not any(map(problem.is_latency, name.split("+")))]
+
+
+def _is_expensive(problem: Problem) -> bool:
+    return any(objective.is_expensive for objective in _untimed(problem))
+
+
+def _initial_population(
+    strategy: Strategy, problem: Problem, evaluator: Evaluator, population: int
+) -> InitialPopulation:
+    is_expensive = _is_expensive(problem)
+    feasible = feasible_points(problem, evaluator, problem.names, population if is_expensive else 1)
+    return strategy.initial_population(problem, evaluator, feasible, is_expensive=is_expensive)
+
+
+def _scale(problem: Problem, evaluator: Evaluator, sources: list[EarlierTrials], reused: Values) -> Scale:
+    config = problem.config
+    if floating := ", ".join(name for name in config.objectives if name in config.told and name not in config.range):
         notice(f"the scale of {floating} follows what is told; to compare hypervolumes between studies, give range=")
-    return with_told_ranges(fixed_scale(problem, evaluator, sampled), settings, reused)
+    sampled = {name: ends for source in sources for name, ends in source.scale.items()}
+    return with_told_ranges(fixed_scale(problem, evaluator, sampled), config, reused)
 
 
-def _after_start(prepared: Prepared, run: StoredRun) -> Prepared:
-    """The first generation holds what was reused, what is to lead, and a guide's own opening."""
-    if not (run.start.reused or run.start.untried):
-        return prepared
-    space, starts = prepared.problem.space, prepared.starts
+def _with_warm_start(initial: InitialPopulation, run: StoredRun, problem: Problem) -> InitialPopulation:
+    """Make the first generation hold the trials that were reused, and the architectures that are to lead."""
+    genes, size = initial
+    if genes is None or not (run.start.reused or run.start.untried):
+        return initial
     first = {*run.store.trials(len(run.plan.columns)).archs[: run.start.reused], *run.start.untried}
-    first |= {*space.texts(starts)} if prepared.opening else set()
+    if size:
+        first.update(problem.space.texts(genes))
     if run.start.untried:
-        starts = np.concatenate([space.parse_all(run.start.untried), starts])
-    return prepared._replace(starts=starts, opening=max(len(first), run.settings.population or 1))
+        genes = np.concatenate([problem.space.parse_all(run.start.untried), genes])
+    return InitialPopulation(genes, max(len(first), run.config.population))
 
 
-def _opening(problem: Problem[Settings], guide: Any, evaluator: Evaluator) -> Genes:
-    """The whole models are evaluated whatever they cost, and the other networks if they meet the cheap limits."""
-    is_within = np.ones(len(guide.opening), dtype=bool)
-    for objective in problem.objectives:
-        low, high = problem.settings.min.get(objective.name, -np.inf), problem.settings.max.get(objective.name, np.inf)
-        if not objective.job_size and (low, high) != (-np.inf, np.inf):
-            values = evaluator.values(objective, guide.opening)
-            is_within &= (low <= values) & (values <= high)
-    return np.concatenate([guide.whole_models, guide.opening[is_within]])
+def _engine(
+    config: RunConfig, strategy: Strategy, problem: Problem, evaluator: Evaluator, initial: InitialPopulation
+) -> Engine:
+    objectives = problem.objectives
+    expensive = [column for column, objective in enumerate(objectives) if objective.is_expensive]
+    shares_weights = any(objective.adapt for objective in objectives)
+    screen: str = config.screen
+    if screen == "auto" and expensive:
+        screen = strategy.default_surrogate(config, shares_weights=shares_weights)
+    elif screen == "auto":
+        screen = own_screen(config.selector)
 
+    def known_values(genes: Genes) -> Values:
+        columns = [np.zeros(len(genes)) if each.is_expensive else evaluator.values(each, genes) for each in objectives]
+        return np.column_stack(columns)
 
-def _sized(settings: Settings, *, is_expensive: bool, is_open: bool) -> Settings:
-    """A study needs no budget, and a guided search's includes a first generation of its own size: both `is_open`."""
-    if settings.budget and settings.iterations:
-        raise InputError("give --budget or --iterations, not both: the budget is iterations × population")
-    population = settings.population or (EXPENSIVE_POPULATION if is_expensive else POPULATION)
-    if settings.budget and not (settings.population or is_expensive) and settings.selector in SCREENED:
-        # The default's forecast gains most from many small generations.
-        population = min(POPULATION, max(SMALL_POPULATION, settings.budget // FEWEST_GENERATIONS))
-    if is_open and not settings.budget:
-        return settings.changed(population=population)
-    budget = settings.budget or population * (settings.iterations or 0)
-    if not budget:
-        budget = population * EXPENSIVE_ITERATIONS if is_expensive else BUDGET
-        if is_expensive:
-            notice(f"an objective is expensive, so --budget defaults to {budget}, in generations of {population}")
-    if budget > MAX_BUDGET:
-        raise InputError(f"the budget is {budget}, and the limit is {MAX_BUDGET}")
-    if settings.screen in ("gp", "ridge", "rbf") and not is_expensive:
-        raise InputError(f"--screen {settings.screen} predicts expensive objectives, and this search has none")
-    return settings.changed(population=population, budget=budget, iterations=None)
+    surrogate = None
+    if expensive:
+        surrogate = SurrogateInputs(expensive, known_values, strategy.surrogate_features(screen), shares_weights)
+    return Engine(problem.variation, problem.goal, config.population, config.make_selector, screen, surrogate, initial)

@@ -9,7 +9,7 @@ from archfront.common.errors import InputError
 from archfront.common.plugins import find_plugin
 from archfront.spaces.darts import Darts
 from archfront.spaces.nb201 import Nb201
-from archfront.spaces.nds import NDS_SPACES, nds_space_of
+from archfront.spaces.nds import NDS_SPACES, recognise_nds_space
 from archfront.spaces.ofa import Ofa
 from archfront.spaces.space import Recognised, Space
 from archfront.spaces.transnas import TransNas
@@ -81,7 +81,7 @@ def recognise(text: str, *others: str) -> Recognised | None:
 
 def _space_name(text: str, others: tuple[str, ...]) -> str | None:
     if re.match(r"(\w+\.)?Genotype", text):
-        return nds_space_of([text, *others]) if "depth=" in text else Darts.name
+        return recognise_nds_space([text, *others]) if "depth=" in text else Darts.name
     if text.startswith("64-41414-"):
         return TransNas.name
     if text.startswith("{") and "embed_dim" in text:

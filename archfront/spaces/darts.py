@@ -14,11 +14,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from archfront.common.errors import InputError, excerpt, unknown_name
-from archfront.network.layers import Act, Classifier, Conv, GlobalPool, Norm, Op, op
+from archfront.network.blocks import Op, op
+from archfront.network.layers import Act, Classifier, Conv, GlobalPool, Norm
 from archfront.network.layout import Genes, Layout
 from archfront.spaces.darts_ops import cell_operation, preprocessing
-from archfront.spaces.literals import read_literal, required, whole_numbers
-from archfront.spaces.space import Space, Surrogate
+from archfront.spaces.literals import integer_list, read_literal, required
+from archfront.spaces.space import Space, SurrogateSize
 
 CELL_KINDS = ("normal", "reduce")
 
@@ -58,7 +59,7 @@ class Darts(Space):
         "dil_conv_5x5",
     )
     default_maxima: ClassVar[dict[str, float]] = {"macs": 600e6}
-    known_qualities: ClassVar[tuple[str, ...]] = ("darts_score",)
+    quality_objectives: ClassVar[tuple[str, ...]] = ("darts_score",)
 
     resolution: int = 224
     channels: int = 48
@@ -98,7 +99,7 @@ class Darts(Space):
         normal, reduction = self.cell_edges(genes)
         return np.logical_and(normal.is_live.any(axis=1), reduction.is_live.any(axis=1))
 
-    def soundness(self, genes: Genes) -> NDArray[np.float64]:
+    def viability(self, genes: Genes) -> NDArray[np.float64]:
         """Rate connected architectures by the live convolutions in their normal cell.
 
         Published normal cells have a convolution on at least half their edges. Reduction cells often have none.
@@ -125,10 +126,10 @@ class Darts(Space):
             needed |= np.where(is_live[:, edge], 1 << sources[:, edge], 0)
         return CellEdges(sources, operations, is_live)
 
-    def surrogate(self, size: Surrogate) -> Space:
+    def surrogate(self, size: SurrogateSize) -> Space:
         return replace(self, **size._asdict())
 
-    def miniature(self, size: Surrogate) -> Space:
+    def miniature(self, size: SurrogateSize) -> Space:
         """Return the space in which each of the two cells is applied directly to the image.
 
         SWAP's authors do so with one reduction cell of 6 channels.
@@ -146,7 +147,7 @@ class Darts(Space):
             pair = sorted(self._encode_edge(edges[edge], kind, edge) for edge in (2 * node, 2 * node + 1))
             (low, low_operation), (high, high_operation) = pair
             genes += [input_pairs(node).index((low, high)), low_operation, high_operation]
-        outputs = whole_numbers(required(fields, f"{kind}_concat"), f"{kind}_concat")
+        outputs = integer_list(required(fields, f"{kind}_concat"), f"{kind}_concat")
         valid = range(2, 2 + self.nodes)
         if not outputs or len(set(outputs)) < len(outputs) or not set(outputs) <= set(valid):
             raise InputError(f"{kind}_concat is {excerpt(outputs)}, not different nodes from {list(valid)}")

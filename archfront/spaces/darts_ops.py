@@ -2,7 +2,8 @@
 
 from functools import cache
 
-from archfront.network.layers import Act, Conv, FactorizedReduce, Norm, Op, Pool, Stage, Zero, op
+from archfront.network.blocks import Op, Stage, op
+from archfront.network.layers import Act, Conv, FactorizedReduce, Norm, Pool, Zero
 
 
 @cache

@@ -69,7 +69,7 @@ def _evaluate(node: ast.expr | None, depth: int) -> Any:
     return ast.literal_eval(node)
 
 
-def whole_numbers(value: Any, field: str, count: int | None = None) -> list[int]:
+def integer_list(value: Any, field: str, count: int | None = None) -> list[int]:
     """Return `value` if it is a list of integers, of length `count` if given. Otherwise raise InputError."""
     if not isinstance(value, list) or not all(type(item) is int for item in value):
         raise InputError(f"{field} must be a list of whole numbers, not {excerpt(value)}")

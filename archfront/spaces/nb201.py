@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from archfront.common.errors import InputError, excerpt, unknown_name
-from archfront.network.layers import Act, Classifier, Conv, GlobalPool, Layer, Norm, Op, Pool, Zero, op
+from archfront.network.blocks import Op, op
+from archfront.network.layers import Act, Classifier, Conv, GlobalPool, Layer, Norm, Pool, Zero
 from archfront.network.layout import Layout
-from archfront.spaces.literals import read_literal, whole_numbers
-from archfront.spaces.space import Space, Surrogate
+from archfront.spaces.literals import integer_list, read_literal
+from archfront.spaces.space import Space, SurrogateSize
 
 OPERATIONS = ("none", "skip_connect", "nor_conv_1x1", "nor_conv_3x3", "avg_pool_3x3")
 EDGES = ((0, 1), (0, 2), (1, 2), (0, 3), (1, 3), (2, 3))
@@ -26,7 +27,7 @@ class Nb201(Space):
     """The NAS-Bench-201 space: `modules` stages of `cells` identical cells, with a residual block between stages."""
 
     name = "nb201"
-    known_qualities = ("graph_score",)
+    quality_objectives = ("graph_score",)
 
     classes: int = 10
     resolution: int = 32
@@ -38,7 +39,7 @@ class Nb201(Space):
     def choices(self) -> list[Sequence[int]]:
         return [range(len(OPERATIONS))] * len(EDGES)
 
-    def surrogate(self, size: Surrogate) -> Space:
+    def surrogate(self, size: SurrogateSize) -> Space:
         return replace(self, **size._asdict())
 
     def parse(self, text: str) -> list[int]:
@@ -70,7 +71,7 @@ class Nb201(Space):
 
 def _parse_naslib(text: str) -> list[int]:
     """Convert NASLib's tuple of operation numbers to genes."""
-    numbers = whole_numbers(read_literal(text), "NASLib's tuple", len(EDGES))
+    numbers = integer_list(read_literal(text), "NASLib's tuple", len(EDGES))
     for position, number in enumerate(numbers):
         if number not in range(len(OPERATIONS)):
             raise InputError(f"entry {position} of the tuple is {number}, not 0 to {len(OPERATIONS) - 1}")

@@ -14,7 +14,7 @@ from archfront.common.errors import InputError, excerpt
 from archfront.network.layout import Genes, Layout
 from archfront.spaces.darts import Darts, input_pairs
 from archfront.spaces.literals import read_literal
-from archfront.spaces.space import Space, Surrogate
+from archfront.spaces.space import Space, SurrogateSize
 
 SIZES = {"width": range(2, 257), "depth": range(3, 65)}
 _SHARED = ("avg_pool_3x3", "max_pool_3x3", "skip_connect", "sep_conv_3x3", "sep_conv_5x5")
@@ -26,7 +26,7 @@ class Nds(Darts):
 
     nodes: ClassVar[int] = 5
     default_maxima: ClassVar[dict[str, float]] = {}
-    known_qualities = ()
+    quality_objectives = ()
     joins_loose_ends: ClassVar[bool] = True
     """Whether a cell outputs only the nodes that no other node reads, rather than all its nodes."""
 
@@ -59,7 +59,7 @@ class Nds(Darts):
             genes[:, start + 3 * self.nodes] = all_nodes & ~used_nodes
         return genes
 
-    def surrogate(self, size: Surrogate) -> Space:
+    def surrogate(self, size: SurrogateSize) -> Space:
         return replace(self, is_surrogate=True, **size._asdict())
 
     def parse(self, text: str) -> list[int]:
@@ -121,7 +121,7 @@ class NdsDarts(Nds):
 NDS_SPACES = (NdsEnas, NdsAmoeba, NdsPnas, NdsNasNet, NdsDarts)
 
 
-def nds_space_of(texts: Sequence[str]) -> str:
+def recognise_nds_space(texts: Sequence[str]) -> str:
     """Return the name of the smallest NDS space that has all the operations of these genotypes.
 
     A genotype builds the same network in every space that contains it.

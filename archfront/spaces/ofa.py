@@ -14,13 +14,14 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from archfront.common.advice import advice
 from archfront.common.errors import InputError, excerpt
-from archfront.network.layers import Act, Classifier, Conv, GlobalPool, Norm, Op, SqueezeExcite, Stage, op
+from archfront.common.messages import advice
+from archfront.network.blocks import Op, Stage, op
+from archfront.network.layers import Act, Classifier, Conv, GlobalPool, Norm, SqueezeExcite
 from archfront.network.layout import Genes, Layout
 from archfront.spaces.digits import read_digits, write_digits
-from archfront.spaces.literals import read_literal, required, whole_numbers
-from archfront.spaces.space import Space, Surrogate
+from archfront.spaces.literals import integer_list, read_literal, required
+from archfront.spaces.space import Space, SurrogateSize
 
 RESOLUTION, WIDTH, FIRST_LAYER = 0, 1, 2
 KERNELS, EXPANSIONS, DEPTHS = (3, 5, 7), (3, 4, 6), (2, 3, 4)
@@ -92,7 +93,7 @@ class Ofa(Space):
     """
 
     name = "ofa"
-    known_qualities = ("top1", "top1_pred", "top1_w10", "graph_score")
+    quality_objectives = ("top1", "top1_pred", "top1_w10", "graph_score")
     misleading_scores: ClassVar[dict[str, str]] = {
         "avg_deg": "avg_deg alone misleads on OFA: it picks worse networks than chance does"
     }
@@ -133,21 +134,21 @@ class Ofa(Space):
     def searched_axes(self) -> dict[str, tuple[Any, ...]]:
         return {"resolution": self.resolutions, "width": self.widths}
 
-    def axes_of(self, genes: Genes) -> dict[str, NDArray[Any]]:
+    def axis_values(self, genes: Genes) -> dict[str, NDArray[Any]]:
         return {"resolution": genes[:, RESOLUTION], "width": genes[:, WIDTH] / 10}
 
     @classmethod
-    def keeps_small_images(cls) -> bool:
+    def adapts_to_small_images(cls) -> bool:
         return True
 
     def extremes(self) -> Genes:
         smallest = [min(values) for values in self.choices]
         return np.array([smallest, [max(values) for values in self.choices]])
 
-    def surrogate(self, size: Surrogate) -> Space:
+    def surrogate(self, size: SurrogateSize) -> Space:
         return _OfaAt224()
 
-    def typical(self) -> Space:
+    def calibration_space(self) -> Space:
         return self if self.small_images else Ofa(self.classes, widths=(1.0, 1.0, 1.2))
 
     def parse(self, text: str) -> list[int]:
@@ -261,7 +262,7 @@ def _inverted_bottleneck(inputs: int, spec: StageSpec, expansion: int, kernel: i
 
 
 def _depths(fields: Any) -> list[int]:
-    depths = whole_numbers(required(fields, "d"), "d", len(STAGES))
+    depths = integer_list(required(fields, "d"), "d", len(STAGES))
     for stage, depth in enumerate(depths):
         if depth not in DEPTHS:
             raise InputError(f"d[{stage}] is {depth}, not one of {DEPTHS}")

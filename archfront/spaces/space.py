@@ -12,9 +12,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from archfront.common.errors import InputError
-from archfront.network.layers import Block, Zero
+from archfront.network.blocks import Block
+from archfront.network.layers import Zero
 from archfront.network.layout import Genes, Layout
-from archfront.spaces.literals import read_literal, whole_numbers
+from archfront.spaces.literals import integer_list, read_literal
 
 if TYPE_CHECKING:
     from archfront.network.module import Network
@@ -23,7 +24,7 @@ if TYPE_CHECKING:
 CHUNK = 2048
 
 
-class Surrogate(NamedTuple):
+class SurrogateSize(NamedTuple):
     """The size of the reduced network from which NASGraph builds a graph, in a cell space."""
 
     channels: int = 16
@@ -79,9 +80,9 @@ class Space(ABC):
     """The name that runs and device profiles record."""
     default_maxima: ClassVar[dict[str, float]] = {}
     """Upper limits on objectives that apply unless the user sets others."""
-    usual_objectives: ClassVar[tuple[str, ...]] = ("avg_deg", "macs", "latency")
+    base_objectives: ClassVar[tuple[str, ...]] = ("avg_deg", "macs", "latency")
     """The objectives of a search that names none."""
-    known_qualities: ClassVar[tuple[str, ...]] = ()
+    quality_objectives: ClassVar[tuple[str, ...]] = ()
     """Objectives known to predict accuracy here, best first. The first available is added to the default ones."""
     misleading_scores: ClassVar[dict[str, str]] = {}
     """A warning for each score that misleads when it is a search's only quality objective."""
@@ -151,7 +152,7 @@ class Space(ABC):
         Raises:
             InputError: If the text is not an architecture of this space.
         """
-        genes = whole_numbers(read_literal(text), "genes", len(self.choices))
+        genes = integer_list(read_literal(text), "genes", len(self.choices))
         for position, (value, allowed) in enumerate(zip(genes, self.choices, strict=True)):
             if value not in allowed:
                 raise InputError(f"gene {position} is {value}, not one of {sorted(set(allowed))}")
@@ -172,15 +173,15 @@ class Space(ABC):
         """
         return json.dumps(list(genes), separators=(",", ":"))
 
-    def surrogate(self, size: Surrogate) -> "Space":
+    def surrogate(self, size: SurrogateSize) -> "Space":
         """Return the space, with the same genes, of the reduced networks from which NASGraph builds graphs."""
         return self
 
-    def miniature(self, size: Surrogate) -> "Space":
+    def miniature(self, size: SurrogateSize) -> "Space":
         """Return the space, with the same genes, of the reduced networks in which SWAP counts activation patterns."""
         return self.surrogate(size)
 
-    def typical(self) -> "Space":
+    def calibration_space(self) -> "Space":
         """Return the space on which latency is calibrated, which does not depend on what a search is restricted to."""
         return self
 
@@ -188,13 +189,13 @@ class Space(ABC):
         """Return the searched values of `resolution` and `width`, for those that are part of an architecture."""
         return {}
 
-    def axes_of(self, genes: Genes) -> dict[str, NDArray[Any]]:
+    def axis_values(self, genes: Genes) -> dict[str, NDArray[Any]]:
         """Return each architecture's resolution, and its value on every other searched axis."""
         sizes = self.by_layout(lambda layout, rows: np.full(len(rows), layout.steps[0].shape.height), genes)
         return {"resolution": sizes.astype(int)}
 
     @classmethod
-    def keeps_small_images(cls) -> bool:
+    def adapts_to_small_images(cls) -> bool:
         """Return whether a data set of small images sets the resolution, when the user does not."""
         return hasattr(cls, "resolution")
 
@@ -229,7 +230,7 @@ class Space(ABC):
         """Return, for each architecture, whether the logits depend on the image."""
         return self.by_layout(_carries_signal, genes) > 0
 
-    def soundness(self, genes: Genes) -> NDArray[np.float64]:
+    def viability(self, genes: Genes) -> NDArray[np.float64]:
         """Rate each architecture as a candidate winner, from 0 if it is disconnected to 1 if it is worth training."""
         return self.connected(genes).astype(float)
 

@@ -8,10 +8,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from archfront.common.errors import InputError, excerpt
-from archfront.network.layers import Act, Classifier, Conv, FactorizedReduce, GlobalPool, Norm, Op, Stage, Zero, op
+from archfront.network.blocks import Op, Stage, op
+from archfront.network.layers import Act, Classifier, Conv, FactorizedReduce, GlobalPool, Norm, Zero
 from archfront.network.layout import Layout
 from archfront.spaces.nb201 import EDGES
-from archfront.spaces.space import Space, Surrogate
+from archfront.spaces.space import Space, SurrogateSize
 
 OPERATIONS = ("none", "skip_connect", "conv_1x1", "conv_3x3")
 TEMPLATE = "64-41414-{}_{}{}_{}{}{}"
@@ -23,7 +24,7 @@ class TransNas(Space):
     """The TransNAS micro space. Modules 1, 3, 5… halve the resolution and double the channels."""
 
     name = "transnas"
-    known_qualities = ("graph_score",)
+    quality_objectives = ("graph_score",)
 
     classes: int = 75
     resolution: int = 256
@@ -35,7 +36,7 @@ class TransNas(Space):
     def choices(self) -> list[Sequence[int]]:
         return [range(len(OPERATIONS))] * len(EDGES)
 
-    def surrogate(self, size: Surrogate) -> Space:
+    def surrogate(self, size: SurrogateSize) -> Space:
         return replace(self, resolution=SURROGATE_RESOLUTION, **size._asdict())
 
     def parse(self, text: str) -> list[int]:

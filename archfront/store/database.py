@@ -1,10 +1,10 @@
-"""A run's store: one SQLite file with one writer. It holds numbers and text, and never code."""
+"""The store of a run or a comparison: one SQLite file with one writer. It holds numbers and text, and never code."""
 
 import sqlite3
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from filelock import FileLock, Timeout
@@ -16,21 +16,20 @@ from archfront.common.folders import shell_path
 from archfront.common.messages import log
 from archfront.common.staging import clear_leftovers
 from archfront.evolution.arrays import Indexes, Values
+from archfront.migrations.runs import VERSION, migrate_run
 
 FILE = "run.sqlite"
-VERSION = 3
-"""Each version only adds fields to the records, so an earlier one is read as it is, and is renumbered when written."""
-
 LOCK_PATIENCE_SECONDS, SILENT_WAIT_SECONDS = 0.2, 30
 
-_SCHEMA = f"""
+_SCHEMA = """
 CREATE TABLE documents (name TEXT PRIMARY KEY, content TEXT NOT NULL);
 CREATE TABLE trials (generation INTEGER NOT NULL, arch TEXT NOT NULL, figures BLOB NOT NULL, error TEXT NOT NULL);
-PRAGMA user_version = {VERSION};
 """
 
 
 class Trials(NamedTuple):
+    """Evaluations, as columns. `errors` is empty text for those that succeeded."""
+
     generations: NDArray[np.int64]
     archs: list[str]
     values: Values
@@ -41,60 +40,89 @@ class Trials(NamedTuple):
         return Trials(self.generations[rows], archs, self.values[rows], errors)
 
     def latest(self) -> "Trials":
-        """One row for each architecture, in the order of their first evaluation, with its last values."""
+        """Return one row for each architecture, with its last values, in the order of first evaluation."""
         return self.take(np.array(list({arch: row for row, arch in enumerate(self.archs)}.values()), dtype=np.intp))
 
 
 class Store:
+    """Named documents of JSON or TOML, and a table of trials.
+
+    A store of an earlier version is migrated in memory when it is read, and on disk when it is first written.
+    """
+
+    kind, file_name, version = "run", FILE, VERSION
+
     def __init__(self, folder: Path) -> None:
-        self.folder, self.path = folder, folder / FILE
+        self.folder, self.path = folder, folder / self.file_name
         if not self.path.is_file():
-            raise InputError(f"{folder} holds no run: it has no {FILE}")
-        with _transaction(self.path) as database:
-            check_version(f"the run {folder}", database.execute("PRAGMA user_version").fetchone()[0], VERSION)
+            raise InputError(f"{folder} holds no {self.kind}: it has no {self.file_name}")
 
     @classmethod
-    def create(cls, folder: Path, documents: Mapping[str, str]) -> "Store":
-        with replacing(folder / FILE) as scratch, _transaction(scratch) as database:
-            database.executescript(_SCHEMA)
+    def create(cls, folder: Path, documents: Mapping[str, str]) -> Self:
+        with replacing(folder / cls.file_name) as scratch, _transaction(scratch) as database:
+            database.executescript(f"{_SCHEMA} PRAGMA user_version = {cls.version};")
             database.executemany("INSERT INTO documents VALUES (?, ?)", documents.items())
         return cls(folder)
 
-    def document(self, name: str) -> str | None:
+    def migrate(self, documents: dict[str, str], version: int) -> dict[str, str]:
+        """Return the documents of an earlier format version in the current one."""
+        return migrate_run(documents, version, self.folder)
+
+    def documents(self) -> dict[str, str]:
+        """Return every document, in the current format."""
         with _transaction(self.path) as database:
-            row = database.execute("SELECT content FROM documents WHERE name = ?", (name,)).fetchone()
-        return row and row[0]
+            # One transaction, so that the version is that of the documents even while another process writes.
+            database.execute("BEGIN")
+            return self._read_documents(database)
+
+    def _read_documents(self, database: sqlite3.Connection) -> dict[str, str]:
+        version = _version(database)
+        check_version(f"the {self.kind} {self.folder}", version, self.version)
+        documents = dict(database.execute("SELECT name, content FROM documents"))
+        try:
+            return documents if version == self.version else self.migrate(documents, version)
+        except (AttributeError, KeyError, TypeError, ValueError) as error:
+            raise self.damaged(error) from error
 
     def write(self, documents: Mapping[str, str], trials: Trials | None = None) -> None:
-        """All of it or none."""
+        """Replace documents and append trials, in one transaction."""
         with _transaction(self.path) as database:
+            is_outdated = _version(database) != self.version
+            if is_outdated:
+                documents = {**self._read_documents(database), **documents}
             database.executemany("INSERT OR REPLACE INTO documents VALUES (?, ?)", documents.items())
-            database.execute(f"PRAGMA user_version = {VERSION}")
+            if is_outdated:
+                database.execute(f"PRAGMA user_version = {self.version}")
             if trials:
-                figures = [row.tobytes() for row in trials.values.astype("<f8")]
-                rows = zip(trials.generations.tolist(), trials.archs, figures, trials.errors, strict=True)
+                values = [row.tobytes() for row in trials.values.astype("<f8")]
+                rows = zip(trials.generations.tolist(), trials.archs, values, trials.errors, strict=True)
                 database.executemany("INSERT INTO trials VALUES (?, ?, ?, ?)", rows)
 
+    def damaged(self, cause: object) -> InputError:
+        """Return the error for content that cannot be read."""
+        return InputError(f"the store {self.path} is damaged: {cause}")
+
     def clear_journal(self) -> None:
-        """For the sole writer. Opening rolled back a journal that held anything; SQLite leaves one that did not."""
-        self.path.with_name(f"{FILE}-journal").unlink(missing_ok=True)
+        """Delete the empty journal that SQLite leaves after a kill. Only the holder of the lock may call this."""
+        self.path.with_name(f"{self.file_name}-journal").unlink(missing_ok=True)
 
     def trials(self, columns: int) -> Trials:
-        """Every evaluation, in order. An architecture that was measured again has several rows."""
+        """Return every evaluation, in order. An architecture that was measured again has several rows."""
         with _transaction(self.path) as database:
             rows = database.execute("SELECT generation, arch, figures, error FROM trials ORDER BY rowid").fetchall()
         parts: list[Sequence] = list(zip(*rows, strict=True)) or [()] * 4
         try:
             values = np.frombuffer(b"".join(parts[2]), "<f8").reshape(len(rows), columns)
         except (TypeError, ValueError) as error:
-            raise InputError(f"the store {self.path} is damaged: {error}") from error
+            raise self.damaged(error) from error
         return Trials(np.array(parts[0], dtype=np.int64), list(parts[1]), values, list(parts[3]))
 
 
 @contextmanager
 def sole_writer(folder: Path, *, waits: bool = False) -> Iterator[None]:
-    """The lock ends with its process. A study `waits` for it, since its writers are many and brief.
+    """Hold a folder's write lock, and clear what killed commands left in it.
 
+    The lock ends with its process. A study `waits` for it, since its writers are many and brief.
     Without `flock` the file itself is the lock. filelock breaks that of a dead process and takes it on its next try,
     but cannot tell whether one on another machine is dead.
     """
@@ -111,10 +139,14 @@ def sole_writer(folder: Path, *, waits: bool = False) -> Iterator[None]:
         lock.acquire()
     try:
         for place in (folder, *folder.glob("*/")):
-            clear_leftovers(place, is_locked=place == folder or place.name in ("weights", "checkpoints", "runs"))
+            clear_leftovers(place, is_locked=place == folder or place.name in ("weights", "checkpoints", "trials"))
         yield
     finally:
         lock.release()
+
+
+def _version(database: sqlite3.Connection) -> int:
+    return database.execute("PRAGMA user_version").fetchone()[0]
 
 
 @contextmanager

@@ -1,53 +1,97 @@
-"""The documents in a run's store, beside its settings. Their fields are part of the store's format."""
+"""The documents in a run's store, beside its settings.
 
-import re
-from typing import Any
+Their fields are the store's format: a change needs a migration in `migrations/runs.py`, and a sample in the tests.
+"""
 
-from pydantic import BaseModel, ConfigDict, model_validator
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict
 
 from archfront.datasets.augmentation import Change
 from archfront.datasets.history import History
-from archfront.datasets.images import Preprocessing, SplitRule
-from archfront.deploy.backends.runtime import Runtime
+from archfront.datasets.images import Preprocessing
 from archfront.deploy.devices.profile import DeviceProfile
-from archfront.objectives.objective import About
+from archfront.deploy.runtime import Runtime
+from archfront.migrations.images import SplitRule
+from archfront.objectives.objective import ObjectiveInfo
 
 
-class _Stored(BaseModel):
+class Record(BaseModel):
+    """A stored document, or a part of one."""
+
     model_config = ConfigDict(extra="forbid")
 
 
-class Plan(_Stored):
-    """What was settled before the search began."""
+class Plan(Record):
+    """What was found out before the search began, and never changes."""
 
-    columns: list[About]
+    strategy: str
+    """The name of the run's strategy."""
+    columns: list[ObjectiveInfo]
     """The objectives, and then whatever else is constrained."""
     scale: list[tuple[float, float]]
+    """The range of each objective that the hypervolume maps to 0 and 1."""
     profiles: dict[str, DeviceProfile]
     """The profile behind each latency, so that the run does not depend on any file or cache."""
     classes: int
     small_images: bool
+    has_baselines: bool
+    """Whether the winners are compared with models that are scored on the same images."""
+    split_rule: SplitRule
+    images: str
+    """The fingerprint of the images that were searched on."""
     notices: list[str]
     versions: dict[str, str]
-    is_of_cuts: bool = False
-    """Whether the networks are cut from whole models. Winners then step down in cost by equal ratios."""
-    split_rule: SplitRule = "shuffled"
-    """The default is that of version 1, whose runs keep the split that they had."""
-    images: str = ""
-    """The fingerprint of the images that were searched on. Until version 2 it covered the test images too."""
 
 
-class Iteration(_Stored):
-    """One generation of a search that has a predictor in front."""
+class Source(Record):
+    """A run or a table that was named in `--start-from`."""
+
+    name: str
+    trials: int
+    columns: list[str]
+    """The columns whose values were taken from it. The others were computed again."""
+
+
+class WarmStart(Record):
+    """What `--start-from` contributed. The trials of its sources are the run's first, in this order."""
+
+    sources: list[Source] = []
+    untried: list[str] = []
+    """The sources' architectures that lacked a value. They are the first to be evaluated."""
+
+    @property
+    def reused(self) -> int:
+        return sum(source.trials for source in self.sources)
+
+
+class PendingTrials(Record):
+    """The state of a study between `ask` and `tell`."""
+
+    began: float
+    """When the study was created, in seconds since 1970."""
+    pending: list[str] = []
+    """The architectures that were asked for, and not yet told."""
+    proposed: list[str] = []
+    """The rest of the last generation, which the next `ask` returns."""
+    proposed_after: int = 0
+    """How many trials had been told when that generation was proposed."""
+    next_generation: int = 0
+
+
+class Iteration(Record):
+    """One generation of a surrogate-assisted search."""
 
     iteration: int
     evaluations: int
     hypervolume: float
     spearman: dict[str, float | None]
-    """Between each predictor and the measurements of the networks that it had not seen."""
+    """The rank correlation of each predictor with the measurements of networks that it had not seen."""
 
 
-class Mistake(_Stored):
+class Mistake(Record):
+    """A test image that a network misclassified."""
+
     image: str
     label: int
     predicted: int
@@ -56,18 +100,22 @@ class Mistake(_Stored):
     """A JPEG, in base64."""
 
 
-class Answers(_Stored):
-    """The true and the predicted class of each test image, as places in `Trained.classes`."""
+class Answers(Record):
+    """The true and the predicted class of each test image, as indexes into `Trained.classes`."""
 
     labels: list[int]
     predicted: list[int]
     mistakes: list[Mistake]
-    """The most confident ones."""
+    """The most confident mistakes."""
 
 
-class Trained(_Stored):
+class Trained(Record):
+    """A network's trained weights, and their accuracy on test images."""
+
     origin: str
+    """A sentence for people, on where the weights came from."""
     data: str
+    """The images on which the accuracy was last measured."""
     classes: list[str]
     preprocessing: Preprocessing
     top1: float
@@ -76,33 +124,23 @@ class Trained(_Stored):
     """How many test images gave the accuracy."""
     answers: Answers | None = None
     training_data: str = ""
-    """Where it is not `data`, on which the accuracy was last measured."""
+    """The images that it was trained on, if those are not `data`."""
     started_from: str | None = None
-    """As given in `--weights`."""
+    """The value of `--weights` when it was trained."""
     int8_top1: dict[str, float] = {}
-    """Of the int8 file that the run keeps for each runtime. The figures above are then those of the first."""
+    """The top-1 of each runtime's int8 file. Where there are any, `top1` and `top5` are those of the first."""
     float32_top1: float | None = None
-    """Where those are of int8."""
+    """The top-1 before quantisation, where `top1` is that of int8."""
     epochs: int = 0
-    """Of all the trainings that led to these weights."""
+    """The epochs of all the trainings that led to these weights."""
     test: str = ""
     """The fingerprint of the test images."""
     keeps_class: dict[Change, bool] = {}
-    """What was found or given of the changes that training makes to images."""
-
-    @model_validator(mode="before")
-    @classmethod
-    def _with_epochs(cls, stored: Any) -> Any:
-        """Before version 3 only `origin` told of them, and it did not count those of a search's own fine-tuning."""
-        if not isinstance(stored, dict) or "epochs" in stored:
-            return stored
-        origin = str(stored.get("origin"))
-        counted = sum(map(int, re.findall(r"\bfor (\d+) epochs? on ", origin)))
-        return stored | {"epochs": counted + ("fine-tuned on " in origin)}
+    """For each augmentation, whether it was found or said to keep an image's class."""
 
 
-class Built(_Stored):
-    """A network that was built, counted again and timed whole."""
+class Built(Record):
+    """The counts and timings of a network that was built in full."""
 
     macs: int
     params: int
@@ -111,14 +149,16 @@ class Built(_Stored):
     this_machine_ms: float
     resident_bytes: int | None
     runtime: Runtime = Runtime()
-    """That of `this_machine_ms`."""
+    """The runtime in which `this_machine_ms` was measured."""
     float32_ms: float | None = None
-    """In the same runtime, where that is int8."""
+    """The float32 latency in the same runtime, where that is int8."""
     file_bytes: int | None = None
-    """Of its file for the run's runtime and precision, where `flash` counts."""
+    """The size of its file for the run's runtime and precision, where `flash` is an objective or a limit."""
 
 
-class Baseline(_Stored):
+class Baseline(Record):
+    """A well-known model with its published ImageNet accuracy, timed on this machine."""
+
     name: str
     macs: int
     params: int
@@ -127,27 +167,28 @@ class Baseline(_Stored):
     spread: float = 0
 
 
-class UncutModel(_Stored):
-    """A whole pretrained model at one resolution, given the winners' head, images, tuning and timing."""
+class UnprunedModel(Record):
+    """A pretrained model at one resolution, scored on the winners' test images."""
 
     model: str
     arch: str
     resolution: int | str
     """A side, or such as `96x128`."""
-    tuned: bool
+    kind: Literal["stock", "frozen", "tuned"]
+    """As timm publishes it, with a new head on its frozen features, or fine-tuned as the winners are."""
     top1: float
     predicted: list[int]
     """The class that it gives each test image."""
 
 
-class Changes(_Stored):
-    """How often the results and their files have changed together."""
+class Changes(Record):
+    """The number of transactions that changed the results and their files together."""
 
     count: int = 0
 
 
-class Results(_Stored):
-    """What is known beyond the trials. The dictionaries are by architecture."""
+class Results(Record):
+    """What a run knows beyond its trials. The dictionaries are by architecture."""
 
     finished: bool = False
     seconds: float = 0
@@ -156,14 +197,14 @@ class Results(_Stored):
     built: dict[str, Built] = {}
     trained: dict[str, Trained] = {}
     timed: dict[str, dict[str, float]] = {}
-    """Milliseconds of the whole network, for each latency column on whose own device it was timed."""
+    """Measured milliseconds, for each latency column on whose own device the network was timed."""
     spreads: dict[str, dict[str, float]] = {}
-    """Of repeated timings, as a share of the time: for the columns of `timed`, and for `this_machine_ms`."""
+    """How far repeated timings differed, as a share of the time: for the columns of `timed` and `this_machine_ms`."""
     baselines: list[Baseline] = []
-    uncut: list[UncutModel] = []
-    uncut_test: str = ""
-    """The fingerprint of the images that `uncut` were scored on."""
+    unpruned: list[UnprunedModel] = []
+    unpruned_test: str = ""
+    """The fingerprint of the images that `unpruned` were scored on."""
     history: History | None = None
-    """Of the images that the run has used. Before version 3 none was kept."""
+    """The images that the run has used. None until `migrations.images` has recovered those of an old run."""
     unreported_training: str = ""
-    """Names the `train` command whose weights are stored, until it has ended."""
+    """A digest of the `train` command whose weights are stored, until that command has ended."""

@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 
 from archfront.common.errors import InputError
 from archfront.common.messages import notice
-from archfront.tables.figures import UNITS
+from archfront.tables.cell_numbers import UNITS
 from archfront.tables.points import Points
-from archfront.tables.table import folded, numbered_header
+from archfront.tables.table import normalised_name, numbered_header
 
 _BRACKETED = re.compile(r"(.+?)[\s_]*[(\[]\s*(\S+)\s*[)\]]")
 # Without brackets, the suffixes of `latency_min` and `top_k` must not be taken for units.
@@ -39,7 +39,11 @@ def aligned_values(points: Points, reference: Points) -> NDArray[np.float64]:
 
 def _column_order(points: Points, reference: Points) -> list[int]:
     """Return the index in `points` of each reference column: by name, or by position if a table has no names."""
-    for key in (lambda column: column.title, lambda column: folded(column.title), lambda column: column.quantity):
+    for key in (
+        lambda column: column.title,
+        lambda column: normalised_name(column.title),
+        lambda column: column.quantity,
+    ):
         given, wanted = ([key(column) for column in _columns(side)] for side in (points, reference))
         if sorted(given) == sorted(wanted) and len(set(given)) == len(given):
             return [given.index(name) for name in wanted]
@@ -75,5 +79,5 @@ def _columns(points: Points) -> list[_Column]:
             symbol = parts[2].upper() if parts[2] in ("kb", "mb", "gb") else parts[2]
             quantity, unit = (parts[1], symbol) if symbol in UNITS else (title, "")
         in_cells = points.table.unit(column)
-        columns.append(_Column(title, folded(quantity), unit if in_cells is None else in_cells))
+        columns.append(_Column(title, normalised_name(quantity), unit if in_cells is None else in_cells))
     return columns

@@ -22,7 +22,7 @@ from archfront.tables.header import MAX_TITLE_ROWS
 from archfront.tables.network_files import DEFAULT_RESOLUTION, nds_rows, nds_settings, read_net_config
 from archfront.tables.reader import parse_table, table_text
 from archfront.tables.rows import numbered_lines
-from archfront.tables.table import Table, folded
+from archfront.tables.table import Table, normalised_name
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -57,7 +57,7 @@ class ArchitectureTable:
         """Return the index of the named column, or else of the only one that looks like an accuracy."""
         if name:
             return self.table.column(name)
-        titles = {column: folded(self.table.header[column]) for column in self.table.numeric_columns()}
+        titles = {column: normalised_name(self.table.header[column]) for column in self.table.numeric_columns()}
         for pattern in ("test.?acc", "top.?1|acc", "^(?!.*(macs|flops|param|latency|memory))"):
             found = [column for column, title in titles.items() if re.search(pattern, title)]
             if len(found) == 1:
@@ -89,7 +89,7 @@ class ArchitectureTable:
             except InputError as error:
                 known = recognise(row[self.column])
                 hint = f" (it is spelled as in the {known.space} space)" if known and known.space != space.name else ""
-                raise InputError(f"{self.table.place(index, self.column)}: {error}{hint}") from error
+                raise InputError(f"{self.table.location(index, self.column)}: {error}{hint}") from error
         return np.array(genes)
 
     def labels(self, space: Space) -> dict[str, list[str]]:
@@ -155,7 +155,9 @@ def _read_file(path: Path) -> ArchitectureTable:
     # One JSON object that spans several lines.
     if first_line == "{" or (first_line.startswith("{") and "}" not in first_line and text.count("{") == 1):
         return _one_column(path, [(lines[0][0], text)])
-    header = next((index for index, (_, line) in enumerate(lines[:MAX_TITLE_ROWS]) if folded(line) in ARCH_COLUMNS), -1)
+    header = next(
+        (index for index, (_, line) in enumerate(lines[:MAX_TITLE_ROWS]) if normalised_name(line) in ARCH_COLUMNS), -1
+    )
     listed = lines[header + 1 :]
     if listed and _is_one_architecture(listed[0][1]):
         return _one_column(path, listed)

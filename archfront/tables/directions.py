@@ -29,7 +29,7 @@ class _Summary(BaseModel):
     objectives: list[_Objective]
 
 
-def declared_maxima(table: Table) -> set[int]:
+def maximised_by_run(table: Table) -> set[int]:
     """Return the columns that are maximised, according to the run's summary.json or to `MAXIMISED_SCORES`."""
     directions = dict.fromkeys(MAXIMISED_SCORES, True) | _run_directions(table.path)
     return {column for column, title in enumerate(table.header) if directions.get(title)}
@@ -45,12 +45,12 @@ def _run_directions(path: Path) -> dict[str, bool]:
     return {objective.name: objective.maximize for objective in summary.objectives}
 
 
-def says_error(title: str) -> bool:
+def is_error_name(title: str) -> bool:
     """Return whether a column name has a word such as `error` or `loss`."""
     return any(map(_ERROR.fullmatch, _words(title)))
 
 
-def says_accuracy(title: str) -> bool:
+def is_accuracy_name(title: str) -> bool:
     """Return whether a column name has a word such as `acc` or `accuracy`."""
     return any(map(_ACCURACY.fullmatch, _words(title)))
 

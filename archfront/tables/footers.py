@@ -4,7 +4,7 @@ import re
 from math import isclose
 
 from archfront.common.messages import log
-from archfront.tables.figures import MISSING, UNITS, looks_numeric, parse_cell
+from archfront.tables.cell_numbers import MISSING, UNITS, looks_numeric, parse_cell
 from archfront.tables.table import Table
 
 ROUNDING_TOLERANCE = 0.01

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
-from archfront.tables.figures import MISSING, UNITS, looks_numeric
+from archfront.tables.cell_numbers import MISSING, UNITS, looks_numeric
 from archfront.tables.rows import SAMPLED_ROWS, Row
 
 MAX_TITLE_ROWS = 20

@@ -12,8 +12,8 @@ from numpy.typing import ArrayLike, NDArray
 from archfront.common.errors import InputError, excerpt
 from archfront.common.folders import user_path
 from archfront.common.messages import log, notice
-from archfront.tables.directions import declared_maxima
-from archfront.tables.figures import INFINITE, MISSING, starts_with_number
+from archfront.tables.cell_numbers import INFINITE, MISSING, starts_with_number
+from archfront.tables.directions import maximised_by_run
 from archfront.tables.footers import rows_without_footers
 from archfront.tables.frames import array_table, frame_table, is_frame
 from archfront.tables.reader import MAX_OBJECTIVES, read_table, split_names
@@ -73,7 +73,7 @@ def read_points(
         # If the column is not numeric, that is the more useful error.
         table.numbers(unused[0], allow_missing=True)
         raise InputError(f"--maximize names {table.header[unused[0]]!r}, which is not among the objectives")
-    for column in sorted(declared_maxima(table).intersection(columns).difference(maximised_columns)):
+    for column in sorted(maximised_by_run(table).intersection(columns).difference(maximised_columns)):
         notice(f"the column {table.header[column]} is maximised, as in the run that wrote it")
         maximised_columns.append(column)
     finished = _rows_without_failures(table, columns)
@@ -104,7 +104,7 @@ def _default_columns(table: Table) -> list[int]:
             continue
         row = next((row for row, cells in enumerate(table.rows) if starts_with_number(cells[column])), None)
         if row is not None:
-            place, cell = table.place(row, column), excerpt(table.rows[row][column])
+            place, cell = table.location(row, column), excerpt(table.rows[row][column])
             log.warning("%s: despite %s the column is taken as text, and is no objective", place, cell)
     if not columns:
         raise InputError(f"{table.path} has no column of numbers")
@@ -116,7 +116,9 @@ def _rows_without_failures(table: Table, columns: list[int]) -> list[int]:
     objectives = [{cells[column].casefold() for column in columns} for cells in table.rows]
     failed = [row for row, cells in enumerate(objectives) if cells & INFINITE or cells <= MISSING]
     if len(failed) == len(table.rows):
-        raise InputError(f"{table.place(0, columns[0])}: every row is infinite or missing (NaN), so there is no point")
+        raise InputError(
+            f"{table.location(0, columns[0])}: every row is infinite or missing (NaN), so there is no point"
+        )
     if failed:
         cells = table.rows[failed[0]]
         column = next((column for column in columns if cells[column].casefold() in INFINITE), columns[0])

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 from typing import NamedTuple
 
-from archfront.common.downloads import download
+from archfront.common.cache import download
 from archfront.common.errors import InputError
 from archfront.common.folders import user_path
 

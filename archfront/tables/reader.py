@@ -8,10 +8,10 @@ from pathlib import Path
 from archfront.common.errors import InputError
 from archfront.common.files import read_text
 from archfront.common.messages import log, notice
-from archfront.tables.figures import MISSING, is_number
+from archfront.tables.cell_numbers import MISSING, is_number
 from archfront.tables.header import MAX_TITLE_ROWS, find_header, is_comment, is_unit_row, modal_width
 from archfront.tables.rows import Row, csv_rows, find_separator, split_lines, whitespace_rows
-from archfront.tables.table import Table, folded, numbered_header
+from archfront.tables.table import Table, normalised_name, numbered_header
 
 MAX_OBJECTIVES = 64
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", ".numbers")
@@ -68,7 +68,7 @@ def parse_table(path: Path, text: str, known_titles: Collection[str] = (), *, ha
     if not has_header:
         return _headerless_table(path, rows, max(len(row.cells) for row in rows), separator)
     top = enumerate(rows[:MAX_TITLE_ROWS])
-    known = [index for index, row in top if any(folded(cell) in known_titles for cell in row.cells)]
+    known = [index for index, row in top if any(normalised_name(cell) in known_titles for cell in row.cells)]
     return _table_with_header(path, rows, known[0] if known else find_header(rows), separator)
 
 

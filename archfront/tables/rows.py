@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from archfront.common.errors import InputError
-from archfront.tables.figures import is_number
+from archfront.tables.cell_numbers import is_number
 
 SEPARATORS = "\t;,"
 SAMPLED_ROWS = 200

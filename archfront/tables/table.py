@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from archfront.common.errors import InputError, excerpt, unknown_name
 from archfront.common.messages import log, notice
-from archfront.tables.figures import (
+from archfront.tables.cell_numbers import (
     INFINITE,
     MISSING,
     UNITS,
@@ -26,7 +26,7 @@ from archfront.tables.figures import (
 _INDEX_NAME = re.compile(r"|#|index|idx|id|trial|number|file_id|no\.?|nr\.?|row|unnamed:_\d+")
 
 
-def folded(name: str) -> str:
+def normalised_name(name: str) -> str:
     """Normalise a column name for comparison, ignoring case and treating spaces as underscores."""
     return "_".join(name.casefold().split())
 
@@ -49,9 +49,11 @@ class Table:
     """The file's column separator, or None for a frame or an array, whose numbers were never text."""
 
     def find(self, name: str) -> int | None:
-        """Return the index of the named column, or None. An exact match is preferred to a `folded` one."""
+        """Return the index of the named column, or None. An exact match is preferred to a `normalised_name` one."""
         exact = [index for index, title in enumerate(self.header) if title == name]
-        matches = exact or [index for index, title in enumerate(self.header) if folded(title) == folded(name)]
+        matches = exact or [
+            index for index, title in enumerate(self.header) if normalised_name(title) == normalised_name(name)
+        ]
         if len(matches) > 1:
             raise InputError(f"{self.path} has {len(matches)} columns named {excerpt(name)}")
         return matches[0] if matches else None
@@ -68,7 +70,7 @@ class Table:
 
     def is_index(self, column: int) -> bool:
         """Return whether a column is named like a row index, such as `id` or `trial`."""
-        return _INDEX_NAME.fullmatch(folded(self.header[column])) is not None
+        return _INDEX_NAME.fullmatch(normalised_name(self.header[column])) is not None
 
     def numeric_columns(self) -> list[int]:
         """Return the columns in which at least half the filled cells are numbers, except row indexes."""
@@ -95,7 +97,9 @@ class Table:
             if not allow_missing:
                 raise self.error(row, column, "is missing (NaN)" if cell in MISSING else "is not finite")
         if infinite := [row for row in unparsed if self.rows[row][column].casefold() in INFINITE]:
-            log.warning("%s: infinite values are taken as missing (%d)", self.place(infinite[0], column), len(infinite))
+            log.warning(
+                "%s: infinite values are taken as missing (%d)", self.location(infinite[0], column), len(infinite)
+            )
         magnitudes = self._magnitudes(column, numbers)
         if factors := self._factors(column, numbers, keep_unit=keep_unit):
             # Rounding keeps 1.1k from becoming 1100.0000000000002.
@@ -135,14 +139,14 @@ class Table:
         """Describe a row's location, for a message."""
         return f"{self.path}, {'line' if self.separator else 'position'} {self.lines[row]}"
 
-    def place(self, row: int, column: int) -> str:
+    def location(self, row: int, column: int) -> str:
         """Describe a cell's location, for a message."""
         number = f" (row {row + 1})" if self.separator else ""
         return f"{self.line(row)}{number}, column {self.header[column]!r}"
 
     def error(self, row: int, column: int, problem: str) -> InputError:
         """Return an InputError that locates and quotes a cell, followed by `problem`."""
-        return InputError(f"{self.place(row, column)}: {excerpt(self.rows[row][column])} {problem}")
+        return InputError(f"{self.location(row, column)}: {excerpt(self.rows[row][column])} {problem}")
 
     def _cell_numbers(self, column: int) -> dict[int, CellNumber]:
         """Return the parsed number of each cell that holds one, by row."""

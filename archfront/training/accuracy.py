@@ -12,8 +12,8 @@ from torch import nn
 from archfront.common.errors import InputError
 from archfront.common.messages import progress
 from archfront.datasets.images import Data, Images
-from archfront.training.batches import Transform, batches, in_order, scoring_transform
-from archfront.training.ranks import device, rank, total, within_usable_cores, world_size
+from archfront.training.batches import Transform, batches, batches_in_order, scoring_transform
+from archfront.training.distributed import device, rank, total, within_usable_cores, world_size
 
 RECALIBRATION_IMAGES = 2000
 BATCH_SIZE = 100
@@ -46,12 +46,12 @@ def accuracies(networks: Sequence[nn.Module], images: Images, transform: Transfo
     rows = np.arange(rank(), len(images), world_size())
     answers, done = torch.zeros(len(networks), len(images), 3, device=device()), 0
     with _on_device(networks), progress("Scoring", len(rows)) as advance:
-        for pixels, labels in in_order(images.take(rows), transform, BATCH_SIZE):
+        for pixels, labels in batches_in_order(images.take(rows), transform, BATCH_SIZE):
             for index, network in enumerate(networks):
-                answers[index, rows[done : done + len(labels)]] = answers_of(network(pixels), labels)
+                answers[index, rows[done : done + len(labels)]] = summarise_logits(network(pixels), labels)
             done += len(labels)
             advance(len(labels))
-    return [accuracy_of(network_answers, images.labels) for network_answers in total(answers).cpu()]
+    return [accuracy_from_summary(network_answers, images.labels) for network_answers in total(answers).cpu()]
 
 
 @torch.no_grad()
@@ -59,21 +59,21 @@ def extract_features(network: nn.Module, images: Images, transform: Transform) -
     """Return a network's output for each image, on the CPU."""
     parts = []
     with _on_device([network]), progress("Extracting features", len(images)) as advance:
-        for pixels, _ in in_order(images, transform, FEATURE_BATCH_SIZE):
+        for pixels, _ in batches_in_order(images, transform, FEATURE_BATCH_SIZE):
             parts.append(network(pixels).cpu())
             advance(len(pixels))
     return torch.cat(parts)
 
 
-def answers_of(logits: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
+def summarise_logits(logits: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
     """Reduce logits to [images, 3]: the predicted class, its probability, and whether the label is in the top 5."""
     # int8 logits often tie. As with argmax, the earlier class then wins.
     ranked = logits.argsort(dim=1, descending=True, stable=True)[:, :5]
     return torch.stack([ranked[:, 0], logits.softmax(dim=1).amax(dim=1), (ranked == labels[:, None]).any(dim=1)], dim=1)
 
 
-def accuracy_of(answers: torch.Tensor, labels: NDArray[np.int64]) -> Accuracy:
-    """Compute the accuracy from the result of `answers_of` for all the images."""
+def accuracy_from_summary(answers: torch.Tensor, labels: NDArray[np.int64]) -> Accuracy:
+    """Compute the accuracy from the result of `summarise_logits` for all the images."""
     predicted, probability, in_top5 = answers.numpy().T
     top1, top5 = (100 * int(np.count_nonzero(hits)) / len(labels) for hits in (predicted == labels, in_top5))
     return Accuracy(top1, top5, predicted.astype(np.int64), probability)
@@ -100,7 +100,7 @@ def recalibrate(networks: Sequence[nn.Module], images: Images, transform: Transf
         norm.eval().momentum = momentum
 
 
-def score_by_size(
+def score_at_own_sizes(
     networks: Sequence[nn.Module], sizes: Sequence[int], data: Data, scored: Images, calibration: Images | None = None
 ) -> list[Accuracy]:
     """Score networks of any input sizes, after recalibrating them on `calibration` if it is given."""

@@ -3,9 +3,9 @@
 import torch
 from torch import Tensor, nn
 
-from archfront.network.layers import Shape
 from archfront.network.layout import Layout
 from archfront.network.module import Network
+from archfront.network.shapes import Shape
 
 
 class WithAuxiliaryHead(nn.Module):

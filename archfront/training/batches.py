@@ -11,13 +11,13 @@ from timm.data import create_transform
 from torch.utils.data import DataLoader, Dataset
 from torchvision.transforms import Compose
 
-from archfront.common.cores import usable_cores
 from archfront.common.errors import InputError
+from archfront.common.executors import usable_cores
 from archfront.common.sizes import sides
 from archfront.datasets.augmentation import Change
 from archfront.datasets.images import Data, Images
 from archfront.datasets.preprocessing import Preprocessing, fitted, framed, in_own_colours, normalised, stretched
-from archfront.training.ranks import device, processes_on_this_machine
+from archfront.training.distributed import device, processes_on_this_machine
 from archfront.training.recipes import Recipe
 
 Transform = Callable[[Image], torch.Tensor]
@@ -61,7 +61,7 @@ def paired_transform(student: Preprocessing, teacher: Preprocessing, recipe: Rec
     return Compose([partial(stretched, steps=larger), both])
 
 
-def in_order(images: Images, transform: Transform, batch_size: int) -> Batches:
+def batches_in_order(images: Images, transform: Transform, batch_size: int) -> Batches:
     """Yield batches of all the images, in order."""
     rows = range(len(images))
     return batches(images, transform, [rows[start : start + batch_size] for start in rows[::batch_size]])

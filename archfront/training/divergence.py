@@ -5,7 +5,7 @@ import math
 import torch
 from torch import nn
 
-from archfront.training.ranks import device, total
+from archfront.training.distributed import device, total
 
 PATIENCE = 10
 

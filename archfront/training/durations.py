@@ -7,14 +7,14 @@ import torch
 
 from archfront.datasets.images import Images
 from archfront.network.module import Network
-from archfront.training.ranks import device, within_usable_cores
+from archfront.training.distributed import device, within_usable_cores
 
 TRIAL_IMAGES = {"cpu": 8, "cuda": 64}
 # A training step takes about this many times as long as a forward pass.
 TRAINING_FACTOR = 4
 
 
-def seconds_for(network: Network, images: Images, scored: int, trained: int) -> float:
+def estimate_seconds(network: Network, images: Images, scored: int, trained: int) -> float:
     """Estimate the seconds in which a network scores `scored` images and trains on `trained` ones."""
     count = TRIAL_IMAGES.get(device().type, TRIAL_IMAGES["cpu"])
     batch = torch.zeros(count, *network.input_shape, device=device()).contiguous(memory_format=torch.channels_last)
@@ -28,7 +28,7 @@ def seconds_for(network: Network, images: Images, scored: int, trained: int) -> 
     return (scored + trained) * decoding + (scored + TRAINING_FACTOR * trained) * forward
 
 
-def in_words(seconds: float) -> str:
+def format_duration(seconds: float) -> str:
     """Return a rounded duration for a message, such as "about 3 hours"."""
     for unit, length in (("days", 86_400), ("hours", 3600), ("minutes", 60)):
         if seconds >= 1.5 * length:

@@ -1,5 +1,7 @@
 """Turn initial weights into a final network: train it, recalibrate its batch norm and score it on the test images."""
 
+import hashlib
+import json
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,11 +10,12 @@ from typing import NamedTuple
 from archfront.common.errors import DivergedError
 from archfront.common.executors import Executor
 from archfront.common.files import digest
-from archfront.datasets.images import SPLIT_RULE, Data, Preprocessing
+from archfront.datasets.images import Data, Preprocessing
+from archfront.migrations.checkpoints import old_checkpoint
 from archfront.network.layout import Genes
 from archfront.network.module import Network
 from archfront.spaces.space import Space
-from archfront.training.accuracy import Accuracy, score_by_size
+from archfront.training.accuracy import Accuracy, score_at_own_sizes
 from archfront.training.auxiliary import add_auxiliary_head
 from archfront.training.batches import allowed_changes
 from archfront.training.distillation import Teacher
@@ -59,20 +62,27 @@ class Finishing:
     def attempts(self, networks: list[Network], genes: Genes, executor: Executor) -> Iterator[Finished | DivergedError]:
         """Yield each network as soon as it is scored, or its error if it diverged."""
         if not self.recipe.epochs:
-            yield from self._scored(networks, genes)
+            yield from self._scored(networks, genes, None)
             return
         # This caches the probe of augmentations in the data, so that workers do not each repeat it.
         allowed_changes(self.data, self.recipe)
-        for trained, row in zip(executor(self._train, list(zip(networks, genes, strict=True))), genes, strict=True):
+        jobs = [(network, row, self.checkpoint(network, row)) for network, row in zip(networks, genes, strict=True)]
+        for trained, (_, row, checkpoint) in zip(executor(self._train, jobs), jobs, strict=True):
             if isinstance(trained, DivergedError):
                 yield trained
             else:
-                yield from self._scored([trained], row[None])
+                yield from self._scored([trained], row[None], checkpoint)
 
-    def _scored(self, networks: list[Network], genes: Genes) -> list[Finished | DivergedError]:
+    def _scored(
+        self, networks: list[Network], genes: Genes, checkpoint: Path | None
+    ) -> Iterator[Finished | DivergedError]:
         sizes = [self.space.input_size(row) for row in genes]
-        scores = score_by_size(networks, sizes, self.data, self.data.test, self.data.calibration)
-        return list(map(self._finished, networks, scores, genes))
+        scores = score_at_own_sizes(networks, sizes, self.data, self.data.test, self.data.calibration)
+        for network, score, row in zip(networks, scores, genes, strict=True):
+            if score.is_finite:
+                yield Finished(network, score, self.description, checkpoint, epochs=self.recipe.epochs)
+            else:
+                yield DivergedError(f"{self._label(row)} diverged: its logits are not finite; lower the learning rate")
 
     @property
     def description(self) -> str:
@@ -83,35 +93,31 @@ class Finishing:
         with_teacher = f" with {self.teacher.name} as teacher" if self.teacher else ""
         return f"trained for {epochs} on {Path(self.data.name).name}{with_teacher}, from {self.origin}"
 
-    def checkpoint(self, genes: Genes) -> Path | None:
-        """Return the path of an architecture's training checkpoint, or None if it has none.
+    def checkpoint(self, network: Network, genes: Genes) -> Path | None:
+        """Return the checkpoint's path for training a network from the weights that it has now.
 
-        The name is a digest of all that decides the training, so no other resumes from it. It must not change.
+        The name is a digest of all that decides the training, so no other training resumes from it.
         """
-        if not self.recipe.epochs:
+        if not self.checkpoints:
             return None
-        images = f"{self.data.name!r}, {self.data.classes}, {len(self.data.train)}"
-        if self.data.split_rule == SPLIT_RULE:
-            images = f"{self.data.search_fingerprint}, {sorted(allowed_changes(self.data, self.recipe))}"
-        teacher = f", {self.teacher.name!r}" if self.teacher else ""
-        identity = f"({genes.tolist()}, {self.recipe.key}, {self.origin!r}, {images}{teacher})"
-        return self.checkpoints and self.checkpoints / f"{digest(identity)}.pt"
+        recipe, teacher = self.recipe.model_dump(), self.teacher.name if self.teacher else None
+        weights = hashlib.sha256()
+        for tensor in network.state_dict().values():
+            weights.update(tensor.cpu().numpy().tobytes())
+        images = self.data.search_fingerprint, sorted(allowed_changes(self.data, self.recipe))
+        name = digest(json.dumps([genes.tolist(), weights.hexdigest(), recipe, images, teacher], sort_keys=True))
+        old = old_checkpoint(self.checkpoints, genes.tolist(), recipe, self.origin, self.data, teacher)
+        return old or self.checkpoints / f"{name}.pt"
 
     def _label(self, genes: Genes) -> str:
         return f"Network {digest(self.space.spell(genes.tolist()))[:8]}"
 
-    def _train(self, job: tuple[Network, Genes]) -> Network | DivergedError:
-        network, genes = job
-        size, seed, checkpoint = self.space.input_size(genes), self.data.seed, self.checkpoint(genes)
-        label = self._label(genes)
+    def _train(self, job: tuple[Network, Genes, Path | None]) -> Network | DivergedError:
+        network, genes, checkpoint = job
+        size, seed, label = self.space.input_size(genes), self.data.seed, self._label(genes)
         training = Training(self.data, self.data.train, size, self.recipe, seed, checkpoint, label, self.teacher)
         try:
             training.run(add_auxiliary_head(network, self.space.layout(genes), seed))
         except DivergedError as error:
             return error.with_traceback(None)
         return network
-
-    def _finished(self, network: Network, score: Accuracy, genes: Genes) -> Finished | DivergedError:
-        if not score.is_finite:
-            return DivergedError(f"{self._label(genes)} diverged: its logits are not finite; lower the learning rate")
-        return Finished(network, score, self.description, self.checkpoint(genes), epochs=self.recipe.epochs)

@@ -33,17 +33,6 @@ class Recipe(BaseModel):
     color_jitter: tuple[float, float, float, float] | None = None
     """The jitter of brightness, contrast, saturation and hue."""
 
-    @property
-    def key(self) -> str:
-        """The recipe's part of a checkpoint's name. Its spelling must not change."""
-        return (
-            f"Recipe(epochs={self.epochs}, batch_size={self.batch_size}, optimizer='{self.optimizer}', "
-            f"learning_rate={self.learning_rate}, momentum={self.momentum}, weight_decay={self.weight_decay}, "
-            f"decays_norms={self.decays_norms}, epoch_decay={self.epoch_decay}, clip_norm={self.clip_norm}, "
-            f"label_smoothing={self.label_smoothing}, auxiliary_weight={self.auxiliary_weight}, "
-            f"smallest_crop={self.smallest_crop}, color_jitter={self.color_jitter})"
-        )
-
 
 RECIPES = {
     "short": Recipe(),

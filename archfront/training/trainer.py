@@ -14,8 +14,8 @@ from torch.nn.functional import cross_entropy
 
 from archfront.common.errors import DivergedError, InputError
 from archfront.common.messages import log, progress
-from archfront.common.repeatable import own_randomness
 from archfront.datasets.images import Data, Images
+from archfront.network.reproducibility import preserving_random_state
 from archfront.training.batches import (
     PairedTransform,
     Transform,
@@ -26,8 +26,8 @@ from archfront.training.batches import (
 )
 from archfront.training.checkpoints import load_checkpoint, save_checkpoint
 from archfront.training.distillation import Teacher, distillation_loss
+from archfront.training.distributed import device, rank, uses_mixed_precision, within_usable_cores, world_size
 from archfront.training.divergence import LossMonitor
-from archfront.training.ranks import device, rank, uses_mixed_precision, within_usable_cores, world_size
 from archfront.training.recipes import Recipe
 
 WARMUP_SHARE = 0.05
@@ -73,7 +73,11 @@ class Training:
         if self.teacher:
             self.teacher.network.to(target, memory_format=torch.channels_last).eval()  # type: ignore[call-overload]
 
-        with own_randomness(), within_usable_cores(), progress(self.label, total_steps, done * self.steps) as advance:
+        with (
+            preserving_random_state(),
+            within_usable_cores(),
+            progress(self.label, total_steps, done * self.steps) as advance,
+        ):
             for epoch in range(done, recipe.epochs):
                 rng = self._seed_epoch(epoch)
                 order = rng.permutation(len(self.images))[: self.steps * self.batch_size].reshape(self.steps, -1)

@@ -6,10 +6,9 @@ from pathlib import Path
 
 import torch
 
-from archfront.common.advice import advice
-from archfront.common.downloads import download, download_git_blob, git_blob_hash
+from archfront.common.cache import download, download_git_blob, git_blob_hash
 from archfront.common.errors import InputError
-from archfront.common.messages import log
+from archfront.common.messages import advice, log
 from archfront.datasets.imagenet import CLASS_COUNT
 from archfront.datasets.images import Data
 from archfront.training.checkpoints import read_torch_file

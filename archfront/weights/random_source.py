@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from archfront.common.errors import InputError
 from archfront.network.layout import Genes
 from archfront.network.module import Network
-from archfront.training.accuracy import score_by_size
+from archfront.training.accuracy import score_at_own_sizes
 from archfront.training.auxiliary import add_auxiliary_head
 from archfront.training.recipes import Recipe
 from archfront.training.trainer import Training
@@ -42,5 +42,5 @@ class RandomWeights(WeightSource):
             network, size = self.network(row), self.space.input_size(row)
             training = Training(data, train, size, recipe, data.seed)
             training.run(add_auxiliary_head(network, self.space.layout(row), data.seed))
-            scores += score_by_size([network], [size], data, held_out)
+            scores += score_at_own_sizes([network], [size], data, held_out)
         return top1_or_nan(scores)

@@ -43,7 +43,7 @@ def top1_or_nan(scores: Iterable[Accuracy]) -> NDArray[np.float64]:
     return np.array([score.top1 if score.is_finite else np.nan for score in scores])
 
 
-class WholeModel(NamedTuple):
+class ScoredBaseline(NamedTuple):
     """An unpruned timm model, scored as a baseline of a pruning search."""
 
     model: str
@@ -73,9 +73,9 @@ class WeightSource(ABC):
 
     origin = "random weights"
     """A phrase for people that names the initial weights."""
-    has_learned = False
+    is_pretrained = False
     """Whether the initial weights were trained, on any data."""
-    knows_classes = False
+    has_fitted_classifier = False
     """Whether `network` has a classifier that is fitted to the data's classes."""
 
     @abstractmethod
@@ -88,21 +88,21 @@ class WeightSource(ABC):
 
     def recipe(self, epochs: int | None) -> Recipe:
         """Return the recipe for training from these weights. Raise InputError if it cannot give a useful network."""
-        if epochs is None and self.is_ready:
+        if epochs is None and self.needs_no_training:
             epochs = 0
-        recipe = default_recipe(pretrained=self.has_learned, epochs=epochs)
+        recipe = default_recipe(pretrained=self.is_pretrained, epochs=epochs)
         if recipe.epochs:
             self.data.require_training()
-        elif not self.knows_classes:
+        elif not self.has_fitted_classifier:
             raise InputError(
                 "with --epochs 0 the classifier would keep its random weights, and top1 would mean nothing"
             )
         return recipe
 
     @property
-    def is_ready(self) -> bool:
+    def needs_no_training(self) -> bool:
         """Whether the networks need no training by default, as with ImageNet weights on ImageNet."""
-        return self.knows_classes and self.data.is_imagenet
+        return self.has_fitted_classifier and self.data.is_imagenet
 
     def finished(
         self, genes: Genes, epochs: int | None, executor: Executor = map, checkpoints: Path | None = None
@@ -112,7 +112,7 @@ class WeightSource(ABC):
         for part in np.split(genes, range(NETWORKS_PER_PASS, len(genes), NETWORKS_PER_PASS)):
             yield from finishing.attempts([self.network(row) for row in part], part, executor)
 
-    def fitting(self, epochs: int) -> str:
+    def describe_fitting(self, epochs: int) -> str:
         """Return a phrase for people on what `finished` does to a network before it is scored."""
         if epochs:
             return f"train each for {epochs} {'epochs' if epochs > 1 else 'epoch'} on {len(self.data.train):,} images"
@@ -122,7 +122,9 @@ class WeightSource(ABC):
         """Return the preprocessing that the weights from `network` expect."""
         return self.data.preprocessing(self.space.input_size(genes))
 
-    def whole_models(self, genes: Genes, epochs: int | None, checkpoints: Path | None = None) -> list[WholeModel]:
+    def score_baselines(
+        self, genes: Genes, epochs: int | None, checkpoints: Path | None = None
+    ) -> list[ScoredBaseline]:
         """Return a pruning search's unpruned models, frozen and fine-tuned, scored on the test images."""
         return []
 

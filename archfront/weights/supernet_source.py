@@ -11,7 +11,7 @@ from archfront.common.errors import InputError
 from archfront.common.executors import Executor
 from archfront.network.layout import Genes
 from archfront.network.module import Network
-from archfront.training.accuracy import score_by_size
+from archfront.training.accuracy import score_at_own_sizes
 from archfront.training.checkpoints import load_weights, save_weights
 from archfront.training.recipes import Recipe
 from archfront.training.trainer import Training
@@ -27,7 +27,7 @@ class SupernetWeights(WeightSource):
         adapted = self.adapted_in and _latest_weights_file(self.adapted_in)
         widths = self.space.searched_axes()["width"]
         if self.wanted is not None:
-            wanted_widths = tuple(self.space.axes_of(self.wanted)["width"].tolist())
+            wanted_widths = tuple(self.space.axis_values(self.wanted)["width"].tolist())
             # A search adapts the supernets of its own widths only.
             if not adapted or not set(wanted_widths) <= set(widths):
                 adapted, widths = None, wanted_widths
@@ -37,21 +37,21 @@ class SupernetWeights(WeightSource):
         if adapted:
             load_weights(adapted, self.supernet)
             self.origin = f"{supernet_origin(self.weights)} and was trained during the search"
-            self.has_learned = self.knows_classes = True
+            self.is_pretrained = self.has_fitted_classifier = True
         elif self.weights != NO_WEIGHTS:
             self.origin = supernet_origin(self.weights)
-            self.has_learned, self.knows_classes = True, self.data.is_imagenet
+            self.is_pretrained, self.has_fitted_classifier = True, self.data.is_imagenet
 
     @property
-    def is_ready(self) -> bool:
-        return super().is_ready and not self.needs_training
+    def needs_no_training(self) -> bool:
+        return super().needs_no_training and not self.needs_training
 
     def network(self, genes: Genes) -> Network:
         return self.supernet.inherit(genes)
 
     def search_accuracy(self, epochs: int | None, folder: Path | None) -> SearchAccuracy:
         method = f"{self.held_out_description}, with weights inherited from {supernet_origin(self.weights)}"
-        if self.knows_classes and not (self.needs_training and epochs != 0):
+        if self.has_fitted_classifier and not (self.needs_training and epochs != 0):
             return SearchAccuracy(self._inherited_top1, NETWORKS_PER_PASS, f"{method}.")
         recipe = self.recipe(epochs)
         if folder is None:
@@ -62,7 +62,7 @@ class SupernetWeights(WeightSource):
     def _inherited_top1(self, genes: Genes) -> NDArray[np.float64]:
         train, held_out = self.data.search_split
         networks, sizes = [self.network(row) for row in genes], [self.space.input_size(row) for row in genes]
-        return top1_or_nan(score_by_size(networks, sizes, self.data, held_out, train))
+        return top1_or_nan(score_at_own_sizes(networks, sizes, self.data, held_out, train))
 
     def _adapt(self, recipe: Recipe, folder: Path, archive: Genes, iteration: int, executor: Executor) -> None:
         """Train the supernet for one iteration, from the stored weights of the one before, as a resumed run would."""

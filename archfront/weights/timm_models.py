@@ -1,21 +1,13 @@
 """Load timm's models, and score them with their own preprocessing."""
 
-from collections.abc import Sequence
-from pathlib import Path
-from typing import Any
-
 import timm
-import torch
 from huggingface_hub import constants as hub
 from huggingface_hub.file_download import repo_folder_name
 from torch import nn
 
-from archfront.common.advice import advice
 from archfront.common.errors import InputError
 from archfront.datasets.images import Data
 from archfront.training.accuracy import Accuracy, accuracies
-from archfront.weights.source import NO_WEIGHTS
-from archfront.weights.user_checkpoints import model_tensors
 
 PREFIX = "timm:"
 
@@ -38,30 +30,6 @@ def create_timm(name: str, pretrained: bool) -> nn.Module:
         raise InputError(f"cannot load timm:{name}: {reason}.{remedy}") from error
 
 
-def load_models(names: Sequence[str], checkpoint: str | None, classes: int = 0) -> dict[str, Any]:
-    """Load models with timm's weights or the user's. With `classes`, each must have a classifier for that many."""
-    if checkpoint == NO_WEIGHTS:
-        raise InputError("--weights none leaves nothing to search: these networks are pruned from trained models")
-    if checkpoint and len(names) > 1:
-        raise InputError("a checkpoint is of one model, so the space must be timm:NAME")
-    with torch.random.fork_rng(devices=[]):
-        models: dict[str, Any] = {name: create_timm(name, pretrained=checkpoint is None) for name in names}
-        for name, model in models.items():
-            if checkpoint:
-                _load_checkpoint(name, model, checkpoint)
-            if classes not in (0, model.num_classes):
-                raise InputError(
-                    f"{checkpoint or name} has {model.num_classes} classes, not ImageNet's {classes}"
-                    + advice("--no-imagenet", ". Give {} to fit a new classifier")
-                )
-    return models
-
-
-def weights_origin(checkpoint: str | None) -> str:
-    """Return a phrase for people that names the weights from `load_models`."""
-    return f"the checkpoint {Path(checkpoint).name}" if checkpoint else "timm's pretrained weights"
-
-
 def score_timm(name: str, data: Data) -> Accuracy:
     """Score a pretrained timm model on the test images, with timm's own transform."""
     model = create_timm(name, pretrained=True)
@@ -73,22 +41,6 @@ def score_timm(name: str, data: Data) -> Accuracy:
         )
     transform = timm.data.create_transform(**timm.data.resolve_model_data_config(model))
     return accuracies([model], data.test, transform)[0]
-
-
-def _load_checkpoint(name: str, model: Any, checkpoint: str) -> None:
-    if not Path(checkpoint).is_file():
-        raise InputError(f"there is no file {checkpoint} to take the weights from")
-    try:
-        state = model_tensors(Path(checkpoint), list(model.state_dict()))
-        head = f"{model.pretrained_cfg['classifier']}."
-        # A classifier that is more than one linear layer is of no use to a search, and is left out.
-        if not (classes := len(state.get(f"{head}bias", ()))):
-            state = {key: tensor for key, tensor in state.items() if not key.startswith(head)}
-        model.reset_classifier(classes)
-        model.load_state_dict(state)
-    except Exception as error:  # torch, safetensors and pickle each have errors of their own.
-        reason = " ".join(str(error).split())[:300]
-        raise InputError(f"{checkpoint} is not a checkpoint of timm's {name} ({reason})") from error
 
 
 def _offline_advice(name: str) -> str:

@@ -10,7 +10,7 @@ from archfront.datasets.images import Data
 from archfront.training.accuracy import extract_features
 from archfront.training.batches import scoring_transform
 from archfront.training.distillation import Teacher
-from archfront.training.ranks import rank
+from archfront.training.distributed import rank
 from archfront.training.ridge import fit_head, fit_logit_scale, leave_one_out_scores
 from archfront.weights.timm_models import PREFIX, create_timm
 

@@ -9,13 +9,13 @@ from pathlib import Path
 from archfront.common.messages import progress
 from archfront.deploy.backends.backend import Files, size_of
 from archfront.deploy.backends.catalogue import DEFAULT_BACKEND, find_backend
-from archfront.deploy.backends.onnx_graph import count_file
-from archfront.deploy.backends.runtime import Precision, Runtime, local_runtime
-from archfront.deploy.backends.time_networks import Call, Stopwatch, Timing, TimingRounds, onnx_run
 from archfront.deploy.devices.measure import stopwatch_for, time_with_retries
 from archfront.deploy.devices.memory import peak_resident_bytes
 from archfront.deploy.devices.reference_models import CLASSES, REFERENCE_MODELS, SIZE, timed_reference_models
 from archfront.deploy.devices.this_machine import timing_lock
+from archfront.deploy.onnx_graph import count_file
+from archfront.deploy.runtime import Precision, Runtime, local_runtime
+from archfront.deploy.time_networks import Call, Stopwatch, Timing, TimingRounds, onnx_run
 from archfront.reports.timings import FLOAT32_MS, THIS_MACHINE
 from archfront.spaces.space import Space
 from archfront.store.records import Baseline, Built
@@ -40,7 +40,7 @@ class Builder:
 
     @cached_property
     def _shipped(self) -> Runtime:
-        return local_runtime(self._run.settings.runtime, self._run.settings.precision)
+        return local_runtime(self._run.config.runtime, self._run.config.precision)
 
     def build(self, archs: Sequence[str]) -> None:
         """Measure the networks that have not been measured with their present number of classes."""
@@ -86,7 +86,7 @@ class Builder:
             with timing_lock():
                 timings = {runtime: self._time(files, runtime) for runtime in dict.fromkeys(runtimes.values())}
                 # timm models that were scored on the run's own images are better baselines than published accuracies.
-                is_comparable = self._space.classes == CLASSES and not self._run.keeps_classifiers
+                is_comparable = self._space.classes == CLASSES and not self._run.plan.has_baselines
                 if is_comparable and max(sizes) > SIZE / 2 and not results.baselines:
                     columns = [name for name, runtime in runtimes.items() if runtime == shipped]
                     results.baselines = self._baselines(columns)
@@ -130,7 +130,7 @@ class Builder:
     def _write_and_count(self, arch: str, file: Path) -> tuple[int, int]:
         """Write a network's ONNX file, and return its MACs and parameters."""
         file.write_bytes(content := self.files(arch)[".onnx"])
-        if self._space.layout(self._space.parse(arch)).holds_modules:
+        if self._space.layout(self._space.parse(arch)).has_custom_layers:
             from archfront.deploy.devices.counting import count_module
 
             module = stored_spec(self._run, self._space, arch).module()
@@ -139,7 +139,7 @@ class Builder:
 
     def _file_bytes(self, arch: str) -> int | None:
         """Return the size of a network's file. It does not depend on the weights' values, so it needs no training."""
-        backend, precision = find_backend(self._shipped.name), self._run.settings.precision or "float32"
+        backend, precision = find_backend(self._shipped.name), self._run.config.precision
         if precision not in backend.precisions:
             return None
         files = backend.write(stored_spec(self._run, self._space, arch).at(precision))

@@ -1,20 +1,19 @@
 """Accuracy on test images, for a network's file, a table's architectures or a timm model."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 
 from archfront.common.errors import DivergedError, InputError
-from archfront.common.messages import log
+from archfront.common.executors import Executor
 from archfront.datasets.history import NO_HISTORY, History
-from archfront.datasets.images import SplitRule
-from archfront.datasets.sources import load_data, load_test_data
+from archfront.datasets.sources import load_test_data
 from archfront.deploy.predict import Classifier
 from archfront.deploy.scoring import file_accuracies
-from archfront.problem.from_settings import scoring_problem
-from archfront.problem.settings import ProblemSettings
+from archfront.migrations.images import recover_card_history
+from archfront.problem.options import ProblemOptions
+from archfront.problem.resolve import scoring_problem
 from archfront.reports.margins import margin_of
 from archfront.store.records import Trained
 from archfront.store.run import StoredRun
@@ -28,54 +27,48 @@ from archfront.winners.run_data import NO_DATA, reading_for
 SCORED_AS_IT_IS = ("weights", "epochs", "mirror", "space", "resolution", "stem")
 
 
-def evaluate_timm(target: str, settings: ProblemSettings) -> Columns:
-    refuse_unused(settings, SCORED_AS_IT_IS, "a timm model is scored as it was published")
-    data = load_test_data(_source(settings), None, NO_HISTORY, settings.seed, imagenet=settings.imagenet)
+def evaluate_timm(target: str, options: ProblemOptions) -> Columns:
+    refuse_unused(options, SCORED_AS_IT_IS, "a timm model is scored as it was published")
+    data = load_test_data(_source(options), None, NO_HISTORY, options.seed, imagenet=options.imagenet)
     return _table([target], [timm_models.score_timm(target.removeprefix("timm:"), data)], ["published by timm"])
 
 
-def evaluate_file(model: Path, settings: ProblemSettings) -> Columns:
+def evaluate_file(model: Path, options: ProblemOptions) -> Columns:
     """Score a network's file. Its card tells which images it learned from, and none of those is scored."""
-    refuse_unused(settings, SCORED_AS_IT_IS, "a file is scored as it is")
-    classifier, source = Classifier(model), _source(settings)
+    refuse_unused(options, SCORED_AS_IT_IS, "a file is scored as it is")
+    classifier, source = Classifier(model), _source(options)
     card, classes = classifier.card, classifier.classes
-    seed = settings.seed if "seed" in settings.model_fields_set else card.split.seed
-    imagenet = reading_for(classes) if settings.imagenet is None else settings.imagenet
+    seed = options.seed if "seed" in options.model_fields_set else card.split.seed
+    imagenet = reading_for(classes) if options.imagenet is None else options.imagenet
     history = History(card.split.seen or "")
     if card.split.seen is None:
-        history = _presumed_history(source, seed, card.split.rule, classes)
-    test = load_test_data(source, classes, history, seed, imagenet=imagenet).with_levels(classifier.steps.levels).test
-    return _table([card.arch], file_accuracies([classifier.forward], test, classifier.steps), [card.weights])
+        history = recover_card_history(source, seed, card.split.rule, classes)
+    test = (
+        load_test_data(source, classes, history, seed, imagenet=imagenet)
+        .with_levels(classifier.preprocessing.levels)
+        .test
+    )
+    return _table([card.arch], file_accuracies([classifier.forward], test, classifier.preprocessing), [card.weights])
 
 
-def _presumed_history(source: str, seed: int, rule: SplitRule, classes: list[str]) -> History:
-    """A card of an earlier release lists no images, so a folder with its classes may be the one that it learnt from."""
-    with suppress(InputError):
-        if (data := load_data(source, seed, rule, quiet=True)).unsplit and set(data.classes) <= set(classes):
-            log.warning("the card does not list its training images, so only the test split of %s is scored", source)
-            return History(" ".join(data.seen))
-    return NO_HISTORY
-
-
-def _source(settings: ProblemSettings) -> str:
-    if not settings.data:
+def _source(options: ProblemOptions) -> str:
+    if not options.data:
         raise InputError(NO_DATA)
-    return settings.data
+    return options.data
 
 
-def evaluate_table(table: ArchitectureTable, settings: ProblemSettings) -> Columns:
+def evaluate_table(table: ArchitectureTable, options: ProblemOptions, executor: Executor) -> Columns:
     """Give each of a table's architectures its weights, and score it. Nothing is stored."""
-    problem, genes = scoring_problem(settings.changed(objectives=("macs",)), table)
+    problem, genes = scoring_problem(options.changed(objectives=("macs",)), table)
     if not (data := problem.context.data):
         raise InputError(NO_DATA)
-    _ = data.calibration
+    data.require_calibration()
     distinct, places = np.unique(genes, axis=0, return_inverse=True)
-    source = source_of(problem.space)(problem.space, data, settings.weights, distinct)
-    with settings.executor() as executor:
-        rows = [
-            (None, f"none: {each}") if isinstance(each, DivergedError) else (each.accuracy, each.origin)
-            for each in source.finished(distinct, settings.epochs, executor)
-        ]
+    source = source_of(problem.space)(problem.space, data, options.weights, distinct)
+    rows = [
+        (None, f"none: {each}") if isinstance(each, DivergedError) else (each.accuracy, each.origin)
+        for each in source.finished(distinct, options.epochs, executor)
+    ]
     return _table(problem.space.texts(genes), *zip(*(rows[place] for place in places), strict=True))
 
 
@@ -84,8 +77,8 @@ def accuracy_table(run: StoredRun, archs: Sequence[str]) -> Columns:
     return _table(archs, trained, [each.origin for each in trained])
 
 
-def refuse_unused(settings: ProblemSettings, unused: Sequence[str], reason: str) -> None:
-    if fields := settings.model_fields_set.intersection(unused):
+def refuse_unused(options: ProblemOptions, unused: Sequence[str], reason: str) -> None:
+    if fields := options.model_fields_set.intersection(unused):
         raise InputError(f"--{min(fields)} has no use here: {reason}")
 
 

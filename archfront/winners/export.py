@@ -15,12 +15,12 @@ from archfront.common.files import digest
 from archfront.common.messages import log
 from archfront.datasets.images import Data
 from archfront.deploy.backends.backend import size_of
-from archfront.deploy.backends.blueprint import Blueprint
 from archfront.deploy.export.exporter import Request, RuntimeFiles, compare_on_images, plan_export
 from archfront.deploy.export.folder import ExportFolder, OtherWeightsError
 from archfront.deploy.export.weight_formats import Exportable
 from archfront.deploy.int8.calibration import calibration_images
-from archfront.problem.settings import TrainingSettings
+from archfront.deploy.spec import NetworkSpec
+from archfront.problem.options import TrainingOptions
 from archfront.reports.answers import answer_counts
 from archfront.reports.cards import card, shipped_runtimes, weights_origin
 from archfront.spaces.space import Space
@@ -40,7 +40,7 @@ def export_network(
     run: StoredRun, space: Space, arch: str, folder: Path, request: Request, build: Build
 ) -> dict[str, Any]:
     """Add a network's files to an export folder, all of them or none, and return their card."""
-    outputs, weight_formats = plan_export(space, request, shipped_runtimes(run), run.settings.precision or "float32")
+    outputs, weight_formats = plan_export(space, request, shipped_runtimes(run), run.config.precision)
     target = _export_folder(folder, run, arch)
     for output in outputs:
         output.stem = target.free_stem(output)
@@ -75,7 +75,7 @@ def _export_folder(path: Path, run: StoredRun, arch: str) -> ExportFolder:
 def _weights_digest(run: StoredRun, arch: str) -> str:
     """Return a short hash of a network's weights. Random weights are identified by the run's seed."""
     if arch not in run.results.trained:
-        return digest(json.dumps([arch, run.settings.seed, run.plan.classes]))
+        return digest(json.dumps([arch, run.config.seed, run.plan.classes]))
     tensors = read_stored_tensors(run.weights_file(arch))
     return hashlib.sha256(b"".join(tensors[name].tobytes() for name in sorted(tensors))).hexdigest()[:16]
 
@@ -93,7 +93,7 @@ class _StoredNetwork:
 
     @cached_property
     def _data(self) -> Data:
-        data = fitting_data(self._run, TrainingSettings(data=self._request.data), self._arch)
+        data = fitting_data(self._run, TrainingOptions(data=self._request.data), self._arch)
         if self._trained:
             require_same_classes(self._trained, data, "Give --data images of the network's own classes")
             follow_if_moved(self._run, data)
@@ -101,7 +101,7 @@ class _StoredNetwork:
         return data
 
     @cached_property
-    def _quantised(self) -> Blueprint:
+    def _quantised(self) -> NetworkSpec:
         images = calibration_images(self._data, self._trained.preprocessing) if self._trained else None
         return self._spec.at("int8", images)
 
@@ -161,9 +161,9 @@ def _card_for_files(
 
 
 def _warn_if_too_large(run: StoredRun, outputs: Sequence[RuntimeFiles]) -> None:
-    limit = run.settings.max.get("flash", np.inf)
+    limit = run.config.max.get("flash", np.inf)
     for output in outputs:
-        if output.precision == run.settings.precision and (size := size_of(output.files)) > limit:
+        if output.precision == run.config.precision and (size := size_of(output.files)) > limit:
             log.warning(
                 "%s takes %d bytes, more than the limit on flash, %s. `archfront search --runtime %s` checks that file",
                 *(output.name, size, readable(limit), output.runtime),

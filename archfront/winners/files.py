@@ -7,8 +7,8 @@ from archfront.common.files import write_file
 from archfront.common.messages import log
 from archfront.deploy.backends.backend import Files, size_of
 from archfront.deploy.backends.catalogue import every_backend, find_backend
-from archfront.deploy.backends.runtime import Precision
-from archfront.deploy.file_cards import file_facts, with_files
+from archfront.deploy.cards import file_facts, with_files
+from archfront.deploy.runtime import Precision
 from archfront.reports.cards import card, shipped_runtimes, weights_origin, winner_stem
 from archfront.store.run import StoredRun
 from archfront.winners.builder import Builder
@@ -37,7 +37,7 @@ def _write_winner(run: StoredRun, builder: Builder, arch: str, number: int) -> N
     }
     if (built := run.results.built[arch]).file_bytes:
         built.file_bytes = size_of(by_runtime[shipped_runtimes(run)[0]])
-        if built.file_bytes > run.settings.max.get("flash", built.file_bytes):
+        if built.file_bytes > run.config.max.get("flash", built.file_bytes):
             log.warning(
                 "once trained, winner %d takes %d bytes, which breaks the limit on flash", number, built.file_bytes
             )
@@ -56,5 +56,5 @@ def _shipped_files(run: StoredRun, builder: Builder, arch: str) -> tuple[Precisi
     if trained and trained.int8_top1:
         return "int8", stored_int8(run, arch, runtimes)
     # Weights that an earlier release stored were never quantised, whatever the run's precision.
-    precision: Precision = "int8" if run.settings.precision == "int8" and not trained else "float32"
+    precision: Precision = "int8" if run.config.precision == "int8" and not trained else "float32"
     return precision, {name: builder.files(arch, name, precision) for name in runtimes}

@@ -7,17 +7,17 @@ import numpy as np
 from archfront.common.errors import InputError, unknown_name
 from archfront.common.folders import user_path
 from archfront.problem.feasibility import nearest_miss
+from archfront.problem.options import Limits
 from archfront.problem.problem import goal_of
-from archfront.problem.profiles import spelled_out
-from archfront.problem.settings import Limits
+from archfront.problem.profiles import expand_latency
 from archfront.spaces.space import Space
 from archfront.store.run import StoredRun
 from archfront.tables.architectures import read_architectures
-from archfront.winners.selection import Build, select_timed
+from archfront.winners.selection import Build, Pick, select_timed
 
 
 def named_network(space: Space, winners: Sequence[str], winner: int | None, arch: str | None) -> str:
-    """`arch` is an architecture in any spelling, or a file that holds one. By default, the first winner."""
+    """Return the network that `--winner` or `--arch` names, or else the first winner. `arch` may be a file."""
     if arch is not None:
         if winner is not None:
             raise InputError("give --winner or --arch, not both")
@@ -30,21 +30,21 @@ def named_network(space: Space, winners: Sequence[str], winner: int | None, arch
     return winners[number - 1]
 
 
-def best_within(run: StoredRun, budget: Limits, build: Build, space: Space, *, trained_only: bool) -> str:
-    """The best network that meets the budget and the run's own constraints, by measurement where there is one."""
+def best_within(run: StoredRun, budget: Limits, build: Build, space: Space, pick: Pick, *, trained_only: bool) -> str:
+    """Return the best network that meets the budget and the run's constraints, by measurement where there is one."""
     limits = {}
     for side, tighter in (("max", min), ("min", max)):
-        limits[side] = dict(getattr(run.settings, side))
+        limits[side] = dict(getattr(run.config, side))
         for given, limit in getattr(budget, side).items():
-            for name in spelled_out([given], run.plan.profiles):
+            for name in expand_latency([given], run.plan.profiles):
                 if name not in run.names:
                     raise unknown_name("objective of this run", name, run.names)
                 limits[side][name] = tighter(limit, limits[side].get(name, limit))
     tightest = budget.changed(**limits)
-    goal = goal_of(run.plan.columns, run.settings.objectives or (), tightest)
+    goal = goal_of(run.plan.columns, run.config.objectives, tightest)
     trained = np.array([run.row_of[arch] for arch in run.results.trained if arch in run.row_of], dtype=np.intp)
     rows = trained if trained_only and len(trained) else np.arange(len(run.trials.archs))
-    if chosen := select_timed(run, rows, 1, goal, build, space):
+    if chosen := select_timed(run, rows, 1, goal, build, space, pick):
         return chosen[0]
     values = run.best_known()
     row = rows[goal.violation(values[rows]).argmin()]

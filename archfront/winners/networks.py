@@ -10,8 +10,8 @@ import safetensors.numpy
 from archfront.common.errors import InputError
 from archfront.common.files import write_file
 from archfront.deploy.backends.backend import Files
-from archfront.deploy.backends.blueprint import Blueprint, untrained
 from archfront.deploy.backends.catalogue import find_backend
+from archfront.deploy.spec import NetworkSpec, untrained
 from archfront.spaces.space import Space
 from archfront.store.run import StoredRun, weights_name
 from archfront.training.weight_files import read_tensors
@@ -26,10 +26,10 @@ def space_for(run: StoredRun, space: Space, arch: str) -> Space:
     return replace(space, classes=len(trained.classes)) if trained else space
 
 
-def stored_spec(run: StoredRun, space: Space, arch: str) -> Blueprint:
+def stored_spec(run: StoredRun, space: Space, arch: str) -> NetworkSpec:
     """Return a run's network as backends take it: with its trained weights, or else random ones from the run's seed."""
     genes = np.array(space.parse(arch))
-    spec = untrained(space_for(run, space, arch).layout(genes), genes, run.settings.seed)
+    spec = untrained(space_for(run, space, arch).layout(genes), genes, run.config.seed)
     if arch not in run.results.trained:
         return spec
     return replace(spec, tensors=read_tensors(run.weights_file(arch), like=spec.tensors))

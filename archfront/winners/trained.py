@@ -10,13 +10,13 @@ from archfront.common.messages import log
 from archfront.datasets.images import Data
 from archfront.datasets.preprocessing import Preprocessing
 from archfront.deploy.backends.backend import Files
-from archfront.deploy.backends.blueprint import spec_of
 from archfront.deploy.backends.catalogue import find_backend
 from archfront.deploy.int8.calibration import calibration_images
 from archfront.deploy.scoring import file_accuracies
+from archfront.deploy.spec import spec_of
 from archfront.network.layout import Genes
 from archfront.network.module import Network
-from archfront.problem.settings import ProblemSettings
+from archfront.problem.options import absolute
 from archfront.reports.cards import shipped_runtimes
 from archfront.spaces.space import Space
 from archfront.store.records import Trained
@@ -24,13 +24,13 @@ from archfront.store.run import StoredRun, weights_name
 from archfront.training.accuracy import Accuracy, accuracies
 from archfront.training.batches import scoring_transform
 from archfront.training.checkpoints import save_weights
+from archfront.training.distributed import rank
 from archfront.training.finishing import Finished
-from archfront.training.ranks import rank
 from archfront.weights.catalogue import source_of
 from archfront.weights.source import WeightSource
 from archfront.winners.answers import scored_fields
 from archfront.winners.networks import store_int8, stored_int8, stored_network
-from archfront.winners.run_data import history_of
+from archfront.winners.run_data import recover_history
 
 NEW_CLASSES = "If they are ImageNet's, give --imagenet. To replace those weights, say what to start from with --weights"
 
@@ -38,12 +38,12 @@ NEW_CLASSES = "If they are ImageNet's, give --imagenet. To replace those weights
 def run_weights(run: StoredRun, given: str | None) -> str | None:
     """What a network starts from: `--weights` as given now, to the search, or to a later training."""
     later = (trained.started_from for trained in reversed(run.results.trained.values()))
-    return ProblemSettings(weights=given).anchored().weights or run.settings.weights or next(filter(None, later), None)
+    return absolute(given) if given else run.config.weights or next(filter(None, later), None)
 
 
 def source_in_run(run: StoredRun, space: Space, genes: Genes, data: Data, weights: str | None) -> WeightSource:
-    _ = data.calibration
-    is_as_searched = weights == run.settings.weights and run.was_searched_on(data)
+    data.require_calibration()
+    is_as_searched = weights == run.config.weights and run.was_searched_on(data)
     space = replace(space, classes=len(data.classes))
     return source_of(space)(space, data, weights, genes, run.folder if is_as_searched else None)
 
@@ -57,15 +57,15 @@ def finish_in_run(
     publish: Callable[[str], None] | None = None,
 ) -> None:
     """Give networks their weights and store them. With `publish`, each is stored when it is done, with its files."""
-    genes, epochs = source.space.parse_all(archs), None if source.is_ready else epochs
+    genes, epochs = source.space.parse_all(archs), None if source.needs_no_training else epochs
     # Networks that need no training are otherwise scored together, and would all end at once.
-    parts = genes[:, None] if publish and source.is_ready else [genes]
+    parts = genes[:, None] if publish and source.needs_no_training else [genes]
     networks = (each for part in parts for each in source.finished(part, epochs, executor, run.folder / "checkpoints"))
     for arch, finished in zip(archs, networks, strict=True):
         if isinstance(finished, DivergedError):
             log.warning("%s. The run keeps what it had for %s", finished, arch)
             continue
-        with run.changing():
+        with run.transaction():
             if is_no_worse(run, source.space, arch, finished, source.data):
                 store_trained(run, arch, finished, source.data, source.weights)
             else:
@@ -100,15 +100,15 @@ def discard(run: StoredRun, finished: Finished) -> None:
 
 
 def store_trained(run: StoredRun, arch: str, finished: Finished, data: Data, weights: str | None = None) -> None:
-    """A winner's files must be written within the same `run.changing()`."""
+    """A winner's files must be written within the same `run.transaction()`."""
     if rank():
         return
     network, scored = finished.network, scored_fields(finished.accuracy, data.test)
     steps = finished.preprocessing or data.preprocessing(network.input_shape.height)
     steps = steps.model_copy(update={"levels": data.test.levels})
-    with run.changing():
+    with run.transaction():
         save_weights(run.output(weights_name(arch)), network, arch=arch)
-        if run.settings.precision == "int8":
+        if run.config.precision == "int8":
             log.info("Quantising a trained network.")
             model = spec_of(network).at("int8", calibration_images(data, steps))
             by_runtime = {name: find_backend(name).write(model) for name in shipped_runtimes(run)}
@@ -124,7 +124,7 @@ def store_trained(run: StoredRun, arch: str, finished: Finished, data: Data, wei
             keeps_class=data.keeps_class,
             **scored,
         )
-        if history := history_of(run, data.name):
+        if history := recover_history(run, data.name):
             run.results.history = history.after(data)
         discard(run, finished)
 

@@ -1,4 +1,5 @@
 import inspect
+import re
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -9,11 +10,10 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from support import CELL, QUICK, read
+from support import CELL, QUICK, flags_by_command, read, saved, uniform_subnet
 from torch import nn
 
 import archfront
-from archfront.cli.application import COMMANDS
 from archfront.layers import Classifier, Conv, GlobalPool, op
 from archfront.spaces.nb201 import Nb201
 from archfront.spaces.ofa import Ofa
@@ -21,12 +21,25 @@ from archfront.spaces.ofa import Ofa
 POINTS = pd.DataFrame({"name": list("abcd"), "cost": [1.2, 950, 2, 3], "gain": [1, 9, 5, 4]}, index=[7, 8, 9, 10])
 
 
-@pytest.mark.parametrize("command", [command for commands in COMMANDS.values() for command in commands])
-def test_every_flag_is_a_typed_keyword_of_the_function(command):
-    own = inspect.signature(getattr(archfront, command.__name__)).parameters
-    flags = {name for name, flag in inspect.signature(command).parameters.items() if flag.default is not flag.empty}
-    assert flags <= own.keys()
+@pytest.mark.parametrize("command", flags_by_command())
+def test_every_flag_is_a_typed_and_documented_keyword_of_the_function(command):
+    function = getattr(archfront, command)
+    own = inspect.signature(function).parameters
+    keywords = {f"--{name.replace('_', '-')}" for name, each in own.items() if each.kind is each.KEYWORD_ONLY}
+    assert keywords == {flag for flag in flags_by_command()[command] if re.match("--(?!no-|help)", flag)}
     assert all(parameter.annotation is not parameter.empty for parameter in own.values())
+    assert all(part in function.__doc__ for part in ("Returns:", "Example:", *(f"\n    {name}: " for name in own)))
+
+
+def test_score_takes_limits_and_a_width(cli):
+    saved("a.txt", uniform_subnet(w=1.2))
+    assert list(cli("score a.txt --objectives macs --width 1.2 --max params=9M --min memory=1").table) == [
+        "arch",
+        "macs",
+        "params",
+        "memory",
+    ]
+    assert "has the width 1.2" in cli("score a.txt --objectives macs --width 1.0", status=2).err
 
 
 def test_a_misspelt_option_is_named():

@@ -3,21 +3,21 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from archfront.common.cache import cached_numbers
-from archfront.common.cross_validation import left_out_predictions
+from archfront.common.cache import cached_values
+from archfront.common.cross_validation import out_of_fold_predictions
 from archfront.common.staging import together
 
 
 def test_no_row_is_predicted_by_a_model_that_was_fitted_on_it():
     values = np.arange(20.0)
-    predicted = left_out_predictions(lambda train, test: values[train].sum(), np.arange(20))
+    predicted = out_of_fold_predictions(lambda train, test: values[train].sum(), np.arange(20))
     assert predicted.tolist() == [190 - row - (row + 10) for row in range(10)] * 2
 
 
 def test_only_valid_numbers_are_reused_from_the_cache(monkeypatch, tmp_path):
     monkeypatch.setenv("ARCHFRONT_CACHE", str(tmp_path))
-    cached_numbers("numbers", ["valid", "invalid"], lambda key: [1 if key == "valid" else -1])
-    found = cached_numbers("numbers", ["valid", "invalid", "new"], lambda key: [2], lambda row: row[0] > 0)
+    cached_values("numbers", ["valid", "invalid"], lambda key: [1 if key == "valid" else -1])
+    found = cached_values("numbers", ["valid", "invalid", "new"], lambda key: [2], lambda row: row[0] > 0)
     assert found == {"valid": [1], "invalid": [2], "new": [2]}
 
 

@@ -13,6 +13,7 @@ from archfront import InputError
 from archfront.common.cache import cache_folder
 from archfront.common.files import write_file
 from archfront.datasets.sources import load_data
+from archfront.migrations.images import reader_for
 
 DEBIAN_FASHION_MNIST = Path("/usr/share/datasets/fashion-mnist")
 
@@ -33,9 +34,9 @@ def test_a_plain_folder_is_split_by_seed_and_class(colours):
 def test_the_shuffled_rule_scores_val_before_test():
     for part, count in (("train", 5), ("val", 2), ("test", 3)):
         write_images(Path("set", part), "ab", count, seed=count)
-    assert len(load_data("set", split_rule="shuffled").test) == 4
+    assert len(load_data("set", read=reader_for("shuffled")).test) == 4
     shutil.rmtree("set/val")
-    assert len(load_data("set", split_rule="shuffled").test) == 6
+    assert len(load_data("set", read=reader_for("shuffled")).test) == 6
 
 
 def test_wordnet_ids_keep_their_imagenet_indexes():

@@ -13,6 +13,7 @@ import archfront
 from archfront import InputError
 from archfront.datasets.imagenet import imagenet_classes, readable_names
 from archfront.datasets.sources import load_data
+from archfront.migrations.images import reader_for
 
 MODEL = "timm:mobilenetv3_small_100"
 LABELS = [label for label in (*range(3, 990, 90), 999) for _ in range(2)]
@@ -143,7 +144,7 @@ def test_a_list_labels_the_validation_split_beside_class_folders(line):
     write_images(Path("set/train"), [imagenet_classes()[label] for label in LABELS[::2]], 3)
     data = load_data("set")
     assert (len(data.train), sorted(data.test.labels), data.warnings) == (36, LABELS, ())
-    assert load_data("set", split_rule="by-name").unsplit, "a stored run keeps the split that it began with"
+    assert load_data("set", read=reader_for("by-name")).unsplit, "a stored run keeps the split that it began with"
 
 
 def test_files_named_by_wordnet_id_keep_their_splits():

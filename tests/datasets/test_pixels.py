@@ -9,6 +9,7 @@ from archfront.datasets.decoding import open_image
 from archfront.datasets.images import Data, Images
 from archfront.datasets.pixels import upright_rgb
 from archfront.datasets.preprocessing import Preprocessing, fitted, normalised
+from archfront.migrations.images import Version1Data
 from archfront.training.batches import scoring_transform, training_transform
 from archfront.training.recipes import Recipe
 
@@ -101,7 +102,7 @@ def test_small_long_images_are_used_whole():
     pixels = np.zeros((1, 16, 64, 3), dtype=np.uint8)
     pixels[:, :, :12] = pixels[:, :, -12:] = 255
     images = Images(pixels, np.array([0]))
-    steps = Data("long", ["a"], images, images, 0, split_rule="by-name").preprocessing(32)
+    steps = Data("long", ["a"], images, images, 0).preprocessing(32)
     assert fitted(images.open(0), steps)[0, [0, 16, -1], 0].tolist() == [255, 0, 255]
     assert training_transform(steps, Recipe(smallest_crop=0.9), {"crop"})(images.open(0)).max() > 0
-    assert Data("long", ["a"], images, images, 0, split_rule="shuffled").preprocessing(32).fit == "crop"
+    assert Version1Data("long", ["a"], images, images, 0).preprocessing(32).fit == "crop"

@@ -9,6 +9,7 @@ from support import write_images
 from archfront import InputError
 from archfront.datasets.sources import load_data
 from archfront.datasets.splitting import drawn_for_test
+from archfront.migrations.images import reader_for
 
 
 def test_the_shuffled_rule_is_that_of_stored_runs():
@@ -16,7 +17,7 @@ def test_the_shuffled_rule_is_that_of_stored_runs():
     write_images(Path("set/a"), ["deep"], 2, seed=1)
     Path("set/b/empty.jpg").touch()
     Path("set/b/new.jfif").touch()
-    data = load_data("set", 3, "shuffled")
+    data = load_data("set", 3, read=reader_for("shuffled"))
     assert data.classes == ["@eaDir", "a", "b"]
     assert " ".join(data.test.names()) == "@eaDir/6.png @eaDir/8.png a/3.png a/4.png a/6.png b/10.png b/4.png"
     assert " ".join(data.search_split[1].names()) == "@eaDir/7.png a/7.png b/7.png"
@@ -26,12 +27,12 @@ def test_the_shuffled_rule_is_that_of_stored_runs():
     )
 
 
-@pytest.mark.parametrize("rule", ["by-name", "shuffled"])
+@pytest.mark.parametrize("rule", ["by-content", "by-name", "shuffled"])
 def test_digits_keep_their_split(rule):
-    data = load_data("digits", 1, rule)
+    data = load_data("digits", 1, read=reader_for(rule))
     assert (data.test.sources.sum(), data.search_split[1].sources.sum()) == (1783265, 709822)
     assert len({*data.train.names(), *data.test.names()}) == 1797
-    assert data.fingerprint != load_data("digits", 2, rule).fingerprint
+    assert data.search_fingerprint != load_data("digits", 2, read=reader_for(rule)).search_fingerprint
 
 
 def test_the_by_name_rule_is_pinned():
@@ -70,7 +71,11 @@ def test_the_fingerprint_follows_images_and_not_their_place_or_age():
     shutil.copytree("set", "wrapper/moved")
     os.utime("wrapper/moved/a/0.png", (0, 0))
     moved = load_data("wrapper")
-    assert (moved.fingerprint, moved.test.names()) == (before.fingerprint, before.test.names())
-    shutil.copy("set/b/0.png", "wrapper/moved/a/0.png")
-    Path("set/a/0.png").rename("set/a/00.png")
-    assert len({before.fingerprint, load_data("wrapper").fingerprint, load_data("set").fingerprint}) == 3
+    assert (moved.search_fingerprint, moved.test.names()) == (before.search_fingerprint, before.test.names())
+    name = before.train.name(0)
+    shutil.copy("set/b/0.png", Path("wrapper/moved", name))
+    Path("set", name).rename("set/a/other.png")
+    assert (
+        len({before.search_fingerprint, load_data("wrapper").search_fingerprint, load_data("set").search_fingerprint})
+        == 3
+    )

@@ -9,11 +9,13 @@ from support import installed
 
 from archfront import InputError
 from archfront.deploy.backends.backend import as_forward, difference_from_torch, size_of
-from archfront.deploy.backends.blueprint import single_block, untrained
 from archfront.deploy.backends.catalogue import every_backend, find_backend
-from archfront.deploy.backends.runtime import Runtime
+from archfront.deploy.runtime import Runtime
+from archfront.deploy.spec import single_block, untrained
 from archfront.network import layers
-from archfront.network.layers import Act, Block, Classifier, Conv, GlobalPool, Norm, Shape, SqueezeExcite, op
+from archfront.network.blocks import Block, op
+from archfront.network.layers import Act, Classifier, Conv, GlobalPool, Norm, SqueezeExcite
+from archfront.network.shapes import Shape
 
 SHAPE = Shape(1, 8, 10)
 BLOCK = single_block(Block(op("any", Conv(4), Norm()), SHAPE))

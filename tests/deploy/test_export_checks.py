@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from archfront import InputError
-from archfront.deploy.backends.blueprint import untrained
 from archfront.deploy.export.exporter import Request, plan_export
 from archfront.deploy.export.folder import ExportFolder
 from archfront.deploy.export.weight_formats import Exportable
+from archfront.deploy.spec import untrained
 from archfront.spaces.nb201 import Nb201
 
 SPACE = Nb201()

@@ -2,10 +2,11 @@ import numpy as np
 import pytest
 
 import archfront
-from archfront.deploy.backends.blueprint import untrained
 from archfront.deploy.backends.catalogue import find_backend
-from archfront.deploy.devices.arena import arena_bytes
-from archfront.network.layers import Act, Conv, Norm, op
+from archfront.deploy.devices.ram import arena_bytes
+from archfront.deploy.spec import untrained
+from archfront.network.blocks import op
+from archfront.network.layers import Act, Conv, Norm
 from archfront.network.layout import Layout
 from archfront.pruning.space import Pretrained
 from archfront.spaces.catalogue import SPACES

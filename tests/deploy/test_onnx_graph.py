@@ -8,13 +8,14 @@ import pytest
 import timm
 
 from archfront.deploy.backends.backend import as_forward, difference_from_torch
-from archfront.deploy.backends.blueprint import single_block, untrained
-from archfront.deploy.backends.onnx_graph import count_file, graph_as_onnx
 from archfront.deploy.backends.onnx_runtime import OnnxRuntime
 from archfront.deploy.devices.counting import count_module
 from archfront.deploy.devices.reference_models import REFERENCE_MODELS, SIZE
+from archfront.deploy.onnx_graph import count_file, graph_as_onnx
+from archfront.deploy.spec import single_block, untrained
 from archfront.network import layers
-from archfront.network.layers import Block, Shape, op
+from archfront.network.blocks import Block, op
+from archfront.network.shapes import Shape
 from archfront.spaces.catalogue import SPACES
 
 
@@ -71,7 +72,7 @@ def test_a_spaces_onnx_file_matches_its_module(name):
     spec = with_learned_norms(untrained(space.layout(genes[0]), genes[0]), rng)
     content = graph_as_onnx(spec.graph)
     assert difference_from_torch(name, loaded(content), spec.module(), spec.input_shape) < 1e-4
-    if not spec.layout.holds_modules:
+    if not spec.layout.has_custom_layers:
         assert count_file(content) == tuple(space.summed(lambda block: (block.macs, block.params))(genes)[0])
 
 

@@ -15,14 +15,16 @@ from scipy.stats import kendalltau
 from support import CELL, SAMPLES, read, saved, uniform_subnet
 
 import archfront
-from archfront.deploy.backends.runtime import Runtime
-from archfront.deploy.backends.time_networks import Stopwatch, Timing, TimingRounds
 from archfront.deploy.devices import reference_models
 from archfront.deploy.devices.interpolation import interpolated_times
 from archfront.deploy.devices.latency_fit import calibrate
 from archfront.deploy.devices.measure import time_with_retries, warn_if_unreliable
 from archfront.deploy.devices.profile import TERMS
-from archfront.network.layers import Block, Conv, Shape, op
+from archfront.deploy.runtime import Runtime
+from archfront.deploy.time_networks import Stopwatch, Timing, TimingRounds
+from archfront.network.blocks import Block, op
+from archfront.network.layers import Conv
+from archfront.network.shapes import Shape
 from archfront.problem.profiles import read_profile
 from archfront.spaces.nb201 import Nb201
 from archfront.spaces.ofa import Ofa

@@ -8,10 +8,12 @@ import pytest
 import torch
 
 from archfront.common import versions
-from archfront.deploy.backends.blueprint import single_block
-from archfront.deploy.backends.runtime import Runtime
-from archfront.deploy.backends.time_networks import CPU
-from archfront.network.layers import Block, Conv, Shape, op
+from archfront.deploy.runtime import Runtime
+from archfront.deploy.spec import single_block
+from archfront.deploy.time_networks import CPU
+from archfront.network.blocks import Block, op
+from archfront.network.layers import Conv
+from archfront.network.shapes import Shape
 
 CUDA = "CUDAExecutionProvider"
 
@@ -30,7 +32,7 @@ def test_a_provider_that_falls_back_is_refused(cuda_that_cannot_start, cli):
 
 
 def test_a_provider_that_does_the_work_is_timed(monkeypatch):
-    monkeypatch.setattr("archfront.deploy.backends.time_networks.CPU", "some other provider")
+    monkeypatch.setattr("archfront.deploy.time_networks.CPU", "some other provider")
     call = Runtime().timed_call(single_block(Block(op("any", Conv(4)), Shape(3, 8, 8))))
     assert call()[0].shape == (1, 4, 8, 8)
 

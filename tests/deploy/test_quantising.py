@@ -5,13 +5,15 @@ from onnx import TensorProto, helper, numpy_helper
 
 from archfront.datasets.images import Images
 from archfront.deploy.backends.backend import as_forward
-from archfront.deploy.backends.blueprint import single_block
-from archfront.deploy.backends.graph import with_convolutions
-from archfront.deploy.backends.onnx_graph import graph_as_onnx
 from archfront.deploy.backends.onnx_runtime import OnnxRuntime, quantised
+from archfront.deploy.graph import with_convolutions
 from archfront.deploy.int8.calibration import calibrated, with_refitted_head
 from archfront.deploy.int8.simulation import apply_operator, fake_quantise_
-from archfront.network.layers import Act, Block, Classifier, Conv, Shape, op
+from archfront.deploy.onnx_graph import graph_as_onnx
+from archfront.deploy.spec import single_block
+from archfront.network.blocks import Block, op
+from archfront.network.layers import Act, Classifier, Conv
+from archfront.network.shapes import Shape
 from archfront.training.accuracy import accuracies
 
 

@@ -13,9 +13,11 @@ from support import installed, read, write_images
 
 import archfront
 from archfront.deploy.backends.backend import difference_from_torch
-from archfront.deploy.backends.blueprint import single_block
 from archfront.deploy.backends.litert.backend import converter_python
-from archfront.network.layers import Act, Block, Classifier, Conv, MomentPool, Norm, Shape, SqueezeExcite, op
+from archfront.deploy.spec import single_block
+from archfront.network.blocks import Block, op
+from archfront.network.layers import Act, Classifier, Conv, MomentPool, Norm, SqueezeExcite
+from archfront.network.shapes import Shape
 from archfront.objectives import costs
 
 pytestmark = pytest.mark.slow
@@ -126,7 +128,7 @@ def test_a_winner_whose_file_is_too_large_is_replaced(cli, monkeypatch):
     estimate = costs.flash_bytes
     monkeypatch.setattr(costs, "flash_bytes", lambda *arguments: estimate(*arguments) // 2)
     made = cli(TINY, "--objectives avg_deg,macs --precision int8 --max flash=500kB --winners 1 --out run")
-    assert "gives way" in made.err
+    assert "the next best replaces it" in made.err
     assert Path("run/winners/winner-1.onnx").stat().st_size == made.table.flash_measured[0] <= 500_000
 
 

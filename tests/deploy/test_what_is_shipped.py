@@ -19,7 +19,7 @@ from timm_support import random_timm_model
 
 import archfront
 from archfront import InputError
-from archfront.weights.timm_models import load_models
+from archfront.pruning.timm_checkpoints import load_models
 
 SEARCH = {"space": "timm:test_efficientnet", "resolution": 64, "objectives": "top1,macs", "budget": 2, "winners": 1}
 

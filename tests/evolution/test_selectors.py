@@ -5,12 +5,12 @@ import pytest
 from support import non_dominated_rows, process, saved
 
 from archfront.evolution.selectors.astar import AStar
-from archfront.evolution.selectors.catalogue import SELECTORS, SelectorSettings
+from archfront.evolution.selectors.catalogue import SELECTORS, make_selector
 from archfront.evolution.selectors.nsga3 import reference_directions
 
 
 def pools():
-    """Continuous points, coarse ones with many ties, and some with a constant objective."""
+    """ContinuousVariation points, coarse ones with many ties, and some with a constant objective."""
     rng = np.random.default_rng(0)
     for _ in range(60):
         costs = rng.random((rng.integers(3, 70), rng.choice([1, 2, 3, 6, 15])))
@@ -23,9 +23,9 @@ def pools():
 def test_selectors_keep_n_distinct_rows_and_respect_dominance(name):
     filters = list(warnings.filters)
     for costs, keep in pools():
-        kept = SelectorSettings(selector=name).make_selector(0)(costs, keep)
+        kept = make_selector(name, 0, {})(costs, keep)
         assert len(set(kept.tolist())) == len(kept) == keep
-        assert (kept == SelectorSettings(selector=name).make_selector(0)(costs, keep)).all()
+        assert (kept == make_selector(name, 0, {})(costs, keep)).all()
         for dropped in np.delete(costs, kept, axis=0) if name != "random" else ():
             assert not ((dropped <= costs[kept]).all(axis=1) & (dropped < costs[kept]).any(axis=1)).any()
     assert ("ignore", None, Warning, None, 0) not in warnings.filters[: len(warnings.filters) - len(filters)]
@@ -87,12 +87,12 @@ def test_light_commands_do_not_import_torch(arguments, monkeypatch):
     monkeypatch.setenv("PYTHONPROFILEIMPORTTIME", "1")
     finished = process(arguments)
     assert finished.returncode == 0
-    assert "numpy" in finished.stderr
+    assert "typer" in finished.stderr
     assert " torch\n" not in finished.stderr
 
 
 @pytest.mark.parametrize("name", ["hv", "nsga2", "nsga3"])
 def test_selectors_keep_a_spread_of_a_front_and_not_its_cluster(name):
     first = np.array([0.01, 0.02, 0.03, 0.5, 1, 0])
-    kept = SelectorSettings(selector=name).make_selector(0)(np.column_stack([first, 1 - first]), 3)
+    kept = make_selector(name, 0, {})(np.column_stack([first, 1 - first]), 3)
     assert sorted(first[kept]) == pytest.approx([0, 0.5, 1], abs=0.04)

@@ -10,16 +10,17 @@ from torch import nn
 
 import archfront
 from archfront import InputError
+from archfront.nasgraph.edge_statistics import edge_statistics
 from archfront.nasgraph.expected import expected_graph
-from archfront.nasgraph.literal import convert
-from archfront.nasgraph.probability import edge_odds
 from archfront.nasgraph.properties import PROPERTIES, Totals
+from archfront.nasgraph.reference import convert
 from archfront.nasgraph.tracing import trace_model
-from archfront.network.layers import Conv, Shape
+from archfront.network.layers import Conv
+from archfront.network.shapes import Shape
 from archfront.spaces.catalogue import SPACES
 from archfront.spaces.darts import Darts
 from archfront.spaces.nb201 import Nb201
-from archfront.spaces.space import Surrogate
+from archfront.spaces.space import SurrogateSize
 
 
 def expected(space, row, threshold=0):
@@ -29,13 +30,13 @@ def expected(space, row, threshold=0):
 @pytest.mark.parametrize(
     ("name", "size", "threshold", "draws"),
     [
-        ("nb201", Surrogate(), 0, 3),
-        ("nb201", Surrogate(1, 1, 3), 0, 150),
-        ("nb201", Surrogate(), 100, 3),
-        ("darts", Surrogate(), 0, 2),
-        ("transnas", Surrogate(), 0, 3),
-        pytest.param("nds-nasnet", Surrogate(), 0, 2, marks=pytest.mark.slow),
-        ("ofa", Surrogate(), 0, 1),
+        ("nb201", SurrogateSize(), 0, 3),
+        ("nb201", SurrogateSize(1, 1, 3), 0, 150),
+        ("nb201", SurrogateSize(), 100, 3),
+        ("darts", SurrogateSize(), 0, 2),
+        ("transnas", SurrogateSize(), 0, 3),
+        pytest.param("nds-nasnet", SurrogateSize(), 0, 2, marks=pytest.mark.slow),
+        ("ofa", SurrogateSize(), 0, 1),
     ],
 )
 def test_the_expected_graph_is_the_mean_of_sampled_graphs(name, size, threshold, draws):
@@ -47,16 +48,16 @@ def test_the_expected_graph_is_the_mean_of_sampled_graphs(name, size, threshold,
 
 
 @pytest.mark.parametrize(
-    ("kernel", "stride", "chance"), [(1, 1, 0.5), (3, 1, 0.84), (3, 2, 0.7), (5, 1, 0.91), (7, 1, 0.94)]
+    ("kernel", "stride", "probability"), [(1, 1, 0.5), (3, 1, 0.84), (3, 2, 0.7), (5, 1, 0.91), (7, 1, 0.94)]
 )
-def test_edge_probabilities(kernel, stride, chance):
+def test_edge_probabilities(kernel, stride, probability):
     stage = (Conv(16, kernel, stride),), Shape(16, 32, 32)
-    assert edge_odds([stage], 0)[stage].chance == pytest.approx(chance, abs=0.01)
+    assert edge_statistics([stage], 0)[stage].probability == pytest.approx(probability, abs=0.01)
 
 
 @pytest.mark.parametrize(("file", "space"), [("nb201", Nb201()), ("darts", Darts(resolution=32, stem="cifar"))])
 def test_node_and_edge_counts_match_the_authors_code(data, file, space):
-    small = space.surrogate(Surrogate())
+    small = space.surrogate(SurrogateSize())
     for text, nodes, edges in read(data / f"reference/{file}_graphs.csv")[["arch", "nodes", "edges"]].to_numpy():
         totals = expected(small, np.array(space.parse(text)))
         assert round(totals.nodes[0]) == nodes
@@ -135,7 +136,7 @@ def test_tracing_wires_sums_and_concatenations():
 
 
 def test_a_traced_network_has_the_graph_of_its_layout():
-    space = Nb201().surrogate(Surrogate())
+    space = Nb201().surrogate(SurrogateSize())
     row = np.full(6, 3)
     traced, literal = trace_model(space.module(row), 32).properties(), convert(space.layout(row), row).properties()
     assert traced["edges"] == pytest.approx(literal["edges"], rel=0.07)

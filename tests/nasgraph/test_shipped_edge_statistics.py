@@ -5,12 +5,12 @@ from itertools import product
 
 import pytest
 
-from archfront.nasgraph.probability import SHIPPED, estimate
+from archfront.nasgraph.edge_statistics import SHIPPED, estimate
 from archfront.nasgraph.stages import smallest_equivalent
-from archfront.network.layers import signature
+from archfront.network.blocks import signature
 from archfront.spaces.catalogue import SPACES
 from archfront.spaces.ofa import WIDTHS, Ofa
-from archfront.spaces.space import Surrogate
+from archfront.spaces.space import SurrogateSize
 
 CELL_SPACES = ("darts", "nb201", "transnas", "nds-darts", "nds-enas", "nds-amoeba", "nds-pnas", "nds-nasnet")
 
@@ -18,7 +18,7 @@ CELL_SPACES = ("darts", "nb201", "transnas", "nds-darts", "nds-enas", "nds-amoeb
 def needed_probes():
     stages = set()
     for space in [Ofa(widths=WIDTHS), *(SPACES[name]() for name in CELL_SPACES)]:
-        converted = space.surrogate(Surrogate())
+        converted = space.surrogate(SurrogateSize())
         for values in product(*(set(converted.choices[gene]) for gene in converted.shape_genes)):
             stages |= {stage for block in converted.wire(*values).blocks if block.op.in_graph for stage in block.stages}
     probes = (smallest_equivalent(*stage, threshold=0) for stage in stages)

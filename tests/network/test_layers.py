@@ -5,8 +5,9 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from archfront import InputError
 from archfront.layers import Act, Classifier, Conv, FactorizedReduce, GlobalPool, Norm, Pool, SqueezeExcite, Zero
-from archfront.network.layers import Module, SameConv, Shape
+from archfront.network.layers import Module, SameConv
 from archfront.network.module import build_layer
+from archfront.network.shapes import Shape
 
 
 def any_layer(rng):
@@ -63,4 +64,4 @@ def test_what_cannot_be_built_is_refused(make, cause):
 
 def test_a_custom_layers_peak_holds_each_operations_input_and_output():
     layer = Module(torch.nn.Sequential(torch.nn.Conv2d(3, 8, 1), torch.nn.ReLU(), torch.nn.Conv2d(8, 2, 1)))
-    assert layer.held(Shape(3, 4, 4)) == (8 + 2) * 4 * 4
+    assert layer.peak_elements(Shape(3, 4, 4)) == (8 + 2) * 4 * 4

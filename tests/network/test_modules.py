@@ -14,20 +14,20 @@ import archfront
 from archfront import InputError
 from archfront.common.files import digest
 from archfront.deploy.backends.backend import as_forward
-from archfront.deploy.backends.blueprint import single_block
-from archfront.deploy.backends.onnx_graph import graph_as_onnx
 from archfront.deploy.backends.onnx_runtime import OnnxRuntime
 from archfront.deploy.devices.counting import count_module
+from archfront.deploy.onnx_graph import graph_as_onnx
+from archfront.deploy.spec import single_block
 from archfront.layers import Act, Classifier, Conv, GlobalPool, Module, Norm, op
+from archfront.nasgraph.edge_statistics import channel_groups, edge_statistics
 from archfront.nasgraph.expected import expected_graph
-from archfront.nasgraph.literal import convert
-from archfront.nasgraph.probability import channel_groups, edge_odds
 from archfront.nasgraph.probe import probe, seeded
 from archfront.nasgraph.properties import PROPERTIES, Totals
-from archfront.network.layers import Block
+from archfront.nasgraph.reference import convert
+from archfront.network.blocks import Block
 from archfront.network.module import build_layer
 from archfront.network.shapes import Shape, Tokens, Vector
-from archfront.spaces.space import Surrogate
+from archfront.spaces.space import SurrogateSize
 from archfront.spaces.vit.parts import Attention
 from archfront.spaces.vit.space import Vit
 
@@ -176,12 +176,12 @@ def test_attention_joins_queries_and_keys_to_their_own_head_and_values_to_themse
     for chances in (queries, keys):
         assert chances == pytest.approx(np.kron(np.eye(2), np.full((4, 4), 0.5)), abs=0.15)
     assert channel_groups(stage, shape) == 2
-    assert edge_odds([(stage, shape)], 0)[stage, shape].chance == pytest.approx((4 + 1) / 12, abs=0.01)
+    assert edge_statistics([(stage, shape)], 0)[stage, shape].probability == pytest.approx((4 + 1) / 12, abs=0.01)
 
 
 @pytest.mark.slow
 def test_the_fast_graph_of_a_vit_is_the_literal_one():
-    space = Vit().surrogate(Surrogate())
+    space = Vit().surrogate(SurrogateSize())
     row = space.sample(1, np.random.default_rng(3))[0]
     fast, literal = expected_graph(space.layout(row)).totals(row[None])[0], convert(space.layout(row), row).totals()
     for compute in PROPERTIES.values():
@@ -191,7 +191,7 @@ def test_the_fast_graph_of_a_vit_is_the_literal_one():
 @pytest.mark.slow
 def test_a_vits_graph_scores_are_called_unvalidated(cli):
     cli("search --space vit --objectives avg_deg,graph_score,macs --budget 300 --winners 0 --out run")
-    assert all("unvalidated" in about["trust"] for about in archfront.Result("run").summary["objectives"][:2])
+    assert all("unvalidated" in info["trust"] for info in archfront.Result("run").summary["objectives"][:2])
     assert len(read("run/trials.csv")) == 300
     assert "unvalidated" in cli("score run/front.csv --objectives wedge").err
     assert "unvalidated" in cli("graph --no-graphml --out graph", [DEIT_TINY]).err

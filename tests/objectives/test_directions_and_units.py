@@ -11,7 +11,7 @@ import archfront
 from archfront import InputError
 from archfront.spaces.nb201 import Nb201
 from archfront.spaces.ofa import Ofa
-from archfront.tables.directions import says_error
+from archfront.tables.directions import is_error_name
 
 
 def counted(space, count):
@@ -30,8 +30,10 @@ def subnets():
 
 
 def test_error_columns_are_recognised_by_whole_words():
-    assert all(map(says_error, ["error", "Top-1 Err (%)", "val_loss", "testError", "valerr", "top1err", "error rate"]))
-    assert not any(map(says_error, ["transferred accuracy", "lossless top1", "inferred", "terrain", "glossary acc"]))
+    assert all(
+        map(is_error_name, ["error", "Top-1 Err (%)", "val_loss", "testError", "valerr", "top1err", "error rate"])
+    )
+    assert not any(map(is_error_name, ["transferred accuracy", "lossless top1", "inferred", "terrain", "glossary acc"]))
 
 
 @pytest.mark.parametrize(
@@ -85,7 +87,7 @@ def test_a_maximised_column_ranks_winners_before_graph_scores_and_has_the_kind_t
     options = {"maximize": ["accuracy", depth], "budget": 3, "winners": 0}
     summary = archfront.search(table=table, objectives=["avg_deg", depth, "accuracy"], **options).summary
     assert summary["winners_by"] == "accuracy"
-    assert [about["kind"] for about in summary["objectives"]] == ["proxy", "custom", "table"]
+    assert [info["kind"] for info in summary["objectives"]] == ["proxy", "custom", "table"]
 
 
 def test_proxies_never_see_test_images(capsys):

@@ -10,7 +10,7 @@ from torch import fx, nn
 
 import archfront
 from archfront import InputError
-from archfront.objectives.estimates import SHIPPED
+from archfront.objectives.accuracy import SHIPPED
 from archfront.objectives.proxies import scores as proxy_scores
 from archfront.objectives.proxies.objective import PROXIES
 from archfront.spaces.catalogue import SPACES

@@ -47,7 +47,7 @@ def source_for(name, model, images, size):
 def test_a_stock_network_is_timms_model_with_timms_preprocessing(name, validation_set):
     model = random_timm_model(name)
     source = source_for(name, model, validation_set, 64)
-    (stock,) = source.space.search_guide().whole_models
+    (stock,) = source.space.search_guide().baselines
     config = timm.data.resolve_model_data_config(model) | {"input_size": (3, 64, 64)}
     image = source.data.test.open(0)
     pixels = timm.data.create_transform(**config)(image)
@@ -60,7 +60,7 @@ def test_a_stock_network_is_timms_model_with_timms_preprocessing(name, validatio
 def test_the_shipped_module_has_the_repair_and_gives_the_answers_that_were_scored(name, validation_set):
     model = random_timm_model(name)
     source = source_for(name, model, validation_set, 64)
-    genes = source.space.search_guide().opening[-1:]
+    genes = source.space.search_guide().first_generation[-1:]
     (finished,) = source.finished(genes, None)
 
     def logits(network, images, transform):

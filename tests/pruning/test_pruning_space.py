@@ -5,9 +5,9 @@ from timm_support import random_timm_model
 
 import archfront
 from archfront import InputError
-from archfront.deploy.backends.blueprint import untrained
-from archfront.deploy.backends.onnx_graph import count_file, onnx_file
-from archfront.network.layers import Shape
+from archfront.deploy.onnx_graph import count_file, graph_as_onnx
+from archfront.deploy.spec import untrained
+from archfront.network.shapes import Shape
 from archfront.pruning.architecture import units_of, unpruned_arch
 from archfront.pruning.conversion import feature_extractor, to_module
 from archfront.pruning.space import Pretrained
@@ -62,14 +62,16 @@ def test_sampled_networks_round_trip_and_have_the_right_counts_and_widths():
     genes = space.sample(12, np.random.default_rng(0))
     assert [space.parse(text) for text in space.texts(genes)] == genes.tolist() == space.canonical(genes).tolist()
     counts = space.summed(lambda block: (block.macs, block.params))(genes)
-    assert [list(count_file(onnx_file(untrained(space.layout(row), row)))) for row in genes] == counts.tolist()
+    assert [
+        list(count_file(graph_as_onnx(untrained(space.layout(row), row).graph))) for row in genes
+    ] == counts.tolist()
     narrowed = {unit.inner_channels(width) for unit in units_of("mobilenetv3_large_100") for width in (1, 2, 3)}
     assert all(width % 16 == 0 for width in narrowed)
 
 
 def test_the_first_generation_is_a_grid_of_depths_that_narrows_only_the_smaller_resolution():
     space = Pretrained(models=("mobilenetv3_small_100",), resolutions=(64, 96))
-    archs = [space.decode(row) for row in space.search_guide().opening]
+    archs = [space.decode(row) for row in space.search_guide().first_generation]
     assert [len(arch.configs) - 1 for arch in archs] == [13, 11, 10, 8, 6, 5] * 4
     assert [(arch.resolution, *arch.configs[4]) for arch in archs[::6]] == [
         (64, 4, True),

@@ -13,7 +13,8 @@ from timm_support import random_timm_model
 from archfront.datasets.images import Images
 from archfront.datasets.preprocessing import Preprocessing, fitted, normalised
 from archfront.datasets.sources import load_data
-from archfront.network.layers import Act, Conv, Norm, Shape
+from archfront.network.layers import Act, Conv, Norm
+from archfront.network.shapes import Shape
 from archfront.pruning.architecture import parse_arch, unpruned_arch
 from archfront.pruning.channel_selection import measure_channels, prune_unit, rank_channels
 from archfront.pruning.distillation import fit_student
@@ -104,10 +105,8 @@ def test_a_score_does_not_depend_on_what_was_scored_before(source):
 def test_tuned_weights_are_kept_only_where_held_out_images_prefer_them(source, monkeypatch):
     arch = parse_arch("test_efficientnet@64:4,4,4,4s:2d")
     for scores, is_tuned in (([50, 60], True), ([60, 50], False), ([60, 60], False)):
-        monkeypatch.setattr(
-            "archfront.pruning.weights.finishing.smoothed_top1", lambda *_, scores=scores: scores.pop(0)
-        )
-        (chosen,) = source._load_fitter().versions(arch, 1, both=False)
+        monkeypatch.setattr("archfront.pruning.fitting.smoothed_top1", lambda *_, scores=scores: scores.pop(0))
+        (chosen,) = source._load_fitter().fit(arch, 1, both=False)
         assert bool(chosen.updates) == is_tuned
 
 
@@ -118,7 +117,7 @@ def test_tuning_learns_what_the_frozen_network_cannot_and_leaves_the_model_alone
     ]
     frozen, tuned = (
         source._load_fitter()._backbone(arch, each.weights, 0)
-        for each in source._load_fitter().versions(arch, 30, both=True)
+        for each in source._load_fitter().fit(arch, 30, both=True)
     )
     assert session.leave_one_out_top1(tuned.features) > session.leave_one_out_top1(frozen.features) + 2
     after = [tensor for unit in session.pruner(arch).unpruned for layer in unit.inner for tensor in layer.tensors]
@@ -146,7 +145,7 @@ def test_a_resnet_is_narrowed_repaired_and_tuned(colours):
     genes = np.array([space.parse(f"test_resnet@64:{blocks}") for blocks in ("2,3,3,2,4:1", "2,3:2d")])
     source = TimmWeights(space, load_data(colours), "resnet.pth")
     # The shallower network has no pointwise convolution to tune.
-    finished = [(each.tuned, each.accuracy.top1) for each in source.whole_models(genes, 1)]
+    finished = [(each.tuned, each.accuracy.top1) for each in source.score_baselines(genes, 1)]
     assert finished == [(False, 100), (True, 100), (False, 100)]
 
 

@@ -8,7 +8,7 @@ from support import read
 
 import archfront
 from archfront.reports.cards import card
-from archfront.reports.files import publish
+from archfront.reports.files import write_outputs
 from archfront.reports.tables import winners_table
 from archfront.reports.terminal import closing_lines
 
@@ -55,7 +55,9 @@ def test_the_answers_of_any_trained_network_from_python(tmp_path):
 
 
 def test_baselines_from_python_are_those_of_the_file(tmp_path):
-    publish(pretrained_run(tmp_path))
+    run = pretrained_run(tmp_path)
+    run.save()
+    write_outputs(run)
     baselines = archfront.Result(tmp_path).baselines
     assert baselines.equals(read(tmp_path / "baselines.csv"))
     assert baselines.iloc[1, :5].tolist() == ["big", 224, True, 90.5, 27]

@@ -8,7 +8,7 @@ import pytest
 from playwright.sync_api import expect
 from stored_runs import CELLS, REFERENCES, estimated_run, measure, pretrained_run, train, trained_run
 
-from archfront.reports.files import publish
+from archfront.reports.files import write_outputs
 
 pytestmark = pytest.mark.slow
 
@@ -16,7 +16,8 @@ HOSTILE = "</script><img src=x onerror=alert(1)>%{y}\"'" + "w" * 200
 
 
 def published(run):
-    publish(run)
+    run.save()
+    write_outputs(run)
     return run.folder / "report.html"
 
 
@@ -61,7 +62,7 @@ def markers(page, trace):
 
 def test_the_page_leads_with_the_decision(opened, pretrained):
     page = opened(pretrained)
-    assert page.inner_text("#verdict").startswith("Winner 1 is 3.0 times as fast as the most accurate whole model")
+    assert page.inner_text("#verdict").startswith("Winner 1 is 3.0 times as fast as the most accurate unpruned model")
     for part in ("#verdict", "#chosen-figures", "#command"):
         expect(page.locator(part)).to_be_in_viewport(ratio=1)
 
@@ -138,14 +139,14 @@ def test_imagenet_figures_stay_off_the_axes_of_the_users_images(opened, trained,
     assert plotted(opened(estimated))["timm, with published top-1"] == [[4, 12], [73, 77.7]]
 
 
-def test_whole_models_stand_beside_the_winners(opened, pretrained):
+def test_unpruned_models_stand_beside_the_winners(opened, pretrained):
     page = opened(pretrained, desktop=True)
     traces = plotted(page)
     assert traces["whole, frozen"] == [[27, 3], [89, 75]]
     assert traces["whole, fine-tuned"] == [[27], [90.5]]
     assert traces["winners"] == [[9, 3.5, 1.2], [90, 85, 70]]
     assert page.evaluate("$('scatter').layout.xaxis.type") == "log"
-    assert page.locator("#uncut tbody tr").last.inner_text().split()[:6] == ["big", "224", "px", "89", "90.5", "27"]
+    assert page.locator("#unpruned tbody tr").last.inner_text().split()[:6] == ["big", "224", "px", "89", "90.5", "27"]
     page.mouse.move(*markers(page, "whole, fine-tuned")[0])
     expect(page.locator("#scatter .hovertext")).to_contain_text("fine-tuned big at 224 px")
 
@@ -180,7 +181,7 @@ def test_a_network_trained_off_the_front_is_shown(opened, trained):
 
 def test_a_phone_shows_accuracy_and_latency_and_scrolls_over_a_plot(opened, pretrained):
     page = opened(pretrained)
-    for table in ("#winners", "#front", "#uncut"):
+    for table in ("#winners", "#front", "#unpruned"):
         for name in ("test top-1", re.compile("latency|time")):
             box = page.locator(f"{table} th", has_text=name).last.bounding_box()
             assert box["x"] + box["width"] <= 390

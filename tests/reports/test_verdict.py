@@ -1,14 +1,14 @@
 import numpy as np
 import pytest
-from stored_runs import CELLS, REFERENCES, add_uncut, estimated_run, measure, pretrained_run, train, trained_run
+from stored_runs import CELLS, REFERENCES, add_unpruned, estimated_run, measure, pretrained_run, train, trained_run
 
 from archfront.reports.baselines import baselines_table
 from archfront.reports.verdict import clearly_better, first_verdict, paired_difference, verdict
 
 
-def test_the_first_winner_meets_the_most_accurate_whole_model(tmp_path):
+def test_the_first_winner_meets_the_most_accurate_unpruned_model(tmp_path):
     assert first_verdict(pretrained_run(tmp_path)) == (
-        "Winner 1 is 3.0 times as fast as the most accurate whole model (fine-tuned big at 224 px), with no clear "
+        "Winner 1 is 3.0 times as fast as the most accurate unpruned model (fine-tuned big at 224 px), with no clear "
         "difference in accuracy: 9 against 27 ms, and 90.0% against 90.5% on 200 test images "
         "(-0.5 ± 1.7 points at 95% confidence)."
     )
@@ -17,9 +17,12 @@ def test_the_first_winner_meets_the_most_accurate_whole_model(tmp_path):
 @pytest.mark.parametrize(
     ("limits", "words"),
     [
-        ({"latency": 10}, "takes 3.0 times as long as the most accurate whole model within the limits (frozen small"),
-        ({"latency": 2}, "as long as the fastest whole model (frozen small at 96 px), and is more accurate"),
-        ({"latency": 30}, "as fast as the most accurate whole model (fine-tuned big"),
+        (
+            {"latency": 10},
+            "takes 3.0 times as long as the most accurate unpruned model within the limits (frozen small",
+        ),
+        ({"latency": 2}, "as long as the fastest unpruned model (frozen small at 96 px), and is more accurate"),
+        ({"latency": 30}, "as fast as the most accurate unpruned model (fine-tuned big"),
     ],
 )
 def test_limits_decide_the_rival(tmp_path, limits, words):
@@ -30,14 +33,14 @@ def test_a_cheaper_winner_meets_the_best_model_that_is_no_slower(tmp_path):
     run = pretrained_run(tmp_path)
     second, third = (verdict(run, arch) for arch in run.results.winners[1:])
     assert "that is no slower (frozen small at 96 px), and is more accurate: 3.5 against 3 ms" in second
-    assert "2.5 times as fast as the fastest whole model (frozen small at 96 px), and is less accurate" in third
+    assert "2.5 times as fast as the fastest unpruned model (frozen small at 96 px), and is less accurate" in third
 
 
-def test_a_whole_model_that_wins_is_called_that(tmp_path):
+def test_an_unpruned_model_that_wins_is_called_that(tmp_path):
     run = pretrained_run(tmp_path)
-    add_uncut(run, run.results.winners[0], 9, 2, model="best")
+    add_unpruned(run, run.results.winners[0], 9, 2, model="best")
     train(run, run.results.winners[0], 2)
-    assert first_verdict(run).startswith("Winner 1 is itself the most accurate whole model (frozen best at 224 px)")
+    assert first_verdict(run).startswith("Winner 1 is itself the most accurate unpruned model (frozen best at 224 px)")
 
 
 def test_a_difference_within_the_spread_is_none(tmp_path):

@@ -11,12 +11,12 @@ from pymoo.problems import get_problem
 from support import read, saved
 
 import archfront
-from archfront.evolution.goal import Goal, joined
-from archfront.evolution.listed import Listed
-from archfront.evolution.outside import optuna_samplers, pymoo_algorithms
-from archfront.evolution.variation import Categorical
-from archfront.reports.paper import Cell, latex_table
+from archfront.evolution.external import optuna_samplers, pymoo_algorithms
+from archfront.evolution.goal import Goal, concatenated
+from archfront.evolution.tabular import TabularVariation
+from archfront.evolution.variation import CategoricalVariation
 from archfront.research.arenas import Arena
+from archfront.research.paper import Cell, latex_table
 from archfront.research.verdicts import Pair, Verdict
 
 SOURCE = """
@@ -171,11 +171,13 @@ def test_an_outside_algorithm_pays_once_for_each_row_of_a_table(library, code, b
     def values(genes):
         return np.column_stack([np.where(genes.sum(axis=1) == 8, np.nan, genes.sum(axis=1)), -genes[:, 0]])
 
-    free = Categorical([[1, 3, 5], [0, 1, 2], [0], [0, 1, 2]])
-    rows = free.everything()[3:]
-    arena = Arena(["a", "b"], Listed(rows, free), Goal([1, 1], highest=[7, np.inf]), values, "", [(1, 9), (-5, -1)])
-    final = library.run(code, ledger := arena.ledger(budget, 0), 6)
-    genes = joined(ledger.batches).genes
+    free = CategoricalVariation([[1, 3, 5], [0, 1, 2], [0], [0, 1, 2]])
+    rows = free.all_points()[3:]
+    arena = Arena(
+        ["a", "b"], TabularVariation(rows, free), Goal([1, 1], highest=[7, np.inf]), values, "", [(1, 9), (-5, -1)]
+    )
+    final = library.run(code, archive := arena.archive(budget, 0), 6)
+    genes = concatenated(archive.batches).genes
     assert len(genes) == len({*map(tuple, genes)} & {*map(tuple, rows)}) == spent
     assert 0 < len(final) <= 6
 

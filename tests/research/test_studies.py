@@ -14,7 +14,7 @@ import archfront
 from archfront.evolution.hypervolume import hypervolume
 from archfront.research import comparison
 from archfront.research.contests import hull_area
-from archfront.research.statistics import holm, kendall, median, paired_p
+from archfront.research.statistics import holm, kendall, median, wilcoxon_p_value
 from archfront.spaces.nb201 import Nb201
 
 SMALL = "compare --problem dtlz2 --counts 3 --population 6 --budget 90 --seeds 2 --no-ablation --figures none --out c"
@@ -23,8 +23,8 @@ SMALL = "compare --problem dtlz2 --counts 3 --population 6 --budget 90 --seeds 2
 def test_statistics_against_known_values():
     assert median(range(1, 21)) == (10.5, 6, 15)
     assert holm([0.01, 0.04, 0.03]) == pytest.approx([0.03, 0.06, 0.06])
-    assert paired_p(np.arange(1, 7), np.zeros(6)) == pytest.approx(2 / 64)
-    assert paired_p([1, 2], [1, 2]) == 1
+    assert wilcoxon_p_value(np.arange(1, 7), np.zeros(6)) == pytest.approx(2 / 64)
+    assert wilcoxon_p_value([1, 2], [1, 2]) == 1
     assert hull_area(np.indices((2, 2, 2)).reshape(3, -1).T) == pytest.approx(6)
 
 

@@ -211,5 +211,5 @@ def test_code_cannot_hide_in_a_runs_profiles(cli):
         database.execute(
             """UPDATE documents SET content = replace(content, '{"latency":{"v', '{"hidden:f+macs":{"v')"""
         )
-    assert "--trust hidden:f" in cli("resume run --budget 20", status=2).err
+    assert "no device profile for latency" in cli("resume run --budget 20", status=2).err
     assert not Path("ran").exists()

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from support import CELL, process, read, saved
 
-from archfront.common.executors import job_share, open_executor
+from archfront.common.executors import job_resources, open_executor
 
 DYING = """
 import os, pathlib
@@ -83,7 +83,7 @@ def test_jobs_share_a_gpu_where_the_cluster_has_one(monkeypatch):
     ],
 )
 def test_what_a_job_asks_for(nodes, jobs, share):
-    assert job_share(nodes, jobs) == share
+    assert job_resources(nodes, jobs) == share
 
 
 @pytest.mark.slow

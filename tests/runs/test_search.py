@@ -13,8 +13,8 @@ from support import QUICK, contents, non_dominated_rows, read, saved
 import archfront
 from archfront.deploy.devices.profile import DeviceProfile
 from archfront.evolution.hypervolume import hypervolume
-from archfront.problem.from_settings import search_problem
-from archfront.problem.settings import Settings, make_settings
+from archfront.problem.options import ProblemOptions
+from archfront.problem.resolve import search_problem
 from archfront.store.run import StoredRun
 
 
@@ -64,7 +64,7 @@ def test_a_run_repeats_exactly_from_its_own_settings_file(cli):
     ],
 )
 def test_default_objectives(options, objectives):
-    assert search_problem(make_settings(Settings, **options)).settings.objectives == tuple(objectives.split())
+    assert search_problem(ProblemOptions.parse(options)).config.objectives == tuple(objectives.split())
 
 
 def test_avg_deg_alone_on_ofa_warns_and_holds_resolution(cli):
@@ -117,7 +117,7 @@ def test_a_winner_whose_measured_latency_breaks_the_limit_gives_way(cli):
     finished = cli(
         f"search --settings free/settings.toml --device-profile hopeful.json --max latency={limit} --out tight"
     )
-    assert "gives way" in finished.err
+    assert "the next best replaces it" in finished.err
     assert finished.table.latency_measured[0] <= limit
 
 

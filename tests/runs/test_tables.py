@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 from support import contents, non_dominated_rows, read
 
-from archfront.evolution.variation import Categorical
+from archfront.evolution.variation import CategoricalVariation
 from archfront.spaces.nb201 import EDGES, NASLIB_EDGES, NASLIB_OPERATIONS, OPERATIONS, Nb201
 
 SEARCH = "search --table quality.csv --table device.csv --maximize score --winners 0 --population 10 --out run"
@@ -16,7 +16,7 @@ SEARCH = "search --table quality.csv --table device.csv --maximize score --winne
 def tables():
     """Two tables of 60 cells, in different spellings and orders. Ten of the timings are placeholders."""
     rng = np.random.default_rng(0)
-    genes = rng.permutation(Categorical(Nb201().choices).everything())[:60]
+    genes = rng.permutation(CategoricalVariation(Nb201().choices).all_points())[:60]
     truth = pd.DataFrame({"arch": Nb201().texts(genes), "score": rng.random(60), "ms": [*[-1] * 10, *rng.random(50)]})
     truth[["arch", "score"]].assign(macs=np.arange(60)).to_csv("quality.csv")
     tuples = [
@@ -49,7 +49,7 @@ def test_placeholders_and_near_duplicates_are_pointed_out(cli):
     assert "ms and joules correlate" in finished.err
 
 
-def test_a_clash_between_files_must_be_spelled_out(cli):
+def test_a_clash_between_files_must_be_expand_latency(cli):
     assert "quality.csv:macs or" in cli(SEARCH, "--objectives score,macs", status=2).err
     cli(SEARCH, "--objectives score,quality.csv:macs,params --budget 15")
     assert read("run/trials.csv")["quality.csv:macs"].max() < 60

@@ -7,7 +7,7 @@ from support import CELL, DARTS_V2, read, saved, uniform_subnet
 
 import archfront
 from archfront import InputError
-from archfront.evolution.variation import Categorical
+from archfront.evolution.variation import CategoricalVariation
 from archfront.spaces.darts import Darts
 from archfront.spaces.nb201 import Nb201
 from archfront.spaces.nds import NdsAmoeba
@@ -61,7 +61,7 @@ def test_darts_proposes_neither_none_nor_a_repeated_input():
 
 
 def test_all_nb201_cells_are_distinct():
-    assert len(set(Nb201().texts(Categorical(Nb201().choices).everything()))) == 15_625
+    assert len(set(Nb201().texts(CategoricalVariation(Nb201().choices).all_points()))) == 15_625
 
 
 def test_naslib_tuples(data):

@@ -15,8 +15,7 @@ from torch import nn
 import archfront
 from archfront import InputError
 from archfront.datasets.sources import load_data
-from archfront.problem.from_settings import search_problem
-from archfront.problem.settings import Settings
+from archfront.migrations.images import reader_for
 from archfront.spaces.nb201 import Nb201
 from archfront.training.checkpoints import load_checkpoint, load_weights
 from archfront.training.finishing import Finishing
@@ -61,18 +60,18 @@ def test_an_imagenet_run_of_version_3(cli):
         assert Path("run", table).read_bytes() == (stored / table).read_bytes()
 
 
-def test_an_earlier_run_on_wordnet_folders_keeps_its_split_and_its_new_classifiers():
+def test_an_earlier_run_on_wordnet_folders_keeps_its_split():
     write_images(Path("set"), ["n01440764", "n01443537"], 10)
-    problem = search_problem(Settings(space="pretrained", data="set", objectives=("macs",)), split_rule="by-name")
-    assert not problem.space.keeps_classifier
-    assert problem.context.data.test.names() == load_data("set", imagenet=False).test.names()
+    as_before = load_data("set", read=reader_for("by-name"))
+    assert as_before.test.names() == load_data("set", imagenet=False).test.names() != load_data("set").test.names()
 
 
 def test_an_unfinished_training_of_version_1_is_found_by_its_name():
-    space, data = Nb201(resolution=8), load_data("digits")
+    space, data = Nb201(resolution=8), load_data("digits", read=reader_for("shuffled"))
     genes = np.array(space.parse(read(SAMPLES / "run-1-trained/winners.csv").arch[0]))
     finishing = Finishing(space, data, Recipe(epochs=300), "random weights", Path())
-    assert finishing.checkpoint(genes).name == "63354fdf0a59b6d7.pt"
+    new, old = finishing.checkpoint(space.module(genes), genes), saved("63354fdf0a59b6d7.pt", "")
+    assert finishing.checkpoint(space.module(genes), genes) == old != new
 
 
 @pytest.mark.parametrize(
@@ -82,10 +81,12 @@ def test_an_unfinished_training_of_version_1_is_found_by_its_name():
         ("comparison-1-space", "--space nb201 --objectives macs,params,memory --counts 2 --selectors nsga2 --seeds 1"),
     ],
 )
-def test_a_comparison_of_version_1_is_not_run_again(cli, name, flags):
+def test_an_earlier_comparison_is_not_run_again(cli, name, flags):
     shutil.copytree(SAMPLES / name, "kept")
     cli("compare --population 4 --no-ablation --figures none --out kept", flags)
-    assert len(list(Path("kept/runs").iterdir())) == len(list((SAMPLES / name / "runs").iterdir()))
+    assert set(Path("kept").glob("trials/*")) == {
+        Path("kept/trials", file.name) for file in (SAMPLES / name).glob("trials/*")
+    }
     assert Path("kept/summary.csv").read_bytes() == (SAMPLES / name / "summary.csv").read_bytes()
 
 

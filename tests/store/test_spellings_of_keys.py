@@ -5,13 +5,10 @@ import pytest
 
 from archfront import layers
 from archfront.common.files import digest
-from archfront.deploy.backends import runtime
-from archfront.evolution.selectors.catalogue import SelectorSettings
-from archfront.network.layers import Block, Shape
-from archfront.problem.settings import STORED, Settings
-from archfront.research.comparison import CompareSettings
+from archfront.deploy import runtime
+from archfront.network.blocks import Block
+from archfront.network.shapes import Shape
 from archfront.spaces.catalogue import SPACES
-from archfront.training.recipes import RECIPES
 
 NAMES_AND_KEYS = {
     "ofa": ("8786fbe8976349f8", "befe764da3beb4f5"),
@@ -54,21 +51,6 @@ def test_the_names_of_a_spaces_weights_and_blocks(name):
     assert (digest(tensors), digest(keys)) == NAMES_AND_KEYS[name]
 
 
-def test_a_recipes_key():
-    assert RECIPES["darts-imagenet"].key == (
-        "Recipe(epochs=250, batch_size=128, optimizer='momentum', learning_rate=0.1, momentum=0.9, weight_decay=3e-05, "
-        "decays_norms=True, epoch_decay=0.97, clip_norm=5.0, label_smoothing=0.1, auxiliary_weight=0.4, "
-        "smallest_crop=0.08, color_jitter=(0.4, 0.4, 0.4, 0.2))"
-    )
-
-
-def test_a_selectors_key():
-    assert (
-        SelectorSettings(selector="astar", alpha=-2, diversity="nearest").key
-        == "{'selector': 'astar', 'alpha': -2.0, 'p': None, 'diversity': 'nearest', 'greedy': None}"
-    )
-
-
 def test_a_runtimes_description_and_fingerprint(monkeypatch):
     assert runtime.Runtime().description == "onnxruntime CPUExecutionProvider, float32, 1 thread, batch 1"
     monkeypatch.setattr(runtime, "processor_name", lambda: "Some CPU")
@@ -76,11 +58,3 @@ def test_a_runtimes_description_and_fingerprint(monkeypatch):
     monkeypatch.setattr("os.cpu_count", lambda: 8)
     monkeypatch.setattr("platform.system", lambda: "Linux")
     assert runtime.Runtime().fingerprint() == "4735f5b5caeba068"
-
-
-def test_stored_settings():
-    assert Settings(space="nb201", max={"macs": "3M"}, workers=2, out="here").toml() == (
-        'space = "nb201"\nsurrogate = [\n    16,\n    1,\n    3,\n]\nthreshold = 0\nseed = 0\nselector = "hv"\n'
-        'screen = "auto"\nwinners = 5\n\n[max]\nmacs = 3000000.0\n'
-    )
-    assert {*Settings.model_fields, *CompareSettings.model_fields} - {*STORED} == {"out", "workers", "ray_address"}

@@ -10,8 +10,8 @@ from support import read, saved, uniform_subnet
 from archfront import InputError
 from archfront.common.files import read_text
 from archfront.evolution.selectors.catalogue import SELECTORS
-from archfront.problem.settings import Settings, make_settings
-from archfront.research.comparison import CompareSettings
+from archfront.problem.options import RunOptions
+from archfront.research.options import ComparisonOptions
 from archfront.spaces.literals import read_literal
 from archfront.spaces.nb201 import Nb201
 from archfront.spaces.ofa import Ofa
@@ -73,12 +73,12 @@ def test_literal_nesting_limit():
 
 @pytest.mark.parametrize(
     ("model", "name", "limit"),
-    [(Settings, "population", 5000), (Settings, "budget", 10_000_000), (CompareSettings, "counts", 15)],
+    [(RunOptions, "population", 5000), (RunOptions, "budget", 10_000_000), (ComparisonOptions, "counts", 15)],
 )
 def test_run_size_limits(model, name, limit):
-    make_settings(model, **{name: limit})
+    model.parse({name: limit})
     with pytest.raises(InputError, match=name):
-        make_settings(model, **{name: limit + 1})
+        model.parse({name: limit + 1})
 
 
 @pytest.mark.parametrize(("inside", "outside"), [(128, 124), (260, 264)])

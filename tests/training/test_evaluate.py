@@ -17,7 +17,7 @@ from archfront.datasets.imagenet import imagenet_classes
 from archfront.datasets.images import Images
 from archfront.datasets.sources import load_data
 from archfront.spaces.ofa import Ofa
-from archfront.training.accuracy import accuracy_of, answers_of
+from archfront.training.accuracy import accuracy_from_summary, summarise_logits
 from archfront.weights.ofa_checkpoint import load_supernet
 from archfront.weights.supernet import Supernet, elastic_network
 
@@ -55,7 +55,7 @@ def test_an_inherited_subnet_computes_what_the_supernet_does():
 
 def test_top1_and_top5_count_the_rank_of_the_label():
     logits, labels = -torch.arange(8.0).repeat(4, 1), torch.tensor([0, 1, 4, 5])
-    accuracy = accuracy_of(answers_of(logits, labels), labels.numpy())
+    accuracy = accuracy_from_summary(summarise_logits(logits, labels), labels.numpy())
     assert (accuracy.top1, accuracy.top5, accuracy.predicted.tolist()) == (25, 75, [0] * 4)
 
 

@@ -10,7 +10,7 @@ from torch import nn
 
 from archfront.common.errors import DivergedError, InputError
 from archfront.datasets.images import Data, Images
-from archfront.objectives.objective import About, Objective
+from archfront.objectives.objective import Objective, ObjectiveInfo
 from archfront.problem.evaluator import Evaluator
 from archfront.spaces.nb201 import Nb201
 from archfront.training.finishing import Finishing
@@ -75,7 +75,7 @@ def first_diverges(monkeypatch):
 
 
 def evaluated(values, genes, job_size=2, evaluator=None):
-    objective = Objective(About(name="top1", kind="measured", trust=""), values, job_size)
+    objective = Objective(ObjectiveInfo(name="top1", kind="measured", trust=""), values, job_size)
     return (evaluator or Evaluator(map, None))([objective], genes)
 
 

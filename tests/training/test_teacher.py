@@ -25,7 +25,7 @@ LABELS = np.arange(12) % 3
 PIXELS = np.random.default_rng(0).integers(120, size=(12, 16, 16, 3)) + 120 * np.eye(3)[LABELS, None, None]
 IMAGES = Images(PIXELS.astype(np.uint8), LABELS)
 UNREADABLE = Images(np.array(["nowhere.png"], dtype=object), np.array([0]))
-DATA = Data("colours", list("rgb"), IMAGES, UNREADABLE, 0, split_rule="by-name")
+DATA = Data("colours", list("rgb"), IMAGES, UNREADABLE, 0)
 
 
 def test_a_teacher_learns_the_classes_from_training_images_alone(monkeypatch):
@@ -66,7 +66,7 @@ def test_a_student_learns_what_only_its_teacher_knows():
 def test_each_teacher_has_checkpoints_of_its_own():
     alone = Finishing(Nb201(), DATA, Recipe(), "random weights", Path())
     taught = [replace(alone, teacher=Teacher(name, nn.Identity(), DATA.preprocessing(8))) for name in "ab"]
-    assert len({each.checkpoint(np.zeros(6, int)) for each in (alone, *taught)}) == 3
+    assert len({each.checkpoint(nn.Identity(), np.zeros(6, int)) for each in (alone, *taught)}) == 3
 
 
 @pytest.mark.parametrize(("name", "cause"), [("resnet18", "not timm:NAME"), ("timm:nothing", "no model 'nothing'")])

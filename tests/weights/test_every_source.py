@@ -36,7 +36,7 @@ def source(request, tmp_path_factory, tiny_imagenet_checkpoint):
 
 
 def epochs_for(source):
-    return None if source.is_ready else 1
+    return None if source.needs_no_training else 1
 
 
 def smallest(source):

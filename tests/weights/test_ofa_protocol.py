@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 from archfront import InputError
-from archfront.datasets.images import Data, Images
+from archfront.datasets.images import Images
+from archfront.migrations.images import Version1Data, Version2Data
 from archfront.weights import ofa_checkpoint
 
 NAME = "ofa_mbv3_d234_e346_k357_w1.0"
@@ -34,8 +35,8 @@ def test_the_pinned_file_is_verified_after_download_and_in_the_cache(monkeypatch
     assert find().read_bytes() == b"hello\n"
 
 
-@pytest.mark.parametrize(("rule", "sides"), [("by-name", [183, 256, 298]), ("shuffled", [182, 256, 297])])
-def test_photographs_are_resized_as_ofa_does_except_under_the_old_split_rule(rule, sides):
+@pytest.mark.parametrize(("kind", "sides"), [(Version2Data, [183, 256, 298]), (Version1Data, [182, 256, 297])])
+def test_photographs_are_resized_as_ofa_does_except_in_runs_of_version_1(kind, sides):
     images = Images(np.zeros((1, 128, 128, 3), np.uint8), np.array([0]))
-    data = Data("photos", ["a"], images, images, 0, split_rule=rule)
+    data = kind("photos", ["a"], images, images, 0)
     assert [data.preprocessing(size).resize for size in (160, 224, 260)] == sides

@@ -11,7 +11,7 @@ from support import contents, read, write_images
 
 import archfront
 from archfront import InputError
-from archfront.pruning.weights.finishing import CutFinisher
+from archfront.pruning.fitting import NetworkFitter
 from archfront.store.run import StoredRun
 
 pytestmark = pytest.mark.slow
@@ -68,9 +68,9 @@ def test_a_worse_training_does_not_replace_good_weights(run, cli, colours):
 
 
 def test_no_epochs_do_not_replace_a_fine_tuned_winner(tiny_checkpoint, colours, monkeypatch):
-    versions = CutFinisher.versions
+    versions = NetworkFitter.fit
     with monkeypatch.context() as patch:
-        patch.setattr(CutFinisher, "versions", lambda *given, both: versions(*given, both=True)[-1:])
+        patch.setattr(NetworkFitter, "fit", lambda *given, both: versions(*given, both=True)[-1:])
         archfront.search(**SEARCH, weights=tiny_checkpoint, data=colours, epochs=1, winners=1, out="run")
     before = contents("run/weights")
     assert archfront.evaluate("run", epochs=0).weights[0].startswith("fine-tuned")
@@ -90,7 +90,7 @@ def test_the_winner_that_replaces_a_slow_one_is_trained(colours):
 
 
 def test_an_interruption_keeps_the_winners_that_were_finished(cut_run, tiny_checkpoint, colours, monkeypatch):
-    versions, begun = CutFinisher.versions, []
+    versions, begun = NetworkFitter.fit, []
 
     def counted(finisher, cut, epochs, both):
         if not both:
@@ -99,7 +99,7 @@ def test_an_interruption_keeps_the_winners_that_were_finished(cut_run, tiny_chec
             raise KeyboardInterrupt
         return versions(finisher, cut, epochs, both=both)
 
-    monkeypatch.setattr(CutFinisher, "versions", counted)
+    monkeypatch.setattr(NetworkFitter, "fit", counted)
     with pytest.raises(KeyboardInterrupt):
         archfront.search(**SEARCH, weights=tiny_checkpoint, data=colours, epochs=1, winners=3, out="run")
     archfront.resume("run")

@@ -1,35 +1,34 @@
-from types import SimpleNamespace
+from pathlib import Path
 
 import numpy as np
 import pytest
+from stored_runs import CELLS, searched
 from support import DARTS_V2
 
 import archfront
 from archfront.pruning.imagenet_space import PretrainedImageNet
+from archfront.pruning.winners import pick_by_cost_ratio, spread_by_gain
 from archfront.spaces.darts import Darts
 from archfront.spaces.nb201 import Nb201
 from archfront.store.run import StoredRun
 from archfront.winners import selection
-from archfront.winners.beside_stock import spread_by_gain
 
 
-def picked_latencies(monkeypatch, latencies, top1):
-    monkeypatch.setattr(selection, "judge_of", lambda _: 0)
-    monkeypatch.setattr(selection, "cost_of", lambda _: 1)
-    trials = SimpleNamespace(values=np.column_stack([top1, latencies]))
-    run = SimpleNamespace(trials=trials, names=["top1", "latency"], plan=SimpleNamespace(classes=10))
-    return latencies[selection._by_ratio(run, np.arange(len(latencies)), 5)].tolist()
+def picked_latencies(latencies, top1):
+    run = searched(Path(f"run-{len(list(Path().iterdir()))}"), archs=CELLS[: len(latencies)], data="/photos")
+    run.plan.classes, run.trials.values[:] = 10, np.column_stack([top1, latencies])
+    return latencies[pick_by_cost_ratio(run, np.arange(len(latencies)), 5)].tolist()
 
 
-def test_winners_step_down_by_equal_ratios_to_the_last_useful_network(monkeypatch):
+def test_winners_step_down_by_equal_ratios_to_the_last_useful_network():
     halvings = np.arange(0, 10, 0.25)
     # 85% of the lead over chance is a top-1 of 78, which is four halvings down.
-    assert picked_latencies(monkeypatch, 16 / 2**halvings, 90 - 2.99 * halvings) == pytest.approx([16, 8, 4, 2, 1])
+    assert picked_latencies(16 / 2**halvings, 90 - 2.99 * halvings) == pytest.approx([16, 8, 4, 2, 1])
 
 
-def test_a_bunched_front_gives_no_twins(monkeypatch):
+def test_a_bunched_front_gives_no_twins():
     latencies = np.array([4, 3.99, 3.98, 2, 1.99, 1.98, 0.5])
-    assert picked_latencies(monkeypatch, latencies, np.linspace(90, 89, 7)) == [4, 2, 0.5]
+    assert picked_latencies(latencies, np.linspace(90, 89, 7)) == [4, 2, 0.5]
 
 
 def test_a_disconnected_cell_is_never_picked():
@@ -39,18 +38,21 @@ def test_a_disconnected_cell_is_never_picked():
     result = archfront.search(table=table, objectives="merit,macs", maximize="merit", winners=0)
     run = StoredRun(result.folder)
     assert cells[2] not in set(result.front.arch)
-    assert selection.select_timed(run, run.feasible, 5, run.goal, lambda _: None, space) == cells[1:3]
+    assert (
+        selection.select_timed(run, run.feasible, 5, run.goal, lambda _: None, space, selection.pick_evenly)
+        == cells[1:3]
+    )
 
 
 def test_a_darts_winner_has_convolutions_on_half_its_normal_cell():
     space = Darts()
     result = archfront.search(space="darts", objectives="avg_deg,macs", budget=600, winners=0)
     run = StoredRun(result.folder)
-    winners = selection.select_timed(run, run.feasible, 5, run.goal, lambda _: None, space)
+    winners = selection.select_timed(run, run.feasible, 5, run.goal, lambda _: None, space, selection.pick_evenly)
     assert min(arch.partition("reduce")[0].count("conv") for arch in result.front.arch) < 4
     assert len(winners) > 2
     assert min(arch.partition("reduce")[0].count("conv") for arch in winners) >= 4
-    assert space.soundness(space.parse_all([DARTS_V2])) == [1]
+    assert space.viability(space.parse_all([DARTS_V2])) == [1]
 
 
 def picks_beside_stock(count, *networks):
@@ -67,8 +69,8 @@ def test_a_stock_model_wins_unless_it_is_clearly_beaten():
 def test_a_pruned_network_needs_a_larger_lead_than_a_resized_one():
     space, whole = PretrainedImageNet(), "4s,4,4,4s,4s,4s,4s,4s,4s,4s,4s,4,4"
     texts = [f"160:{whole}:stock", f"192:{whole}:c85", "192:4,4,4,4,4s,0,4s,4s,4s,4s,3,4,4:c95"]
-    least_gain = space.search_guide().least_gain(space.parse_all([f"mobilenetv3_small_100@{text}" for text in texts]))
-    assert spread_by_gain(np.array([67.9, 69.0, 71.1]), np.array([1.2, 1.6, 1.4]), least_gain, 3) == [1, 0]
+    min_gain = space.search_guide().min_gain(space.parse_all([f"mobilenetv3_small_100@{text}" for text in texts]))
+    assert spread_by_gain(np.array([67.9, 69.0, 71.1]), np.array([1.2, 1.6, 1.4]), min_gain, 3) == [1, 0]
 
 
 def test_each_band_of_costs_gives_the_network_that_gains_most_on_the_stock_models():

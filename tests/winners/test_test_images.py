@@ -74,14 +74,14 @@ def test_a_moved_folder_is_found_again(photos, cli):
     )
     cli("resume run --budget 5 --data moved")
     assert len(read("run/trials.csv")) == 5
-    assert "whole model" in cli("report run").err
+    assert "unpruned model" in cli("report run").err
     assert cli("evaluate run").table.images[0] == 6
 
 
 @pytest.mark.slow
 def test_another_command_remembers_where_the_folder_went(photos, cli):
     cli("evaluate run --data moved")
-    assert "whole model" in cli("resume run --budget 4").err
+    assert "unpruned model" in cli("resume run --budget 4").err
 
 
 def test_a_copy_of_a_training_image_is_no_test_image():

@@ -1,12 +1,13 @@
 """From labelled files to a data set with classes, training images and test images."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
 from archfront.common.errors import InputError, excerpt
 from archfront.datasets.imagenet import CLASS_COUNT, imagenet_classes, is_imagenet_classifier
-from archfront.datasets.images import Data, Images, SplitRule
+from archfront.datasets.images import Data, Images
 from archfront.datasets.listings.contents import Samples
 from archfront.datasets.listings.listing import Listing
 from archfront.datasets.notes import Note, skipped
@@ -32,26 +33,40 @@ def without_faulty(listing: Listing, samples: Samples) -> Listing:
     return replace(sound, notes=notes)
 
 
+def split_by_name(data: Data) -> Data:
+    """Draw test images from a folder that has no splits, by the names of its files."""
+    images = data.train
+    training, test = images.divide(drawn_for_test(images.names(), images.labels, data.seed))
+    return replace(data, training=training, test=test, unsplit=images)
+
+
+def split_folder(data: Data) -> Data:
+    """Draw test images from a folder that has no splits: ImageNet's by content, and others by name."""
+    if data.is_imagenet:
+        return _split_by_content(data, is_validation_set=_is_validation_set(data.test))
+    return split_by_name(data)
+
+
 def assemble(
-    name: str, listing: Listing, samples: Samples, seed: int, split_rule: SplitRule, *, is_imagenet: bool
+    name: str,
+    listing: Listing,
+    samples: Samples,
+    seed: int,
+    *,
+    is_imagenet: bool,
+    split: Callable[[Data], Data] = split_folder,
 ) -> Data:
+    """Make a data set of listed files. It keeps their own splits, and `split` makes some where they have none."""
     classes = imagenet_classes() if is_imagenet else _own_classes(listing)
-    parts = {split: _images(listing, split, classes, samples) for split in listing.splits}
+    parts = {part: _images(listing, part, classes, samples) for part in listing.splits}
     training = parts.get("train")
     scored = parts.get("test") or parts.get("validation")
-    data = Data(name, classes, training, scored or parts["train"], seed, is_imagenet, split_rule=split_rule)
-    if training and scored:
+    data = Data(name, classes, training, scored or parts["train"], seed, is_imagenet)
+    if not scored:
+        return split(data)
+    if training:
         return replace(data, validation=parts["validation"]) if len(parts) == 3 else data
-    if is_imagenet and (scored or split_rule == "by-content"):
-        return _split_by_content(data, is_validation_set=bool(scored) or _is_validation_set(data.test))
-    if scored:
-        return data
-    images = data.train
-    if split_rule == "shuffled":
-        training, test = images.split(TEST_SHARE, seed)
-    else:
-        training, test = images.divide(drawn_for_test(images.names(), images.labels, seed))
-    return replace(data, training=training, test=test, unsplit=images)
+    return _split_by_content(data, is_validation_set=True) if is_imagenet else data
 
 
 def assemble_test(name: str, listing: Listing, samples: Samples, classes: list[str]) -> Data:

@@ -1,12 +1,9 @@
 """What a few kilobytes of each file tell: whether it is whole, whether it changed, and whether it is a copy."""
 
 import hashlib
-import json
 import os
 from collections.abc import Collection
 from typing import NamedTuple
-
-import numpy as np
 
 from archfront.common.messages import progress
 from archfront.datasets.decoding import BrokenImageError, open_image, opened
@@ -42,15 +39,6 @@ def sample_files(files: Collection[str]) -> Samples:
             samples[file] = _sample(file)
             advance(1)
     return samples
-
-
-def fingerprint(data: Data, samples: Samples) -> str:
-    digest = hashlib.sha256(json.dumps(data.classes).encode())
-    for split, images in data.splits.items():
-        digest.update(json.dumps([split, images.names(), images.labels.tolist()]).encode())
-        for source in images.sources:
-            digest.update(samples[source].digest if isinstance(source, str) else np.asarray(source).tobytes())
-    return digest.hexdigest()[:16]
 
 
 def copies_across_splits(data: Data) -> list[Note]:

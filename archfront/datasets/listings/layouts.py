@@ -16,10 +16,9 @@ from archfront.datasets.listings.tree import Folder, read_tree
 from archfront.datasets.notes import Note, skipped
 
 
-def list_images(source: Path, *, joins_lists: bool = True, known: Collection[str] = ()) -> Listing:
+def list_images(source: Path, known: Collection[str] = ()) -> Listing:
     """List the labelled images of a folder, or those that a table or a list names.
 
-    With `joins_lists`, a list labels a split that has no class folders where the other splits have them.
     A lone folder of images is a class if its name is `known`.
     """
     if not source.is_dir():
@@ -40,7 +39,7 @@ def list_images(source: Path, *, joins_lists: bool = True, known: Collection[str
         if find_lists(tree):
             refusal = f"{tree.path} has one class, {min(listing.classes)!r}, and no text file in it labels the images"
             raise _with_causes(refusal, flat.notes or listing.notes)
-    return _with_listed_splits(listing, tree) if joins_lists else listing
+    return listing
 
 
 def _list_file(source: Path) -> Listing:
@@ -68,10 +67,11 @@ def _list_flat(tree: Folder) -> Listing:
     return replace(listing, notes=listing.notes + tree.all_unreadable())
 
 
-def _with_listed_splits(listing: Listing, tree: Folder) -> Listing:
+def with_listed_splits(listing: Listing, source: Path) -> Listing:
     """Add the splits that only a list labels, as Tiny ImageNet's validation split is."""
     if not listing.unlabelled:
         return listing
+    tree = read_tree(source)
     # Beside class folders of other names, a list's numbers could stand for any of them.
     takes_numbers = are_imagenet_ids(listing.classes)
     splits, notes = dict(listing.splits), listing.notes

@@ -12,9 +12,9 @@ import numpy as np
 
 from archfront.common.errors import InputError
 from archfront.common.files import write_file
-from archfront.deploy.backends.blueprint import Blueprint, Precision
-from archfront.deploy.backends.graph import Forward
-from archfront.deploy.backends.time_networks import Call, noise
+from archfront.deploy.graph import Forward
+from archfront.deploy.spec import NetworkSpec, Precision
+from archfront.deploy.time_networks import Call, noise
 
 if TYPE_CHECKING:
     import torch
@@ -76,13 +76,13 @@ class Backend(ABC):
         return import_module(self.packages[0]).__version__
 
     @abstractmethod
-    def write(self, spec: Blueprint) -> Files:
+    def write(self, spec: NetworkSpec) -> Files:
         """Serialise a network as fast as possible, without the vendor's converter where that can be avoided.
 
         Profiling a device writes hundreds of files.
         """
 
-    def export(self, spec: Blueprint) -> tuple[Files, str]:
+    def export(self, spec: NetworkSpec) -> tuple[Files, str]:
         """Serialise a network for shipping, with the vendor's converter if it can. Also return the writer's name."""
         return self.write(spec), "archfront"
 
@@ -112,7 +112,7 @@ class Backend(ABC):
         with self.on_disk(files) as path:
             return self.open(path).forward
 
-    def timed_call(self, spec: Blueprint, provider: str, threads: int) -> Call:
+    def timed_call(self, spec: NetworkSpec, provider: str, threads: int) -> Call:
         """Return a function that runs the network once on noise, and returns when it has finished."""
         with self.on_disk(self.write(spec)) as path:
             network = self._runner().Network(str(path), provider, threads)

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from archfront.common.errors import InputError
 from archfront.deploy.backends.backend import Backend, Files
-from archfront.deploy.backends.blueprint import Blueprint, Precision
+from archfront.deploy.spec import NetworkSpec, Precision
 
 if TYPE_CHECKING:
     from torch import nn
@@ -32,9 +32,9 @@ class CoreMl(Backend):
         with _silenced():
             super().require()
 
-    def write(self, spec: Blueprint) -> Files:
+    def write(self, spec: NetworkSpec) -> Files:
         with tempfile.TemporaryDirectory() as folder, _silenced():
-            import coremltools  # type: ignore
+            import coremltools
 
             package, module = Path(folder, "model.mlpackage"), spec.module()
             _convert(module, spec).save(str(package))
@@ -42,7 +42,7 @@ class CoreMl(Backend):
             files = sorted(filter(Path.is_file, package.rglob("*")))
             return {f".mlpackage/{file.relative_to(package).as_posix()}": file.read_bytes() for file in files}
 
-    def export(self, spec: Blueprint) -> tuple[Files, str]:
+    def export(self, spec: NetworkSpec) -> tuple[Files, str]:
         return self.write(spec), "coremltools"
 
     def usage(self, file: str, precision: Precision) -> str:
@@ -52,7 +52,7 @@ class CoreMl(Backend):
         )
 
 
-def _convert(module: "nn.Module", spec: Blueprint) -> Any:
+def _convert(module: "nn.Module", spec: NetworkSpec) -> Any:
     import coremltools
     import torch
 

@@ -11,13 +11,13 @@ from types import SimpleNamespace
 import onnx
 import onnxruntime
 
-from archfront.common.cores import usable_cores
 from archfront.common.errors import InputError
+from archfront.common.executors import usable_cores
 from archfront.deploy.backends.backend import Backend, Files, LoadedNetwork
-from archfront.deploy.backends.blueprint import Blueprint, Precision
-from archfront.deploy.backends.graph import Pixels
-from archfront.deploy.backends.onnx_graph import OPSET, graph_as_onnx
-from archfront.deploy.backends.time_networks import CPU, Call, ProviderFallbackError, onnx_run, open_session
+from archfront.deploy.graph import Pixels
+from archfront.deploy.onnx_graph import OPSET, graph_as_onnx
+from archfront.deploy.spec import NetworkSpec, Precision
+from archfront.deploy.time_networks import CPU, Call, ProviderFallbackError, onnx_run, open_session
 
 CALIBRATION_IMAGES = 256
 
@@ -32,12 +32,12 @@ class OnnxRuntime(Backend):
     def version(self) -> str:
         return onnxruntime.__version__
 
-    def write(self, spec: Blueprint) -> Files:
-        if spec.precision == "int8" and spec.layout.holds_modules:
+    def write(self, spec: NetworkSpec) -> Files:
+        if spec.precision == "int8" and spec.layout.has_custom_layers:
             return {".onnx": quantised(_export_with_torch(spec), spec.calibration_batches(CALIBRATION_IMAGES))}
         return {".onnx": graph_as_onnx(spec.graph, spec.batch)}
 
-    def export(self, spec: Blueprint) -> tuple[Files, str]:
+    def export(self, spec: NetworkSpec) -> tuple[Files, str]:
         return super().export(spec) if spec.precision == "int8" else ({".onnx": _export_with_torch(spec)}, "torch.onnx")
 
     def usage(self, file: str, precision: Precision) -> str:
@@ -60,7 +60,7 @@ class OnnxRuntime(Backend):
     def providers(self) -> list[str]:
         return onnxruntime.get_available_providers()
 
-    def timed_call(self, spec: Blueprint, provider: str, threads: int) -> Call:
+    def timed_call(self, spec: NetworkSpec, provider: str, threads: int) -> Call:
         with self.on_disk(self.write(spec)) as path:
             try:
                 return onnx_run(str(path), provider, threads)
@@ -74,7 +74,7 @@ class OnnxRuntime(Backend):
         return {".onnx": files[".onnx"] + addition.SerializeToString()}
 
 
-def _export_with_torch(spec: Blueprint) -> bytes:
+def _export_with_torch(spec: NetworkSpec) -> bytes:
     import torch
 
     file = io.BytesIO()

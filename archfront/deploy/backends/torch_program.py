@@ -6,8 +6,8 @@ from pathlib import Path
 
 from archfront.common.versions import installed_version
 from archfront.deploy.backends.backend import Backend, Files, LoadedNetwork, as_forward
-from archfront.deploy.backends.blueprint import Blueprint, Precision
-from archfront.deploy.backends.time_networks import Call
+from archfront.deploy.spec import NetworkSpec, Precision
+from archfront.deploy.time_networks import Call
 
 
 class TorchProgram(Backend):
@@ -22,7 +22,7 @@ class TorchProgram(Backend):
     def version(self) -> str:
         return installed_version("torch")
 
-    def write(self, spec: Blueprint) -> Files:
+    def write(self, spec: NetworkSpec) -> Files:
         import torch
 
         program = torch.export.export(spec.module(), (torch.zeros(spec.batch_shape),))
@@ -32,7 +32,7 @@ class TorchProgram(Backend):
         torch.export.save(program, content := io.BytesIO())
         return {".pt2": content.getvalue()}
 
-    def export(self, spec: Blueprint) -> tuple[Files, str]:
+    def export(self, spec: NetworkSpec) -> tuple[Files, str]:
         return self.write(spec), "torch.export"
 
     def usage(self, file: str, precision: Precision) -> str:
@@ -52,7 +52,7 @@ class TorchProgram(Backend):
 
         return ["cpu", "cuda"] if torch.cuda.is_available() else ["cpu"]
 
-    def timed_call(self, spec: Blueprint, provider: str, threads: int) -> Call:
+    def timed_call(self, spec: NetworkSpec, provider: str, threads: int) -> Call:
         import torch
 
         dtype = getattr(torch, spec.precision)
@@ -68,6 +68,6 @@ class TorchProgram(Backend):
         return call
 
     def timing(self, threads: int) -> AbstractContextManager[None]:
-        from archfront.common.repeatable import torch_threads
+        from archfront.network.reproducibility import torch_threads
 
         return torch_threads(threads)

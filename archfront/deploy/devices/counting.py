@@ -4,7 +4,7 @@ import torch
 from torch import nn
 from torch.utils.flop_counter import FlopCounterMode
 
-from archfront.network.custom.making import unfused
+from archfront.network.custom.instantiate import unfused
 
 
 def count_module(module: nn.Module, size: int | tuple[int, ...]) -> tuple[int, int]:

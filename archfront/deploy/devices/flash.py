@@ -2,9 +2,11 @@
 
 from collections.abc import Iterator
 
-from archfront.deploy.backends.runtime import BYTES, Precision
+from archfront.deploy.runtime import BYTES, Precision
 from archfront.network import layers
-from archfront.network.layers import Block, Layer, Shape
+from archfront.network.blocks import Block
+from archfront.network.layers import Layer
+from archfront.network.shapes import Shape
 
 # Bytes of metadata for an operator with its output, and for a weight tensor.
 OPERATOR, WEIGHTED = 150, 230

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 
 import numpy as np
 
-from archfront.network.layers import Block, Stage
+from archfront.network.blocks import Block, Stage
 
 # Up to this size, how the rows fill the processor's registers matters as much as the area.
 SMALL_SIDE = 8

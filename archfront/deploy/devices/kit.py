@@ -11,18 +11,18 @@ from numpy.typing import NDArray
 from archfront.common.errors import InputError
 from archfront.common.files import write_file
 from archfront.common.messages import log, progress
-from archfront.deploy.backends import time_networks
-from archfront.deploy.backends.blueprint import untrained
+from archfront.deploy import time_networks
 from archfront.deploy.backends.catalogue import DEFAULT_BACKEND, every_backend, find_backend
-from archfront.deploy.backends.runtime import BYTES, Precision, Runtime
 from archfront.deploy.devices.measure import warn_if_unreliable
 from archfront.deploy.devices.profile import DeviceProfile, network_terms
+from archfront.deploy.runtime import BYTES, Precision, Runtime
+from archfront.deploy.spec import untrained
 from archfront.network.layout import Genes
 from archfront.spaces.catalogue import recognise
 from archfront.spaces.space import Space
 from archfront.tables.architectures import ArchitectureTable
-from archfront.tables.figures import MISSING
-from archfront.tables.table import Table, folded
+from archfront.tables.cell_numbers import MISSING
+from archfront.tables.table import Table, normalised_name
 from archfront.tables.writer import Columns, csv_text
 
 TIMINGS = "timings.csv"
@@ -95,7 +95,7 @@ def read_timings(file: ArchitectureTable, space: Space, column: str | None) -> T
     """Read the rows of a table that have a timing, and check that they are plausible milliseconds."""
     table = file.table
     index = table.column(column) if column else _latency_column(table)
-    if _OTHER_UNIT.search(folded(table.header[index])):
+    if _OTHER_UNIT.search(normalised_name(table.header[index])):
         raise InputError(f"{table.path}: the column {table.header[index]!r} is not in milliseconds; convert it")
     table.require_unit(index, "ms")
     milliseconds = table.numbers(index, allow_missing=True)
@@ -137,7 +137,7 @@ def profile_from_timings(
             log.warning("the kit is timed in %s, so --precision %s is true only if you made it so", precision, claimed)
     if threads := _median(table, "threads"):
         runtime["threads"] = round(threads)
-    axes = {name: tuple(np.unique(values).tolist()) for name, values in space.axes_of(genes).items()}
+    axes = {name: tuple(np.unique(values).tolist()) for name, values in space.axis_values(genes).items()}
     profile = DeviceProfile(
         device=device,
         runtime=Runtime.model_validate(runtime | stated),
@@ -164,8 +164,12 @@ def _latency_column(table: Table) -> int:
     """Return the index of the column named `latency`, or else of the only numeric one if it is named like a time."""
     if (index := table.find("latency")) is not None:
         return index
-    columns = [index for index in table.numeric_columns() if folded(table.header[index]) not in ("spread", "threads")]
-    if len(columns) != 1 or not re.search("(^|[^a-z])ms|laten|time|^column_", folded(table.header[columns[0]])):
+    columns = [
+        index for index in table.numeric_columns() if normalised_name(table.header[index]) not in ("spread", "threads")
+    ]
+    if len(columns) != 1 or not re.search(
+        "(^|[^a-z])ms|laten|time|^column_", normalised_name(table.header[columns[0]])
+    ):
         names = ", ".join(table.header[index] for index in columns) or "it has no column of numbers"
         raise InputError(f"{table.path} has no column named latency; say which to use with --column ({names})")
     return columns[0]

@@ -1,6 +1,8 @@
 """The block features from which latency is predicted. Profiles store their names, so the meanings must not change."""
 
-from archfront.network.layers import Act, Block, Conv, Layer, Module, MomentPool, Shape, SqueezeExcite, pair
+from archfront.network.blocks import Block
+from archfront.network.layers import Act, Conv, Layer, Module, MomentPool, SqueezeExcite
+from archfront.network.shapes import Shape, pair
 
 TIMED = "timed_ms"
 """The name of the term that holds a block's own measured time."""

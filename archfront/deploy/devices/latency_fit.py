@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import least_squares, nnls
 
-from archfront.common.cross_validation import left_out_predictions
+from archfront.common.cross_validation import out_of_fold_predictions
 from archfront.deploy.devices.latency_features import FINE, TIMED
 from archfront.deploy.devices.profile import FIXED, TERMS, LatencyModel
 
@@ -42,7 +42,7 @@ def fit_networks(terms: Array, milliseconds: Array) -> LatencyModel:
 
 def cross_validation_error(fit: Fit, terms: Array, milliseconds: Array) -> float:
     """Return the mean relative error of `fit` under ten-fold cross-validation."""
-    predicted = left_out_predictions(
+    predicted = out_of_fold_predictions(
         lambda fitted, out: fit(terms[fitted], milliseconds[fitted])(terms[out]), np.arange(len(terms))
     )
     return float(np.abs(predicted / milliseconds - 1).mean())

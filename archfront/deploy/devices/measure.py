@@ -6,13 +6,15 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from archfront.common.messages import log, progress
-from archfront.deploy.backends.blueprint import single_block, untrained
-from archfront.deploy.backends.runtime import Runtime
-from archfront.deploy.backends.time_networks import Call, Stopwatch, Timing, TimingRounds
 from archfront.deploy.devices.interpolation import interpolated_times
 from archfront.deploy.devices.profile import NOISY_SPREAD, DeviceProfile, network_terms
-from archfront.network.layers import Act, Block, Conv, Shape, Stage, op
+from archfront.deploy.runtime import Runtime
+from archfront.deploy.spec import single_block, untrained
+from archfront.deploy.time_networks import Call, Stopwatch, Timing, TimingRounds
+from archfront.network.blocks import Block, Stage, op
+from archfront.network.layers import Act, Conv
 from archfront.network.layout import Genes
+from archfront.network.shapes import Shape
 from archfront.spaces.space import Space
 
 CALIBRATION_NETWORKS, MAX_DRAWS = 24, 20

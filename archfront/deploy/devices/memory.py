@@ -9,8 +9,9 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from archfront.deploy.backends import time_networks
-from archfront.network.layers import Act, Block, Norm
+from archfront.deploy import time_networks
+from archfront.network.blocks import Block
+from archfront.network.layers import Act, Norm
 from archfront.network.layout import Genes, Layout
 
 
@@ -45,7 +46,7 @@ def _block_peak(block: Block) -> tuple[int, int]:
     Runtimes fold batch norm and activations into the layer before them, so those hold nothing more.
     """
     sizes = [
-        (layer.held(shape), layer.output(shape).elements)
+        (layer.peak_elements(shape), layer.output(shape).elements)
         for position, (layer, shape) in enumerate(block.layers)
         if not (position and isinstance(layer, Norm | Act))
     ] or [(block.output.elements,) * 2]

@@ -7,10 +7,12 @@ import yaml
 
 from archfront.common.errors import InputError
 from archfront.common.files import read_text
-from archfront.deploy.backends.runtime import Runtime
 from archfront.deploy.devices.latency_features import TIMED
 from archfront.deploy.devices.profile import DeviceProfile, LatencyModel
-from archfront.network.layers import Act, Block, Conv, Shape, SqueezeExcite
+from archfront.deploy.runtime import Runtime
+from archfront.network.blocks import Block
+from archfront.network.layers import Act, Conv, SqueezeExcite
+from archfront.network.shapes import Shape
 from archfront.spaces.ofa import Ofa
 
 WIDTH = 1.2

@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 from archfront.common.errors import InputError
-from archfront.deploy.backends.runtime import Runtime
 from archfront.deploy.devices.latency_features import FEATURES, TIMED, block_features
-from archfront.network.layers import Block
+from archfront.deploy.runtime import Runtime
+from archfront.network.blocks import Block
 from archfront.network.layout import Genes
 from archfront.spaces.space import Space
 
@@ -111,7 +111,7 @@ class DeviceProfile(BaseModel):
         return min(known) - margin <= resolution <= max(known) + margin
 
     def _outside(self, space: Space, genes: Genes) -> NDArray[np.bool_]:
-        axes = space.axes_of(genes)
+        axes = space.axis_values(genes)
         sizes = axes["resolution"]
         outside = np.isin(sizes, [size for size in np.unique(sizes) if not self.covers(size)])
         if self.widths and "width" in axes:

@@ -4,14 +4,15 @@ from collections.abc import Callable
 from functools import cache
 from typing import NamedTuple
 
-from archfront.common.cache import cached_numbers
-from archfront.deploy.backends.blueprint import untrained
-from archfront.deploy.backends.onnx_graph import count_file, graph_as_onnx
-from archfront.deploy.backends.runtime import Runtime
-from archfront.deploy.backends.time_networks import Stopwatch, Timing, TimingRounds
+from archfront.common.cache import cached_values
 from archfront.deploy.devices.measure import time_with_retries
 from archfront.deploy.devices.profile import NOISY_SPREAD
-from archfront.network.layers import Act, Classifier, Conv, GlobalPool, Layer, Norm, SqueezeExcite, Stage, op
+from archfront.deploy.onnx_graph import count_file, graph_as_onnx
+from archfront.deploy.runtime import Runtime
+from archfront.deploy.spec import untrained
+from archfront.deploy.time_networks import Stopwatch, Timing, TimingRounds
+from archfront.network.blocks import Stage, op
+from archfront.network.layers import Act, Classifier, Conv, GlobalPool, Layer, Norm, SqueezeExcite
 from archfront.network.layout import Layout
 from archfront.spaces.ofa import divisible
 
@@ -127,7 +128,7 @@ def timed_reference_models(watch: Stopwatch, runtime: Runtime) -> dict[str, tupl
     """
     measured = cache(lambda: _measure(watch, runtime))
     file = f"baselines-1-{runtime.fingerprint()}"
-    known = cached_numbers(file, REFERENCE_MODELS, lambda name: measured()[name], lambda row: row[-1] <= NOISY_SPREAD)
+    known = cached_values(file, REFERENCE_MODELS, lambda name: measured()[name], lambda row: row[-1] <= NOISY_SPREAD)
     return {
         name: (int(macs), int(params), Timing(relative_time * watch.reference_ms, spread))
         for name, (macs, params, relative_time, spread) in known.items()

@@ -8,10 +8,10 @@ from archfront.common.cache import cache_folder, cache_lock
 from archfront.common.errors import InputError
 from archfront.common.files import digest, read_document, write_document
 from archfront.common.messages import log
-from archfront.deploy.backends.runtime import Runtime
 from archfront.deploy.devices.measure import add_blocks, is_noisy, measure_profile, warn_if_unreliable
 from archfront.deploy.devices.profile import DeviceProfile
-from archfront.network.layers import Block
+from archfront.deploy.runtime import Runtime
+from archfront.network.blocks import Block
 from archfront.spaces.space import Space
 
 
@@ -22,7 +22,7 @@ def timing_lock() -> AbstractContextManager[None]:
 
 def local_profile(space: Space, blocks: Sequence[Block], runtime: Runtime) -> DeviceProfile:
     """Return a profile that covers `blocks`. What the cache lacks is timed now, and is cached unless it was noisy."""
-    typical = space.typical()
+    typical = space.calibration_space()
     identity = digest(f"{runtime.fingerprint()} {typical!r}")
     path = cache_folder() / f"latency-{identity}.json"
     with timing_lock():

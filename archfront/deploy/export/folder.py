@@ -10,9 +10,9 @@ from archfront.common.files import read_text, write_file
 from archfront.common.folders import refuse_overwriting
 from archfront.common.staging import together
 from archfront.deploy.backends.backend import Files
+from archfront.deploy.cards import file_facts, with_files
 from archfront.deploy.export.exporter import RuntimeFiles
 from archfront.deploy.export.weight_formats import Exportable, weight_formats
-from archfront.deploy.file_cards import file_facts, with_files
 
 CARD = "card.json"
 

@@ -10,12 +10,12 @@ from torch import Tensor
 from archfront.common.errors import InputError
 from archfront.datasets.images import Data
 from archfront.datasets.preprocessing import Preprocessing, fitted, normalised
-from archfront.deploy.backends.graph import Forward, Graph, Node, Pixels
-from archfront.deploy.backends.onnx_graph import graph_as_onnx
-from archfront.deploy.backends.time_networks import open_session
-from archfront.deploy.int8.form import quant_params_for, with_int8_operators, with_int8_weight
+from archfront.deploy.graph import Forward, Graph, Node, Pixels
+from archfront.deploy.int8.operators import quant_params_for, with_int8_operators, with_int8_weight
 from archfront.deploy.int8.ranges import VARIANCE_FLOOR, equalise_and_choose_ranges, pixel_rows
 from archfront.deploy.int8.simulation import apply_operator, clamp_, fake_quantise_, last_readers
+from archfront.deploy.onnx_graph import graph_as_onnx
+from archfront.deploy.time_networks import open_session
 
 MAX_IMAGES, MAX_PIXELS = 1000, 25_000_000
 """Limits on the whole calibration sample."""

@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from archfront.deploy.backends.graph import RELU6, UNIT, Graph, Node
-from archfront.deploy.int8.form import (
+from archfront.deploy.graph import RELU6, UNIT, Graph, Node
+from archfront.deploy.int8.operators import (
     MAX_DEPTHWISE_WEIGHT,
     Range,
     connected_groups,

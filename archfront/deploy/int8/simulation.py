@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from archfront.deploy.backends.graph import UNCLAMPED, Graph, Node, QuantParams
+from archfront.deploy.graph import UNCLAMPED, Graph, Node, QuantParams
 
 _ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "clamp": torch.clone,

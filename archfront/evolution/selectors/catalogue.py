@@ -5,14 +5,13 @@ from dataclasses import replace
 from typing import Any, Protocol
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field
 
 from archfront.common.errors import InputError
 from archfront.common.plugins import find_plugin, full_name
 from archfront.evolution.arrays import Costs, Indexes
-from archfront.evolution.selectors.astar import AStar, Diversity
-from archfront.evolution.selectors.custom import CustomSelector, own_copy
-from archfront.evolution.selectors.gain import greedy_hypervolume
+from archfront.evolution.selectors.astar import AStar
+from archfront.evolution.selectors.custom import CustomSelector, copy_user_code
+from archfront.evolution.selectors.greedy_hypervolume import greedy_hypervolume
 
 
 class Selector(Protocol):
@@ -39,8 +38,6 @@ def _random(seed: int, _options: dict[str, Any]) -> Selector:
     return lambda costs, keep: rng.permutation(len(costs))[:keep]
 
 
-DEFAULT_SELECTOR = "hv"
-
 SELECTORS: dict[str, Callable[[int, dict[str, Any]], Selector]] = {
     "hv": lambda _, __: greedy_hypervolume,
     "hv-plain": lambda _, __: greedy_hypervolume,
@@ -51,37 +48,19 @@ SELECTORS: dict[str, Callable[[int, dict[str, Any]], Selector]] = {
     "random": _random,
 }
 """The built-in selectors, each as a factory that takes a seed and A*'s options."""
-SCREENED = ("hv",)
+PRESELECTING = ("hv",)
 """The selectors that use hypervolume pre-selection by default."""
 EXTERNAL_BASE_CLASSES = {"pymoo": "pymoo.core.algorithm:Algorithm", "optuna": "optuna.samplers._base:BaseSampler"}
 
 
-class SelectorSettings(BaseModel):
-    """A selector's name, and A*'s options where they differ from its defaults."""
-
-    model_config = ConfigDict(extra="forbid", frozen=True)
-
-    selector: str = DEFAULT_SELECTOR
-    alpha: float | None = Field(default=None, allow_inf_nan=False)
-    p: float | None = Field(default=None, ge=1)
-    diversity: Diversity | None = None
-    greedy: bool | None = None
-
-    @property
-    def key(self) -> str:
-        """A stable text of these settings. Comparisons name their files by it, so it must not change."""
-        options = f"'alpha': {self.alpha}, 'p': {self.p}, 'diversity': {self.diversity!r}, 'greedy': {self.greedy}"
-        return f"{{'selector': '{self.selector}', {options}}}"
-
-    def make_selector(self, seed: int, *, is_spare: bool = False) -> Selector:
-        """Return a new selector. Set `is_spare` for an inner search, which must share no state with the run's."""
-        options = self.model_dump(include={"alpha", "p", "diversity", "greedy"}, exclude_none=True)
-        code = None if self.selector in SELECTORS else find_selector(self.selector)
-        if options and self.selector not in ("astar", "astar-spread"):
-            raise InputError(f"--{next(iter(options))} belongs to --selector astar, not to {self.selector}")
-        if self.selector in SELECTORS:
-            return SELECTORS[self.selector](seed, options)
-        return CustomSelector(self.selector, own_copy(self.selector, code) if is_spare else code, seed)
+def make_selector(name: str, seed: int, astar_options: dict[str, Any], *, is_inner: bool = False) -> Selector:
+    """Return a new selector. Set `is_inner` for an inner search, which must share no state with the run's."""
+    code = None if name in SELECTORS else find_selector(name)
+    if astar_options and name not in ("astar", "astar-spread"):
+        raise InputError(f"--{next(iter(astar_options))} belongs to --selector astar, not to {name}")
+    if name in SELECTORS:
+        return SELECTORS[name](seed, astar_options)
+    return CustomSelector(name, copy_user_code(name, code) if is_inner else code, seed)
 
 
 def find_selector(name: str) -> Any:

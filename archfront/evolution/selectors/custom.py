@@ -44,7 +44,7 @@ class CustomSelector:
 
     @contextmanager
     def _user_code(self) -> Iterator[None]:
-        with blaming(f"the selector {self.name}"), seeded_globals(int(self.rng.integers(2**32))):
+        with reporting_user_errors(f"the selector {self.name}"), seeded_globals(int(self.rng.integers(2**32))):
             yield
 
 
@@ -59,14 +59,14 @@ def _describe_mistake(rows: np.ndarray, count: int, keep: int) -> str:
     return "a row twice" if len(np.unique(rows)) < keep else ""
 
 
-def own_copy(name: str, code: Any) -> Any:
+def copy_user_code(name: str, code: Any) -> Any:
     """Deep-copy a user's selector, so that its state from one search does not reach another."""
-    with blaming(f"copying {name} for a search of its own (pass its class instead)"):
+    with reporting_user_errors(f"copying {name} for a search of its own (pass its class instead)"):
         return deepcopy(code)
 
 
 @contextmanager
-def blaming(culprit: str) -> Iterator[None]:
+def reporting_user_errors(culprit: str) -> Iterator[None]:
     """Turn an exception in a user's code into an `InputError` that names `culprit`, the file and the line."""
     try:
         yield

@@ -10,7 +10,7 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 from torch.utils.flop_counter import FlopCounterMode
 
 from archfront.common.files import digest
-from archfront.network.custom.making import unfused
+from archfront.network.custom.instantiate import unfused
 from archfront.network.shapes import Shape, shape_of
 
 MATRIX_PRODUCTS = ("mm", "bmm", "baddbmm")

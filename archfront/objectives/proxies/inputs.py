@@ -8,16 +8,16 @@ import numpy as np
 import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from archfront.common.repeatable import own_randomness, repeatable
 from archfront.datasets.images import Data
-from archfront.network.layers import Shape
 from archfront.network.layout import Genes
 from archfront.network.module import Network
+from archfront.network.reproducibility import preserving_random_state, repeatable
+from archfront.network.shapes import Shape
 from archfront.objectives.objective import Values
 from archfront.objectives.proxies import az_nas, scores
 from archfront.spaces.space import Space
-from archfront.training.batches import in_order, scoring_transform
-from archfront.training.ranks import device
+from archfront.training.batches import batches_in_order, scoring_transform
+from archfront.training.distributed import device
 
 SCORES: dict[str, Callable[..., dict[str, float]]] = {
     **dict.fromkeys(("grad_norm", "snip", "fisher"), scores.saliencies),
@@ -67,7 +67,7 @@ class ProxyScorer:
     def _batch(self, shape: Shape, count: int) -> tuple[torch.Tensor, torch.Tensor]:
         if (shape, count) not in self.batches:
             # Drawing a batch must not change what the first network's score draws.
-            with own_randomness():
+            with preserving_random_state():
                 self.batches[shape, count] = self._draw(shape, count)
         pixels, labels = self.batches[shape, count]
         return pixels.to(device()), labels.to(device())
@@ -75,7 +75,7 @@ class ProxyScorer:
     def _draw(self, shape: Shape, count: int) -> tuple[torch.Tensor, torch.Tensor]:
         if self.data:
             transform = scoring_transform(self.data.preprocessing(shape.height).for_input(*shape))
-            return next(in_order(self.data.calibration.sample(count, self.seed), transform, count))
+            return next(batches_in_order(self.data.calibration.sample(count, self.seed), transform, count))
         generator = torch.Generator().manual_seed(self.seed)
         noise = torch.randn(count, *shape, generator=generator)
         return noise, torch.randint(self.space.classes, (count,), generator=generator)

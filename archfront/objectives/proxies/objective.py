@@ -5,7 +5,7 @@ import numpy as np
 from archfront.common.messages import log
 from archfront.datasets.images import Data
 from archfront.objectives import costs
-from archfront.objectives.objective import About, Context, Objective
+from archfront.objectives.objective import Context, Objective, ObjectiveInfo
 
 PROXIES = (
     "zico",
@@ -31,9 +31,9 @@ def proxy(name: str, context: Context) -> Objective:
     if name == "az_nas":
         return _az_nas(name, context)
     source = "It needs no images." if name in ("synflow", *AZ_SCORES) else describe_inputs(name, context)
-    about = About(name=name, kind="proxy", maximize=True, trust=f"{TRUST} {source}")
+    info = ObjectiveInfo(name=name, kind="proxy", maximize=True, trust=f"{TRUST} {source}")
     space = context.space.miniature(context.surrogate) if name == "swap" else context.space
-    return Objective(about, proxy_values(name, space, training_data(context), context.seed), job_size=1)
+    return Objective(info, proxy_values(name, space, training_data(context), context.seed), job_size=1)
 
 
 def training_data(context: Context) -> Data | None:
@@ -52,13 +52,13 @@ def describe_inputs(name: str, context: Context) -> str:
 
 def _az_nas(name: str, context: Context) -> Objective:
     macs = costs.macs("macs", context)
-    size = Objective(macs.about.model_copy(update={"name": "az_complexity", "maximize": True}), macs.values)
+    size = Objective(macs.info.model_copy(update={"name": "az_complexity", "maximize": True}), macs.values)
     trust = (
         f"{TRUST} It sums the logarithms of four ranks: among a file's rows, or in a search among a fixed sample. "
         "It needs no images."
     )
     return Objective(
-        About(name=name, kind="proxy", maximize=True, trust=trust),
+        ObjectiveInfo(name=name, kind="proxy", maximize=True, trust=trust),
         lambda ranks: np.log(ranks.prod(axis=1)),
         job_size=1,
         parts=(*(proxy(part, context) for part in AZ_SCORES), size),

@@ -3,7 +3,8 @@
 import torch
 from torch import Tensor, nn
 
-from archfront.network.layers import Act, Module, Op
+from archfront.network.blocks import Op
+from archfront.network.layers import Act, Module
 
 INIT_STD = 0.02
 

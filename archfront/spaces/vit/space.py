@@ -11,10 +11,11 @@ from typing import Any
 import numpy as np
 
 from archfront.common.errors import InputError, excerpt
-from archfront.network.layers import Classifier, Module, op
+from archfront.network.blocks import op
+from archfront.network.layers import Classifier, Module
 from archfront.network.layout import Genes, Layout
 from archfront.spaces.literals import read_literal, required
-from archfront.spaces.space import Space, Surrogate
+from archfront.spaces.space import Space, SurrogateSize
 
 WIDTHS, DEPTHS, HEADS, MLP_RATIOS = (192, 216, 240), (12, 13, 14), (3, 4), (3.5, 4.0)
 HEAD_SIZE, MAX_PATCH, MIN_PATCHES_PER_SIDE = 64, 16, 8
@@ -48,7 +49,7 @@ class Vit(Space):
         is_used = np.arange(genes.shape[1]) < FIRST_LAYER + 2 * genes[:, [DEPTH]]
         return genes * is_used
 
-    def surrogate(self, size: Surrogate) -> Space:
+    def surrogate(self, size: SurrogateSize) -> Space:
         """Return the space with narrower heads, at 32 px, since a graph's nodes are channels and not tokens."""
         return replace(self, head_size=size.channels, resolution=32)
 

@@ -12,8 +12,8 @@ import numpy as np
 
 from archfront.common.errors import InputError
 from archfront.deploy.backends.backend import Backend, Files
-from archfront.deploy.backends.blueprint import Blueprint, Precision
 from archfront.deploy.backends.torch_program import TorchProgram
+from archfront.deploy.spec import NetworkSpec, Precision
 
 CONVERTER = "litert-torch"
 CALIBRATION_IMAGES = 128
@@ -40,8 +40,8 @@ class LiteRt(Backend):
     packages = ("ai_edge_litert", "ai_edge_litert.interpreter")
     runner = "archfront.deploy.backends.litert.runner"
 
-    def write(self, spec: Blueprint) -> Files:
-        if not spec.layout.holds_modules:
+    def write(self, spec: NetworkSpec) -> Files:
+        if not spec.layout.has_custom_layers:
             from archfront.deploy.backends.litert.writer import graph_as_tflite
 
             return {".tflite": graph_as_tflite(spec.graph, spec.batch)}
@@ -49,12 +49,12 @@ class LiteRt(Backend):
             raise InputError(f"a network with torch modules of its own needs {CONVERTER}: {INSTALL}")
         return _run_converter(python, spec)
 
-    def export(self, spec: Blueprint) -> tuple[Files, str]:
+    def export(self, spec: NetworkSpec) -> tuple[Files, str]:
         """Convert float networks with litert-torch, if it is installed, but write int8 ones directly.
 
         Its quantiser gives all channels of an activation one range, which ruins a MobileNetV3.
         """
-        if (python := converter_python()) and (spec.precision != "int8" or spec.layout.holds_modules):
+        if (python := converter_python()) and (spec.precision != "int8" or spec.layout.has_custom_layers):
             return _run_converter(python, spec), CONVERTER
         return super().export(spec)
 
@@ -77,7 +77,7 @@ def converter_python() -> str | None:
     return str(separate) if separate.exists() else None
 
 
-def _run_converter(python: str, spec: Blueprint) -> Files:
+def _run_converter(python: str, spec: NetworkSpec) -> Files:
     with TorchProgram().on_disk(TorchProgram().write(spec)) as program, tempfile.TemporaryDirectory() as folder:
         target, images = Path(folder, "model.tflite"), Path(folder, "images.npy")
         command = [python, "-P", Path(__file__).with_name("convert.py"), program, target]

@@ -8,7 +8,7 @@ import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 from numpy.typing import NDArray
 
-from archfront.deploy.backends.graph import (
+from archfront.deploy.graph import (
     RELU,
     RELU6,
     UNCLAMPED,
@@ -19,7 +19,8 @@ from archfront.deploy.backends.graph import (
     is_quantised,
     with_convolutions,
 )
-from archfront.network.layers import MomentPool, Shape
+from archfront.network.layers import MomentPool
+from archfront.network.shapes import Shape
 
 SCHEMA_VERSION, ALIGNMENT = 3, 16
 _TYPES = {"float32": schema.TensorType.FLOAT32, "int32": schema.TensorType.INT32, "int8": schema.TensorType.INT8}
@@ -157,7 +158,7 @@ class _OperatorWriter:
                 square = self._mean(self._arithmetic("mul", x, x, source.shape), shape)
                 squared_mean = self._arithmetic("mul", others[0], others[0], shape)
                 variance = self._arithmetic("sub", square, squared_mean, shape, clamp=RELU)
-                shifted = self._arithmetic("add", variance, self._scalar(MomentPool.STEADYING), shape)
+                shifted = self._arithmetic("add", variance, self._scalar(MomentPool.EPSILON), shape)
                 return self.file.operator("SQRT", [shifted], self._tensor(shape))
             case "h_sigmoid":
                 gate = self._arithmetic("add", x, self._scalar(3), shape, clamp=RELU6)

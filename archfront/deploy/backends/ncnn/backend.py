@@ -11,9 +11,9 @@ from typing import Any
 
 from archfront.common.errors import InputError
 from archfront.deploy.backends.backend import Backend, Files
-from archfront.deploy.backends.blueprint import Blueprint, Precision
-from archfront.deploy.backends.graph import Forward, Graph
 from archfront.deploy.backends.ncnn.writer import graph_as_ncnn, input_sizes
+from archfront.deploy.graph import Forward, Graph
+from archfront.deploy.spec import NetworkSpec, Precision
 
 _USAGE = """import ncnn
 network = ncnn.Net()
@@ -39,10 +39,10 @@ class Ncnn(Backend):
     packages = ("ncnn",)
     runner = "archfront.deploy.backends.ncnn.runner"
 
-    def write(self, spec: Blueprint) -> Files:
+    def write(self, spec: NetworkSpec) -> Files:
         if spec.batch > 1:
             raise InputError("ncnn runs one image at a time, so --batch must be 1")
-        if spec.layout.holds_modules:
+        if spec.layout.has_custom_layers:
             return self._run_pnnx(spec)
         if spec.precision != "int8" or spec.images is None:
             return self._files(spec.graph)
@@ -57,7 +57,7 @@ class Ncnn(Backend):
     def _files(self, graph: Graph) -> Files:
         return dict(zip(self.suffixes, graph_as_ncnn(graph), strict=True))
 
-    def export(self, spec: Blueprint) -> tuple[Files, str]:
+    def export(self, spec: NetworkSpec) -> tuple[Files, str]:
         return super().export(spec) if spec.precision == "int8" else (self._run_pnnx(spec), "pnnx")
 
     def usage(self, file: str, precision: Precision) -> str:
@@ -74,12 +74,12 @@ class Ncnn(Backend):
             "output": {"name": "out0", "shape": [classes]},
         }
 
-    def _run_pnnx(self, spec: Blueprint) -> Files:
+    def _run_pnnx(self, spec: NetworkSpec) -> Files:
         if spec.precision == "int8":
             raise InputError("a network with torch modules of its own cannot be written for ncnn in int8")
         if not find_spec("pnnx"):
             raise self.missing("pnnx")
-        import pnnx  # type: ignore
+        import pnnx
         import torch
 
         # Tracing warns that TorchScript is deprecated.

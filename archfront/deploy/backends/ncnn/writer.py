@@ -6,7 +6,7 @@ from math import inf
 import numpy as np
 from numpy.typing import ArrayLike
 
-from archfront.deploy.backends.graph import RELU, UNCLAMPED, Graph, Node, reader_counts, with_convolutions
+from archfront.deploy.graph import RELU, UNCLAMPED, Graph, Node, reader_counts, with_convolutions
 from archfront.network.layers import MomentPool
 
 MAGIC = 7767517
@@ -72,7 +72,7 @@ class _Writer:
             case "deviation":
                 square = self._mean(self._layer("UnaryOp", (x,), f"0={_SQUARE}"), node)
                 variance = self._layer("BinaryOp", (square, self._layer("UnaryOp", others, f"0={_SQUARE}")), "0=1")
-                shifted = self._layer("BinaryOp", (self._clamped(variance, RELU),), f"1=1 2={MomentPool.STEADYING:e}")
+                shifted = self._layer("BinaryOp", (self._clamped(variance, RELU),), f"1=1 2={MomentPool.EPSILON:e}")
                 return self._layer("UnaryOp", (shifted,), f"0={_ROOT}")
             case "clamp":
                 return self._layer("Noop", (x,), "") if node.clamp == UNCLAMPED else self._clamped(x, node.clamp)

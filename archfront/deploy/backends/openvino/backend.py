@@ -1,8 +1,8 @@
 """The OpenVINO backend."""
 
 from archfront.deploy.backends.backend import Backend, Files
-from archfront.deploy.backends.blueprint import Blueprint, Precision
 from archfront.deploy.backends.onnx_runtime import OnnxRuntime
+from archfront.deploy.spec import NetworkSpec, Precision
 
 
 class OpenVino(Backend):
@@ -14,15 +14,15 @@ class OpenVino(Backend):
     packages = ("openvino",)
     runner = "archfront.deploy.backends.openvino.runner"
 
-    def write(self, spec: Blueprint) -> Files:
-        import openvino  # type: ignore
+    def write(self, spec: NetworkSpec) -> Files:
+        import openvino
 
         with OnnxRuntime().on_disk(OnnxRuntime().write(spec)) as source:
             converted = openvino.convert_model(source)
             openvino.save_model(converted, source.with_suffix(".xml"), compress_to_fp16=False)
             return {suffix: source.with_suffix(suffix).read_bytes() for suffix in self.suffixes}
 
-    def export(self, spec: Blueprint) -> tuple[Files, str]:
+    def export(self, spec: NetworkSpec) -> tuple[Files, str]:
         return self.write(spec), "openvino.convert_model"
 
     def usage(self, file: str, precision: Precision) -> str:

@@ -1,0 +1,73 @@
+"""Accuracy objectives: the measured `top1`, and `top1_pred` and `top1_w10`, which predict ImageNet top-1 for OFA."""
+
+from pathlib import Path
+
+import numpy as np
+
+from archfront.common.errors import InputError
+from archfront.common.files import read_document
+from archfront.network.layout import Genes
+from archfront.objectives.objective import Context, Objective, ObjectiveInfo, Values
+from archfront.objectives.predictor import Predictor
+from archfront.spaces.ofa import WIDTH
+from archfront.weights.catalogue import source_of
+
+PREDICTED_ACCURACIES = ("top1_pred", "top1_w10")
+SHIPPED = Path(__file__).with_name("ofa_top1.json")
+
+
+def top1(name: str, context: Context) -> Objective:
+    """Build `top1`: the accuracy measured on images held out from the training set."""
+    if context.data is None:
+        raise InputError(f"{name} is measured on images, so it needs --data; top1_pred is the estimate")
+    source = source_of(context.space)(context.space, context.data, context.weights, context.architectures)
+    accuracy = source.search_accuracy(context.epochs, context.folder)
+    info = ObjectiveInfo(name=name, kind="measured", unit="%", maximize=True, trust=accuracy.method)
+    return Objective(info, accuracy.values, accuracy.job_size, (0, 100), accuracy.adapt)
+
+
+def estimate(name: str, context: Context) -> Objective:
+    """Build `top1_pred`, the predicted top-1, or `top1_w10`, the prediction for the same layers at width 1.0."""
+    predictor = _load_predictor(context)
+    if reason := _out_of_domain(name, context, predictor):
+        raise InputError(f"{name} is an estimate for {predictor.domain}, and {reason}")
+    if name == "top1_pred":
+        errors = ", ".join(f"{check.mean_error:.2f} at {check.resolution} px" for check in predictor.checks[-7:])
+        trust = (
+            "Estimated top-1 with the supernet's inherited weights. Mean error in points, on networks left out "
+            f"of the fit: {errors}. Fitted to: {predictor.credit}"
+        )
+        return Objective(ObjectiveInfo(name=name, kind="predicted", unit="%", maximize=True, trust=trust), predictor)
+
+    def at_width_one(genes: Genes) -> Values:
+        return predictor(np.where(np.arange(genes.shape[1]) == WIDTH, 10, genes))
+
+    trust = "An unvalidated ranking, not this network's accuracy: the estimate for the same layers at width 1.0."
+    return Objective(ObjectiveInfo(name=name, kind="proxy", maximize=True, trust=trust), at_width_one)
+
+
+def estimate_applies(name: str, context: Context) -> bool:
+    """Return whether the predictor covers every architecture that will be evaluated."""
+    return not _out_of_domain(name, context, _load_predictor(context))
+
+
+def _load_predictor(context: Context) -> Predictor:
+    return read_document(context.predictor or SHIPPED, Predictor, "predictor")
+
+
+def _out_of_domain(name: str, context: Context, predictor: Predictor) -> str | None:
+    """Return why the predictor does not cover the context's architectures, or None if it does."""
+    space, genes = context.space, context.architectures
+    if name not in space.quality_objectives:
+        return f"this is the {space.name} space"
+    if space.classes != 1000 and not context.predictor:
+        return f"these networks have {space.classes} classes, not ImageNet's; use top1"
+    axes = space.searched_axes() if genes is None else space.axis_values(genes)
+    resolutions, widths = np.unique(axes["resolution"]), np.unique(axes["width"])
+    for resolution in resolutions:
+        if not predictor.covers(resolution):
+            return f"{resolution} px is outside that"
+    for width in widths if name == "top1_pred" else [1.0]:
+        if width != predictor.width:
+            return f"width {width} is outside that" + ("; top1_w10 ranks width 1.2" if predictor.width == 1 else "")
+    return None

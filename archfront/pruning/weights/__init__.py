@@ -1,1 +1,0 @@
-"""Weights for the networks inside timm models: cut, repaired, given a ridge head and fine-tuned."""

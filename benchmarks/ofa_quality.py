@@ -5,13 +5,13 @@ import tempfile
 
 import numpy as np
 import pandas as pd
-from archfront.runs.screens import NetworkFeatures
 from common import check, finish, measured_subnets
 from scipy.stats import spearmanr
 from sklearn.kernel_ridge import KernelRidge
 
 import archfront
 from archfront.evolution.preselection.regressors import DEFAULT_REGRESSOR, REGRESSORS
+from archfront.runs.strategy import Strategy
 from archfront.spaces.ofa import Ofa
 
 BUDGETS = np.array([180, 220, 260, 300, 350, 420]) * 1e6
@@ -44,10 +44,8 @@ def shortfall(measured: pd.DataFrame, objectives: str | None, quality: str) -> f
 
 
 def predictors(measured: pd.DataFrame) -> None:
-    features, top1 = (
-        NetworkFeatures(Ofa())(np.array([Ofa().parse(arch) for arch in measured.arch])),
-        measured.top1.to_numpy(),
-    )
+    features = Strategy(Ofa()).surrogate_features(DEFAULT_REGRESSOR)(Ofa().parse_all(measured.arch))
+    top1 = measured.top1.to_numpy()
     splits = [np.split(np.random.default_rng(seed).permutation(len(top1)), [100]) for seed in range(20)]
     means = {}
     for name, fit in REGRESSORS.items():

@@ -24,7 +24,7 @@ from archfront.evolution.hypervolume import hypervolume
 from archfront.evolution.selectors.catalogue import SELECTORS, make_selector
 from archfront.evolution.selectors.nsga3 import reference_directions
 from archfront.problem.options import RunOptions
-from archfront.research.arenas import space_arena
+from archfront.research.problems import space_problem
 from archfront.runs.engine import InitialPopulation
 from archfront.runs.plan import prepare_run
 from archfront.runs.search import evolve
@@ -32,8 +32,8 @@ from archfront.store.database import Store
 from archfront.store.run import StoredRun
 
 SEEDS = range(3)
-ARENA = space_arena(RunOptions())
-CHOICES = [sorted(set(values)) for values in ARENA.variation.choices]
+PROBLEM = space_problem(RunOptions())
+CHOICES = [sorted(set(values)) for values in PROBLEM.variation.choices]
 
 
 def costs_of(indexes, seen):
@@ -41,7 +41,7 @@ def costs_of(indexes, seen):
     genes = np.column_stack(
         [np.take(values, column) for values, column in zip(CHOICES, np.asarray(indexes, int).T, strict=True)]
     )
-    seen.append(ARENA.scaled(ARENA.evaluate(ARENA.variation.canonical(genes))))
+    seen.append(PROBLEM.scaled(PROBLEM.evaluate(PROBLEM.variation.canonical(genes))))
     return seen[-1]
 
 
@@ -90,11 +90,11 @@ def with_optuna(sampler, budget, population, seed):
 
 
 def race(budget, population, peers):
-    """Run all contenders, interleaved by seed so that a slow spell affects them alike, and return our time ratios."""
-    contenders = {"archfront": ours, **peers}
-    results = [[run(budget, population, seed) for run in contenders.values()] for seed in SEEDS]
-    medians = dict(zip(contenders, np.median(results, axis=0), strict=True))
-    for name in contenders:
+    """Run all algorithms, interleaved by seed so that a slow spell affects them alike, and return our time ratios."""
+    algorithms = {"archfront": ours, **peers}
+    results = [[run(budget, population, seed) for run in algorithms.values()] for seed in SEEDS]
+    medians = dict(zip(algorithms, np.median(results, axis=0), strict=True))
+    for name in algorithms:
         print(
             f"{budget} evaluations, {name}: hypervolume {medians[name][0]:.4f} in {medians[name][1]:.2f} s", flush=True
         )

@@ -11,7 +11,6 @@ from importlib import import_module
 from pathlib import Path
 
 import numpy as np
-import optuna
 from common import check, data_file, finish
 from scipy.stats import mannwhitneyu
 from threadpoolctl import threadpool_limits
@@ -23,8 +22,8 @@ from archfront.evolution.loop import Search
 from archfront.evolution.preselection.by_hypervolume import HypervolumePreselector
 from archfront.evolution.selectors.greedy_hypervolume import greedy_hypervolume
 from archfront.problem.options import ProblemOptions
-from archfront.research.arenas import TEST_PROBLEMS, Arena, pymoo_arena, space_arena
-from archfront.research.contests import EFFORT
+from archfront.research.problems import TEST_PROBLEMS, BenchmarkProblem, pymoo_problem, space_problem
+from archfront.research.single_run import EFFORT
 
 DEVICES = (
     "edgegpu_latency,raspi4_latency,pixel3_latency,eyeriss_latency,fpga_latency,"
@@ -56,9 +55,9 @@ OWN_SEEDS = {"small": 15, "large": 5}
 
 
 @cache
-def arena_of(problem: str, count: int) -> Arena:
+def benchmark_of(problem: str, count: int) -> BenchmarkProblem:
     if problem in TEST_PROBLEMS:
-        return pymoo_arena(problem, count)
+        return pymoo_problem(problem, count)
     options = {
         "nb201": {
             "table": ["nb201-cifar10", "nb201-devices"],
@@ -72,7 +71,7 @@ def arena_of(problem: str, count: int) -> Arena:
             "device_profile": data_file("ofa/note10"),
         },
     }[problem]
-    return space_arena(ProblemOptions.parse(options | {"objectives": options["objectives"].split(",")[:count]}))
+    return space_problem(ProblemOptions.parse(options | {"objectives": options["objectives"].split(",")[:count]}))
 
 
 def population_for(budget: int) -> int:
@@ -85,15 +84,14 @@ def peer(name: str, population: int):
     if library == "botorch":
         return import_module("botorch_peer").run
     if library == "optuna":
-        kind = getattr(optuna.samplers, optuna_samplers.SAMPLERS[algorithm])
-        return partial(optuna_samplers.run, kind, population=population)
+        return partial(optuna_samplers.run, optuna_samplers.ALGORITHMS[algorithm], population=population)
     return partial(pymoo_algorithms.run, pymoo_algorithms.ALGORITHMS[algorithm], population=population)
 
 
 @cache
 def warm_up(name: str) -> None:
     """Imports, and what BoTorch compiles, are charged to no run."""
-    peer(name, 4)(arena_of("dtlz2", 2).archive(11, 0))
+    peer(name, 4)(benchmark_of("dtlz2", 2).archive(11, 0))
 
 
 def peer_run(folder: Path, name: str, problem: str, count: int, budget: int, seed: int) -> np.ndarray:
@@ -101,7 +99,7 @@ def peer_run(folder: Path, name: str, problem: str, count: int, budget: int, see
     path = folder / f"{problem}-{count}-{name.replace(':', '-')}-{budget}-{seed}.npy"
     if not path.exists():
         warm_up(name)
-        archive, clock = arena_of(problem, count).archive(budget, seed), []
+        archive, clock = benchmark_of(problem, count).archive(budget, seed), []
         evaluate, run = archive.evaluate, peer(name, population_for(budget))
         archive.evaluate = lambda genes: clock.extend([time.process_time()] * len(genes)) or evaluate(genes)
         began = time.process_time()
@@ -112,14 +110,18 @@ def peer_run(folder: Path, name: str, problem: str, count: int, budget: int, see
 
 def own_run(problem: str, count: int, budget: int, seed: int) -> np.ndarray:
     """Like a peer's. It does not start from the space's extremes, since they are not given them."""
-    arena, began, clock, batches = arena_of(problem, count), time.process_time(), [], []
+    benchmark, began, clock, batches = benchmark_of(problem, count), time.process_time(), [], []
     search = Search(
-        arena.variation, greedy_hypervolume, population_for(budget), seed, screen=HypervolumePreselector(arena.goal)
+        benchmark.variation,
+        greedy_hypervolume,
+        population_for(budget),
+        seed,
+        preselector=HypervolumePreselector(benchmark.goal),
     )
-    for batch in search.run(arena.evaluate, budget):
+    for batch in search.run(benchmark.evaluate, budget):
         batches.append(batch)
         clock += [time.process_time() - began] * len(batch.genes)
-    return np.column_stack([clock, arena.scaled(concatenated(batches))])
+    return np.column_stack([clock, benchmark.scaled(concatenated(batches))])
 
 
 def figures(runs: list[np.ndarray], mark: int) -> np.ndarray:

@@ -55,6 +55,8 @@ class KitOptions(Options):
 
 
 class ProfileOptions(KitOptions, RuntimeOptions, SpaceOptions):
+    """The options of `profile`."""
+
     out: OptionalPath = flag("The profile to write; profile.json by default.", "FILE")
     device: str | None = flag("The device's name in reports.", "NAME")
     provider: str | None = flag("An execution provider of ONNX Runtime, or torch's cpu or cuda.", "NAME")
@@ -113,6 +115,8 @@ def profile(options: ProfileOptions) -> "pandas.DataFrame":
 
 
 class VerifyOptions(RunArgument, KitOptions, RuntimeOptions, DataOption, TrustOption):
+    """The options of `verify`."""
+
     objective: str | None = flag("The latency_NAME that was timed, where there are several.", "NAME")
 
 

@@ -25,6 +25,8 @@ if TYPE_CHECKING:
 
 
 class GraphOptions(SpaceChoice, ChannelGraphOptions, SeedOption):
+    """The options of `graph`."""
+
     targets: Parsed["AnyTable | nn.Module | Sequence[AnyTable | nn.Module]", SkipValidation[list[Any]]] = Field(
         default=cast(Any, None),
         kw_only=False,

@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
 
 class DataOptions(SeedOption, ImageNetOption):
+    """The options of `data`."""
+
     folder: AnyPath = Field(kw_only=False, description="A folder of images, or a CSV or list of files and labels.")
     files: bool = flag("List every image with its class and split.", default=False)
 
@@ -44,6 +46,8 @@ def data(options: DataOptions) -> "pandas.DataFrame":
 
 
 class PredictOptions(Options):
+    """The options of `predict`."""
+
     model: AnyPath = Field(
         kw_only=False, description="A winner's or an export's network file, with its card beside it."
     )

@@ -29,16 +29,21 @@ class ColumnOptions(Options):
     maximize: ColumnNames = flag("The columns of which more is better.", "A,B,…", default=[])
 
     def read(self, table: AnyPoints) -> "Points":
+        """Read the objective columns of a table of points."""
         from archfront.tables.points import read_points
 
         return read_points(table, self.objectives, self.maximize)
 
 
 class PointsOptions(ColumnOptions):
+    """The options of a command that reads one table of points."""
+
     table: Parsed[AnyPoints, Any] = Field(kw_only=False, description="Any table of numbers.", title="FILE")
 
 
 class SelectOptions(PointsOptions, SelectorOptions, SeedOption):
+    """The options of `select`."""
+
     keep: int = Field(description="How many rows to keep.", title="N", ge=1, le=MAX_POPULATION)
 
 
@@ -73,6 +78,8 @@ def read_and_select(options: SelectOptions) -> tuple["Points", list[int]]:
 
 
 class HypervolumeOptions(PointsOptions):
+    """The options of `hypervolume`."""
+
     ref: Parsed["Numbers | Sequence[str] | NDArray[Any]", Annotated[list[Any], Commas]] = Field(
         description="The reference point, in the table's own units and signs.", title="A,B,…"
     )
@@ -94,6 +101,8 @@ def hypervolume(options: HypervolumeOptions) -> float:
 
 
 class DistanceOptions(PointsOptions):
+    """The options of the indicators that measure distance to a reference front."""
+
     front: Parsed[AnyPoints, Any] = Field(
         description="The reference front: a table with the same columns.", title="FILE"
     )
@@ -139,6 +148,8 @@ def _distance(indicator: Callable[..., float], options: DistanceOptions) -> floa
 
 
 class AttainmentOptions(ColumnOptions):
+    """The options of `attainment`."""
+
     tables: Parsed["AnyPoints | Sequence[AnyPoints]", SkipValidation[list[Any]]] = Field(
         kw_only=False, description="A table of two or three objectives for each run.", title="FILES"
     )

@@ -32,6 +32,8 @@ if TYPE_CHECKING:
 
 
 class EvaluateOptions(WinnerOption, TrainingOptions, SpaceChoice, SeedOption, TrustOption, ExecutionOptions):
+    """The options of `evaluate`."""
+
     target: Parsed["Result | AnyTable | Iterable[str]", Any] = Field(
         kw_only=False, description="A run, a network's file, a file of architectures, or timm:NAME."
     )
@@ -82,6 +84,8 @@ def _evaluate(options: EvaluateOptions) -> "Columns":
 
 
 class TrainOptions(RunArgument, NetworkChoice, TrainingOptions, TrustOption, ExecutionOptions):
+    """The options of `train`."""
+
     recipe: PathOrName = flag("short, fine-tune, darts-imagenet, or a TOML file.", "NAME")
     batch_size: int | None = flag("Over all processes together.", "N")
     learning_rate: float | None = flag("In place of the recipe's.", "X")
@@ -124,6 +128,8 @@ def train(options: TrainOptions) -> "pandas.DataFrame":
 
 
 class ExportOptions(RunArgument, NetworkChoice, Limits, PrecisionOption, DataOption, TrustOption):
+    """The options of `export`."""
+
     out: OptionalPath = flag("The folder to write; by default one under DIR/exports.", "FOLDER")
     format: Parsed[Names, Annotated[list[str], Commas]] = flag(
         "onnx, litert, openvino, ncnn, coreml, safetensors, torch or ofa.", "A,B,…", default=[]

@@ -26,6 +26,8 @@ VALIDATION_TABLES = ("correlations", "between_scores", "operation_bias", "random
 
 
 class CompareOptions(ComparisonOptions, ExecutionOptions):
+    """The options of `compare`."""
+
     out: OptionalPath = flag("The folder; results/compare-NNN by default. Its finished runs are kept.", "DIR")
     figures: Literal["pdf", "svg", "none"] = flag(
         "The format of the files in figures/; pdf by default.", "pdf|svg|none", default="pdf"
@@ -45,6 +47,7 @@ class ComparisonResult:
 
     @property
     def trials(self) -> "pandas.DataFrame":
+        """Every evaluation of every run, as in trials.csv."""
         import pandas
 
         return pandas.read_csv(self.folder / "trials.csv")
@@ -68,14 +71,14 @@ def compare(options: CompareOptions) -> ComparisonResult:
 
     from archfront.research.comparison import prepare_comparison, run_comparison
     from archfront.research.comparison_files import write_comparison
-    from archfront.research.verdicts import judge
+    from archfront.research.verdicts import verdict_at
 
     refuse_overwriting(options.out, ())
     comparison = prepare_comparison(ComparisonOptions.taken_from(options))
     folder = options.out or new_folder("compare")
     with options.executor() as executor:
         run_comparison(comparison, folder, executor)
-    verdicts = [judge(comparison, count) for count in comparison.settings.counts]
+    verdicts = [verdict_at(comparison, count) for count in comparison.options.counts]
     runs, summary, pairs = map(pandas.DataFrame, write_comparison(comparison, verdicts, options.figures))
     for verdict in verdicts:
         log.log(logging.INFO if verdict.has_enough_seeds or not verdict.pairs else logging.WARNING, "%s", verdict)
@@ -84,10 +87,14 @@ def compare(options: CompareOptions) -> ComparisonResult:
 
 
 class AccuracyColumn(Options):
+    """The option that names a table's accuracy column."""
+
     column: str | None = flag("The accuracy column, if its name does not tell.", "NAME")
 
 
 class ValidateOptions(AccuracyColumn, ScoringOptions, ExecutionOptions):
+    """The options of `validate`."""
+
     measured: Parsed[AnyTable, Any] = Field(
         kw_only=False,
         description="A table of architectures with accuracies, NDS's JSON, or a published table's name.",
@@ -159,6 +166,8 @@ def validate(options: ValidateOptions) -> ValidationResult:
 
 
 class FitOptions(AccuracyColumn):
+    """The options of `fit`."""
+
     measured: Parsed["AnyTable | Sequence[AnyTable]", Annotated[list[Any], OneOrMore]] = Field(
         kw_only=False, description="Tables of OFA subnets with their measured top-1, in percent.", title="FILES"
     )

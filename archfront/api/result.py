@@ -52,6 +52,7 @@ class Result:
 
     @property
     def folder(self) -> Path:
+        """The folder that holds the run."""
         return self.stored.folder
 
     @property

@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 
 
 class SearchOptions(SettingsFileOption, RunOptions, ExecutionOptions):
+    """The options of `search`."""
+
     out: OptionalPath = flag("A new folder for the run; results/SPACE-NNN by default.", "DIR")
 
 
@@ -47,6 +49,8 @@ def search(options: SearchOptions) -> "Result":
 
 
 class ResumeOptions(TrustOption, ExecutionOptions):
+    """The options of `resume`."""
+
     folder: RunOrFolder = Field(kw_only=False, description="The folder of a run.", title="DIR")
     budget: int | None = flag("Extend the run to this many evaluations.", "N", ge=1, le=MAX_BUDGET)
     data: PathOrName = flag("Where the run's images are, if they were moved.", "DIR")
@@ -93,6 +97,8 @@ def report(options: RunArgument) -> "Result":
 
 
 class ScoreOptions(SettingsFileOption, ProblemOptions, ExecutionOptions):
+    """The options of `score`."""
+
     archs: Parsed["Iterable[str] | Path | pandas.DataFrame", Any] = Field(
         kw_only=False,
         description="A CSV with an architecture column, one architecture a line, or a net.config.",
@@ -102,7 +108,7 @@ class ScoreOptions(SettingsFileOption, ProblemOptions, ExecutionOptions):
 
 @command(ScoreOptions)
 def score(options: ScoreOptions) -> "pandas.DataFrame":
-    """Compute objectives for architectures, in their order. Their spelling tells the space.
+    """Compute objectives for architectures, in their order. The space is detected from their notation.
 
     Notes:
         `archs` is one architecture's text, several, a data frame, or a file as a `Path`.

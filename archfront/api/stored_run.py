@@ -16,10 +16,14 @@ RunOrFolder = Parsed["Result | AnyPath", Any]
 
 
 class RunArgument(Options):
+    """The argument that names a stored run."""
+
     run: RunOrFolder = Field(kw_only=False, description="The folder of a run.", title="DIR")
 
 
 class TrustOption(Options):
+    """The option that lets a stored run import the user's code."""
+
     panel = EXECUTION
 
     trust: Parsed[Trust, Annotated[list[Any], OneOrMore]] = flag(
@@ -34,6 +38,8 @@ class TrustOption(Options):
 
 
 class WinnerOption(Options):
+    """The option that picks one of a run's winners."""
+
     winner: int | None = flag("A winner's number. By default the first, or in `evaluate` all.", "N")
 
 

@@ -22,6 +22,8 @@ from archfront.store.run import StoredRun
 
 
 class StudyOptions(SettingsFileOption, RunOptions, TrustOption):
+    """The options of `Study`."""
+
     folder: AnyPath = Field(kw_only=False, description="The study's folder.")
 
 
@@ -48,6 +50,7 @@ class Study:
 
     @property
     def folder(self) -> Path:
+        """The folder that holds the study."""
         return self._folder
 
     @property
@@ -75,7 +78,7 @@ class Study:
         Telling the same again does nothing. A result may replace a failure, but never another result.
 
         Args:
-            arch: The architecture, in any spelling.
+            arch: The architecture, in any of its notations.
             values: Each told objective by name, or a number if there is only one. None or NaN is a failure.
             failed: Marks the trial as failed, with a reason or the exception.
         """

@@ -11,6 +11,7 @@ YOUNG_OBJECTS = 10_000
 
 
 def main() -> None:
+    """Run the `archfront` command, turning errors and interrupts into a message and an exit status."""
     # Frozen objects are left to the end of the process, and not taken apart one by one.
     atexit.register(gc.freeze)
     was_interrupted = False

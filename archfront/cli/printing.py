@@ -42,6 +42,7 @@ def _write(text: str) -> None:
 
 
 def drawn(columns: "Columns") -> rich_table.Table:
+    """Return columns as a table for the terminal."""
     table = rich_table.Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
     for name, cells in columns.items():
         is_text = any(isinstance(cell, str) for cell in cells)
@@ -52,6 +53,7 @@ def drawn(columns: "Columns") -> rich_table.Table:
 
 
 def print_frame(frame: "pandas.DataFrame") -> None:
+    """Print a pandas data frame as a table."""
     print_table({str(name): frame[name].tolist() for name in frame})
 
 

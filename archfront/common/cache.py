@@ -18,6 +18,7 @@ SILENT_WAIT_SECONDS = 10
 
 
 def cache_folder() -> Path:
+    """Return the folder for downloads and cached measurements, creating it if need be."""
     folder = Path(os.environ.get("ARCHFRONT_CACHE") or user_cache_path("archfront"))
     folder.mkdir(parents=True, exist_ok=True)
     return folder
@@ -101,6 +102,7 @@ def download_git_blob(url: str, name: str, blob: str, remedy: str) -> Path:
 
 
 def git_blob_hash(path: Path) -> str:
+    """Return the hash that git gives a file's content."""
     content = path.read_bytes()
     return hashlib.sha1(b"blob %d\0" % len(content) + content).hexdigest()
 

@@ -72,6 +72,7 @@ def read_document(path: Path, model: type[Document], what: str) -> Document:
 
 
 def read_toml(path: Path) -> dict[str, Any]:
+    """Parse a TOML file, or raise InputError."""
     try:
         return tomllib.loads(read_text(path))
     except (tomllib.TOMLDecodeError, RecursionError) as error:
@@ -79,6 +80,7 @@ def read_toml(path: Path) -> dict[str, Any]:
 
 
 def write_document(path: Path, document: BaseModel) -> None:
+    """Write a pydantic model to a JSON file, atomically."""
     write_file(path, document.model_dump_json(indent=1) + "\n")
 
 

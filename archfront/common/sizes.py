@@ -31,6 +31,7 @@ def square_side(size: ImageSize, what: str) -> int:
 
 
 def size_text(size: ImageSize) -> str:
+    """Format an image size as `224` or `160x224`."""
     return "x".join(map(str, size)) if isinstance(size, tuple) else str(size)
 
 

@@ -14,10 +14,10 @@ from numpy.typing import NDArray
 from PIL import Image, ImageOps
 
 Change = Literal["mirror", "crop", "colour", "rim"]
-"""`crop` is training's random one. `rim` is the centre crop with which photographs are scored."""
+"""An augmentation. `crop` is training's random crop, and `rim` the centre crop with which photographs are scored."""
 Features = NDArray[np.float32]
 Describe = Callable[[NDArray[np.uint8]], Features]
-"""From square images, NHWC, to a row of features for each."""
+"""A feature extractor: takes square images, NHWC, and returns a row of features for each."""
 
 IMAGES_A_CLASS, FEWEST_IMAGES, MOST_IMAGES = 24, 600, 2400
 KEPT_SIDE, SIDE = 128, 48
@@ -54,7 +54,8 @@ def harmful_changes(
     return {change: label for change, label in harmed.items() if label is not None}
 
 
-def why_avoided(change: Change, harmed_class: str) -> str:
+def reason_to_avoid(change: Change, harmed_class: str) -> str:
+    """Return the message that tells the user why an augmentation is not used."""
     cause, effect = {
         "mirror": ("Mirroring", "training does not mirror images"),
         "crop": ("Random cropping", "training does not crop images"),
@@ -65,6 +66,7 @@ def why_avoided(change: Change, harmed_class: str) -> str:
 
 
 def probed_count(classes: int) -> int:
+    """Return how many images the probe reads for a data set with so many classes."""
     return min(MOST_IMAGES, max(FEWEST_IMAGES, IMAGES_A_CLASS * classes))
 
 
@@ -90,6 +92,7 @@ def _left_out_recall(views: list[Features], labels: NDArray[np.int64]) -> NDArra
 
 
 def _most_harmed(losses: NDArray[np.float64], labels: NDArray[np.int64]) -> int | None:
+    """Return the class whose recall falls most, if any falls by a large and significant amount."""
     classes, places, counts = np.unique(labels, return_inverse=True, return_counts=True)
     means = np.bincount(places, losses) / counts
     squares = np.bincount(places, (losses - means[places]) ** 2)
@@ -100,7 +103,7 @@ def _most_harmed(losses: NDArray[np.float64], labels: NDArray[np.int64]) -> int 
 
 
 def _patch_features(samples: NDArray[np.uint8], rng: np.random.Generator) -> Describe:
-    """How much each part of an image is like patches drawn from the set, and its colour. It needs no weights."""
+    """Return a feature extractor that needs no weights: pooled responses to random patches, and mean colours."""
 
     def patches(pixels: NDArray[np.uint8]) -> Features:
         windows = sliding_window_view(pixels / np.float32(255), (PATCH, PATCH), axis=(1, 2))[:, ::2, ::2]

@@ -24,17 +24,20 @@ _PILLOW_ERRORS = (OSError, ValueError, SyntaxError, EOFError, RuntimeError, stru
 
 
 class BrokenImageError(InputError):
+    """An image file cannot be read or decoded."""
+
     reason = ""
     """The cause without the file's name."""
 
 
 def open_image(path: str | Path, levels: Levels = None) -> Image.Image:
+    """Decode an image file as upright 8-bit RGB."""
     with opened(path) as image:
         return decoded(image, levels)
 
 
-def damage_of(path: str) -> str | None:
-    """Say why a file's pixels cannot be decoded, if they cannot."""
+def decoding_error(path: str) -> str | None:
+    """Return why a file's pixels cannot be decoded, or None if they can."""
     try:
         with opened(path) as image:
             image.draft(None, (1, 1))
@@ -46,7 +49,7 @@ def damage_of(path: str) -> str | None:
 
 @contextmanager
 def opened(path: str | Path) -> Iterator[Image.Image]:
-    """The image with only its header read. Whatever goes wrong with it is a `BrokenImageError`."""
+    """Open an image, reading only its header. Any failure while it is open becomes a `BrokenImageError`."""
     _register_heif()
     try:
         with warnings.catch_warnings():
@@ -71,7 +74,7 @@ def _reason(path: str | Path, error: Exception) -> str:
 
 @cache
 def _register_heif() -> bool:
-    """Whether the optional plug-in is installed."""
+    """Register the optional HEIF plug-in with Pillow, and tell whether it is installed."""
     if find_spec("pillow_heif") is None:
         return False
     import_module("pillow_heif").register_heif_opener()

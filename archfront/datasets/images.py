@@ -1,4 +1,4 @@
-"""Labelled images, in the parts that keep a search honest. Only paths are held for images on disk."""
+"""Labelled images, and a data set split into training, validation and test images."""
 
 import hashlib
 import json
@@ -15,11 +15,11 @@ from PIL import Image, ImageOps
 
 from archfront.common.errors import InputError
 from archfront.common.messages import log
-from archfront.datasets.augmentation import KEPT_SIDE, Change, harmful_changes, probed_count, why_avoided
+from archfront.datasets.augmentation import KEPT_SIDE, Change, harmful_changes, probed_count, reason_to_avoid
 from archfront.datasets.decoding import BrokenImageError, open_image
 from archfront.datasets.pixels import Levels
 from archfront.datasets.preprocessing import Preprocessing
-from archfront.datasets.splitting import count_apart, drawn_for_holdout, too_few_images
+from archfront.datasets.splitting import draw_holdout, holdout_size, too_few_images
 
 SMALL_BELOW = 128
 CROP_FRACTION = 0.875
@@ -28,6 +28,8 @@ HOLDOUT_SHARE, MAX_HOLDOUT = 0.1, 10_000
 
 @dataclass(frozen=True, eq=False)
 class Images:
+    """A sequence of labelled images. For images on disk only the paths are held."""
+
     sources: NDArray[Any]
     """File names, or the pixels themselves."""
     labels: NDArray[np.int64]
@@ -39,12 +41,13 @@ class Images:
     """A short hash of each image's content."""
     levels: Levels = None
     is_checked: bool = True
-    """False for a training set that was too large to decode beforehand. Its damaged images give way to others."""
+    """False for a training set that was too large to decode beforehand. Its damaged images are skipped."""
 
     def __len__(self) -> int:
         return len(self.labels)
 
     def open(self, index: int) -> Image.Image:
+        """Decode one image. In an unchecked set, another image of its class stands in for a damaged one."""
         if not isinstance(source := self.sources[index], str):
             return Image.fromarray(source).convert("RGB")
         try:
@@ -57,54 +60,61 @@ class Images:
             return self.take(others).open(index % len(others))
 
     def name(self, index: int) -> str:
+        """Return an image's path relative to the data set, or `image N` if it has no file."""
         source = self.sources[index]
         if isinstance(source, str):
             return relative_name(source, self.root)
         return f"image {index if self.numbers is None else self.numbers[index]}"
 
     def names(self) -> list[str]:
+        """Return the name of every image."""
         return [self.name(index) for index in range(len(self))]
 
     def take(self, rows: NDArray[np.intp]) -> "Images":
+        """Return the images at these rows."""
         numbers = rows if self.numbers is None else self.numbers[rows]
         digests = None if self.digests is None else self.digests[rows]
         return replace(self, sources=self.sources[rows], labels=self.labels[rows], numbers=numbers, digests=digests)
 
     @property
     def contents(self) -> list[str]:
+        """The content hash of each image."""
         return [] if self.digests is None else self.digests.tolist()
 
     @property
     def fingerprint(self) -> str:
-        """Changes with the images' contents, labels and order, and not with their names."""
+        """A hash of the images' contents, labels and order, but not of their names."""
         return hashlib.sha256(json.dumps([self.contents, self.labels.tolist()]).encode()).hexdigest()[:16]
 
     def sample(self, count: int, seed: int) -> "Images":
+        """Return up to `count` images at random."""
         return self.take(np.random.default_rng(seed).permutation(len(self))[:count])
 
     def split(self, share: float, seed: int) -> tuple["Images", "Images"]:
-        """The rest, and `share` of each class. A class of two images or more is in both."""
+        """Hold out `share` of each class at random, and return (the rest, the held out)."""
         rng = np.random.default_rng(seed)
-        is_apart = np.zeros(len(self), dtype=bool)
+        is_held_out = np.zeros(len(self), dtype=bool)
         for label in np.unique(self.labels):
             rows = rng.permutation(np.flatnonzero(self.labels == label))
-            is_apart[rows[: count_apart(len(rows), share)]] = True
-        return self.divide(is_apart)
+            is_held_out[rows[: holdout_size(len(rows), share)]] = True
+        return self.divide(is_held_out)
 
-    def divide(self, is_apart: NDArray[np.bool_]) -> tuple["Images", "Images"]:
-        """The rest, and those set apart."""
-        if not is_apart.any():
+    def divide(self, is_held_out: NDArray[np.bool_]) -> tuple["Images", "Images"]:
+        """Return (the rest, the held out) for a mask, or raise InputError if it holds out nothing."""
+        if not is_held_out.any():
             raise too_few_images()
-        return self.take(np.flatnonzero(~is_apart)), self.take(np.flatnonzero(is_apart))
+        return self.take(np.flatnonzero(~is_held_out)), self.take(np.flatnonzero(is_held_out))
 
 
 def relative_name(file: str, root: str) -> str:
-    """With forward slashes on every system."""
+    """Return a file's path relative to `root`, with forward slashes on every system."""
     return (file.removeprefix(root + os.sep) if root else file).replace(os.sep, "/")
 
 
 @dataclass(frozen=True, eq=False)
 class Data:
+    """A data set: its classes, its splits, and which augmentations suit it."""
+
     name: str
     classes: list[str]
     training: Images | None
@@ -116,10 +126,10 @@ class Data:
     keeps_class: dict[Change, bool] = field(default_factory=dict)
     """For each change to an image, whether it keeps the class. `allowed` fills in those that are not given."""
     validation: Images | None = None
-    """The data's own, where it has three splits, or the part of ImageNet's validation set that is never scored."""
+    """The data's own validation split, or the part of ImageNet's validation set that is kept for calibration."""
     warnings: tuple[str, ...] = ()
     learned_with: Preprocessing | None = None
-    """That of the weights which are being trained further."""
+    """The preprocessing of the weights that are being trained further."""
 
     def require_training(self) -> Images:
         """Return the training images, or raise InputError if there are none."""
@@ -136,10 +146,12 @@ class Data:
 
     @property
     def train(self) -> Images:
+        """The training images. Raises InputError if there are none."""
         return self.require_training()
 
     @property
     def calibration(self) -> Images:
+        """The images on which batch norm and int8 are calibrated. Raises InputError if there are none."""
         return self.require_calibration()
 
     @property
@@ -158,38 +170,39 @@ class Data:
 
     @cached_property
     def search_fingerprint(self) -> str:
-        """Changes with all that a search reads, and so not with the test images."""
+        """A hash of all that a search reads, which leaves out the test images."""
         parts = [(images.names(), images.fingerprint) for images in (self.training, self.validation) if images]
         return hashlib.sha256(json.dumps([self.classes, parts]).encode()).hexdigest()[:16]
 
     def with_levels(self, levels: Levels) -> "Data":
+        """Return a copy whose images of over 8 bits are scaled to 8 bits by `levels`."""
         parts: dict[str, Any] = {name: getattr(self, name) for name in ("training", "validation", "test", "unsplit")}
         parts = {name: images and replace(images, levels=levels) for name, images in parts.items()}
         return replace(self, **parts)
 
     def allowed(self, *changes: Change) -> set[Change]:
-        """Return those of the changes that keep an image's class. The training images decide the open ones, once."""
+        """Return the augmentations among `changes` that keep an image's class, probing the undecided ones once."""
         if unknown := [change for change in changes if change not in self.keeps_class]:
             sample = self.train.sample(probed_count(len(self.classes)), self.seed)
             images = [ImageOps.contain(sample.open(row), (KEPT_SIDE, KEPT_SIDE)) for row in range(len(sample))]
-            self.settle(unknown, harmful_changes(images, sample.labels, unknown))
+            self.record_probe(unknown, harmful_changes(images, sample.labels, unknown))
         return {change for change in changes if self.keeps_class[change]}
 
-    def settle(self, changes: Collection[Change], harmed: dict[Change, int]) -> None:
-        """Record what a probe of these changes found: for each harmful one, the class that it harms most."""
+    def record_probe(self, changes: Collection[Change], harmed: dict[Change, int]) -> None:
+        """Record which of the probed augmentations are harmful. `harmed` has the class that each harms most."""
         self.keeps_class.update({change: change not in harmed for change in changes})
         for change, label in harmed.items():
-            log.info("%s", why_avoided(change, self.classes[label]))
+            log.info("%s", reason_to_avoid(change, self.classes[label]))
 
     @property
     def splits(self) -> dict[str, Images]:
-        """Those of `train`, `validation` and `test` that there are."""
+        """The splits that exist, by name: `train`, `validation` and `test`."""
         every = {"train": self.training, "validation": self.validation, "test": self.test}
         return {split: images for split, images in every.items() if images is not None}
 
     @cached_property
     def search_split(self) -> tuple[Images, Images]:
-        """The images that a search learns from, and those that it chooses on."""
+        """The images that a search trains on, and those on which it compares networks."""
         if self.validation and self.training:
             return self.training, self.validation
         if self.validation:
@@ -198,20 +211,22 @@ class Data:
 
     def hold_out(self, share: float) -> tuple[Images, Images]:
         """Split the training images into the rest and `share` of each class, by their names."""
-        return self.train.divide(drawn_for_holdout(self.train.names(), self.train.labels, share, self.seed))
+        return self.train.divide(draw_holdout(self.train.names(), self.train.labels, share, self.seed))
 
     @cached_property
     def image_size(self) -> int:
-        """The typical shorter side."""
+        """The median length of an image's shorter side, in pixels."""
         sample = (self.training or self.test).sample(25, seed=0)
         return int(np.median([min(sample.open(index).size) for index in range(len(sample))]))
 
     @property
     def is_small(self) -> bool:
+        """Whether the images are thumbnails, as in CIFAR, and not photographs."""
         return self.image_size < SMALL_BELOW
 
     @property
-    def may_lose_rim(self) -> bool:
+    def allows_centre_crop(self) -> bool:
+        """Whether images keep their class when their border is cropped off."""
         return not self.training or bool(self.allowed("rim"))
 
     def preprocessing(self, size: int) -> Preprocessing:
@@ -222,7 +237,7 @@ class Data:
 
     def default_preprocessing(self, size: int) -> Preprocessing:
         """Crop the centre of photographs, unless their border tells their class. Small images are kept whole."""
-        if self.is_small or not self.may_lose_rim:
+        if self.is_small or not self.allows_centre_crop:
             return Preprocessing(size=size, resize=size, fit="stretch")
         # OFA's own evaluation rounds up.
         return Preprocessing(size=size, resize=math.ceil(size / CROP_FRACTION))

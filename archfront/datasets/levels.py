@@ -15,7 +15,10 @@ ENOUGH_GREYS, FEWEST_GREYS = 128, 4
 
 
 def used_levels(images: Images) -> Levels:
-    """Return None where the usual range serves. One range for all keeps what brightness says of a class."""
+    """Return the values to map to black and white, or None if the format's full range will do.
+
+    One range serves all images where possible, since brightness may tell classes apart.
+    """
     ends, usual_greys = [], []
     for file in images.sample(SAMPLED, seed=0).sources:
         with suppress(BrokenImageError), opened(file) as image:

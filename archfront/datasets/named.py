@@ -1,4 +1,4 @@
-"""Public data sets, by name."""
+"""Load a public data set by name: CIFAR-10, CIFAR-100, Fashion-MNIST or digits."""
 
 import hashlib
 
@@ -27,6 +27,7 @@ class PublicData(Data):
 
 
 def load_named(name: str, seed: int) -> Data:
+    """Load one of the `NAMED` data sets, downloading it if need be."""
     return _digits(seed) if name == "digits" else _torchvision(name, seed)
 
 

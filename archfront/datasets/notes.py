@@ -1,4 +1,4 @@
-"""What the user should know about files that were left out or look wrong."""
+"""Warnings about files of a data set that were left out or look wrong."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -10,6 +10,8 @@ NAMES_SHOWN, PROBLEMS_SHOWN = 5, 12
 
 
 class Note(NamedTuple):
+    """A problem, and the file or class that has it."""
+
     problem: str
     subject: str
 
@@ -18,11 +20,12 @@ class Note(NamedTuple):
 
 
 def skipped(path: object, reason: str) -> Note:
+    """Return the note that a file or folder was left out."""
     return Note(f"skipped ({reason})", str(path))
 
 
 def log_notes(notes: Iterable[Note]) -> None:
-    """One warning for each problem, of bounded length."""
+    """Log one warning for each problem, naming the first few files that have it."""
     subjects = defaultdict(list)
     for note in notes:
         subjects[note.problem].append(note.subject)

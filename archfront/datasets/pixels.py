@@ -1,4 +1,4 @@
-"""Any image as upright 8-bit RGB. A card's `usage` holds this code, so it needs only numpy and Pillow."""
+"""Convert any image to upright 8-bit RGB. This code is copied into cards, so it uses only numpy and Pillow."""
 
 import re
 from typing import Any, Literal
@@ -55,7 +55,7 @@ def _swapped(mode: Any) -> Any:
 
 
 def _eight_bits(image: Image.Image, values: np.ndarray, levels: Levels) -> Image.Image:
-    """Pillow's own conversion clips deep grey to white."""
+    """Scale an image of over 8 bits to 8 bits. Pillow's own conversion would clip it to white."""
     low, high = values.min(), values.max()
     if levels is None and (image.mode.startswith("I;16") or (image.mode == "I" and image.format == "PPM")):
         greys = values // 256

@@ -1,4 +1,4 @@
-"""From an RGB image to a network's input, without torch."""
+"""Turn an RGB image into a network's input, without torch."""
 
 from typing import Literal
 
@@ -17,6 +17,8 @@ _DESCRIPTIONS = {
 
 
 class Preprocessing(BaseModel):
+    """How images are resized, cropped and normalised for a network."""
+
     model_config = ConfigDict(frozen=True)
 
     size: ImageSize
@@ -31,11 +33,11 @@ class Preprocessing(BaseModel):
 
     @property
     def shape(self) -> tuple[int, int, int]:
-        """Channels, height and width."""
+        """The input's channels, height and width."""
         return len(self.mean), *sides(self.size)
 
     def for_input(self, channels: int, height: int, width: int) -> "Preprocessing":
-        """From that of a square colour image of this height."""
+        """Adapt preprocessing for square colour images to an input of this shape and the same height."""
         resize = sides(self.resize)[0]
         changes: dict[str, object] = {"size": image_size(height, width)}
         changes["resize"] = image_size(resize, resize * width // height)
@@ -45,6 +47,7 @@ class Preprocessing(BaseModel):
 
     @property
     def description(self) -> str:
+        """The steps in words, for a card."""
         text = _DESCRIPTIONS[self.fit]
         if isinstance(self.size, tuple):
             text = text.replace("the shorter side", "in proportion until it covers `resize`")
@@ -56,8 +59,8 @@ class Preprocessing(BaseModel):
 
 
 def fitted(image: Image.Image, steps: Preprocessing) -> NDArray[np.uint8]:
-    """An RGB image's pixels, height × width × channels."""
-    return np.atleast_3d(np.array(framed(in_own_colours(image, steps), steps)))
+    """Resize and crop an RGB image, and return its pixels as height × width × channels."""
+    return np.atleast_3d(np.array(framed(to_input_colours(image, steps), steps)))
 
 
 def framed(image: Image.Image, steps: Preprocessing) -> Image.Image:
@@ -72,16 +75,18 @@ def framed(image: Image.Image, steps: Preprocessing) -> Image.Image:
     return image.resize((width, height), _resampling(steps)).crop((left, top, left + columns, top + rows))
 
 
-def in_own_colours(image: Image.Image, steps: Preprocessing) -> Image.Image:
+def to_input_colours(image: Image.Image, steps: Preprocessing) -> Image.Image:
+    """Convert an RGB image to grey if the network takes one channel."""
     return image.convert("L") if len(steps.mean) == 1 else image
 
 
 def stretched(image: Image.Image, steps: Preprocessing) -> Image.Image:
+    """Resize the whole image to the input size, ignoring its aspect ratio."""
     return image.resize(sides(steps.size)[::-1], _resampling(steps))
 
 
 def normalised(pixels: NDArray[np.uint8], steps: Preprocessing) -> NDArray[np.float32]:
-    """HWC pixels as CHW floats, or NHWC as NCHW."""
+    """Scale and standardise pixels, and move their channels first: HWC to CHW, or NHWC to NCHW."""
     values = np.ascontiguousarray(np.moveaxis(pixels, -1, -3), dtype=np.float32)
     values /= 255
     values -= np.array(steps.mean, dtype=np.float32)[:, None, None]
@@ -90,7 +95,7 @@ def normalised(pixels: NDArray[np.uint8], steps: Preprocessing) -> NDArray[np.fl
 
 
 def _margin(length: int, size: int) -> int:
-    """Negative where the image is too short and is padded with black."""
+    """Return the offset of a centre crop. It is negative where the image is too short and is padded with black."""
     return round((length - size) / 2) if length >= size else -((size - length) // 2)
 
 

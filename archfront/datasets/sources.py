@@ -11,7 +11,7 @@ from archfront.common.errors import InputError
 from archfront.common.folders import user_path
 from archfront.common.messages import log, progress
 from archfront.datasets.augmentation import Change
-from archfront.datasets.decoding import damage_of
+from archfront.datasets.decoding import decoding_error
 from archfront.datasets.history import NO_HISTORY, History
 from archfront.datasets.imagenet import imagenet_classes
 from archfront.datasets.imagenet_labels import with_wordnet_ids
@@ -26,7 +26,7 @@ from archfront.datasets.named import NAMED, load_named
 from archfront.datasets.notes import Note, log_notes, skipped
 
 MOST_CHECKED = 20_000
-"""Training images that are decoded beforehand. Test and validation images all are."""
+"""The largest training set that is decoded beforehand to find damaged files. Other splits always are."""
 
 Reader = Callable[[str | Path, int, bool | None], tuple[Data, list[Note]]]
 """A function like `read_data`."""
@@ -56,7 +56,7 @@ def load_data(
     quiet: bool = False,
     read: Reader = read_data,
 ) -> Data:
-    """Load and split a data set, to fit networks to.
+    """Load a data set and split it for training.
 
     `imagenet` says whether the labels are ImageNet's classes, and `mirror` whether mirroring keeps a class; None
     leaves each to the data. Unless `quiet`, a summary of the warnings is logged.
@@ -66,10 +66,10 @@ def load_data(
     if not quiet:
         log_notes(notes)
     # ImageNet's networks are trained with every change, and scored on its own crop.
-    settled: dict[Change, bool] = dict.fromkeys(get_args(Change) if data.is_imagenet else (), True) | data.keeps_class
+    decided: dict[Change, bool] = dict.fromkeys(get_args(Change) if data.is_imagenet else (), True) | data.keeps_class
     if mirror is not None:
-        settled["mirror"] = mirror
-    return replace(data, warnings=tuple(map(str, notes)), keeps_class=settled)
+        decided["mirror"] = mirror
+    return replace(data, warnings=tuple(map(str, notes)), keeps_class=decided)
 
 
 def load_test_data(
@@ -121,11 +121,11 @@ def _listed(path: Path, imagenet: bool | None, known: Collection[str] = ()) -> t
 def _without_damaged(data: Data, notes: list[Note]) -> Data:
     """Leave out the files that cannot be decoded, and note them. This follows the split, so it moves no other image."""
 
-    def sound(images: Images) -> Images:
+    def decodable(images: Images) -> Images:
         reasons = []
         with progress("Decoding images", len(images)) as advance:
             for source in images.sources:
-                reasons.append(damage_of(source) if isinstance(source, str) else None)
+                reasons.append(decoding_error(source) if isinstance(source, str) else None)
                 advance(1)
         notes.extend(skipped(file, reason) for file, reason in zip(images.sources, reasons, strict=True) if reason)
         if all(reasons):
@@ -133,7 +133,7 @@ def _without_damaged(data: Data, notes: list[Note]) -> Data:
         return images.take(np.flatnonzero([reason is None for reason in reasons]))
 
     if training := data.training:
-        training = sound(training) if len(training) <= MOST_CHECKED else replace(training, is_checked=False)
+        training = decodable(training) if len(training) <= MOST_CHECKED else replace(training, is_checked=False)
     return replace(
-        data, training=training, validation=data.validation and sound(data.validation), test=sound(data.test)
+        data, training=training, validation=data.validation and decodable(data.validation), test=decodable(data.test)
     )

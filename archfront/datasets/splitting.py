@@ -1,4 +1,4 @@
-"""Splits that follow from each image's name or content, and the seed."""
+"""Split images by hashing their names or contents with the seed, so that adding images moves few others."""
 
 import hashlib
 import os
@@ -15,32 +15,35 @@ from archfront.common.messages import advice
 ONE_IN = 5
 TEST_SHARE = 1 / ONE_IN
 FEWEST_TRAINING = 2
-"""For each class: one to learn from and one to choose on."""
+"""Images that each class keeps out of the test set: one to train on and one to validate on."""
 
 _LAST_NUMBER = re.compile(r"(.*?)([0-9]+)([^0-9/]*?(?:\.\w+)?)", re.DOTALL)
 
 
-def drawn_for_test(names: Sequence[str], labels: NDArray[np.int64], seed: int) -> NDArray[np.bool_]:
-    """About a fifth. Other images matter only if a class would lack training images, or the test set be empty."""
+def draw_test_set(names: Sequence[str], labels: NDArray[np.int64], seed: int) -> NDArray[np.bool_]:
+    """Return the mask of the test images: about a fifth, decided for each image by its own name.
+
+    Other images matter only if a class would lack training images, or the test set would be empty.
+    """
     places = np.array([_place(name, seed) for name in names])
-    is_spare = np.ones(len(names), dtype=bool)
+    is_eligible = np.ones(len(names), dtype=bool)
     for rows in _classes_in_order(labels, places):
-        is_spare[rows[-FEWEST_TRAINING:]] = False
-    if not is_spare.any():
+        is_eligible[rows[-FEWEST_TRAINING:]] = False
+    if not is_eligible.any():
         raise too_few_images()
-    return is_spare & ((places < TEST_SHARE) | (places == places[is_spare].min()))
+    return is_eligible & ((places < TEST_SHARE) | (places == places[is_eligible].min()))
 
 
-def drawn_for_holdout(names: Sequence[str], labels: NDArray[np.int64], share: float, seed: int) -> NDArray[np.bool_]:
-    """`share` of each class. One image more or less displaces at most one other."""
-    is_apart = np.zeros(len(names), dtype=bool)
+def draw_holdout(names: Sequence[str], labels: NDArray[np.int64], share: float, seed: int) -> NDArray[np.bool_]:
+    """Return a mask of `share` of each class. Adding or removing an image displaces at most one other."""
+    is_held_out = np.zeros(len(names), dtype=bool)
     for rows in _classes_in_order(labels, np.array([_uniform(f"holdout/{name}", seed) for name in names])):
-        is_apart[rows[: count_apart(len(rows), share)]] = True
-    return is_apart
+        is_held_out[rows[: holdout_size(len(rows), share)]] = True
+    return is_held_out
 
 
-def drawn_by_content(digests: Sequence[str], labels: NDArray[np.int64], count: int, seed: int) -> NDArray[np.bool_]:
-    """Draw about `count` images at even steps through the classes. Copies stay together, and one image is left."""
+def draw_by_content(digests: Sequence[str], labels: NDArray[np.int64], count: int, seed: int) -> NDArray[np.bool_]:
+    """Return a mask of about `count` images, spread evenly over the classes, with copies on the same side."""
     distinct, first, places = np.unique(digests, return_index=True, return_inverse=True)
     order = np.lexsort((np.array([_uniform(digest, seed) for digest in distinct]), labels[first]))
     count = min(len(order) - 1, round(count * len(order) / len(digests)))
@@ -49,12 +52,13 @@ def drawn_by_content(digests: Sequence[str], labels: NDArray[np.int64], count: i
     return is_drawn[places]
 
 
-def count_apart(count: int, share: float) -> int:
-    """A class of two images or more is on both sides."""
+def holdout_size(count: int, share: float) -> int:
+    """Return how many images of a class to hold out, leaving at least one on each side if it has two."""
     return min(count - 1, max(1, round(share * count)))
 
 
 def too_few_images() -> InputError:
+    """Return the error for a data set that is too small to split."""
     return InputError(
         "there are too few images to hold some out: give each class three or more"
         + advice("--imagenet", ". If the labels are ImageNet's classes, give {}")
@@ -67,7 +71,7 @@ def _classes_in_order(labels: NDArray[np.int64], places: NDArray[np.float64]) ->
 
 
 def _place(name: str, seed: int) -> float:
-    """Uniform in [0, 1). Five files numbered in a row take a fifth each, which keeps small classes in proportion."""
+    """Hash a name to [0, 1). Five consecutively numbered files fall in a fifth each, which balances small classes."""
     own = _uniform(name, seed)
     if not (numbered := _LAST_NUMBER.fullmatch(name)):
         return own

@@ -1,4 +1,4 @@
-"""What was understood of a data set, as tables."""
+"""The tables of `archfront data`, which show how a data set was read."""
 
 import os
 from pathlib import Path
@@ -6,14 +6,14 @@ from pathlib import Path
 import numpy as np
 
 from archfront.common.messages import progress
-from archfront.datasets.decoding import damage_of
+from archfront.datasets.decoding import decoding_error
 from archfront.datasets.images import Data, Images, relative_name
 from archfront.datasets.notes import skipped
 from archfront.tables.writer import Columns
 
 
 def class_counts(data: Data) -> Columns:
-    """A row for each class that has images. `train` includes what a search holds out of it."""
+    """Count the images of each class in each split. `train` includes those that a search holds out of it."""
     counts = {split: np.zeros(len(data.classes), dtype=int) for split in ("train", "validation", "test")}
     for split, images in data.splits.items():
         counts[split] = np.bincount(images.labels, minlength=len(data.classes))
@@ -23,7 +23,7 @@ def class_counts(data: Data) -> Columns:
 
 
 def file_splits(data: Data) -> Columns:
-    """A row for each image. Files are relative to the folder that the user gave."""
+    """List each image with its class and split. Paths are relative to the folder that the user gave."""
     table: Columns = {"file": [], "class": [], "split": []}
     for split, images in data.splits.items():
         table["file"] += _files(images, Path(data.name))
@@ -38,7 +38,7 @@ def check_pixels(data: Data) -> list[str]:
     broken = []
     with progress("Decoding images", len(files)) as advance:
         for file in files:
-            if isinstance(file, str) and (reason := damage_of(file)):
+            if isinstance(file, str) and (reason := decoding_error(file)):
                 broken.append(str(skipped(file, reason)))
             advance(1)
     return broken

@@ -4,11 +4,11 @@ import inspect
 from pathlib import Path
 from typing import Any
 
+from archfront.common.precision import Precision
 from archfront.common.sizes import sides
 from archfront.datasets import pixels
 from archfront.datasets.preprocessing import Preprocessing
 from archfront.deploy.backends.backend import Backend, Files, size_of
-from archfront.deploy.spec import Precision
 
 CARD_VERSION = 1
 UNTRAINED = "untrained"

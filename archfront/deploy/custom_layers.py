@@ -13,8 +13,9 @@ import torch
 from numpy.typing import NDArray
 
 from archfront.common.errors import InputError
-from archfront.network.custom.instantiate import seeded_torch, unfused
+from archfront.network.custom.instantiate import unfused
 from archfront.network.layers import Module
+from archfront.network.reproducibility import seeded_torch
 from archfront.network.shapes import Shape
 
 INPUT, OUTPUT = "module input", "module output"

@@ -89,6 +89,7 @@ class Node:
 
     @property
     def is_depthwise(self) -> bool:
+        """Whether this convolution has one filter for each channel."""
         return self.weight.shape[1] == 1 and self.groups == self.shape.channels > 1
 
     @property
@@ -103,6 +104,7 @@ class Node:
 
     @property
     def float_weight(self) -> NDArray[np.float32]:
+        """The weights in float32, dequantised if they are int8."""
         return self.weight if self.scales is None else self.weight * self.scales[:, None, None, None]
 
     def integer_bias(self, input_quant: QuantParams) -> tuple[NDArray[np.int32], NDArray[np.float32]]:
@@ -116,6 +118,7 @@ Graph = list[Node]
 
 
 def is_quantised(graph: Graph) -> bool:
+    """Tell whether a graph is in int8."""
     return bool(graph[0].quant.scale)
 
 

@@ -13,8 +13,9 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from archfront.common.errors import InputError, unknown_name
 from archfront.common.files import digest
+from archfront.common.precision import Precision
 from archfront.deploy.backends.catalogue import BACKENDS, DEFAULT_BACKEND, find_backend
-from archfront.deploy.spec import NetworkSpec, Precision
+from archfront.deploy.spec import NetworkSpec
 from archfront.deploy.time_networks import CPU, Call
 
 BYTES: dict[Precision, int] = {"float32": 4, "float16": 2, "int8": 1}
@@ -63,6 +64,7 @@ class Runtime(BaseModel):
 
     @property
     def uses_gpu(self) -> bool:
+        """Whether the provider runs networks on a GPU."""
         return any(name in self.provider.lower() for name in GPU_PROVIDERS)
 
     def device(self) -> str:
@@ -109,6 +111,7 @@ class Runtime(BaseModel):
 
 @cache
 def processor_name() -> str:
+    """Return the model name of this machine's CPU."""
     if sys.platform == "darwin":
         return subprocess.check_output(["sysctl", "-n", "machdep.cpu.brand_string"], text=True).strip()
     lines = Path("/proc/cpuinfo").read_text().splitlines() if sys.platform == "linux" else []

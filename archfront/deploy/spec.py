@@ -3,11 +3,12 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
+from archfront.common.precision import Precision
 from archfront.deploy.graph import Graph, Pixels, graph_of
 from archfront.deploy.int8.operators import nominally_quantised
 from archfront.deploy.random_tensors import random_tensors
@@ -17,7 +18,6 @@ from archfront.network.layout import Genes, Layout, Step
 if TYPE_CHECKING:
     from archfront.network.module import Network
 
-Precision = Literal["float32", "float16", "int8"]
 NOISE_BATCHES = 2
 
 
@@ -49,6 +49,7 @@ class NetworkSpec:
 
     @property
     def batch_shape(self) -> tuple[int, ...]:
+        """The input's shape, NCHW."""
         return self.batch, *self.input_shape
 
     def module(self) -> "Network":
@@ -62,6 +63,7 @@ class NetworkSpec:
         return module
 
     def float_graph(self) -> Graph:
+        """The network's operator graph, before any quantisation."""
         return graph_of(self.layout, self.genes, self.tensors)
 
     @cached_property

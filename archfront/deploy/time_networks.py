@@ -92,6 +92,7 @@ def _on_noise(session: onnxruntime.InferenceSession) -> Call:
 
 
 def noise(shape: Sequence[int]) -> np.ndarray:
+    """Return a fixed random input of this shape."""
     return np.random.default_rng(0).standard_normal(shape, dtype=np.float32)
 
 
@@ -244,6 +245,7 @@ def _uninterrupted_median(durations: np.ndarray) -> float:
 
 
 def main() -> None:
+    """Time each network listed in timings.csv, and write the times into it."""
     table = Path(__file__).with_name("timings.csv")
     with table.open(newline="", encoding="utf-8-sig") as file:
         rows = list(csv.DictReader(file))

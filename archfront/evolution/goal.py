@@ -60,4 +60,5 @@ class Goal:
         return np.where(np.isnan(total), np.inf, total)
 
     def batch(self, genes: Genes, values: Values) -> Batch:
+        """Return evaluated points with their costs and constraint violations."""
         return Batch(genes, values, self.costs(values), self.violation(values))

@@ -42,7 +42,7 @@ class Search:
         population: The population's size, μ.
         seed: The seed of all variation.
         initial_points: Points that come before random ones in the initial population.
-        screen: The pre-selection of offspring. Without one, offspring are evaluated as they come.
+        preselector: The pre-selection of offspring. Without one, offspring are evaluated as they come.
         initial_size: The size of the first generation, in place of the pre-selector's or the population's.
     """
 

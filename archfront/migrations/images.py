@@ -47,7 +47,7 @@ class Version2Data(Data):
     """The fingerprint that version 2 stored, which covers the test images too."""
 
     @property
-    def may_lose_rim(self) -> bool:
+    def allows_centre_crop(self) -> bool:
         return True
 
 

@@ -46,6 +46,7 @@ class ChannelGraph:
         return incoming, outgoing
 
     def totals(self) -> Totals:
+        """Return the counts from which the graph measures are computed."""
         in_degree, out_degree = map(np.concatenate, self.degrees())
         degree = in_degree + out_degree
         return Totals(*np.array([(degree > 0).sum(), in_degree.sum(), in_degree @ out_degree, (degree**2).sum()]))

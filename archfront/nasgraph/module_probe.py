@@ -17,9 +17,10 @@ from scipy.sparse.csgraph import connected_components
 from torch import Tensor, nn
 
 from archfront.network.blocks import Stage, shapes_through
-from archfront.network.custom.instantiate import seeded_torch, unfused
+from archfront.network.custom.instantiate import unfused
 from archfront.network.layers import Module
 from archfront.network.module import build_layers
+from archfront.network.reproducibility import seeded_torch
 from archfront.network.shapes import Shape
 
 NORMS = (nn.modules.batchnorm._NormBase, nn.GroupNorm, nn.LayerNorm, nn.RMSNorm)

@@ -16,6 +16,7 @@ BATCH_ELEMENTS = 2**24
 
 
 def seeded(seed: int) -> torch.Generator:
+    """Return a torch random generator with this seed."""
     return torch.Generator().manual_seed(seed)
 
 

@@ -29,6 +29,7 @@ def holds_convolution(stage: Stage) -> bool:
 
 
 def convolutions(stage: Stage) -> list[Conv | FactorizedReduce]:
+    """Return the layers of a stage that are convolutions."""
     return [layer for layer in stage if isinstance(layer, Conv | FactorizedReduce)]
 
 

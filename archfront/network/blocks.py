@@ -85,14 +85,17 @@ class Block:
 
     @cached_property
     def output(self) -> Shape:
+        """The shape of the block's output."""
         return shapes_through(*self.stages[-1])[-1]
 
     @cached_property
     def macs(self) -> int:
+        """The block's multiply-accumulates for one image."""
         return sum(layer.macs(shape) for layer, shape in self.layers)
 
     @cached_property
     def params(self) -> int:
+        """The number of the block's trainable parameters."""
         return sum(layer.params(shape) for layer, shape in self.layers)
 
     @cached_property

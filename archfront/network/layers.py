@@ -44,6 +44,7 @@ class Layer:
         return 0
 
     def params(self, shape: Shape) -> int:
+        """Return the number of trainable parameters, for an input of this shape."""
         return 0
 
     def peak_elements(self, shape: Shape) -> int:
@@ -403,8 +404,9 @@ class Module(Layer):
     def has_matrices(self) -> bool:
         """Whether it has a weight matrix or kernel, and not only per-channel parameters."""
         from archfront.network.custom import instantiate
+        from archfront.network.reproducibility import seeded_torch
 
-        with instantiate.seeded_torch():
+        with seeded_torch():
             return instantiate.has_matrices(instantiate.make_module(self._make, self._arguments, self._keywords))
 
     def output(self, shape: Shape) -> Shape:
@@ -422,10 +424,11 @@ class Module(Layer):
 
 @cache
 def _traced(layer: Module, shape: Shape) -> "Trace":
-    from archfront.network.custom import instantiate, trace
+    from archfront.network.custom import trace
+    from archfront.network.reproducibility import seeded_torch
 
     try:
-        with instantiate.seeded_torch():
+        with seeded_torch():
             return trace.trace_module(layer.build(shape), shape)
     except Exception as error:  # This runs the user's own code, which may raise anything.
         raise InputError(

@@ -6,6 +6,7 @@ from torch import Tensor, nn
 from archfront.network import layers
 from archfront.network.blocks import Stage, shapes_through
 from archfront.network.layout import Genes, Layout
+from archfront.network.reproducibility import seeded_torch
 from archfront.network.shapes import Shape, pair
 
 ACTIVATIONS: dict[str, type[nn.Module]] = {
@@ -64,12 +65,12 @@ class Network(nn.Module):
 
 def build_network(layout: Layout, genes: Genes, seed: int) -> Network:
     """Return one architecture's module in evaluation mode, initialised from `seed`. torch's generator is restored."""
-    with torch.random.fork_rng(devices=[]):
-        torch.manual_seed(seed)
+    with seeded_torch(seed):
         return Network(layout, genes).eval()
 
 
 def build_layers(stage: Stage, shape: Shape) -> nn.Sequential:
+    """Build the torch modules of a stage, for an input of this shape."""
     return nn.Sequential(*map(build_layer, stage, shapes_through(stage, shape)))
 
 

@@ -30,8 +30,15 @@ def preserving_random_state() -> Iterator[None]:
 
 
 @contextmanager
+def seeded_torch(seed: int = 0) -> Iterator[None]:
+    """Seed torch's global generator inside the block."""
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(seed)
+        yield
+
+
+@contextmanager
 def repeatable(seed: int) -> Iterator[None]:
     """Seed torch and run it on one thread, so that sums are added in the same order in any worker."""
-    with torch_threads(1), torch.random.fork_rng(devices=[]):
-        torch.manual_seed(seed)
+    with torch_threads(1), seeded_torch(seed):
         yield

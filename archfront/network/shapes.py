@@ -12,6 +12,7 @@ class Shape(NamedTuple):
 
     @property
     def elements(self) -> int:
+        """The number of values in a tensor of this shape."""
         return self.channels * self.height * self.width
 
     @property
@@ -71,4 +72,5 @@ def shape_of(sizes: tuple[int, ...]) -> Shape:
 
 
 def pair(value: int | tuple[int, int]) -> tuple[int, int]:
+    """Return a kernel size, stride or padding as (height, width)."""
     return value if isinstance(value, tuple) else (value, value)

@@ -35,6 +35,7 @@ class SourceTable:
 
     @cached_property
     def genes(self) -> Genes:
+        """The genes of the architecture in each row."""
         return self.content.genes(self.space)
 
     def is_named(self, name: str) -> bool:
@@ -65,6 +66,7 @@ class TableColumns:
 
     @property
     def names(self) -> list[str]:
+        """The names of the numeric columns, which can be objectives."""
         tables = [source.content.table for source in self.sources]
         return [table.header[index] for table in tables for index in table.numeric_columns()]
 

@@ -11,16 +11,19 @@ from archfront.objectives.objective import Context, Objective, ObjectiveInfo, Va
 
 
 def macs(name: str, context: Context) -> Objective:
+    """Build the objective that counts multiply-accumulates."""
     trust = "Multiply-accumulates of convolutions, linear layers and attention for one image, often called FLOPs."
     return Objective(_exact_count(name, trust), context.space.summed(lambda block: block.macs))
 
 
 def params(name: str, context: Context) -> Objective:
+    """Build the objective that counts parameters."""
     trust = "Trainable parameters, without an auxiliary head."
     return Objective(_exact_count(name, trust), context.space.summed(lambda block: block.params))
 
 
 def memory(name: str, context: Context) -> Objective:
+    """Build the objective that adds the bytes of the weights and of the peak activations."""
     weights = context.space.summed(lambda block: block.params)
 
     def values(genes: Genes) -> Values:
@@ -31,6 +34,7 @@ def memory(name: str, context: Context) -> Objective:
 
 
 def flash(name: str, context: Context) -> Objective:
+    """Build the objective that estimates the size of the network's file."""
     trust = f"The weights in {context.precision}, with their scales and the graph: about the size of a LiteRT file."
     return Objective(
         _predicted_bytes(name, trust), context.space.summed(lambda block: flash_bytes(block, context.precision))
@@ -38,6 +42,8 @@ def flash(name: str, context: Context) -> Objective:
 
 
 def ram(name: str, context: Context) -> Objective:
+    """Build the objective that estimates the size of the tensor arena."""
+
     def arenas(layout: Layout, genes: Genes) -> Values:
         return np.array([arena_bytes(layout, row, BYTES[context.precision]) for row in genes], dtype=float)
 

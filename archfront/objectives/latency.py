@@ -6,6 +6,7 @@ from archfront.objectives.objective import Context, Objective, ObjectiveInfo
 
 
 def latency(name: str, context: Context) -> Objective:
+    """Build the objective that predicts latency from a device profile."""
     profile = latency_profile(name, context)
     return Objective(
         ObjectiveInfo(name=name, kind="predicted", unit="ms", trust=profile.trust), profile.latency(context.space)

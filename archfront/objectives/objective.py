@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict
 
 from archfront.common.executors import Executor
+from archfront.common.precision import Precision
 from archfront.datasets.images import Data
 from archfront.deploy.devices.profile import DeviceProfile
-from archfront.deploy.runtime import Precision
 from archfront.network.layout import Genes
 from archfront.spaces.space import Space, SurrogateSize
 

@@ -5,10 +5,11 @@ from typing import Any, NamedTuple, Self
 from archfront.common.errors import InputError
 from archfront.common.files import validated
 from archfront.common.messages import notice
+from archfront.common.precision import Precision
 from archfront.evolution.preselection.regressors import REGRESSORS
 from archfront.evolution.selectors.catalogue import PRESELECTING
 from archfront.problem.option_types import AnySpace, ObjectiveNames, Parsed
-from archfront.problem.options import MAX_BUDGET, Precision, ProblemOptions, RunOptions
+from archfront.problem.options import MAX_BUDGET, ProblemOptions, RunOptions
 
 
 class SearchSize(NamedTuple):

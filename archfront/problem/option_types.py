@@ -34,6 +34,7 @@ class Declaration(NamedTuple):
 
     @property
     def is_positional(self) -> bool:
+        """Whether the option is a positional argument, and not a flag."""
         return self.field.kw_only is False
 
 

@@ -15,6 +15,7 @@ from pydantic import BeforeValidator, Field, FiniteFloat, model_validator
 from archfront.common.executors import Executor, open_executor
 from archfront.common.files import read_toml
 from archfront.common.folders import user_path
+from archfront.common.precision import Precision
 from archfront.common.sizes import ImageSize, read_size
 from archfront.problem.option_types import (
     AnyPath,
@@ -47,7 +48,6 @@ MAX_OBJECTIVES = 64
 MAX_POPULATION = 5_000
 MAX_BUDGET = 10_000_000
 
-Precision = Literal["float32", "float16", "int8"]
 ScreenName = Literal["auto", "none", "gain", "gp", "ridge", "rbf"]
 Resolution = Annotated[ImageSize, BeforeValidator(read_size)]
 SurrogateTriple = tuple[
@@ -73,6 +73,8 @@ class SpaceChoice(Options):
 
 
 class ObjectivesOption(Options):
+    """The option that names the objectives."""
+
     panel = SPACE
 
     objectives: Parsed[
@@ -94,6 +96,8 @@ class Limits(Options):
 
 
 class DataOption(Options):
+    """The option that names the images."""
+
     panel = IMAGES
 
     data: PathOrName = flag(
@@ -102,6 +106,8 @@ class DataOption(Options):
 
 
 class ImageNetOption(Options):
+    """The option that says whether the labels are ImageNet's."""
+
     panel = IMAGES
 
     imagenet: bool | None = flag(
@@ -166,6 +172,8 @@ class TableOptions(Options):
 
 
 class SeedOption(Options):
+    """The option that sets the random seed."""
+
     panel = SELECTION
 
     seed: int = flag("The seed of every random choice; 0 by default.", "N", default=0, ge=0, lt=2**31)
@@ -180,6 +188,8 @@ class ScoringOptions(ObjectivesOption, SpaceOptions, ChannelGraphOptions, TableO
 
 
 class PrecisionOption(Options):
+    """The option that sets the deployed precision."""
+
     panel = SPACE
 
     precision: Precision | None = flag(
@@ -238,6 +248,8 @@ class ProblemOptions(ScoringOptions, Limits, RuntimeOptions, TrainingOptions):
 
 
 class SettingsFileOption(Options):
+    """The option that reads other options from a TOML file."""
+
     settings: PathOrName = flag("A TOML file of any of these options. Those that are given override it.", "FILE")
 
     @model_validator(mode="before")
@@ -256,6 +268,7 @@ class ExecutionOptions(Options):
     ray_address: str | None = flag("Do expensive work on this Ray cluster.", "ADDRESS")
 
     def executor(self) -> AbstractContextManager[Executor]:
+        """Open the executor that these options ask for: this process, local workers or Ray."""
         return open_executor(self.workers, self.ray_address)
 
 
@@ -275,7 +288,7 @@ class SelectorOptions(Options):
     greedy: bool | None = flag("A*: update the distances after each pick.")
 
     def make_selector(self, seed: int, *, is_inner: bool = False) -> "Selector":
-        """Make the selector. A spare one serves an inner search, and shares no state with the run's own."""
+        """Make the selector. One that `is_inner` serves the surrogate's search, and shares no state with the run's."""
         from archfront.evolution.selectors.catalogue import make_selector
 
         given = {name: getattr(self, name) for name in ("alpha", "p", "diversity", "greedy")}

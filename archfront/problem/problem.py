@@ -44,6 +44,7 @@ class Problem:
         return split_rank_sums(self.names, self.columns)
 
     def objective(self, name: str) -> Objective:
+        """Return the objective with this name, building it the first time."""
         if name in self._objectives:
             return self._objectives[name]
         if name in self.config.told:
@@ -51,6 +52,11 @@ class Problem:
         else:
             objective = make_objective(name, self.context, self.columns)
         return self._objectives.setdefault(name, objective)
+
+    @property
+    def untimed_objectives(self) -> list[Objective]:
+        """The objectives and constrained columns that need no device profile."""
+        return [self.objective(name) for name in self.names if not any(map(self.is_latency, name.split("+")))]
 
     def is_latency(self, name: str) -> bool:
         """Tell whether a device profile predicts this column."""
@@ -66,6 +72,7 @@ class Problem:
 
     @cached_property
     def goal(self) -> Goal:
+        """The direction of each objective, and the constraints."""
         return goal_of([objective.info for objective in self.objectives], self.config.objectives, self.config)
 
     @cached_property

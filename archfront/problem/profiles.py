@@ -33,6 +33,7 @@ def read_profiles(entries: Sequence[str]) -> Profiles:
 
 
 def read_profile(path: Path) -> DeviceProfile:
+    """Read a device profile: a JSON file, or the folder of OFA's Note10 latency tables."""
     if path.is_dir():
         return note10.read_note10(path)
     profile = read_document(path, DeviceProfile, "device profile")

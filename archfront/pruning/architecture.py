@@ -48,6 +48,7 @@ class PrunedArch(NamedTuple):
 
     @property
     def resolution(self) -> ImageSize:
+        """The size of the input image."""
         return image_size(*self.image[1:])
 
     @property
@@ -57,6 +58,7 @@ class PrunedArch(NamedTuple):
 
     @property
     def is_pruned(self) -> bool:
+        """Whether any unit differs from the pretrained model's."""
         return self.configs != tuple(unit.unpruned for unit in self.units)
 
     @property
@@ -89,6 +91,7 @@ class PrunedArch(NamedTuple):
 
     @property
     def text(self) -> str:
+        """The architecture as it is written in tables."""
         blocks = ",".join(f"{config.width}{'s' if config.has_se else ''}" for config in self.configs[1:])
         image = size_text(self.resolution) + ("g" if self.image.channels == 1 else "")
         head = f"{self.pooled_units}{'d' if self.pools_std else ''}"

@@ -56,6 +56,7 @@ class FoldedUnit(NamedTuple):
         return FoldedUnit(mapped(self.inner), mapped(self.projection), shortcut, self.after)
 
     def to(self, device: torch.device) -> "FoldedUnit":
+        """Return the unit with its tensors on `device`."""
         return self.map_tensors(lambda tensors: [tensor.to(device) for tensor in tensors])
 
 
@@ -71,6 +72,7 @@ def with_first_tensors(layers: FoldedLayers, weight: Tensor, bias: Tensor) -> Fo
 
 
 def run_layers(layers: FoldedLayers, x: Tensor, hook: Hook | None = None) -> Tensor:
+    """Apply layers in turn, calling `hook` with each layer, its input and its output."""
     for layer in layers:
         y = _run_layer(layer, x)
         if hook:

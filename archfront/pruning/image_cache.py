@@ -14,7 +14,7 @@ from torch import Tensor
 from archfront.common.sizes import ImageSize, sides
 from archfront.datasets.augmentation import Change
 from archfront.datasets.images import Images
-from archfront.datasets.preprocessing import Preprocessing, fitted, framed, in_own_colours
+from archfront.datasets.preprocessing import Preprocessing, fitted, framed, to_input_colours
 from archfront.pruning.resources import LruCache
 from archfront.training.distributed import device
 
@@ -55,6 +55,7 @@ class ImageCache:
 
     @property
     def cached_count(self) -> int:
+        """How many of the images are kept decoded."""
         return min(len(self), CACHED_IMAGES)
 
     def labels(self, count: int) -> Tensor:
@@ -62,6 +63,7 @@ class ImageCache:
         return torch.from_numpy(self.images.labels[:count]).to(device())
 
     def open(self, row: int) -> Image.Image:
+        """Return one image, scaled down, from the cache if it is there."""
         if row in self._decoded:
             return Image.fromarray(self._decoded[row])
         image = self.images.open(row)
@@ -137,7 +139,7 @@ class ImageCache:
                 view = framed(image, preprocessing)
             if "mirror" in allowed and rng.random() < 0.5:
                 view = ImageOps.mirror(view)
-            pixels.append(np.atleast_3d(np.asarray(in_own_colours(view, preprocessing))))
+            pixels.append(np.atleast_3d(np.asarray(to_input_colours(view, preprocessing))))
         return np.stack(pixels)
 
 

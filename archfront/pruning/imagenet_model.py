@@ -64,6 +64,7 @@ class ImageNetNetwork(NamedTuple):
     classifier: ImageNetClassifier
 
     def extractor(self) -> FeatureExtractor:
+        """Return the backbone as a torch module that outputs features."""
         return feature_extractor(self.arch._replace(configs=self.arch.configs[: len(self.backbone)]), self.backbone)
 
 
@@ -91,6 +92,7 @@ class ImageNetModel:
         self._feature_cache, self._lock = feature_cache, Lock()
 
     def preprocessing(self, arch: PrunedArch) -> Preprocessing:
+        """Return the preprocessing for an architecture's input size and crop."""
         return self._preprocessing(arch.image.channels, arch.resolution, arch.crop or STOCK)
 
     def search_top1(self, arch: PrunedArch) -> float:

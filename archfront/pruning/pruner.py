@@ -40,6 +40,7 @@ class RepairedUnit(NamedTuple):
 
     @property
     def nbytes(self) -> int:
+        """The memory that its weights and cached output take."""
         layers = (*self.unit.inner, *self.unit.projection) if self.unit else ()
         return self.output.nbytes + sum(tensor.nbytes for layer in layers for tensor in layer.tensors)
 
@@ -52,6 +53,7 @@ class PrunerCaches:
         self.targets: LruCache[list[Tensor]] = LruCache(TARGET_CACHE_BYTES)
 
     def clear(self) -> None:
+        """Empty both caches."""
         self.units.clear()
         self.targets.clear()
 

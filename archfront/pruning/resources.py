@@ -48,6 +48,7 @@ class LruCache(Generic[Value]):
         self._lock = Lock()
 
     def get(self, key: Hashable) -> Value | None:
+        """Return a value and mark it as recently used; None if it is not cached."""
         with self._lock:
             if key not in self._entries:
                 return None
@@ -55,6 +56,7 @@ class LruCache(Generic[Value]):
             return self._entries[key][0]
 
     def put(self, key: Hashable, value: Value, size: int) -> None:
+        """Add a value of `size` bytes, evicting the least recently used ones if the cache is full."""
         with self._lock:
             self.bytes += size - self._entries.pop(key, (None, 0))[1]
             self._entries[key] = value, size
@@ -62,6 +64,7 @@ class LruCache(Generic[Value]):
                 self.bytes -= self._entries.popitem(last=False)[1][1]
 
     def clear(self) -> None:
+        """Remove every value."""
         with self._lock:
             self._entries.clear()
             self.bytes = 0

@@ -37,7 +37,7 @@ class PruningSession:
 
     def __init__(self, models: dict[str, Any], data: Data, largest_image: Shape) -> None:
         self.models, self.classes, self.largest_image = list(models), len(data.classes), largest_image
-        self._fit: Fit | None = "stretch" if data.is_small or not data.may_lose_rim else None
+        self._fit: Fit | None = "stretch" if data.is_small or not data.allows_centre_crop else None
         side = int(max(*largest_image[1:], 224) / CROP_FRACTION)
         self.train = ImageCache(data.train, data.seed, side)
         self.validation = ImageCache(data.validation, data.seed, side) if data.validation else None
@@ -51,9 +51,11 @@ class PruningSession:
         }
 
     def pruner(self, arch: PrunedArch) -> Pruner:
+        """Return the pruner of an architecture's model and input channels."""
         return self._pruners[arch.model][arch.image.channels]
 
     def preprocessing(self, arch: PrunedArch, fit: Fit | None = None) -> Preprocessing:
+        """Return the preprocessing for an architecture's model and input size."""
         return self._preprocessing(arch.model, arch.image.channels, arch.resolution, fit)
 
     def _preprocessing(self, model: str, channels: int, size: ImageSize, fit: Fit | None = None) -> Preprocessing:
@@ -164,6 +166,7 @@ class FeatureCache:
         return head_input(arch, moments)
 
     def clear(self) -> None:
+        """Forget the cached feature statistics."""
         self._moments.clear()
 
     def _forward(self, arch: PrunedArch, pruner: Pruner) -> dict[int, Tensor]:

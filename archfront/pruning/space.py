@@ -180,5 +180,6 @@ def encode_image(image: Shape) -> int:
 
 
 def decode_image(gene: int) -> Shape:
+    """Return the input shape that a gene encodes."""
     rest, width = divmod(gene, SIDES.stop)
     return Shape(*divmod(rest, SIDES.stop), width)

@@ -9,7 +9,6 @@ from archfront.common.errors import InputError
 from archfront.datasets.images import Data
 from archfront.evolution.arrays import Genes, Indexes, Values
 from archfront.evolution.preselection.regressors import DEFAULT_REGRESSOR
-from archfront.objectives.objective import Objective
 from archfront.problem.config import RunConfig
 from archfront.problem.evaluator import Evaluator
 from archfront.problem.feasibility import meets_cheap_limits
@@ -39,7 +38,7 @@ class PruningSearch(Strategy):
     def guide(self) -> SearchGuide:
         return self.space.search_guide()
 
-    def check(self, problem: Problem, objectives: list[Objective]) -> None:
+    def check(self, problem: Problem) -> None:
         """Require images."""
         if not problem.context.data:
             raise InputError(f"--space {self.space.name} is searched for your own images: give --data")
@@ -69,9 +68,9 @@ class PruningSearch(Strategy):
         build(self.space.texts(self.guide.baselines))
         if not (self.guide.min_gain and _trades_top1_for_cost(run)):
             return super().select_winners(run, count, build)
-        required_lead = self.guide.min_gain(self.space.parse_all(run.trials.archs))
-        rows = time_near_front(run, required_lead, build)
-        return select_timed(run, rows, count, run.goal, build, self.space, partial(pick_beside_stock, required_lead))
+        min_gain = self.guide.min_gain(self.space.parse_all(run.trials.archs))
+        rows = time_near_front(run, min_gain, build)
+        return select_timed(run, rows, count, run.goal, build, self.space, partial(pick_beside_stock, min_gain))
 
     def pick(self, run: StoredRun, rows: Indexes, count: int) -> list[int]:
         return pick_by_cost_ratio(run, rows, count)

@@ -58,6 +58,7 @@ class Unit:
 
     @property
     def starts_with_pooling(self) -> bool:
+        """Whether the unit pools globally first, as the head of MobileNetV3 does."""
         return isinstance(self.inner[0], GlobalPool)
 
     def inner_channels(self, width: int) -> int:

@@ -136,7 +136,7 @@ class TimmWeights(WeightSource):
             # An augmentation must pass the probe on the model's features, and then the one on pixels.
             if undecided := ALL_AUGMENTATIONS.difference(self.data.keeps_class):
                 harmful = session.harmful_augmentations(undecided)
-                self.data.settle(harmful, harmful)
+                self.data.record_probe(harmful, harmful)
             allowed = frozenset(self.data.allowed(*sorted(ALL_AUGMENTATIONS)))
             shared.fitter = NetworkFitter(session, allowed, self.data.seed)
         return shared.fitter

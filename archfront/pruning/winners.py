@@ -38,7 +38,7 @@ def pick_by_cost_ratio(run: StoredRun, rows: Indexes, count: int) -> list[int]:
     return front[picks].tolist()
 
 
-def time_near_front(run: StoredRun, required_lead: Values, build: Build) -> Indexes:
+def time_near_front(run: StoredRun, min_gain: Values, build: Build) -> Indexes:
     """Time the networks near the front, and return the rows of all that are timed and within the limits.
 
     Across several models the error of predicted latency is worth points of accuracy, so it must not pick winners.
@@ -48,7 +48,7 @@ def time_near_front(run: StoredRun, required_lead: Values, build: Build) -> Inde
     profile = None if cost is None else run.plan.profiles.get(run.names[cost])
     if not (profile and profile.is_this_machine()):
         return rows
-    merit, costs = run.trials.values[rows, quality_column(run)] - required_lead[rows], run.trials.values[rows, cost]
+    merit, costs = run.trials.values[rows, quality_column(run)] - min_gain[rows], run.trials.values[rows, cost]
     # How many times as fast the fastest better network is predicted to be.
     behind = costs / np.where(merit > merit[:, None], costs, np.inf).min(axis=1)
     near = np.argsort(behind, kind="stable")[: min(MOST_TIMED, (behind < NEAR_FRONT).sum())]
@@ -58,24 +58,24 @@ def time_near_front(run: StoredRun, required_lead: Values, build: Build) -> Inde
     return within if len(within) else rows
 
 
-def pick_beside_stock(required_lead: Values, run: StoredRun, rows: Indexes, count: int) -> list[int]:
+def pick_beside_stock(min_gain: Values, run: StoredRun, rows: Indexes, count: int) -> list[int]:
     """Pick among `rows` by `spread_by_gain`, on measured costs if all of them have one."""
     if not len(rows):
         return []
     are_timed = all(run.trials.archs[row] in run.results.timed for row in rows)
     values = (run.best_known() if are_timed else run.trials.values)[rows]
-    picks = spread_by_gain(values[:, quality_column(run)], values[:, cost_column(run)], required_lead[rows], count)
+    picks = spread_by_gain(values[:, quality_column(run)], values[:, cost_column(run)], min_gain[rows], count)
     return rows[picks].tolist()
 
 
-def spread_by_gain(top1: Values, costs: Values, required_lead: Values, count: int) -> list[int]:
+def spread_by_gain(top1: Values, costs: Values, min_gain: Values, count: int) -> list[int]:
     """Return the best network, and for each band of lower costs the one that gains most on the stock models.
 
-    A network replaces a stock model only if it beats it by its `required_lead`, which is 0 just for stock models.
+    A network replaces a stock model only if it beats it by its `min_gain`, which is 0 just for stock models.
     The bands are even in log cost, and reach down to the last useful network. An empty band's pick goes to the
     widest gap.
     """
-    merit, is_stock = top1 - required_lead, required_lead == 0
+    merit, is_stock = top1 - min_gain, min_gain == 0
     order = np.lexsort([-merit, costs])
     front = order[np.diff(np.maximum.accumulate(merit[order]), prepend=-np.inf) > 0][::-1]
     is_rival = is_stock & (costs <= SAME_COST * costs[front, None])

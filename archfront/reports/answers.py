@@ -1,4 +1,4 @@
-"""Where a trained network is right and wrong on its test images."""
+"""Summarise a network's test predictions: accuracy by class, confusions and worst mistakes."""
 
 from collections import Counter
 from typing import Any
@@ -8,12 +8,13 @@ from archfront.store.records import Answers
 
 
 def confusion_counts(answers: Answers) -> list[tuple[int, int, int]]:
-    """The true class, the predicted one and a count. Empty cells are left out: 1,000 classes have a million."""
+    """Return the confusion matrix as (true class, predicted class, count), without its empty cells."""
     counts = Counter(zip(answers.labels, answers.predicted, strict=True))
     return [(label, predicted, count) for (label, predicted), count in sorted(counts.items())]
 
 
 def class_accuracies(classes: list[str], answers: Answers) -> list[dict[str, Any]]:
+    """Return the number of test images and the top-1 accuracy of each class."""
     images = Counter(answers.labels)
     hits = {label: count for label, predicted, count in confusion_counts(answers) if label == predicted}
     return [
@@ -27,6 +28,7 @@ def class_accuracies(classes: list[str], answers: Answers) -> list[dict[str, Any
 
 
 def worst_mistakes(classes: list[str], answers: Answers) -> list[dict[str, Any]]:
+    """Return the wrong predictions that the network was most sure of, with thumbnails."""
     return [
         {
             "file": mistake.image,
@@ -40,10 +42,10 @@ def worst_mistakes(classes: list[str], answers: Answers) -> list[dict[str, Any]]
 
 
 def answer_counts(classes: list[str], answers: Answers) -> dict[str, Any]:
-    """Return what a card holds. It is shipped, so it has nothing of the images themselves."""
+    """Return the counts for a card. Cards are shipped, so they hold no image or file name."""
     return {"per_class": class_accuracies(readable_names(classes), answers), "confusion": confusion_counts(answers)}
 
 
-def answer_facts(classes: list[str], answers: Answers) -> dict[str, Any]:
-    """Return what the run's own page holds."""
+def answers_for_page(classes: list[str], answers: Answers) -> dict[str, Any]:
+    """Return the counts and the worst mistakes, for the run's report."""
     return answer_counts(classes, answers) | {"mistakes": worst_mistakes(readable_names(classes), answers)}

@@ -1,4 +1,4 @@
-"""What is known of one network of a run, and where each figure came from."""
+"""A network's figures with the source of each, and the card (JSON) that is shipped beside its file."""
 
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -19,6 +19,8 @@ OFA_LICENSE = "mit"
 
 
 class Figure(NamedTuple):
+    """A reported number, whether it is exact, predicted or measured, and a sentence on where it came from."""
+
     value: float | None
     unit: str
     kind: Kind
@@ -26,20 +28,22 @@ class Figure(NamedTuple):
 
 
 def winner_stem(number: int | str) -> str:
+    """Return the path of a winner's files within the run's folder, without a suffix."""
     return f"winners/winner-{number}"
 
 
 def winner_file(run: StoredRun, number: int | str) -> str:
-    """That of the run's own runtime."""
+    """Return the path of a winner's file for the run's own runtime."""
     return winner_stem(number) + every_backend()[run.config.runtime].suffixes[0]
 
 
 def shipped_runtimes(run: StoredRun) -> list[str]:
-    """Those that winners are written for: the run's own, and always ONNX Runtime."""
+    """Return the runtimes that winners are written for: the run's own, and always ONNX Runtime."""
     return list(dict.fromkeys([run.config.runtime, Runtime().name]))
 
 
 def weights_origin(run: StoredRun, arch: str) -> str:
+    """Describe where a network's weights came from."""
     trained = run.results.trained.get(arch)
     return trained.origin if trained else UNTRAINED
 
@@ -67,6 +71,7 @@ def model_name(arch: str) -> str | None:
 
 
 def latency_status(run: StoredRun, arch: str, name: str) -> str:
+    """Describe whether a latency of a network was measured on its device or only predicted."""
     device = run.plan.profiles[name].device
     if name not in run.results.timed.get(arch, {}):
         return f"predicted, not verified on {device}"
@@ -74,7 +79,7 @@ def latency_status(run: StoredRun, arch: str, name: str) -> str:
 
 
 def searched_figures(run: StoredRun, arch: str) -> dict[str, float]:
-    """Return what the search knew of a network, without the estimates for weights that it does not have."""
+    """Return a network's figures from the search, without predicted accuracies that assume other weights."""
     figures, trained = run.figures(arch), run.results.trained.get(arch)
     start = trained and (trained.started_from or run.config.weights)
     if start and (start == "none" or start.startswith("timm:")):
@@ -83,7 +88,7 @@ def searched_figures(run: StoredRun, arch: str) -> dict[str, float]:
 
 
 def network_figures(run: StoredRun, arch: str) -> dict[str, Figure]:
-    """The search's figures, each latency followed by its measurement, and then those of the real network."""
+    """Return all of a network's figures: the search's, the measured ones, and those counted on the built module."""
     known, built, trained = searched_figures(run, arch), run.results.built.get(arch), run.results.trained.get(arch)
     figures = {}
     for info in run.plan.columns:
@@ -128,14 +133,14 @@ def network_figures(run: StoredRun, arch: str) -> dict[str, Figure]:
 
 
 def figure_spreads(run: StoredRun, arch: str) -> dict[str, float]:
-    """How far repeats of each measured time differed, as a share of it, by the name of its figure."""
-    names = {clock: f"{clock}_measured" for clock in run.latencies} | {THIS_MACHINE: THIS_MACHINE}
+    """Return the relative spread between repeats of each measured time, by the name of its figure."""
+    names = {latency: f"{latency}_measured" for latency in run.latencies} | {THIS_MACHINE: THIS_MACHINE}
     figures, spreads = network_figures(run, arch), run.results.spreads.get(arch, {})
-    return {name: spreads[clock] for clock, name in names.items() if clock in spreads and name in figures}
+    return {name: spreads[latency] for latency, name in names.items() if latency in spreads and name in figures}
 
 
 def card(run: StoredRun, arch: str) -> dict[str, Any]:
-    """All that someone needs to use the network's file without archfront. It holds no image and no path."""
+    """Return all that is needed to use the network's file without archfront. It holds no image and no path."""
     built, trained = run.results.built[arch], run.results.trained.get(arch)
     steps = trained.preprocessing if trained else None
     image = steps.shape if steps else (3, built.input_size, built.input_size)

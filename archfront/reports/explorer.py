@@ -1,4 +1,4 @@
-"""The data of a report's interactive part: measures, and the networks and models that have values for them."""
+"""The data behind the report's interactive plot and table."""
 
 from functools import cached_property
 from math import inf, isfinite
@@ -9,13 +9,13 @@ import numpy as np
 from archfront.common.amounts import FACTORS
 from archfront.common.folders import shell_path
 from archfront.objectives.objective import ObjectiveInfo
-from archfront.reports.answers import answer_facts
+from archfront.reports.answers import answers_for_page
 from archfront.reports.baselines import (
     best_known_figures,
     breaks_limits,
     estimates_imagenet,
     is_imagenet_test,
-    unpruned_clock,
+    unpruned_latency,
     unpruned_name,
 )
 from archfront.reports.cards import model_name, network_figures, weights_origin, winner_file
@@ -34,18 +34,20 @@ Key = str | Test
 
 
 def page_name(run: StoredRun, name: str) -> str:
-    """The files call two accuracies `top1`, so the page calls neither that."""
+    """Return a column's name on the page, where the search's top-1 must be told from the test's."""
     has_images = run.config.data or run.results.trained
     return "search top-1" if name == "top1" and has_images else name
 
 
 class Explorer:
+    """Collects the measures that can be plotted, and their values for a run's networks and for timm's models."""
+
     def __init__(self, run: StoredRun) -> None:
         self._run, self._results = run, run.results
 
     @cached_property
     def measures(self) -> dict[Key, ObjectiveInfo]:
-        """Accuracy and time come first, so that a narrow table shows them."""
+        """Everything that can be an axis. Accuracy and time come first, so that a narrow table shows them."""
         run = self._run
         searched: dict[Key, ObjectiveInfo] = {
             info.name: info.model_copy(update={"name": page_name(run, info.name)}) for info in run.plan.columns
@@ -56,6 +58,7 @@ class Explorer:
         return {key: known[key] for key in order if key in known}
 
     def data(self) -> dict[str, Any]:
+        """Return the JSON that the page's scripts read."""
         run, (x, y) = self._run, self._axes()
         folder = run.folder.resolve()
         return {
@@ -75,7 +78,7 @@ class Explorer:
         }
 
     def _test_measures(self) -> dict[Key, ObjectiveInfo]:
-        """One for each set of test images, since only figures from the same test share an axis."""
+        """Return a top-1 measure for each test set, since only accuracies on the same images share an axis."""
         tests = [*map(self._unpruned_test, self._results.unpruned)]
         tests = list(dict.fromkeys(tests + [self._test_of(each) for each in self._results.trained.values()]))
         return {
@@ -90,17 +93,17 @@ class Explorer:
         }
 
     def _machine_measure(self) -> dict[Key, ObjectiveInfo]:
-        """Unless a latency column already holds those times."""
+        """Return the measure of time on this machine, unless a latency column already holds those times."""
         for arch in self._results.built:
             if figure := network_figures(self._run, arch).get(THIS_MACHINE):
                 return {THIS_MACHINE: ObjectiveInfo(name="time here", kind="measured", unit="ms", trust=figure.source)}
         return {}
 
     def _axes(self) -> tuple[int | None, int]:
-        """There is nothing to put across where the run has a single measure."""
+        """Return the indexes of the measures first shown on x and y. x is None if there is only one measure."""
         run, keys = self._run, list(self.measures)
-        if self._results.unpruned and unpruned_clock(run) in keys:
-            return keys.index(unpruned_clock(run)), keys.index(self._unpruned_test(self._results.unpruned[0]))
+        if self._results.unpruned and unpruned_latency(run) in keys:
+            return keys.index(unpruned_latency(run)), keys.index(self._unpruned_test(self._results.unpruned[0]))
         judge, cost = run.names[quality_column(run)], cost_column(run)
         choices = [*run.latencies, *([] if cost is None else [run.names[cost]]), *run.names, THIS_MACHINE]
         return next((keys.index(key) for key in choices if key in keys and key != judge), None), keys.index(judge)
@@ -112,7 +115,7 @@ class Explorer:
         return list(dict.fromkeys([*self._results.winners, *self._results.trained, *searched]))
 
     def _preferred(self, archs: list[str]) -> list[str]:
-        """The first that fits a budget is the one to take. Test accuracy has no say, as in the choice of winners."""
+        """Sort networks so that the first within a budget is the one to take. Test accuracy plays no part."""
         run, trained, first = self._run, self._results.trained, self._results.winners[:1]
         judge = run.plan.columns[quality_column(run)]
         needs_weights = any(arch in trained for arch in first)
@@ -147,13 +150,13 @@ class Explorer:
                 network["margins"] = {list(self.measures).index(self._test_of(trained)): margin.value}
             network["weights"] = weights_origin(run, arch)
             network["beatenBy"] = clearly_better(run, arch)
-            network["answers"] = trained.answers and answer_facts(trained.classes, trained.answers)
+            network["answers"] = trained.answers and answers_for_page(trained.classes, trained.answers)
         if trained or arch in results.built:
             network["extras"] = self.extras(arch)
         return network
 
     def extras(self, arch: str) -> list[dict[str, Any]]:
-        """Figures of the real network that are no measures. A recount is left out where it agrees with the search."""
+        """Return the built network's figures that are not axes, leaving out counts that agree with the search's."""
         figures, searched = network_figures(self._run, arch), self._run.figures(arch)
         names = {"top5": "test top-5", "resident_bytes": "resident memory", "flash_measured": "file size"}
         names |= {"top1_float32": "test top-1 in float32", "float32_ms": "time in float32"}
@@ -164,7 +167,7 @@ class Explorer:
         return [{"name": name, **figure._asdict()} for name, figure in shown.items() if figure.value is not None]
 
     def _test_of(self, trained: Trained) -> Test:
-        """A copy of the search's images in another folder is the same test."""
+        """Identify a network's test set. A copy of the search's images in another folder is the same set."""
         is_shared = self._results.unpruned and self._run.shares_unpruned_test(trained)
         return (is_shared and self._run.config.data) or trained.data, trained.images
 

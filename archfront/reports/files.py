@@ -1,4 +1,4 @@
-"""A run's files. All of them follow from its store, so they can be written again at any time."""
+"""Write a run's tables, summary and report. All follow from its store, so they can be rewritten at any time."""
 
 import json
 from collections import Counter
@@ -21,6 +21,7 @@ BASELINES = "baselines.csv"
 
 
 def write_outputs(run: StoredRun) -> None:
+    """Write the CSV tables, summary.json and report.html of a run."""
     facts: dict[str, Any] = summary(run)
     tables = (trials_table(run), front_table(run), winners_table(run))
     contents = [*map(csv_text, tables), json.dumps(facts, indent=1) + "\n", report_html(run, facts)]
@@ -31,7 +32,7 @@ def write_outputs(run: StoredRun) -> None:
 
 
 def require_front(run: StoredRun) -> None:
-    """Say why a run has nothing to show, if it has not."""
+    """Raise InputError, naming the cause, if every trial failed or no network meets the constraints."""
     trials = run.trials
     if all(trials.errors):
         reason, count = Counter(trials.errors).most_common(1)[0]

@@ -9,7 +9,7 @@ Z = NormalDist().inv_cdf(0.975)
 
 
 def margin_of(top1: float, images: int) -> float:
-    """Return the points on either side of an accuracy that cover Wilson's interval."""
+    """Return the half-width, in points, of an interval around `top1` that covers Wilson's 95% interval."""
     share, extra = top1 / 100, Z**2 / images
     centre = (share + extra / 2) / (1 + extra)
     half = sqrt(extra * share * (1 - share) + extra**2 / 4) / (1 + extra)
@@ -17,7 +17,10 @@ def margin_of(top1: float, images: int) -> float:
 
 
 def paired_difference(own_hits: np.ndarray, other_hits: np.ndarray) -> tuple[float, float]:
-    """In points, with a margin that covers the 95% interval of Bonett and Price (2012), which suits few images."""
+    """Return the difference in accuracy of two models on the same images, and its margin, in points.
+
+    The margin covers the 95% interval of Bonett and Price (2012), which holds for few images too.
+    """
     gained, lost = int((own_hits & ~other_hits).sum()), int((other_hits & ~own_hits).sum())
     count = len(own_hits) + 2
     lead, centre = (gained - lost) / len(own_hits), (gained - lost) / count

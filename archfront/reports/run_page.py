@@ -1,10 +1,10 @@
-"""What a run's report shows."""
+"""Render a run's report.html."""
 
 from typing import Any
 
 from archfront.common.amounts import readable
 from archfront.common.folders import shell_path
-from archfront.reports.baselines import unpruned_clock, unpruned_within_limits
+from archfront.reports.baselines import unpruned_latency, unpruned_within_limits
 from archfront.reports.explorer import Explorer, page_name
 from archfront.reports.margins import margin_of
 from archfront.reports.pages.render import render
@@ -14,6 +14,7 @@ from archfront.store.run import StoredRun
 
 
 def report_html(run: StoredRun, facts: dict[str, Any]) -> str:
+    """Return the page for a run. `facts` is the content of its summary.json."""
     explorer = Explorer(run)
     return render(
         "run.html",
@@ -39,6 +40,7 @@ def report_html(run: StoredRun, facts: dict[str, Any]) -> str:
 
 
 def _no_verdict(run: StoredRun) -> str:
+    """Return the headline of a run that has nothing to compare its first winner with."""
     if not run.results.winners:
         return "This run built no winners, so nothing here was timed or tested beside timm's models."
     if trained := run.results.trained.get(run.results.winners[0]):
@@ -50,15 +52,15 @@ def _no_verdict(run: StoredRun) -> str:
 
 
 def _unpruned_rows(run: StoredRun) -> list[dict[str, Any]]:
-    """A row for each model and resolution, the fastest first, with its frozen and its tuned accuracy."""
-    clock, within = unpruned_clock(run), unpruned_within_limits(run)
+    """Return a row for each model and resolution, the fastest first, with its frozen and its tuned accuracy."""
+    latency, within = unpruned_latency(run), unpruned_within_limits(run)
     rows: dict[str, dict[str, Any]] = {}
     for model in run.results.unpruned:
         shared = {
             "model": model.model,
             "resolution": model.resolution,
-            "ms": measured_times(run, model.arch)[clock],
-            "spread": spread(run, model.arch, clock),
+            "ms": measured_times(run, model.arch)[latency],
+            "spread": spread(run, model.arch, latency),
             "margin": margin_of(model.top1, len(model.predicted)),
             "is_within": model in within,
         }

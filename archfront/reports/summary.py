@@ -1,4 +1,4 @@
-"""The facts of summary.json."""
+"""The content of a run's summary.json."""
 
 from collections import Counter
 from typing import Any
@@ -18,6 +18,7 @@ CURVE_POINTS = 20
 
 
 def summary(run: StoredRun) -> dict[str, Any]:
+    """Return a run's counts, hypervolume, verdict, options and library versions."""
     failures = Counter(filter(None, run.trials.errors))
     return {
         "version": SUMMARY_VERSION,
@@ -51,6 +52,7 @@ def summary(run: StoredRun) -> dict[str, Any]:
 
 
 def hypervolume_curve(run: StoredRun) -> list[tuple[int, float]]:
+    """Return (evaluations, hypervolume) at several points of the search."""
     if run.results.iterations:
         return [(iteration.evaluations, iteration.hypervolume) for iteration in run.results.iterations]
     total = len(run.trials.archs)
@@ -61,7 +63,7 @@ def hypervolume_curve(run: StoredRun) -> list[tuple[int, float]]:
 
 
 def _measured_hypervolume(run: StoredRun) -> dict[str, Any]:
-    """Of the networks with a test accuracy, in that and in the costs that are counted or measured."""
+    """Return the hypervolume of the trained networks, in test accuracy and the counted or measured costs."""
     figures = [network_figures(run, arch) for arch in run.results.trained if arch in run.row_of]
     if not figures:
         return {}

@@ -11,11 +11,12 @@ from archfront.tables.writer import Columns
 
 
 def front_table(run: StoredRun) -> Columns:
+    """Return the columns of front.csv: the feasible non-dominated trials."""
     return _table(run, run.front, len(run.goal.signs))
 
 
 def trials_table(run: StoredRun) -> Columns:
-    """Columns for constraints, failures and reused trials follow only in a run that has them."""
+    """Return the columns of trials.csv. `feasible`, `error` and `source` appear only where they apply."""
     table = _table(run, np.arange(len(run.trials.archs)), len(run.names))
     if run.config.max or run.config.min:
         _add(table, "feasible", np.isin(np.arange(len(run.trials.archs)), run.feasible).tolist())
@@ -28,6 +29,7 @@ def trials_table(run: StoredRun) -> Columns:
 
 
 def winners_table(run: StoredRun) -> Columns:
+    """Return the columns of winners.csv: each winner's figures, weights and file."""
     archs = run.results.winners
     figures = [network_figures(run, arch) for arch in archs]
     names = dict.fromkeys([*run.names, *(name for known in figures for name in known)])
@@ -53,7 +55,7 @@ def _table(run: StoredRun, rows: Indexes, columns: int) -> Columns:
 
 
 def _add(table: Columns, name: str, values: list[Any]) -> None:
-    """A user's column keeps its name, and ours steps aside."""
+    """Add a column, with underscores after its name if one of the user's columns has that name."""
     while name in table:
         name += "_"
     table[name] = values

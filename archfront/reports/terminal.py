@@ -1,4 +1,4 @@
-"""A run in a few lines, for a terminal or a notebook."""
+"""Summarise a run in a few lines, for a terminal or a notebook."""
 
 from archfront.datasets.imagenet import CLASS_COUNT
 from archfront.evolution.hypervolume import REFERENCE
@@ -16,7 +16,7 @@ AVG_DEG = (
 
 
 def brief_winners(run: StoredRun) -> Columns:
-    """Each title has a second line, which says what kind of figure it is."""
+    """Return a short table of the winners. Each title's second line says exact, predicted or measured."""
     figures = [network_figures(run, arch) for arch in run.results.winners]
     columns: Columns = {"#": list(range(1, len(figures) + 1))}
     models = [model_name(arch) for arch in run.results.winners]
@@ -32,7 +32,7 @@ def brief_winners(run: StoredRun) -> Columns:
 
 
 def closing_lines(run: StoredRun) -> list[str]:
-    """What is unverified, what failed, the hypervolume and where the files are."""
+    """Return the lines printed after a run: warnings, the hypervolume, the verdict and where the files are."""
     facts, winners, lines = summary(run), run.results.winners, []
     for name in run.latencies:
         if unverified := [arch for arch in winners if name not in run.results.timed.get(arch, {})]:

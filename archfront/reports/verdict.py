@@ -1,4 +1,4 @@
-"""One sentence on whether a network is better than one of timm's models would have been."""
+"""Say in one sentence how a network compares with timm's models in speed and accuracy."""
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from archfront.reports.baselines import (
     unpruned_within_limits,
 )
 from archfront.reports.margins import paired_difference
-from archfront.reports.timings import FLOAT32_MS, THIS_MACHINE, is_too_noisy, measured_times, shared_clock, spread
+from archfront.reports.timings import FLOAT32_MS, THIS_MACHINE, common_latency, is_too_noisy, measured_times, spread
 from archfront.store.records import Answers, Trained
 from archfront.store.run import StoredRun
 
@@ -26,7 +26,7 @@ SAME_ACCURACY, SAME_ESTIMATE = 0.5, 1.0
 
 
 def verdict(run: StoredRun, arch: str) -> str | None:
-    """None where the network and timm's models have nothing measured in common."""
+    """Return the sentence for a network; None if it and timm's models have no measurement in common."""
     if arch not in run.results.built:
         return None
     winners, trained = run.results.winners, run.results.trained.get(arch)
@@ -34,16 +34,20 @@ def verdict(run: StoredRun, arch: str) -> str | None:
     if trained and (failure := at_chance(trained)):
         return f"{subject} has failed: {failure}."
     if trained and trained.answers and any(shares_test(run, trained, model) for model in run.results.unpruned):
-        return f"{subject} {_beside_whole_models(run, arch, trained, trained.answers)}."
-    return f"{subject} {_beside_references(run, arch, trained)}." if run.results.baselines else None
+        return f"{subject} {_against_unpruned(run, arch, trained, trained.answers)}."
+    return f"{subject} {_against_baselines(run, arch, trained)}." if run.results.baselines else None
 
 
 def first_verdict(run: StoredRun) -> str | None:
+    """Return the sentence for the run's first winner."""
     return verdict(run, run.results.winners[0]) if run.results.winners else None
 
 
 def at_chance(trained: Trained) -> str | None:
-    """Say so if a network is not clearly better than guessing, judged by its mean recall so that no class hides it."""
+    """Return a message if a network is not clearly better than guessing.
+
+    It is judged by mean recall, so that always naming the commonest class does not pass.
+    """
     if not trained.answers:
         return None
     labels, predicted = np.array(trained.answers.labels), np.array(trained.answers.predicted)
@@ -62,13 +66,13 @@ def at_chance(trained: Trained) -> str | None:
 
 
 def int8_verdict(run: StoredRun) -> str | None:
-    """What quantising did to the winners' speed on this machine, and to their accuracy."""
+    """Return a sentence on how quantising changed the winners' speed on this machine, and their accuracy."""
     built = [run.results.built[arch] for arch in run.results.winners if arch in run.results.built]
     if not (ratios := [each.float32_ms / each.this_machine_ms for each in built if each.float32_ms]):
         return None
     ratio, where = float(np.median(ratios)), f"{built[0].runtime.name} on this machine"
     sentence = f"int8 is {ratio:.1f} times as fast as float32 in {where}"
-    if any(is_too_noisy(run, arch, clock) for arch in run.results.winners for clock in (THIS_MACHINE, FLOAT32_MS)):
+    if any(is_too_noisy(run, arch, latency) for arch in run.results.winners for latency in (THIS_MACHINE, FLOAT32_MS)):
         sentence = f"The timings are too noisy to tell whether int8 is faster than float32 in {where}"
     elif ratio <= 1 + SAME_SPEED:
         sentence = f"int8 is no faster than float32 in {where}: it takes {1 / ratio:.1f} times as long"
@@ -81,7 +85,7 @@ def int8_verdict(run: StoredRun) -> str | None:
 
 
 def clearly_better(run: StoredRun, arch: str) -> list[str]:
-    """The run's networks that beat it on the same test images by more than the margin, the most accurate first."""
+    """Return the networks that beat `arch` significantly on the same test images, the most accurate first."""
     trained, better = run.results.trained, []
     own = trained[arch]
     for other, rival in trained.items():
@@ -94,12 +98,16 @@ def clearly_better(run: StoredRun, arch: str) -> list[str]:
     return sorted(better, key=lambda other: -trained[other].top1)
 
 
-def _beside_whole_models(run: StoredRun, arch: str, trained: Trained, answers: Answers) -> str:
-    """The first winner meets the best model within the limits, and a cheaper one the best that is as fast."""
+def _against_unpruned(run: StoredRun, arch: str, trained: Trained, answers: Answers) -> str:
+    """Compare a network with an unpruned model that was tested on the same images.
+
+    The first winner is compared with the most accurate model within the limits, and any other
+    network with the most accurate one that is no slower.
+    """
     models = run.results.unpruned
     times = {each: measured_times(run, each) for each in (arch, *(model.arch for model in models))}
-    clock = shared_clock(run, times.values())
-    ms = {each: known[clock] for each, known in times.items()}
+    latency = common_latency(run, times.values())
+    ms = {each: known[latency] for each, known in times.items()}
     kind = "stock model" if models[0].kind == "stock" else "unpruned model"
     if run.results.winners[:1] == [arch]:
         rivals = unpruned_within_limits(run)
@@ -116,27 +124,30 @@ def _beside_whole_models(run: StoredRun, arch: str, trained: Trained, answers: A
         return f"is itself {role} ({unpruned_name(rival)}): {trained.top1:.1f}% {test}, in {readable(ms[arch])} ms"
     labels = np.array(answers.labels)
     lead, margin = paired_difference(labels == answers.predicted, labels == rival.predicted)
-    accuracy = "with no clear difference in accuracy" if abs(lead) <= margin else f"and is {_standing(lead)}"
-    noise = max(spread(run, each, clock) or 0 for each in (arch, rival.arch))
+    accuracy = "with no clear difference in accuracy" if abs(lead) <= margin else f"and is {_accuracy_words(lead)}"
+    noise = max(spread(run, each, latency) or 0 for each in (arch, rival.arch))
     return (
-        f"{_speed(ms[arch], ms[rival.arch], noise)} {role} ({unpruned_name(rival)}), {accuracy}: "
-        f"{_times(ms[arch], ms[rival.arch])}, and {trained.top1:.1f}% against {rival.top1:.1f}% {test} "
+        f"{_speed_words(ms[arch], ms[rival.arch], noise)} {role} ({unpruned_name(rival)}), {accuracy}: "
+        f"{_times_words(ms[arch], ms[rival.arch])}, and {trained.top1:.1f}% against {rival.top1:.1f}% {test} "
         f"({lead:+.1f} ± {margin:.1f} points at 95% confidence)"
     )
 
 
-def _beside_references(run: StoredRun, arch: str, trained: Trained | None) -> str:
-    """Their accuracy is the published one, so only a figure for ImageNet is set against it."""
+def _against_baselines(run: StoredRun, arch: str, trained: Trained | None) -> str:
+    """Compare a network with a timm model whose only known accuracy is its published one on ImageNet."""
     models, own = run.results.baselines, measured_times(run, arch)
-    clock = shared_clock(run, [own, *(model.timed for model in models)])
-    as_fast = [model for model in models if model.timed[clock] <= own[clock]]
-    fastest = min(models, key=lambda model: model.timed[clock])
+    latency = common_latency(run, [own, *(model.timed for model in models)])
+    as_fast = [model for model in models if model.timed[latency] <= own[latency]]
+    fastest = min(models, key=lambda model: model.timed[latency])
     rival = max(as_fast, key=lambda model: model.published_top1, default=fastest)
-    noise = max(spread(run, arch, clock) or 0, rival.spread)
-    speed = f"{_speed(own[clock], rival.timed[clock], noise)} timm's {rival.name}"
-    times, published = _times(own[clock], rival.timed[clock]), f"against a published {rival.published_top1:.1f}%"
+    noise = max(spread(run, arch, latency) or 0, rival.spread)
+    speed = f"{_speed_words(own[latency], rival.timed[latency], noise)} timm's {rival.name}"
+    times, published = (
+        _times_words(own[latency], rival.timed[latency]),
+        f"against a published {rival.published_top1:.1f}%",
+    )
     if trained and is_imagenet_test(trained):
-        standing = _standing(trained.top1 - rival.published_top1, SAME_ACCURACY)
+        standing = _accuracy_words(trained.top1 - rival.published_top1, SAME_ACCURACY)
         return f"{speed}, and is {standing}: {times}, and an ImageNet top-1 of {trained.top1:.1f}% {published}"
     if trained:
         return (
@@ -144,7 +155,7 @@ def _beside_references(run: StoredRun, arch: str, trained: Trained | None) -> st
             "but that model was not tested on them, so this run cannot say which is more accurate"
         )
     if estimates_imagenet(run) and (estimate := run.figures(arch).get("top1_pred")):
-        standing = _standing(estimate - rival.published_top1, SAME_ESTIMATE)
+        standing = _accuracy_words(estimate - rival.published_top1, SAME_ESTIMATE)
         return (
             f"{speed}, and is estimated to be {standing} once it has trained weights: {times}, "
             f"and an estimated ImageNet top-1 of {estimate:.1f}% {published}"
@@ -152,17 +163,17 @@ def _beside_references(run: StoredRun, arch: str, trained: Trained | None) -> st
     return f"{speed} ({times}), but has no accuracy on ImageNet, so this run cannot say which is more accurate"
 
 
-def _standing(lead: float, tolerance: float = 0) -> str:
+def _accuracy_words(lead: float, tolerance: float = 0) -> str:
     if abs(lead) <= tolerance:
         return "about as accurate"
     return "more accurate" if lead > 0 else "less accurate"
 
 
-def _times(own_ms: float, rival_ms: float) -> str:
+def _times_words(own_ms: float, rival_ms: float) -> str:
     return f"{readable(own_ms)} against {readable(rival_ms)} ms"
 
 
-def _speed(own_ms: float, rival_ms: float, noise: float) -> str:
+def _speed_words(own_ms: float, rival_ms: float, noise: float) -> str:
     if noise > USELESS_SPREAD:
         return f"has timings too noisy to tell (a spread of {noise:.0%}) whether it is faster than"
     ratio = max(own_ms, rival_ms) / min(own_ms, rival_ms)

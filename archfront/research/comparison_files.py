@@ -1,4 +1,4 @@
-"""The files of a finished comparison. They take their places together."""
+"""Write a finished comparison's files, replacing the earlier ones all at once."""
 
 import re
 from collections.abc import Sequence
@@ -20,7 +20,7 @@ OUR_FIGURE = re.compile(
 
 
 def write_comparison(comparison: Comparison, verdicts: Sequence[Verdict], figures: str) -> list[Columns]:
-    """Returns the tables of runs, contenders and pairs."""
+    """Write the tables, the report and the figures, and return the tables of runs, algorithms and pairs."""
     summary = tables.summary_rows(comparison, verdicts)
     sections = comparison_sections(comparison, summary, verdicts)
     columns = {
@@ -38,7 +38,7 @@ def write_comparison(comparison: Comparison, verdicts: Sequence[Verdict], figure
             file.writelines(tables.trials_csv(comparison))
         write_file(staged / "summary.tex", tables.summary_latex(comparison, summary, verdicts))
         write_file(staged / "pairs.tex", tables.pairs_latex(verdicts))
-        write_file(staged / "report.html", study_html(f"Selectors on {comparison.problem}", sections))
+        write_file(staged / "report.html", study_html(f"Selectors on {comparison.problem_name}", sections))
         if figures != "none":
             for plot in (plot for section in sections for plot in section.figures):
                 write_file(staged / "figures" / f"{plot.name}.{figures}", figure_file(plot, figures))

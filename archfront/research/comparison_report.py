@@ -1,4 +1,4 @@
-"""What a comparison's report shows."""
+"""The text, tables and plots of a comparison's report."""
 
 from collections.abc import Iterator, Sequence
 
@@ -14,11 +14,11 @@ from archfront.reports.pages.sections import (
     numbers,
     parallel_lines,
 )
-from archfront.research.comparison import ALPHAS, NORMS, UNIFORM, Comparison, Entry
-from archfront.research.comparison_tables import Row, figure_names, versions_of
-from archfront.research.contenders import Contender
-from archfront.research.contests import uniform_points
+from archfront.research.algorithms import Algorithm
+from archfront.research.comparison import ALPHAS, NORMS, UNIFORM, Comparison, RunId
+from archfront.research.comparison_tables import Row, metric_names, versions_of
 from archfront.research.points import attained
+from archfront.research.single_run import uniform_points
 from archfront.research.statistics import Estimate, median
 from archfront.research.verdicts import Verdict
 
@@ -37,17 +37,18 @@ SHOWN_IN_PARALLEL = 3
 
 
 def comparison_sections(comparison: Comparison, summary: list[Row], verdicts: Sequence[Verdict]) -> list[Section]:
-    settings = comparison.settings
-    figures = sorted(figure_names(comparison), key=lambda name: "hypervolume" not in name)
-    if comparison.problem == UNIFORM:
+    """Return the sections of the report: an overview, one for each number of objectives, and the versions."""
+    options = comparison.options
+    figures = sorted(metric_names(comparison), key=lambda name: "hypervolume" not in name)
+    if comparison.problem_name == UNIFORM:
         figures.remove("final_hypervolume")
-        design = "Each run is one pick from 500 uniform points, and hypervolume is that of the points kept"
+        design = "Each run is one selection from 500 uniform points, and hypervolume is that of the points kept"
     else:
-        design = f"Each run has {settings.budget:,} evaluations and a population of {settings.population}"
+        design = f"Each run has {options.budget:,} evaluations and a population of {options.population}"
         design += ", and hypervolume is that of everything evaluated"
-    estimated = not all(outcome.is_exact for outcome in comparison.outcomes.values())
+    estimated = not all(result.is_exact for result in comparison.results.values())
     introduction = [
-        f"{design}. Figures are medians over {settings.seeds} seeds, with 95% intervals (the whole range, "
+        f"{design}. Figures are medians over {options.seeds} seeds, with 95% intervals (the whole range, "
         "under six seeds). All pairs are tested on hypervolume, by Wilcoxon's signed-rank test with Holm's "
         "correction at each number of objectives.",
         *_conditions(comparison),
@@ -62,7 +63,7 @@ def comparison_sections(comparison: Comparison, summary: list[Row], verdicts: Se
     ]
     findings = list(map(str, verdicts))
     sections = [Section(paragraphs=introduction, figures=list(_by_count(comparison)), findings=findings)]
-    for count, verdict in zip(settings.counts, verdicts, strict=True):
+    for count, verdict in zip(options.counts, verdicts, strict=True):
         rows = [row for row in summary if row["objectives"] == count]
         table = {
             "selector": [row["selector"] for row in rows],
@@ -73,20 +74,20 @@ def comparison_sections(comparison: Comparison, summary: list[Row], verdicts: Se
             name: [str(Estimate(row[name], row[f"{name}_low"], row[f"{name}_high"])) for row in rows]
             for name in figures
         }
-        arena = comparison.arenas.get(count)
+        problem = comparison.problems.get(count)
         scale = (
             [
                 "Scale: "
                 + ", ".join(
                     f"{name} {low:.4g} to {high:.4g}"
-                    for name, (low, high) in zip(arena.names, arena.scale, strict=True)
+                    for name, (low, high) in zip(problem.names, problem.scale, strict=True)
                 )
             ]
-            if arena
+            if problem
             else []
         )
         drawn = [
-            *(_curves(comparison, count) if arena else _scatters(comparison, count)),
+            *(_curves(comparison, count) if problem else _scatters(comparison, count)),
             *_attainment(comparison, count),
             _parallel(comparison, count),
             *_ablation(comparison, count),
@@ -99,21 +100,22 @@ def comparison_sections(comparison: Comparison, summary: list[Row], verdicts: Se
 
 
 def _conditions(comparison: Comparison) -> Iterator[str]:
+    """Yield the paragraphs that say how metrics were taken and where the algorithms were treated differently."""
     measures = "Hypervolume is against 1.1 on the problem's fixed scale."
-    if ref := comparison.settings.ref:
+    if ref := comparison.options.ref:
         measures = f"Hypervolume is in the objectives' own units, against {', '.join(f'{value:g}' for value in ref)}."
-    if "igd_plus" in figure_names(comparison):
+    if "igd_plus" in metric_names(comparison):
         front = "the best of all runs together" if comparison.is_front_pooled else "the true one"
         measures += f" Distances are on the scale, and their reference front is {front}."
     yield measures
-    screens = {each.name: each.screen for each in comparison.contenders if not each.library}
+    screens = {each.name: each.screen for each in comparison.algorithms if not each.library}
     screened = [f"{name} has the screen {screen}" for name, screen in screens.items() if screen != "none"]
-    if comparison.arenas and len(set(screens.values())) > 1:
+    if comparison.problems and len(set(screens.values())) > 1:
         yield f"{', '.join(screened)}, and the other selectors have none; --screen gives them all the same."
-    elif screened and comparison.arenas:
+    elif screened and comparison.problems:
         yield f"Every selector has the screen {next(iter(screens.values()))}."
-    if outside := [each.name for each in comparison.contenders if each.library]:
-        yield f"Whole algorithms, with their own variation: {', '.join(outside)}. A repeated point costs them nothing."
+    if external := [each.name for each in comparison.algorithms if each.library]:
+        yield f"These use their own variation: {', '.join(external)}. A repeated point costs them nothing."
 
 
 def _pair_table(verdict: Verdict) -> Iterator[dict[str, list[object]]]:
@@ -128,15 +130,16 @@ def _pair_table(verdict: Verdict) -> Iterator[dict[str, list[object]]]:
 
 
 def _attainment(comparison: Comparison, count: int) -> Iterator[Plot]:
-    goal, traces = comparison.yardstick(count).goal, []
-    for index, contender in enumerate(comparison.contenders):
-        runs = [comparison.trials(Entry(count, contender, seed)) for seed in comparison.seeds]
+    """Yield the plot of each algorithm's median attainment surface in the first two objectives."""
+    goal, traces = comparison.indicator(count).goal, []
+    for index, algorithm in enumerate(comparison.algorithms):
+        runs = [comparison.trials(RunId(count, algorithm, seed)) for seed in comparison.seeds]
         found = [goal.costs(run.values[goal.violation(run.values) == 0])[:, :2] for run in runs if run]
         if len(found) == len(runs) and all(map(len, found)):
             corners = attained(found, [50])[:, :2]
             x, y = np.repeat(corners[corners[:, 0].argsort()] * goal.signs[:2], 2, axis=0).T
             steps = {"x": numbers(x[1:]), "y": numbers(y[:-1]), "mode": "lines+markers" if len(x) == 2 else "lines"}
-            traces.append({"name": contender.name, "line": {"color": colour(index)}} | steps)
+            traces.append({"name": algorithm.name, "line": {"color": colour(index)}} | steps)
     if traces:
         seen = "2 objectives" if count == 2 else f"the first two of {count} objectives"
         caption = f"What half of the seeds reach: the median attainment surface in {seen}"
@@ -145,15 +148,16 @@ def _attainment(comparison: Comparison, count: int) -> Iterator[Plot]:
 
 
 def _band(name: str, index: int, x: Sequence[float], samples: Sequence[Sequence[float]]) -> list[Trace]:
+    """Return a line through the medians of `samples`, with a band for their intervals."""
     return banded_line(name, index, x, *zip(*map(median, samples), strict=True))
 
 
 def _by_count(comparison: Comparison) -> Iterator[Plot]:
-    counts = comparison.settings.counts
+    counts = comparison.options.counts
     for figure in ("hypervolume", "seconds") if len(counts) > 1 else ():
         traces = [
             trace
-            for index, selector in enumerate(comparison.contenders)
+            for index, selector in enumerate(comparison.algorithms)
             for trace in _band(
                 selector.name, index, counts, [comparison.series(count, selector, figure) for count in counts]
             )
@@ -167,8 +171,8 @@ def _by_count(comparison: Comparison) -> Iterator[Plot]:
 
 def _curves(comparison: Comparison, count: int) -> Iterator[Plot]:
     traces = []
-    for index, selector in enumerate(comparison.contenders):
-        curves = [np.array(comparison.outcomes[Entry(count, selector, seed)].curve) for seed in comparison.seeds]
+    for index, selector in enumerate(comparison.algorithms):
+        curves = [np.array(comparison.results[RunId(count, selector, seed)].curve) for seed in comparison.seeds]
         # A run that stopped early keeps what it had.
         ends = max(curves, key=lambda curve: curve[-1, 0])[:, 0]
         volumes = np.array([np.interp(ends, *curve.T) for curve in curves])
@@ -177,14 +181,14 @@ def _curves(comparison: Comparison, count: int) -> Iterator[Plot]:
     yield Plot(caption, traces, "evaluations", "hypervolume", name=f"hypervolume-{count}")
 
 
-def _population(comparison: Comparison, count: int, selector: Contender) -> np.ndarray:
-    return np.reshape(comparison.outcomes[Entry(count, selector, comparison.seeds[0])].population, (-1, count))
+def _population(comparison: Comparison, count: int, selector: Algorithm) -> np.ndarray:
+    return np.reshape(comparison.results[RunId(count, selector, comparison.seeds[0])].population, (-1, count))
 
 
-def _shown(comparison: Comparison) -> list[tuple[int, Contender]]:
-    """A few selectors, guests and the paper's two before the rest, each with the index of its colour."""
+def _shown(comparison: Comparison) -> list[tuple[int, Algorithm]]:
+    """Choose the few algorithms to draw, each with the index of its colour: the user's first, then nsga3 and astar."""
     ranked = sorted(
-        enumerate(comparison.contenders),
+        enumerate(comparison.algorithms),
         key=lambda pair: (pair[1].code is None, pair[1].name not in ("nsga3", "astar")),
     )
     return sorted(ranked[:SHOWN_IN_PARALLEL], key=lambda pair: pair[0])
@@ -214,7 +218,7 @@ def _scatters(comparison: Comparison, count: int) -> Iterator[Plot]:
 
 
 def _parallel(comparison: Comparison, count: int) -> Plot:
-    names = comparison.arenas[count].names if comparison.arenas else [str(number + 1) for number in range(count)]
+    names = comparison.problems[count].names if comparison.problems else [str(number + 1) for number in range(count)]
     traces = [
         parallel_lines(selector.name, index, _population(comparison, count, selector))
         for index, selector in _shown(comparison)

@@ -1,4 +1,4 @@
-"""A comparison as tables: of its runs, contenders, pairs and trials, and as a paper would print them."""
+"""A comparison's tables of runs, algorithms, pairs and trials, for CSV and LaTeX."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -7,7 +7,7 @@ import numpy as np
 
 from archfront.common.versions import installed_version, library_versions
 from archfront.evolution.hypervolume import REFERENCE
-from archfront.research.comparison import Comparison, Entry
+from archfront.research.comparison import Comparison, RunId
 from archfront.research.paper import Cell, latex_table
 from archfront.research.statistics import median
 from archfront.research.verdicts import Pair, Verdict
@@ -22,40 +22,44 @@ PRINTED = {
 }
 
 
-def figure_names(comparison: Comparison) -> list[str]:
-    """Those that this problem has."""
+def metric_names(comparison: Comparison) -> list[str]:
+    """Return the names of the metrics for which some run has a value."""
     known = (
-        name for outcome in comparison.outcomes.values() for name, value in outcome.figures.items() if value is not None
+        name for result in comparison.results.values() for name, value in result.figures.items() if value is not None
     )
     return list(dict.fromkeys(known))
 
 
 def versions_of(comparison: Comparison) -> dict[str, str]:
-    outside = {library: installed_version(library) for each in comparison.contenders if (library := each.library)}
-    return library_versions() | outside
+    """Return the versions of the libraries that the comparison used."""
+    external = {library: installed_version(library) for each in comparison.algorithms if (library := each.library)}
+    return library_versions() | external
 
 
 def run_rows(comparison: Comparison) -> list[Row]:
+    """Return the rows of runs.csv: the options and metrics of each run."""
     versions = {f"{name}_version": version for name, version in versions_of(comparison).items()}
-    shared = {"settings": " ".join(comparison.settings.toml().split())} | versions
+    shared = {"settings": " ".join(comparison.options.toml().split())} | versions
     rows = []
-    for (count, contender, seed), outcome in comparison.outcomes.items():
-        arena, ref = comparison.arenas.get(count), comparison.ref(count)
+    for (count, algorithm, seed), result in comparison.results.items():
+        problem, ref = comparison.problems.get(count), comparison.ref(count)
         scale = (
-            "; ".join(f"{name}={low:g}:{high:g}" for name, (low, high) in zip(arena.names, arena.scale, strict=True))
-            if arena
+            "; ".join(
+                f"{name}={low:g}:{high:g}" for name, (low, high) in zip(problem.names, problem.scale, strict=True)
+            )
+            if problem
             else "0:1"
         )
         rows.append(
-            {"problem": comparison.problem, "objectives": count, **contender.options.model_dump(), "seed": seed}
+            {"problem": comparison.problem_name, "objectives": count, **algorithm.options.model_dump(), "seed": seed}
             | {
-                "screen": contender.screen,
-                "ablation": contender not in comparison.contenders,
+                "screen": algorithm.screen,
+                "ablation": algorithm not in comparison.algorithms,
                 "population": comparison.population(count),
-                "evaluations": outcome.evaluations,
+                "evaluations": result.evaluations,
             }
-            | outcome.figures
-            | {"hypervolume_exact": outcome.is_exact, "scale": scale}
+            | result.figures
+            | {"hypervolume_exact": result.is_exact, "scale": scale}
             | {"reference": ",".join(map(str, ref)) if ref else REFERENCE}
             | shared
         )
@@ -63,18 +67,18 @@ def run_rows(comparison: Comparison) -> list[Row]:
 
 
 def summary_rows(comparison: Comparison, verdicts: Sequence[Verdict]) -> list[Row]:
-    """Of the tests between all pairs, each row has the one against the first contender."""
-    first, figures = comparison.contenders[0].name, figure_names(comparison)
+    """Return the rows of summary.csv: each algorithm's medians, and its test against the first algorithm."""
+    first, figures = comparison.algorithms[0].name, metric_names(comparison)
     rows = []
     for verdict in verdicts:
-        for contender in comparison.contenders:
-            row: Row = {"objectives": verdict.objectives, "selector": contender.name}
+        for algorithm in comparison.algorithms:
+            row: Row = {"objectives": verdict.objectives, "selector": algorithm.name}
             for name in figures:
-                estimate = median(comparison.series(verdict.objectives, contender, name))
+                estimate = median(comparison.series(verdict.objectives, algorithm, name))
                 row[name], row[f"{name}_low"], row[f"{name}_high"] = estimate
             row.update(p_holm=None, verdict="")
-            if contender.name != first:
-                pair = verdict.between(first, contender.name)
+            if algorithm.name != first:
+                pair = verdict.between(first, algorithm.name)
                 words = {"": "no clear difference from", first: "worse than"}.get(pair.winner, "better than")
                 row.update(p_holm=pair.p_holm, verdict=f"{words} {first}")
             rows.append(row)
@@ -82,33 +86,35 @@ def summary_rows(comparison: Comparison, verdicts: Sequence[Verdict]) -> list[Ro
 
 
 def pair_columns(verdicts: Sequence[Verdict]) -> Columns:
+    """Return the columns of pairs.csv: every pairwise test."""
     rows = [(verdict.objectives, *pair) for verdict in verdicts for pair in verdict.pairs]
     return {name: [row[place] for row in rows] for place, name in enumerate(("objectives", *Pair._fields))}
 
 
 def as_columns(rows: list[Row]) -> Columns:
+    """Turn rows into columns, with None where a row lacks one."""
     return {name: [row.get(name) for row in rows] for name in dict.fromkeys(name for row in rows for name in row)}
 
 
 def trials_csv(comparison: Comparison) -> Iterator[str]:
-    """A run at a time, since there may be millions of rows. A column that a count does not use is empty."""
-    widest = comparison.arenas.get(most := max(comparison.settings.counts))
+    """Yield the text of trials.csv one run at a time, since there may be millions of rows."""
+    widest = comparison.problems.get(most := max(comparison.options.counts))
     names = [*comparison.names(most), *(widest.columns if widest else ())]
     has_archs = bool(widest and widest.texts)
     yield rows_csv_text([["objectives", "selector", "seed", "trial", *["arch"][:has_archs], *names, "feasible"]])
-    for count in comparison.settings.counts:
-        arena = comparison.arenas.get(count)
-        own = [*comparison.names(count), *(arena.columns if arena else ())]
-        for contender in comparison.contenders:
+    for count in comparison.options.counts:
+        problem = comparison.problems.get(count)
+        own = [*comparison.names(count), *(problem.columns if problem else ())]
+        for algorithm in comparison.algorithms:
             for seed in comparison.seeds:
-                if not (trials := comparison.trials(Entry(count, contender, seed))):
+                if not (trials := comparison.trials(RunId(count, algorithm, seed))):
                     continue
                 size, values = len(trials.values), dict(zip(own, trials.values.T.tolist(), strict=True))
-                columns: list[Any] = [[count] * size, [contender.name] * size, [seed] * size, range(1, size + 1)]
-                if arena and arena.texts:
-                    columns.append(arena.texts(trials.genes))
+                columns: list[Any] = [[count] * size, [algorithm.name] * size, [seed] * size, range(1, size + 1)]
+                if problem and problem.texts:
+                    columns.append(problem.texts(trials.genes))
                 columns += [_whole_if_counts(values[name]) if name in values else [None] * size for name in names]
-                columns.append((comparison.yardstick(count).goal.violation(trials.values) == 0).tolist())
+                columns.append((comparison.indicator(count).goal.violation(trials.values) == 0).tolist())
                 yield rows_csv_text(zip(*columns, strict=True))
 
 
@@ -117,15 +123,14 @@ def _whole_if_counts(values: list[float]) -> list[Any]:
 
 
 def summary_latex(comparison: Comparison, summary: list[Row], verdicts: Sequence[Verdict]) -> str:
-    """A table for each indicator, with a row for each contender and a column for each count of objectives."""
-    settings, rows = comparison.settings, {(row["objectives"], row["selector"]): row for row in summary}
-    budget = f" after {settings.budget:,} evaluations" if settings.budget else ""
-    interval = "95% interval" if settings.seeds >= 6 else "range"
+    """Return a LaTeX table for each indicator, with algorithms as rows and numbers of objectives as columns."""
+    options, rows = comparison.options, {(row["objectives"], row["selector"]): row for row in summary}
+    budget = f" after {options.budget:,} evaluations" if options.budget else ""
+    interval = "95% interval" if options.seeds >= 6 else "range"
     tables = []
-    for figure in (name for name in PRINTED if name in figure_names(comparison)):
-        caption = (
-            f"{PRINTED[figure]} on {comparison.problem}{budget}: median of {settings.seeds} seeds, with its {interval}."
-        )
+    for figure in (name for name in PRINTED if name in metric_names(comparison)):
+        caption = f"{PRINTED[figure]} on {comparison.problem_name}{budget}: "
+        caption += f"median of {options.seeds} seeds, with its {interval}."
         is_tested = figure == "hypervolume" and all(each.pairs and each.has_enough_seeds for each in verdicts)
         if is_tested:
             caption += (
@@ -142,13 +147,14 @@ def summary_latex(comparison: Comparison, summary: list[Row], verdicts: Sequence
                 _cell(rows[each.objectives, name], figure, is_bold=is_tested and each.is_unbeaten(name))
                 for each in verdicts
             ]
-            for name in (contender.name for contender in comparison.contenders)
+            for name in (algorithm.name for algorithm in comparison.algorithms)
         ]
-        tables.append(latex_table(["Algorithm", *(f"{count} objectives" for count in settings.counts)], body, caption))
+        tables.append(latex_table(["Algorithm", *(f"{count} objectives" for count in options.counts)], body, caption))
     return "\n".join(tables)
 
 
 def pairs_latex(verdicts: Sequence[Verdict]) -> str:
+    """Return a LaTeX table of the pairwise tests for each number of objectives."""
     return "\n".join(
         latex_table(
             ["First", "Second", "Difference", "Wins", "Losses", "Corrected p"],

@@ -1,4 +1,4 @@
-"""Who won a comparison: every pair tested on hypervolume, and corrected together at each count of objectives."""
+"""Test every pair of algorithms on hypervolume, with Holm's correction at each number of objectives."""
 
 from dataclasses import dataclass
 from itertools import combinations
@@ -14,6 +14,8 @@ SIGNIFICANT = 0.05
 
 
 class Pair(NamedTuple):
+    """The Wilcoxon signed-rank test between two algorithms, paired by seed."""
+
     first: str
     second: str
     difference: float
@@ -28,6 +30,8 @@ class Pair(NamedTuple):
 
 @dataclass(frozen=True)
 class Verdict:
+    """The ranking and the pairwise tests at one number of objectives. `str` gives them as a sentence."""
+
     objectives: int
     seeds: int
     ranking: list[str]
@@ -35,24 +39,27 @@ class Verdict:
     pairs: list[Pair]
 
     def between(self, one: str, other: str) -> Pair:
+        """Return the test between two algorithms, in either order."""
         return next(pair for pair in self.pairs if {pair.first, pair.second} == {one, other})
 
     @property
     def seeds_needed(self) -> int:
-        """Even a contender that wins on all of n seeds gets a p of 2 / 2ⁿ, before the correction."""
+        """The fewest seeds with which a difference can be significant: winning all n gives a p of 2 / 2ⁿ."""
         return floor(log2(2 * max(1, len(self.pairs)) / SIGNIFICANT)) + 1
 
     @property
     def has_enough_seeds(self) -> bool:
+        """Whether any difference could be significant."""
         return self.seeds >= self.seeds_needed
 
     @property
     def leaders(self) -> list[str]:
-        """The one with the best median, and those that it does not significantly beat."""
+        """The algorithm with the best median, and those that it does not significantly beat."""
         best, *others = self.ranking
         return [best, *(other for other in others if self.between(best, other).winner != best)]
 
     def is_unbeaten(self, name: str) -> bool:
+        """Tell whether no other algorithm is significantly better than this one."""
         return all(pair.winner in ("", name) for pair in self.pairs if name in (pair.first, pair.second))
 
     def __str__(self) -> str:
@@ -76,8 +83,9 @@ class Verdict:
         )
 
 
-def judge(comparison: Comparison, count: int) -> Verdict:
-    series = {each.name: np.array(comparison.series(count, each, "hypervolume")) for each in comparison.contenders}
+def verdict_at(comparison: Comparison, count: int) -> Verdict:
+    """Rank the algorithms at `count` objectives and test every pair."""
+    series = {each.name: np.array(comparison.series(count, each, "hypervolume")) for each in comparison.algorithms}
     names = list(combinations(series, 2))
     raw = [wilcoxon_p_value(series[first], series[second]) for first, second in names]
     pairs = []
@@ -88,4 +96,4 @@ def judge(comparison: Comparison, count: int) -> Verdict:
         wins, losses = int((differences > 0).sum()), int((differences < 0).sum())
         pairs.append(Pair(first, second, lead, wins, losses, p, corrected, winner))
     ranking = sorted(series, key=lambda name: -np.median(series[name]))
-    return Verdict(count, comparison.settings.seeds, ranking, pairs)
+    return Verdict(count, comparison.options.seeds, ranking, pairs)

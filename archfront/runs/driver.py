@@ -125,9 +125,9 @@ def _finish(run: StoredRun, strategy: Strategy, data: Data | None, executor: Exe
 
 
 def _train_winners(run: StoredRun, strategy: Strategy, data: Data, executor: Executor) -> None:
-    from archfront.winners.trained import finish_in_run, source_in_run
+    from archfront.winners.trained import source_in_run, train_and_store
 
     if untrained := [arch for arch in run.results.winners if arch not in run.results.trained]:
         source = source_in_run(run, strategy.space, strategy.space.parse_all(untrained), data, run.config.weights)
-        finish_in_run(run, source, untrained, run.config.epochs, executor)
+        train_and_store(run, source, untrained, run.config.epochs, executor)
     strategy.score_baselines(run, data)

@@ -1,4 +1,4 @@
-"""Evaluate a run's winners: say what will be done, give each its weights, and store each score as it comes."""
+"""`archfront evaluate` on a run: give the winners trained weights, and store each test score as it comes."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
@@ -28,11 +28,11 @@ from archfront.winners.networks import stored_network
 from archfront.winners.run_data import fitting_data, follow_if_moved, testing_data
 from archfront.winners.selection import note_changed_winners
 from archfront.winners.trained import (
-    finish_in_run,
     require_same_classes,
+    rescore,
     run_weights,
-    score_again,
     source_in_run,
+    train_and_store,
 )
 
 
@@ -70,10 +70,10 @@ def evaluate_run(
             data = testing_data(run, options, archs[0])
         _announce(run, space, kept, fresh, source, data, epochs)
         if source:
-            finish_in_run(run, source, fresh, epochs, executor, publish)
+            train_and_store(run, source, fresh, epochs, executor, publish)
         for arch in kept:
             with run.transaction():
-                score_again(run, arch, stored_network(run, space, arch), data)
+                rescore(run, arch, stored_network(run, space, arch), data)
                 publish(arch)
         return accuracy_table(run, [arch for arch in archs if arch in run.results.trained])
 
@@ -98,6 +98,7 @@ def _announce(
     data: Data,
     epochs: int | None,
 ) -> None:
+    """Log what the evaluation will do and how long it should take."""
     steps, loads = [], dict.fromkeys(kept, (len(data.test), 0))
     if source:
         epochs = source.recipe(None if source.needs_no_training else epochs).epochs
@@ -123,7 +124,7 @@ def _score_in_words(run: StoredRun, arch: str) -> str:
 def _keeps_weights(
     run: StoredRun, strategy: Strategy, arch: str, options: ProblemOptions, data: Data, epochs: int | None
 ) -> bool:
-    """Tell whether a winner is only scored. A shorter training never replaces a longer one on the same classes."""
+    """Tell whether a winner is scored without new training. A shorter training never replaces a longer one."""
     if not (trained := run.results.trained.get(arch)):
         return False
     if options.weights is None and options.epochs is None:

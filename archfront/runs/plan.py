@@ -14,7 +14,6 @@ from archfront.datasets.history import NO_HISTORY
 from archfront.evolution.arrays import Genes, Values
 from archfront.migrations.images import CURRENT_SPLIT_RULE
 from archfront.objectives.latency import latency_profile
-from archfront.objectives.objective import Objective
 from archfront.problem.config import RunConfig, check_search_options, choose_population
 from archfront.problem.evaluator import Evaluator
 from archfront.problem.feasibility import feasible_points
@@ -48,12 +47,12 @@ def _make_plan(run: StoredRun, executor: Executor) -> tuple[Problem, Evaluator, 
         winners = problem.space.default_winners if options.winners is None else options.winners
 
         # Timing this machine is slow, so everything that needs no latency is checked first.
-        untimed, is_expensive = _untimed(problem), _is_expensive(problem)
-        strategy.check(problem, untimed)
+        strategy.check(problem)
+        is_expensive = _is_expensive(problem)
         check_search_options(options, is_expensive=is_expensive)
         if options.by and options.by not in problem.names:
             raise InputError(f"--by: {unknown_name('objective', options.by, problem.names)}")
-        feasible_points(problem, evaluator, [objective.name for objective in untimed], 1)
+        feasible_points(problem, evaluator, [objective.name for objective in problem.untimed_objectives], 1)
         sources = [read_earlier(name, problem) for name in options.start_from]
         if data and winners:
             # Fail now, and not after the search, if the winners cannot be measured.
@@ -106,13 +105,8 @@ def _load_plan(run: StoredRun, executor: Executor) -> tuple[Problem, Evaluator, 
     return problem, evaluator, initial
 
 
-def _untimed(problem: Problem) -> list[Objective]:
-    """Return the objectives that need no device profile."""
-    return [problem.objective(name) for name in problem.names if not any(map(problem.is_latency, name.split("+")))]
-
-
 def _is_expensive(problem: Problem) -> bool:
-    return any(objective.is_expensive for objective in _untimed(problem))
+    return any(objective.is_expensive for objective in problem.untimed_objectives)
 
 
 def _initial_population(

@@ -15,7 +15,6 @@ from archfront.evolution.arrays import Genes, Indexes, Values
 from archfront.evolution.preselection.regressors import DEFAULT_REGRESSOR
 from archfront.evolution.selectors.catalogue import PRESELECTING
 from archfront.evolution.variation import CategoricalVariation
-from archfront.objectives.objective import Objective
 from archfront.problem.config import RunConfig, default_budget
 from archfront.problem.evaluator import Evaluator
 from archfront.problem.options import RunOptions
@@ -40,13 +39,13 @@ class Strategy:
     def __init__(self, space: Space) -> None:
         self.space = space
 
-    def check(self, problem: Problem, objectives: list[Objective]) -> None:
-        """Raise InputError if the problem cannot be searched this way. `objectives` leaves out the latencies."""
+    def check(self, problem: Problem) -> None:
+        """Raise InputError if the problem cannot be searched this way."""
 
     def initial_population(
         self, problem: Problem, evaluator: Evaluator, feasible: Genes, *, is_expensive: bool
     ) -> InitialPopulation:
-        """Return what leads the first generation. `feasible` holds architectures that meet the cheap limits."""
+        """Return the architectures to evaluate first. `feasible` holds some that meet the cheap limits."""
         if is_expensive and len(feasible):
             return InitialPopulation(feasible)
         return InitialPopulation(np.concatenate([problem.extremes, feasible]))
@@ -99,9 +98,9 @@ class Strategy:
 class StudyStrategy(Strategy):
     """A study: its user evaluates, through `ask` and `tell`. It is mixed with the strategy of its space."""
 
-    def check(self, problem: Problem, objectives: list[Objective]) -> None:
-        super().check(problem, objectives)
-        if any(objective.adapt for objective in objectives):
+    def check(self, problem: Problem) -> None:
+        super().check(problem)
+        if any(objective.adapt for objective in problem.untimed_objectives):
             raise InputError("top1 changes as the supernet trains, so a study cannot compute it; use `search`")
 
     def default_budget(

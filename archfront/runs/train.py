@@ -1,4 +1,4 @@
-"""Train one network of a run, and store its weights there."""
+"""`archfront train`: train one network of a run, and store its weights there."""
 
 import json
 from collections.abc import Collection
@@ -66,7 +66,7 @@ def train_in_run(
             follow_if_moved(run, data)
         asked = [arch, data.name, options.weights and weights, options.epochs, recipe, changes, teacher]
         request = digest(json.dumps(asked))
-        if _as_first_process_finds(run.results.unreported_training == request):
+        if _broadcast_from_first(run.results.unreported_training == request):
             return {} if rank() else _report(run, arch, was_stopped=True)
         genes, trained = np.array([space.parse(arch)]), run.results.trained.get(arch)
         if trained and options.weights is None:
@@ -103,8 +103,8 @@ def train_in_run(
         return _report(run, arch, was_stopped=False)
 
 
-def _as_first_process_finds(fact: bool) -> bool:
-    """The others read the store without its lock, perhaps while the first was mending or changing it."""
+def _broadcast_from_first(fact: bool) -> bool:
+    """Return the first process's value of `fact` in every process. Only the first holds the store's lock."""
     return bool(total(torch.tensor(int(fact and not rank()), device=device())))
 
 

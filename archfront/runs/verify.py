@@ -1,4 +1,4 @@
-"""The winners' own timings on a device that archfront does not run on."""
+"""`archfront verify`: check the winners against timings taken on the target device."""
 
 import shlex
 from pathlib import Path
@@ -7,9 +7,10 @@ import numpy as np
 
 from archfront.common.errors import InputError, unknown_name
 from archfront.common.messages import log
+from archfront.common.precision import Precision
 from archfront.deploy.devices.kit import has_kit, read_timings, stated_in, write_kit
 from archfront.deploy.devices.profile import DeviceProfile
-from archfront.deploy.runtime import Precision, Runtime
+from archfront.deploy.runtime import Runtime
 from archfront.problem.options import TrainingOptions
 from archfront.reports.cards import shipped_runtimes
 from archfront.reports.files import require_front, write_outputs
@@ -24,13 +25,13 @@ from archfront.winners.run_data import fitting_data
 from archfront.winners.selection import replace_failing_winners
 
 FARTHEST_FROM_PREDICTION = 30
-"""As a factor: between what a wrong profile does, and the thousand that a wrong unit does."""
+"""The factor by which a timing may differ: more than a poor profile explains, less than a wrong unit's 1,000."""
 
 
 def write_winners_kit(
     run: StoredRun, space: Space, folder: Path, objective: str | None, runtime: str | None, precision: Precision | None
 ) -> None:
-    """By default for the runtime and the precision that the latency's profile was timed in."""
+    """Write the winners as a kit for timing on the device, by default in the profile's runtime and precision."""
     if not run.results.winners:
         raise InputError(f"the run {run.folder} has no winners")
     if objective and objective not in run.latencies:
@@ -58,7 +59,7 @@ def _warn_if_timed_otherwise(table: Table, profile: DeviceProfile) -> None:
 def record_timings(
     run: StoredRun, space: Space, file: ArchitectureTable, objective: str | None, column: str | None, data: str | None
 ) -> None:
-    """Store the device's timings. A winner that breaks a limit gives way to another, which is trained if it was."""
+    """Store the device's timings, and replace each winner that breaks a limit by the next best network."""
     if not run.latencies:
         raise InputError(f"the run {run.folder} has no latency to verify")
     if objective is None and len(run.latencies) > 1:
@@ -91,23 +92,24 @@ def record_timings(
 
 
 def _train_replacements(run: StoredRun, space: Space, before: list[str], source: str | None) -> None:
-    """Give weights to as many newcomers as there were trained winners that left, in the way that those got theirs."""
+    """Train a new winner for each trained winner that was replaced, with the same start and epochs."""
     known, winners = run.results.trained, run.results.winners
     left = [arch for arch in before if arch in known and arch not in winners]
     if not (new := [arch for arch in winners if arch not in before and arch not in known][: len(left)]):
         return
     from archfront.winners import trained
 
-    log.info("Training the new winners (%d), as those were trained whose places they take.", len(new))
+    log.info("Training the new winners (%d) in the same way as those that they replace.", len(new))
     data = fitting_data(run, TrainingOptions(data=source), left[0])
     trained.require_same_classes(known[left[0]], data, "Give --data the images that the run was trained on")
     counts_epochs = strategy_of(run, space).default_epochs(data) is not None
     epochs = max(known[arch].epochs for arch in left) if counts_epochs else run.config.epochs
     weights = trained.source_in_run(run, space, space.parse_all(new), data, known[left[0]].started_from)
-    trained.finish_in_run(run, weights, new, epochs, map)
+    trained.train_and_store(run, weights, new, epochs, map)
 
 
 def _require_plausible(run: StoredRun, name: str, archs: list[str], milliseconds: list[float], path: Path) -> None:
+    """Raise InputError if a timing is so far from its prediction that its unit or device must be wrong."""
     pairs = [
         (run.figures(arch).get(name, np.nan), measured) for arch, measured in zip(archs, milliseconds, strict=True)
     ]

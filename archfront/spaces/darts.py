@@ -70,6 +70,7 @@ class Darts(Space):
 
     @property
     def genes_per_cell(self) -> int:
+        """The number of genes that describe one cell."""
         return 3 * self.nodes + 1
 
     @property

@@ -59,6 +59,7 @@ class Store:
 
     @classmethod
     def create(cls, folder: Path, documents: Mapping[str, str]) -> Self:
+        """Create the store in `folder`, atomically, with these first documents."""
         with replacing(folder / cls.file_name) as scratch, _transaction(scratch) as database:
             database.executescript(f"{_SCHEMA} PRAGMA user_version = {cls.version};")
             database.executemany("INSERT INTO documents VALUES (?, ?)", documents.items())

@@ -62,6 +62,7 @@ class WarmStart(Record):
 
     @property
     def reused(self) -> int:
+        """How many trials were taken from earlier runs or tables."""
         return sum(source.trials for source in self.sources)
 
 

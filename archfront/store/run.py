@@ -76,12 +76,14 @@ class StoredRun:
 
     @property
     def config(self) -> RunConfig:
+        """The run's complete options. Raises InputError if the search has not begun."""
         if not isinstance(self.options, RunConfig):
             raise self._not_begun()
         return self.options
 
     @property
     def plan(self) -> Plan:
+        """The run's columns, scale and device profiles. Raises InputError if the search has not begun."""
         if not self.stored_plan:
             raise self._not_begun()
         return self.stored_plan
@@ -92,6 +94,7 @@ class StoredRun:
         return self._validated(RunOptions, self._toml("asked settings"))
 
     def refuse_later_settings(self) -> None:
+        """Raise InputError if the run has options that only a later release knows."""
         if self.later_settings:
             raise InputError(f"the run has the setting {self.later_settings[0]} of a later release: upgrade archfront")
 
@@ -199,6 +202,7 @@ class StoredRun:
         return trials
 
     def require_trials(self) -> None:
+        """Raise InputError if the run has no trials yet."""
         if not self.trials.archs:
             raise self._not_begun()
 
@@ -219,6 +223,7 @@ class StoredRun:
 
     @cached_property
     def goal(self) -> Goal:
+        """The direction of each objective, and the constraints."""
         return goal_of(self.plan.columns, self.config.objectives, self.config)
 
     @cached_property
@@ -235,6 +240,7 @@ class StoredRun:
 
     @cached_property
     def hypervolume(self) -> Hypervolume:
+        """The hypervolume of the front, on the run's scale."""
         return hypervolume(on_scale(self.trials.values[self.front], self.goal, self.plan.scale))
 
     def figures(self, arch: str) -> dict[str, float]:
@@ -266,6 +272,7 @@ class StoredRun:
         return load_data(source, self.config.seed, imagenet=imagenet, mirror=mirror, history=history, read=read)
 
     def was_searched_on(self, data: Data) -> bool:
+        """Tell whether `data` holds the images that the search used."""
         return were_searched(data, self.plan.images, self.config.data)
 
     def shares_unpruned_test(self, trained: Trained) -> bool:

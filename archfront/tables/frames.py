@@ -19,11 +19,13 @@ def is_frame(source: object) -> TypeGuard["DataFrame"]:
 
 
 def frame_table(frame: "DataFrame") -> Table:
+    """Convert a pandas data frame to a table of text."""
     values = frame.astype(object).where(frame.notna(), "nan").to_numpy().tolist()
     return _table("the frame", [str(name) for name in frame.columns], values)
 
 
 def array_table(source: ArrayLike) -> Table:
+    """Convert an array of numbers to a table of text."""
     try:
         array = np.asarray(source, dtype=float)
     except (TypeError, ValueError) as error:

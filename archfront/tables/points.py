@@ -40,6 +40,7 @@ class Points:
 
     @property
     def names(self) -> list[str]:
+        """The names of the objective columns."""
         return [self.table.header[column] for column in self.columns]
 
     def cells(self, point: int) -> list[str]:

@@ -1,10 +1,10 @@
 """DARTS's auxiliary head, which exists only while a network trains."""
 
-import torch
 from torch import Tensor, nn
 
 from archfront.network.layout import Layout
 from archfront.network.module import Network
+from archfront.network.reproducibility import seeded_torch
 from archfront.network.shapes import Shape
 
 
@@ -36,6 +36,5 @@ def add_auxiliary_head(network: Network, layout: Layout, seed: int) -> nn.Module
     """Wrap a network with an auxiliary head if its layout has one. The wrapper shares the network's parameters."""
     if layout.auxiliary is None:
         return network
-    with torch.random.fork_rng(devices=[]):
-        torch.manual_seed(seed)
+    with seeded_torch(seed):
         return WithAuxiliaryHead(network, layout.steps[layout.auxiliary].shape, layout.steps[-1].shape.channels)

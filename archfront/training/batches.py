@@ -16,7 +16,7 @@ from archfront.common.executors import usable_cores
 from archfront.common.sizes import sides
 from archfront.datasets.augmentation import Change
 from archfront.datasets.images import Data, Images
-from archfront.datasets.preprocessing import Preprocessing, fitted, framed, in_own_colours, normalised, stretched
+from archfront.datasets.preprocessing import Preprocessing, fitted, framed, normalised, stretched, to_input_colours
 from archfront.training.distributed import device, processes_on_this_machine
 from archfront.training.recipes import Recipe
 
@@ -112,7 +112,7 @@ def _augmentation(
     if "crop" not in changes:
         # timm's first step is its random crop.
         augment.transforms[0] = partial(framed, steps=steps)
-    return Compose([partial(in_own_colours, steps=steps), augment])
+    return Compose([partial(to_input_colours, steps=steps), augment])
 
 
 def _with_same_randomness(image: Image, first: Transform, second: Transform) -> list[torch.Tensor]:

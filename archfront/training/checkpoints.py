@@ -17,12 +17,14 @@ VERSION = 1
 
 
 def save_checkpoint(path: Path, state: dict[str, Any]) -> None:
+    """Write the state of a training, atomically."""
     content = io.BytesIO()
     torch.save({"version": VERSION, **state}, content)
     write_file(path, content.getvalue())
 
 
 def load_checkpoint(path: Path) -> dict[str, Any]:
+    """Read a checkpoint that `save_checkpoint` wrote, in this release or an earlier one."""
     state = read_torch_file(path, remedy="delete it to train from the start")
     check_version(f"the checkpoint {path}", state.get("version"), VERSION)
     return state

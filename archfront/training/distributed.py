@@ -12,12 +12,14 @@ from archfront.network.reproducibility import torch_threads
 
 
 def device() -> torch.device:
+    """Return this process's GPU if there is one, and otherwise the CPU."""
     if torch.cuda.is_available():
         return torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0)))
     return torch.device("cpu")
 
 
 def uses_mixed_precision() -> bool:
+    """Tell whether training uses mixed precision, as it does on a GPU."""
     return device().type == "cuda"
 
 
@@ -29,14 +31,17 @@ def within_usable_cores() -> Iterator[None]:
 
 
 def rank() -> int:
+    """Return this process's number under torchrun; 0 without it."""
     return distributed.get_rank() if _is_distributed() else 0
 
 
 def world_size() -> int:
+    """Return how many processes train together."""
     return distributed.get_world_size() if _is_distributed() else 1
 
 
 def processes_on_this_machine() -> int:
+    """Return how many of the training processes share this machine."""
     return int(os.environ.get("LOCAL_WORLD_SIZE", 1))
 
 

@@ -21,6 +21,7 @@ class LossMonitor:
         self._overflows_in_a_row = 0
 
     def record(self, loss: float) -> None:
+        """Record the loss of a step, and deal with one that is not finite."""
         if math.isfinite(loss):
             self._losses.append(loss)
             self._last_good, self._overflows_in_a_row = self._snapshot(), 0

@@ -64,8 +64,10 @@ def load_recipe(name: str, **changes: Any) -> Recipe:
 
 
 def default_recipe(*, pretrained: bool, epochs: int | None) -> Recipe:
+    """Return the recipe for a network that is or is not pretrained."""
     return load_recipe(default_recipe_name(pretrained=pretrained), epochs=epochs)
 
 
 def default_recipe_name(*, pretrained: bool) -> str:
+    """Return the name of the recipe for a network that is or is not pretrained."""
     return "fine-tune" if pretrained else "short"

@@ -49,6 +49,7 @@ class Training:
 
     @property
     def batch_size(self) -> int:
+        """The recipe's batch size, or the number of images if there are fewer."""
         return min(self.recipe.batch_size, len(self.images))
 
     @property

@@ -45,6 +45,7 @@ def load_supernet(weights: str | None, widths: Collection[float], data: Data) ->
 
 
 def is_timm(weights: str | None) -> bool:
+    """Tell whether `--weights` names a timm model."""
     return weights is not None and weights.startswith(PREFIX)
 
 

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from archfront.network.layout import Genes
 from archfront.network.module import Network
+from archfront.network.reproducibility import seeded_torch
 from archfront.spaces.ofa import DEPTHS, EXPANSIONS, KERNELS, Ofa, subnet
 from archfront.spaces.space import Space
 from archfront.training.trainer import Training
@@ -73,8 +74,7 @@ class Supernet(nn.Module):
 
 def elastic_network(width: float, classes: int, seed: int = 0) -> OFAMobileNetV3:
     """Create the `ofa` package's supernet of one width, with random weights."""
-    with torch.random.fork_rng(devices=[]):
-        torch.manual_seed(seed)
+    with seeded_torch(seed):
         choices = {"ks_list": list(KERNELS), "expand_ratio_list": list(EXPANSIONS), "depth_list": list(DEPTHS)}
         network = OFAMobileNetV3(classes, dropout_rate=0, width_mult=width, **choices).eval()
     # Residual layers start as the identity, so that a subnet learns as quickly as a shallow network.

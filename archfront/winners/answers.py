@@ -1,4 +1,4 @@
-"""What a run keeps of a network's answers on the test images."""
+"""A network's predictions on the test images, in the form that a run stores."""
 
 import base64
 import io
@@ -14,7 +14,7 @@ MISTAKES, THUMBNAIL_SIZE = 8, 96
 
 
 def scored_fields(score: Accuracy, test: Images) -> dict[str, Any]:
-    """The fields of `Trained` that scoring gives."""
+    """Return the fields of `Trained` that come from a test: accuracy, predictions and the most confident mistakes."""
     wrong = np.flatnonzero(score.predicted != test.labels)
     mistakes = [
         Mistake(

@@ -7,6 +7,7 @@ from functools import cached_property
 from pathlib import Path
 
 from archfront.common.messages import progress
+from archfront.common.precision import Precision
 from archfront.deploy.backends.backend import Files, size_of
 from archfront.deploy.backends.catalogue import DEFAULT_BACKEND, find_backend
 from archfront.deploy.devices.measure import stopwatch_for, time_with_retries
@@ -14,7 +15,7 @@ from archfront.deploy.devices.memory import peak_resident_bytes
 from archfront.deploy.devices.reference_models import CLASSES, REFERENCE_MODELS, SIZE, timed_reference_models
 from archfront.deploy.devices.this_machine import timing_lock
 from archfront.deploy.onnx_graph import count_file
-from archfront.deploy.runtime import Precision, Runtime, local_runtime
+from archfront.deploy.runtime import Runtime, local_runtime
 from archfront.deploy.time_networks import Call, Stopwatch, Timing, TimingRounds, onnx_run
 from archfront.reports.timings import FLOAT32_MS, THIS_MACHINE
 from archfront.spaces.space import Space

@@ -1,4 +1,4 @@
-"""Accuracy on test images, for a network's file, a table's architectures or a timm model."""
+"""Measure accuracy outside a run: of a network's file, a table's architectures or a timm model."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -22,24 +22,25 @@ from archfront.tables.writer import Columns
 from archfront.training.accuracy import Accuracy
 from archfront.weights import timm_models
 from archfront.weights.catalogue import source_of
-from archfront.winners.run_data import NO_DATA, reading_for
+from archfront.winners.run_data import NO_DATA, imagenet_option_for
 
 SCORED_AS_IT_IS = ("weights", "epochs", "mirror", "space", "resolution", "stem")
 
 
 def evaluate_timm(target: str, options: ProblemOptions) -> Columns:
+    """Score a pretrained timm model, named `timm:NAME`, on the test images."""
     refuse_unused(options, SCORED_AS_IT_IS, "a timm model is scored as it was published")
     data = load_test_data(_source(options), None, NO_HISTORY, options.seed, imagenet=options.imagenet)
     return _table([target], [timm_models.score_timm(target.removeprefix("timm:"), data)], ["published by timm"])
 
 
 def evaluate_file(model: Path, options: ProblemOptions) -> Columns:
-    """Score a network's file. Its card tells which images it learned from, and none of those is scored."""
+    """Score a network's file, leaving out the images that its card says it was trained on."""
     refuse_unused(options, SCORED_AS_IT_IS, "a file is scored as it is")
     classifier, source = Classifier(model), _source(options)
     card, classes = classifier.card, classifier.classes
     seed = options.seed if "seed" in options.model_fields_set else card.split.seed
-    imagenet = reading_for(classes) if options.imagenet is None else options.imagenet
+    imagenet = imagenet_option_for(classes) if options.imagenet is None else options.imagenet
     history = History(card.split.seen or "")
     if card.split.seen is None:
         history = recover_card_history(source, seed, card.split.rule, classes)
@@ -73,11 +74,13 @@ def evaluate_table(table: ArchitectureTable, options: ProblemOptions, executor: 
 
 
 def accuracy_table(run: StoredRun, archs: Sequence[str]) -> Columns:
+    """Return the stored test accuracies of networks of a run."""
     trained = [run.results.trained[arch] for arch in archs]
     return _table(archs, trained, [each.origin for each in trained])
 
 
 def refuse_unused(options: ProblemOptions, unused: Sequence[str], reason: str) -> None:
+    """Raise InputError, with `reason`, if the user gave any of the `unused` options."""
     if fields := options.model_fields_set.intersection(unused):
         raise InputError(f"--{min(fields)} has no use here: {reason}")
 
@@ -85,7 +88,7 @@ def refuse_unused(options: ProblemOptions, unused: Sequence[str], reason: str) -
 def _table(
     archs: Sequence[str | None], scores: Sequence[Accuracy | Trained | None], origins: Sequence[str | None]
 ) -> Columns:
-    """A network whose training diverged has None for its score."""
+    """Return the table of accuracies. A network whose training diverged has None for its score."""
     return {
         "arch": list(archs),
         "top1": [each.top1 if each else np.nan for each in scores],

@@ -5,10 +5,10 @@ import re
 
 from archfront.common.files import write_file
 from archfront.common.messages import log
+from archfront.common.precision import Precision
 from archfront.deploy.backends.backend import Files, size_of
 from archfront.deploy.backends.catalogue import every_backend, find_backend
 from archfront.deploy.cards import file_facts, with_files
-from archfront.deploy.runtime import Precision
 from archfront.reports.cards import card, shipped_runtimes, weights_origin, winner_stem
 from archfront.store.run import StoredRun
 from archfront.winners.builder import Builder

@@ -1,4 +1,4 @@
-"""Which network of a run the user means: by its place among the winners, by its text, or by a budget."""
+"""Find the network of a run that the user means: by a winner's number, by its text, or by a budget."""
 
 from collections.abc import Sequence
 

@@ -1,4 +1,4 @@
-"""The images that a run's networks are fitted to and tested on, wherever they lie now."""
+"""Load the images that a run's networks are trained and tested on, and follow them when they are moved."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -18,7 +18,10 @@ NO_DATA = "accuracy is measured on images: give --data"
 
 
 def fitting_data(run: StoredRun, given: TrainingOptions, arch: str | None = None) -> Data:
-    """Load `--data`, or else the images that `arch` or the run was trained on, and never those that only scored it."""
+    """Load the images to train on: `--data`, or else those that `arch` or the run was trained on.
+
+    A folder that was only used to test a network is never the default.
+    """
     trained = _trained(run, arch)
     source, imagenet = _source(run, given, trained)
     recover_history(run, source)
@@ -32,7 +35,7 @@ def fitting_data(run: StoredRun, given: TrainingOptions, arch: str | None = None
 
 
 def testing_data(run: StoredRun, given: TrainingOptions, arch: str) -> Data:
-    """Load every image of `--data`, or else of the run's own, that can test a trained network."""
+    """Load the images to test a trained network on: all of `--data`, or of the run's own, that it never saw."""
     trained = run.results.trained[arch]
     source, imagenet = _source(run, given, trained)
     if not (history := recover_history(run, source)):
@@ -69,7 +72,7 @@ def follow_data(run: StoredRun, source: str) -> None:
 
 
 def follow_if_moved(run: StoredRun, data: Data) -> None:
-    """Let a run remember `data` in place of its own folder, if that is gone and this one has its test images."""
+    """Point a run at `data` if the run's own folder is gone and `data` has exactly its test images."""
     history = run.results.history
     if not history or run.later_settings or set(data.test.contents) != set(history.tested.split()):
         return
@@ -78,8 +81,12 @@ def follow_if_moved(run: StoredRun, data: Data) -> None:
             run.move_data(folder, data.name)
 
 
-def reading_for(classes: Sequence[str]) -> bool | None:
-    """Return `imagenet` for new images of a trained network. It may have an output for each of a few WordNet ids."""
+def imagenet_option_for(classes: Sequence[str]) -> bool | None:
+    """Return the `imagenet` option with which to read new images for a network that has these classes.
+
+    A network trained on a few folders named by WordNet ids has one output for each, and not all of
+    ImageNet's.
+    """
     return None if is_imagenet_classifier(classes) else False
 
 
@@ -99,4 +106,4 @@ def _source(run: StoredRun, given: TrainingOptions, trained: Trained | None) -> 
     if not trained:
         return source, run.config.imagenet if source == usual else None
     is_own = source == usual or not Path(str(usual)).exists()
-    return source, is_imagenet_classifier(trained.classes) if is_own else reading_for(trained.classes)
+    return source, is_imagenet_classifier(trained.classes) if is_own else imagenet_option_for(trained.classes)

@@ -68,9 +68,9 @@ def select_timed(
         within = rows[goal.violation(values[rows]) == 0]
         picks = pick(run, within, count)
         # Reading every trial's text takes seconds, so it waits until a pick shows the need.
-        if picks and (_soundness(run, space, picks) < 1).any():
-            grades = _soundness(run, space, within.tolist())
-            picks = pick(run, within[(grades > 0) & (grades == grades.max())], count)
+        if picks and (_viability(run, space, picks) < 1).any():
+            viability = _viability(run, space, within.tolist())
+            picks = pick(run, within[(viability > 0) & (viability == viability.max())], count)
         build([run.trials.archs[row] for row in picks])
         values = run.best_known()
         failing = [row for row, excess in zip(picks, goal.violation(values[picks]), strict=True) if excess]
@@ -79,21 +79,21 @@ def select_timed(
             figures = [f"{name} {readable(value)} ms" for name, value in run.results.timed.get(arch, {}).items()]
             size = (built := run.results.built.get(arch)) and built.file_bytes
             measured = " and ".join([*figures, f"flash {size} bytes"] if size else figures)
-            log.info("A network measured %s, which breaks a constraint, so the next best reindexes it.", measured)
+            log.info("A network measured %s, which breaks a constraint, so the next best replaces it.", measured)
         if not failing:
             break
         broken += failing
     return [run.trials.archs[row] for row in picks if row not in failing]
 
 
-def _soundness(run: StoredRun, space: Space, rows: list[int]) -> NDArray[np.float64]:
+def _viability(run: StoredRun, space: Space, rows: list[int]) -> NDArray[np.float64]:
     return space.viability(space.parse_all([run.trials.archs[row] for row in rows]))
 
 
 def _expected(run: StoredRun, broken: list[int]) -> Values:
-    """Return the best known values, with each prediction scaled by how far those of the `broken` rows missed.
+    """Return the best known values, with each predicted latency scaled by how far those of the `broken` rows missed.
 
-    Neighbours on a front have like errors.
+    Neighbours on a front have similar errors.
     """
     values = run.best_known()
     for name in run.latencies if broken else ():

@@ -1,4 +1,4 @@
-"""The trained weights of a run's networks, and their accuracy on test images."""
+"""Give a run's networks trained weights, score them on the test images, and store both."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -36,19 +36,20 @@ NEW_CLASSES = "If they are ImageNet's, give --imagenet. To replace those weights
 
 
 def run_weights(run: StoredRun, given: str | None) -> str | None:
-    """What a network starts from: `--weights` as given now, to the search, or to a later training."""
+    """Return the weights to start from: `--weights` as given now, else to the search, else to a later training."""
     later = (trained.started_from for trained in reversed(run.results.trained.values()))
     return absolute(given) if given else run.config.weights or next(filter(None, later), None)
 
 
 def source_in_run(run: StoredRun, space: Space, genes: Genes, data: Data, weights: str | None) -> WeightSource:
+    """Return the weight source for networks of a run. It reuses the search's supernet if data and weights match."""
     data.require_calibration()
     is_as_searched = weights == run.config.weights and run.was_searched_on(data)
     space = replace(space, classes=len(data.classes))
     return source_of(space)(space, data, weights, genes, run.folder if is_as_searched else None)
 
 
-def finish_in_run(
+def train_and_store(
     run: StoredRun,
     source: WeightSource,
     archs: Sequence[str],
@@ -56,7 +57,10 @@ def finish_in_run(
     executor: Executor,
     publish: Callable[[str], None] | None = None,
 ) -> None:
-    """Give networks their weights and store them. With `publish`, each is stored when it is done, with its files."""
+    """Give networks their weights and store them, unless the weights that they have are better.
+
+    `publish` is called with each network in the transaction that stores it, to write its files.
+    """
     genes, epochs = source.space.parse_all(archs), None if source.needs_no_training else epochs
     # Networks that need no training are otherwise scored together, and would all end at once.
     parts = genes[:, None] if publish and source.needs_no_training else [genes]
@@ -69,14 +73,14 @@ def finish_in_run(
             if is_no_worse(run, source.space, arch, finished, source.data):
                 store_trained(run, arch, finished, source.data, source.weights)
             else:
-                score_again(run, arch, stored_network(run, source.space, arch), source.data)
+                rescore(run, arch, stored_network(run, source.space, arch), source.data)
                 discard(run, finished)
             if publish:
                 publish(arch)
 
 
 def is_no_worse(run: StoredRun, space: Space, arch: str, finished: Finished, data: Data) -> bool:
-    """Compare new weights on held-out images with those that the network has for the same classes, if any."""
+    """Tell whether new weights do at least as well on held-out images as the network's stored ones, if it has any."""
     trained = run.results.trained.get(arch)
     if not trained or trained.classes != data.classes:
         return True
@@ -95,12 +99,16 @@ def is_no_worse(run: StoredRun, space: Space, arch: str, finished: Finished, dat
 
 
 def discard(run: StoredRun, finished: Finished) -> None:
+    """Delete the checkpoint of a finished training."""
     if finished.checkpoint:
         run.remove(finished.checkpoint)
 
 
 def store_trained(run: StoredRun, arch: str, finished: Finished, data: Data, weights: str | None = None) -> None:
-    """A winner's files must be written within the same `run.transaction()`."""
+    """Store a network's weights and test scores, and its int8 files if the run is in int8.
+
+    The caller must write the winners' files within the same `run.transaction()`.
+    """
     if rank():
         return
     network, scored = finished.network, scored_fields(finished.accuracy, data.test)
@@ -137,8 +145,8 @@ def _scored_in_int8(
     return scored_fields(scores[0], data.test) | {"int8_top1": top1, "float32_top1": in_float.top1}
 
 
-def score_again(run: StoredRun, arch: str, network: Network, data: Data) -> None:
-    """Score a network with the weights that it has, so that it needs no training images."""
+def rescore(run: StoredRun, arch: str, network: Network, data: Data) -> None:
+    """Score a network on new test images with its stored weights."""
     trained = run.results.trained[arch]
     data = data.with_levels(trained.preprocessing.levels)
     (score,) = accuracies([network], data.test, scoring_transform(trained.preprocessing))
@@ -150,6 +158,7 @@ def score_again(run: StoredRun, arch: str, network: Network, data: Data) -> None
 
 
 def require_same_classes(trained: Trained, data: Data, remedy: str = NEW_CLASSES) -> None:
+    """Raise InputError unless `data` has the classes that the network was trained for."""
     if trained.classes != data.classes:
         raise InputError(
             f"the run's weights are for the classes of {trained.data}, and {data.name} has others. {remedy}"

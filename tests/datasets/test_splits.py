@@ -8,7 +8,7 @@ from support import write_images
 
 from archfront import InputError
 from archfront.datasets.sources import load_data
-from archfront.datasets.splitting import drawn_for_test
+from archfront.datasets.splitting import draw_test_set
 from archfront.migrations.images import reader_for
 
 
@@ -54,7 +54,7 @@ def test_removing_a_file_moves_no_other():
 def test_six_photos_a_class(seed):
     labels = np.repeat(np.arange(300), 6)
     rng = np.random.default_rng(seed)
-    is_test = drawn_for_test([f"{label}/{rng.bytes(6).hex()}.jpg" for label in labels], labels, seed)
+    is_test = draw_test_set([f"{label}/{rng.bytes(6).hex()}.jpg" for label in labels], labels, seed)
     assert is_test.mean() == pytest.approx(0.2, abs=0.03)
     assert np.bincount(labels[~is_test], minlength=300).min() >= 2
 

@@ -15,8 +15,8 @@ from archfront.evolution.external import optuna_samplers, pymoo_algorithms
 from archfront.evolution.goal import Goal, concatenated
 from archfront.evolution.tabular import TabularVariation
 from archfront.evolution.variation import CategoricalVariation
-from archfront.research.arenas import Arena
 from archfront.research.paper import Cell, latex_table
+from archfront.research.problems import BenchmarkProblem
 from archfront.research.verdicts import Pair, Verdict
 
 SOURCE = """
@@ -173,10 +173,10 @@ def test_an_outside_algorithm_pays_once_for_each_row_of_a_table(library, code, b
 
     free = CategoricalVariation([[1, 3, 5], [0, 1, 2], [0], [0, 1, 2]])
     rows = free.all_points()[3:]
-    arena = Arena(
+    problem = BenchmarkProblem(
         ["a", "b"], TabularVariation(rows, free), Goal([1, 1], highest=[7, np.inf]), values, "", [(1, 9), (-5, -1)]
     )
-    final = library.run(code, archive := arena.archive(budget, 0), 6)
+    final = library.run(code, archive := problem.archive(budget, 0), 6)
     genes = concatenated(archive.batches).genes
     assert len(genes) == len({*map(tuple, genes)} & {*map(tuple, rows)}) == spent
     assert 0 < len(final) <= 6

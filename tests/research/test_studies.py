@@ -13,7 +13,7 @@ from support import read
 import archfront
 from archfront.evolution.hypervolume import hypervolume
 from archfront.research import comparison
-from archfront.research.contests import hull_area
+from archfront.research.single_run import hull_area
 from archfront.research.statistics import holm, kendall, median, wilcoxon_p_value
 from archfront.spaces.nb201 import Nb201
 
@@ -35,15 +35,15 @@ def test_the_interval_of_kendall_covers_the_truth():
 
 
 def test_an_interrupted_comparison_keeps_its_runs(cli, monkeypatch):
-    contest, calls = comparison._contest, []
+    run_one, calls = comparison._run_one, []
 
     def interrupted(*arguments):
         calls.append(None)
         if len(calls) == 6:
             raise KeyboardInterrupt
-        return contest(*arguments)
+        return run_one(*arguments)
 
-    monkeypatch.setattr(comparison, "_contest", interrupted)
+    monkeypatch.setattr(comparison, "_run_one", interrupted)
     cli(SMALL, status=130)
     assert "5 of the 14 runs" in cli(SMALL).err
     assert len(calls) == 15

@@ -60,6 +60,25 @@ def test_an_imagenet_run_of_version_3(cli):
         assert Path("run", table).read_bytes() == (stored / table).read_bytes()
 
 
+def test_a_run_of_version_4_can_be_extended(cli):
+    shutil.copytree(stored := SAMPLES / "run-4", "run")
+    cli("resume run --budget 20")
+    trials = read("run/trials.csv")
+    assert len(trials) == 20
+    assert trials[:12].equals(read(stored / "trials.csv"))
+
+
+def test_a_study_of_version_2_keeps_what_was_told_and_what_is_pending():
+    shutil.copytree(SAMPLES / "study-2", "study")
+    study = archfront.Study("study")
+    assert len(study.pending) == 2
+    for arch in [*study.pending, *study.ask(100)]:
+        study.tell(arch, {"error": 20})
+    trials = archfront.Result("study").trials
+    assert trials.error.fillna(0).tolist() == [10, 11, 12, 0, *[20] * 8]
+    assert trials.error_[3] == "out of memory"
+
+
 def test_an_earlier_run_on_wordnet_folders_keeps_its_split():
     write_images(Path("set"), ["n01440764", "n01443537"], 10)
     as_before = load_data("set", read=reader_for("by-name"))
@@ -79,6 +98,8 @@ def test_an_unfinished_training_of_version_1_is_found_by_its_name():
     [
         ("comparison-1", "--problem dtlz2 --counts 3 --selectors nsga2,astar --seeds 2"),
         ("comparison-1-space", "--space nb201 --objectives macs,params,memory --counts 2 --selectors nsga2 --seeds 1"),
+        ("comparison-2", "--space nb201 --objectives macs,params --selectors nsga2,hv --seeds 1"),
+        ("comparison-3", "--space nb201 --objectives macs,params --selectors nsga2,hv --seeds 1"),
     ],
 )
 def test_an_earlier_comparison_is_not_run_again(cli, name, flags):

@@ -1,4 +1,4 @@
-"""From labelled files to a data set with classes, training images and test images."""
+"""Turn a listing of labelled files into a data set with training and test images."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -11,32 +11,33 @@ from archfront.datasets.images import Data, Images
 from archfront.datasets.listings.contents import Samples
 from archfront.datasets.listings.listing import Listing
 from archfront.datasets.notes import Note, skipped
-from archfront.datasets.splitting import TEST_SHARE, drawn_by_content, drawn_for_test
+from archfront.datasets.splitting import TEST_SHARE, draw_by_content, draw_test_set
 
 MOST_SET_APART = 2000
-"""Of a validation set. OFA's own evaluation recomputes batch norm on as many."""
+"""The most images of a validation set that are kept for calibration. OFA recomputes batch norm on as many."""
 FEWEST_TO_TRAIN_ON, VALIDATION_IMAGES = 5, 50
 """Images of each class. ImageNet's validation set has 50."""
 
 
 def without_faulty(listing: Listing, samples: Samples) -> Listing:
+    """Remove the unreadable files from a listing, and note each."""
     faults = [skipped(file, sample.fault) for file, sample in samples.items() if sample.fault]
     splits = {
         split: {file: name for file, name in labels.items() if not samples[file].fault}
         for split, labels in listing.splits.items()
     }
-    sound = Listing(listing.root, {split: labels for split, labels in splits.items() if labels})
-    lost = listing.classes - sound.classes
-    if len(sound.classes) < min(2, len(listing.classes)):
+    readable = Listing(listing.root, {split: labels for split, labels in splits.items() if labels})
+    lost = listing.classes - readable.classes
+    if len(readable.classes) < min(2, len(listing.classes)):
         raise InputError(f"{listing.root} has readable images of too few classes; {faults[0]}")
     notes = [*faults, *(skipped(name, "a class with no readable images") for name in sorted(lost)), *listing.notes]
-    return replace(sound, notes=notes)
+    return replace(readable, notes=notes)
 
 
 def split_by_name(data: Data) -> Data:
     """Draw test images from a folder that has no splits, by the names of its files."""
     images = data.train
-    training, test = images.divide(drawn_for_test(images.names(), images.labels, data.seed))
+    training, test = images.divide(draw_test_set(images.names(), images.labels, data.seed))
     return replace(data, training=training, test=test, unsplit=images)
 
 
@@ -89,13 +90,14 @@ def _split_by_content(data: Data, *, is_validation_set: bool) -> Data:
     """Split ImageNet's images so that every layout of them gives the same parts, in the same shuffled order."""
     images = data.test.take(np.lexsort((data.test.labels, np.array(data.test.contents))))
     count = min(MOST_SET_APART, len(images) // 2) if is_validation_set else round((1 - TEST_SHARE) * len(images))
-    is_apart = drawn_by_content(images.contents, images.labels, count, data.seed)
-    apart, test = (images.take(np.flatnonzero(side)) for side in (is_apart, ~is_apart))
+    is_held_out = draw_by_content(images.contents, images.labels, count, data.seed)
+    apart, test = (images.take(np.flatnonzero(side)) for side in (is_held_out, ~is_held_out))
     training, validation = (None, apart or None) if is_validation_set else (apart or None, None)
     return replace(data, training=training, validation=validation, test=test, unsplit=images)
 
 
 def split_notes(data: Data, listing: Listing) -> list[Note]:
+    """Return warnings about an unused validation split, or classes that have no test images."""
     if listing.splits.keys() == {"validation", "test"}:
         return [skipped("the validation split", "there are no training images, so only the test split is scored")]
     if data.unsplit and not data.training:

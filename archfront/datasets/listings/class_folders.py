@@ -1,4 +1,4 @@
-"""Classes and splits from the names of folders."""
+"""Read classes and splits from the names of folders."""
 
 from collections.abc import Collection
 from pathlib import Path
@@ -10,6 +10,7 @@ from archfront.datasets.notes import Note, skipped
 
 
 def list_class_folders(root: Folder) -> Listing:
+    """List a data set laid out as CLASS/image or SPLIT/CLASS/image."""
     listing = Listing(root.path)
     splits = split_folders(root)
     if not splits:
@@ -17,7 +18,7 @@ def list_class_folders(root: Folder) -> Listing:
         nested = [child for child in root.filled if split_named(child.name) == "train" and not child.images]
         listing.notes += [Note("read as one class, not as a split", str(child.path)) for child in nested]
         return listing
-    listing.notes += passed_over(root)
+    listing.notes += ignored_entries(root)
     listing.notes += [skipped(child.path, "not in a split") for child in root.filled if child not in splits.values()]
     known: set[str] = set()
     for split, outer in splits.items():
@@ -34,7 +35,7 @@ def list_class_folders(root: Folder) -> Listing:
 
 
 def split_folders(root: Folder) -> dict[str, Folder]:
-    """Nothing if the folders are classes, of which one may well be called `train` or `test_tube`."""
+    """Return the folder of each split; nothing if the folders are classes, even one called `train` or `test_tube`."""
     named = {split: [child for child in root.filled if split_named(child.name) == split] for split in SPLIT_WORDS}
     named = {split: folders for split, folders in named.items() if folders}
     has_others = sum(map(len, named.values())) < len(root.filled)
@@ -43,16 +44,17 @@ def split_folders(root: Folder) -> dict[str, Folder]:
     # Any one of these signs also occurs among classes.
     if sum([is_paired_or_alone, has_classes, not has_others]) < 2:
         return {}
-    return {split: _plainest(folders, split) for split, folders in named.items() if split != "unlabelled"}
+    return {split: _split_folder(folders, split) for split, folders in named.items() if split != "unlabelled"}
 
 
-def passed_over(folder: Folder) -> list[Note]:
-    """What lies beside the splits, or beside the folder that holds the data set."""
+def ignored_entries(folder: Folder) -> list[Note]:
+    """Return notes on the loose images and empty folders that lie beside a folder's splits or data set."""
     empty = [child for child in folder.children if not (child.images or child.filled or child.unreadable)]
     return [*_loose_images(folder), *(skipped(child.path, "a folder with no images") for child in empty)]
 
 
 def no_classes(folder: Path, *, has_images: bool) -> InputError:
+    """Return the error for a folder that has no class folders."""
     if not has_images:
         return InputError(f"{folder} holds no class folders with images")
     return InputError(
@@ -62,7 +64,8 @@ def no_classes(folder: Path, *, has_images: bool) -> InputError:
     )
 
 
-def _plainest(folders: list[Folder], split: str) -> Folder:
+def _split_folder(folders: list[Folder], split: str) -> Folder:
+    """Choose among folders named for the same split, preferring one with class folders and a plain name."""
     labelled = [folder for folder in folders if folder.filled] or folders[:1]
     plain = [folder for folder in labelled if folder.name.lower() in SPLIT_WORDS[split]] or labelled
     if len(plain) > 1:
@@ -71,7 +74,7 @@ def _plainest(folders: list[Folder], split: str) -> Folder:
 
 
 def _unwrapped(folder: Folder, classes: Collection[str]) -> Folder:
-    """Archives often unpack as train/train/cat."""
+    """Descend through redundant folders, since archives often unpack as train/train/cat."""
     while len(folder.filled) == 1 and not folder.images and folder.filled[0].filled:
         if folder.filled[0].name in classes:
             break

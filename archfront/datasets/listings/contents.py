@@ -1,4 +1,4 @@
-"""What a few kilobytes of each file tell: whether it is whole, whether it changed, and whether it is a copy."""
+"""Read a few kilobytes of each image file to find truncated files, changed files and duplicates."""
 
 import hashlib
 import os
@@ -18,8 +18,10 @@ _END_WITHIN = 512
 
 
 class Sample(NamedTuple):
+    """What a quick read of one file found. `fault` says why it is unusable, if it is."""
+
     digest: bytes
-    """Of the file's size, beginning, middle and end."""
+    """A hash of the file's size, beginning, middle and end."""
     fault: str | None
     content: str = ""
     """A short hash that tells images apart. It is of the whole file, unless that is a JPEG."""
@@ -29,10 +31,12 @@ Samples = dict[str, Sample]
 
 
 def short_digest(digest: bytes) -> str:
+    """Shorten a hash to 12 hex digits."""
     return digest[:6].hex()
 
 
 def sample_files(files: Collection[str]) -> Samples:
+    """Read the beginning, middle and end of each file."""
     samples = {}
     with progress("Checking images", len(files)) as advance:
         for file in files:
@@ -42,6 +46,7 @@ def sample_files(files: Collection[str]) -> Samples:
 
 
 def copies_across_splits(data: Data) -> list[Note]:
+    """Return a note for each image that is a duplicate of one in an earlier split."""
     first: dict[str, tuple[str, Images, int]] = {}
     notes = []
     for split, images in data.splits.items():

@@ -22,7 +22,7 @@ class ImageIndex:
                 self.tails[tail.rpartition(".")[0]].append(name)
 
     def find(self, cell: str, table: Path, split: str | None = None) -> list[str]:
-        """The names that the cell may mean."""
+        """Return the relative paths of the images that a cell of the table at `table` may mean."""
         written = comparable(cell.replace("\\", "/").removeprefix("./"))
         beside = comparable((table.parent.relative_to(self.root) / written).as_posix())
         if beside in self.files:
@@ -35,7 +35,7 @@ class ImageIndex:
 
 
 def folder_split(name: str) -> str | None:
-    """The split for which the outermost such folder of a relative path is named."""
+    """Return the split named by the outermost folder of a relative path that names one."""
     return next(filter(None, map(split_named, name.split("/")[:-1])), None)
 
 
@@ -45,5 +45,5 @@ def _tails(name: str) -> list[str]:
 
 
 def comparable(name: str) -> str:
-    """Spell accents one way, since macOS stores them decomposed."""
+    """Normalise a name to NFC, since macOS stores accents decomposed."""
     return unicodedata.normalize("NFC", name)

@@ -1,4 +1,4 @@
-"""Which columns of a table hold each row's class and split."""
+"""Find the columns of a table that hold each row's class and split."""
 
 import re
 
@@ -20,6 +20,7 @@ FLAGS = {"0": False, "0.0": False, "false": False, "1": True, "1.0": True, "true
 
 
 def row_splits(table: Table) -> list[str] | None:
+    """Return each row's split, or None if the table has no such column."""
     if (column := _titled(table, ("isvalid",))) is not None:
         return ["validation" if FLAGS.get(row[column].lower()) else "train" for row in table.rows]
     if (column := _titled(table, SPLIT_TITLES)) is None:
@@ -35,7 +36,7 @@ def row_splits(table: Table) -> list[str] | None:
 
 
 def row_classes(table: Table, file_column: int) -> list[list[str]]:
-    """The classes that each row gives: from the label column, or from a column of 0 and 1 for each class."""
+    """Return each row's classes: from the label column, or from one-hot columns."""
     if _titled(table, SCORE_TITLES) is not None and _titled(table, TRUTH_TITLES) is None:
         raise InputError(f"{table.path} holds a model's answers, with their probabilities, and no column named label")
     if (boxes := box_column(table)) is not None:

@@ -1,4 +1,4 @@
-"""Classes from text lists without a header, such as Caffe's `val.txt` and Tiny ImageNet's `val_annotations.txt`."""
+"""Read labels from text lists without a header, such as Caffe's `val.txt`."""
 
 import os
 import re
@@ -76,7 +76,7 @@ def list_from_lists(root: Folder, paths: Sequence[Path]) -> Listing:
 
 
 def _read_list(path: Path, index: ImageIndex) -> _List:
-    """It has no labels if the file is no list at all, as a README or a list of class names is not."""
+    """Read one list. A file that is no list of images, such as a README, gives no labels."""
     lines = numbered_lines(table_text(path))
     named = [(number, _NAMED_LINE.fullmatch(line)) for number, line in lines]
     has_suffixes = 2 * sum(bool(match) for _, match in named) >= len(lines)
@@ -125,7 +125,7 @@ def _class_of(rest: str, where: str) -> str:
 
 
 def _is_shifted_copy(labels: Labels, original: Labels) -> bool:
-    """TensorFlow's lists count from 1, and are often shipped beside Caffe's."""
+    """Tell whether `labels` is `original` counted from 1, as TensorFlow's lists are beside Caffe's."""
     return labels.keys() == original.keys() and all(
         name.isdecimal() and original[file] == str(int(name) - 1) for file, name in labels.items()
     )

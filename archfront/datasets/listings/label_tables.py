@@ -1,4 +1,4 @@
-"""Classes and splits from CSV files that name the images."""
+"""Read labels and splits from CSV files that name the images."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -30,7 +30,7 @@ class _Entry(NamedTuple):
 
 
 def list_tables(root: Folder, tables: Sequence[Path], *, defer_to_folders: bool) -> Listing:
-    """No splits if no table labels the images. The notes then say why."""
+    """Label images from tables. If none of them can be used, there are no splits, and the notes say why."""
     listing, index = Listing(root.path), ImageIndex(root)
     entries: list[_Entry] = []
     given: dict[str, tuple[Path, set[str]]] = {}
@@ -54,7 +54,7 @@ def list_tables(root: Folder, tables: Sequence[Path], *, defer_to_folders: bool)
 
 
 def _require_agreement(given: dict[str, tuple[Path, set[str]]], path: Path, entries: list[_Entry]) -> None:
-    """Add a table's classes to those `given` so far. Skipping the images in dispute would flatter one of the tables."""
+    """Add a table's classes to those `given` so far, and raise an error if two tables disagree."""
     classes: dict[str, set[str]] = defaultdict(set)
     for entry in entries:
         classes[entry.name].update(entry.classes)
@@ -66,16 +66,16 @@ def _require_agreement(given: dict[str, tuple[Path, set[str]]], path: Path, entr
 
 
 def _with_file_column(table: Table, index: ImageIndex) -> tuple[Table, int]:
-    """The column that names the most images. Of equals, file names come before what may be row numbers."""
+    """Return the table and the column that names the most images, preferring file names to bare numbers."""
     sample = table.rows[:: max(1, len(table.rows) // ROWS_SAMPLED)]
 
-    def merit(column: int) -> tuple[int, bool, bool]:
+    def match_quality(column: int) -> tuple[int, bool, bool]:
         cells = {row[column] for row in sample if index.find(row[column], table.path)}
         return len(cells), any("." in cell for cell in cells), bool(table.header[column])
 
-    column = max(range(len(table.header)), key=merit)
+    column = max(range(len(table.header)), key=match_quality)
     # A column of classes may match a few files by chance, such as 0.jpg and 1.jpg.
-    count, has_suffixes, _ = merit(column)
+    count, has_suffixes, _ = match_quality(column)
     if not has_suffixes and 2 * count < len(sample) and (not count or box_column(table) is None):
         raise InputError(f"{table.path} has no column that names the images in {index.root}")
     if len(table.header) == 2 and index.find(table.header[column], table.path):
@@ -99,7 +99,7 @@ def _entries(table: Table, column: int, classes: list[list[str]], index: ImageIn
 
 
 def _repeats_folders(entries: list[_Entry]) -> bool:
-    """Whether the table adds nothing to class folders, as an index of them or a table of predictions does."""
+    """Tell whether a table adds nothing to the class folders, as an index or a table of predictions does."""
     folders = {folder for entry in entries for folder in entry.name.split("/")[:-1]}
     classes = {comparable(name) for entry in entries for name in entry.classes}
     adds_splits = any(entry.split not in (None, folder_split(entry.name)) for entry in entries)
@@ -107,6 +107,7 @@ def _repeats_folders(entries: list[_Entry]) -> bool:
 
 
 def _label(listing: Listing, entries: list[_Entry], index: ImageIndex) -> None:
+    """Add each image that has exactly one class to the listing, and note the others."""
     classes: dict[str, set[str]] = defaultdict(set)
     splits: dict[str, set[str]] = defaultdict(set)
     for entry in entries:

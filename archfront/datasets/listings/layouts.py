@@ -1,4 +1,4 @@
-"""Decide how a folder keeps its data set: inside a wrapper, in class folders, or labelled by tables, lists or names."""
+"""Detect how a folder labels its images (class folders, tables, lists or file names), and list them."""
 
 from collections.abc import Collection
 from dataclasses import replace
@@ -7,7 +7,7 @@ from pathlib import Path
 from archfront.common.errors import InputError
 from archfront.datasets.imagenet import WORDNET_ID, are_imagenet_ids
 from archfront.datasets.images import relative_name
-from archfront.datasets.listings.class_folders import list_class_folders, passed_over, split_folders
+from archfront.datasets.listings.class_folders import ignored_entries, list_class_folders, split_folders
 from archfront.datasets.listings.image_index import folder_split
 from archfront.datasets.listings.label_lists import find_lists, list_from_lists
 from archfront.datasets.listings.label_tables import TABLE_SUFFIXES, DisagreeingTables, list_tables
@@ -96,7 +96,7 @@ def _list_folder(folder: Folder, notes: list[Note]) -> Listing:
     if listing.splits:
         return Listing(folder.path, listing.splits, notes)
     if inner:
-        return _list_folder(inner, notes + passed_over(folder))
+        return _list_folder(inner, notes + ignored_entries(folder))
     try:
         listing = list_class_folders(folder)
     except InputError as error:
@@ -105,7 +105,7 @@ def _list_folder(folder: Folder, notes: list[Note]) -> Listing:
 
 
 def _wrapped(folder: Folder) -> Folder | None:
-    """The only folder with images, if the data set is inside it. A lone split is no wrapper: its name matters."""
+    """Return the single subfolder that holds the whole data set, if there is one and it is not a split."""
     if len(folder.filled) != 1:
         return None
     inner = folder.filled[0]

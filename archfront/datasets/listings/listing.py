@@ -26,6 +26,8 @@ Labels = dict[str, str]
 
 @dataclass
 class Listing:
+    """A data set's files with their classes, by split, and warnings about the rest."""
+
     root: Path
     splits: dict[str, Labels] = field(default_factory=dict)
     """Images with no split of their own are under `train`."""
@@ -35,11 +37,12 @@ class Listing:
 
     @property
     def classes(self) -> set[str]:
+        """The names of all classes, in any split."""
         return {name for labels in self.splits.values() for name in labels.values()}
 
 
 def split_named(name: str) -> str | None:
-    """The key of `SPLIT_WORDS` that a name such as `Train`, `val2017` or `seg_test` stands for."""
+    """Return the split that a name such as `Train`, `val2017` or `seg_test` stands for, if any."""
     words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)
     splits = {_SPLIT_OF_WORD[word] for word in map(str.lower, words) if word in _SPLIT_OF_WORD}
     if splits == {"train", "validation"}:

@@ -1,4 +1,4 @@
-"""The files under a folder, through links and without the clutter that systems leave."""
+"""Read the tree of files under a folder, following links and skipping hidden and system files."""
 
 import os
 from collections.abc import Iterator
@@ -17,6 +17,8 @@ CLUTTER = {
 
 @dataclass(eq=False)
 class Folder:
+    """A folder with its image files, other files and subfolders."""
+
     path: Path
     images: list[str] = field(default_factory=list)
     """The paths of the files directly in it that are named as images."""
@@ -30,26 +32,30 @@ class Folder:
 
     @cached_property
     def filled(self) -> list["Folder"]:
-        """The children with images at any depth."""
+        """The subfolders that hold images at any depth."""
         return [child for child in self.children if child.images or child.filled]
 
     def walk(self) -> Iterator["Folder"]:
+        """Yield this folder and every folder under it."""
         yield self
         for child in self.children:
             yield from child.walk()
 
     def all_images(self) -> list[str]:
+        """Return the paths of the images at any depth."""
         return [file for folder in self.walk() for file in folder.images]
 
     def all_unreadable(self) -> list[Note]:
+        """Return the notes on what could not be read, at any depth."""
         return [note for folder in self.walk() for note in folder.unreadable]
 
     def all_others(self) -> list[Note]:
+        """Return a note for each file that is not named as an image, at any depth."""
         return [skipped(file, "not named as an image") for folder in self.walk() for file in folder.others]
 
 
 def read_tree(path: Path, above: tuple[Path, ...] = ()) -> Folder:
-    """`above` has the real paths of the folders that led here."""
+    """Read a folder and all under it. `above` has the real paths that led here, to stop at circular links."""
     folder, real = Folder(path), path.resolve()
     if any(ancestor.is_relative_to(real) for ancestor in above):
         folder.unreadable.append(skipped(path, "a link to a folder above it"))

@@ -12,8 +12,9 @@ import numpy as np
 
 from archfront.common.errors import InputError
 from archfront.common.files import write_file
+from archfront.common.precision import Precision
 from archfront.deploy.graph import Forward
-from archfront.deploy.spec import NetworkSpec, Precision
+from archfront.deploy.spec import NetworkSpec
 from archfront.deploy.time_networks import Call, noise
 
 if TYPE_CHECKING:
@@ -73,6 +74,7 @@ class Backend(ABC):
         return InputError(f"{self.format} needs {what}. Install {extra}")
 
     def version(self) -> str:
+        """Return the version of the runtime's library."""
         return import_module(self.packages[0]).__version__
 
     @abstractmethod
@@ -147,6 +149,7 @@ class Backend(ABC):
 
 
 def size_of(files: Files) -> int:
+    """Return the total size of a network's files, in bytes."""
     return sum(map(len, files.values()))
 
 

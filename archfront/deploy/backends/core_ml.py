@@ -10,8 +10,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from archfront.common.errors import InputError
+from archfront.common.precision import Precision
 from archfront.deploy.backends.backend import Backend, Files
-from archfront.deploy.spec import NetworkSpec, Precision
+from archfront.deploy.spec import NetworkSpec
 
 if TYPE_CHECKING:
     from torch import nn

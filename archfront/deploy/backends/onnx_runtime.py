@@ -13,10 +13,11 @@ import onnxruntime
 
 from archfront.common.errors import InputError
 from archfront.common.executors import usable_cores
+from archfront.common.precision import Precision
 from archfront.deploy.backends.backend import Backend, Files, LoadedNetwork
 from archfront.deploy.graph import Pixels
 from archfront.deploy.onnx_graph import OPSET, graph_as_onnx
-from archfront.deploy.spec import NetworkSpec, Precision
+from archfront.deploy.spec import NetworkSpec
 from archfront.deploy.time_networks import CPU, Call, ProviderFallbackError, onnx_run, open_session
 
 CALIBRATION_IMAGES = 256

@@ -4,9 +4,10 @@ import io
 from contextlib import AbstractContextManager
 from pathlib import Path
 
+from archfront.common.precision import Precision
 from archfront.common.versions import installed_version
 from archfront.deploy.backends.backend import Backend, Files, LoadedNetwork, as_forward
-from archfront.deploy.spec import NetworkSpec, Precision
+from archfront.deploy.spec import NetworkSpec
 from archfront.deploy.time_networks import Call
 
 

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from archfront.deploy.runtime import BYTES, Precision
+from archfront.common.precision import Precision
+from archfront.deploy.runtime import BYTES
 from archfront.network import layers
 from archfront.network.blocks import Block
 from archfront.network.layers import Layer

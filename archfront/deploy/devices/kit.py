@@ -11,11 +11,12 @@ from numpy.typing import NDArray
 from archfront.common.errors import InputError
 from archfront.common.files import write_file
 from archfront.common.messages import log, progress
+from archfront.common.precision import Precision
 from archfront.deploy import time_networks
 from archfront.deploy.backends.catalogue import DEFAULT_BACKEND, every_backend, find_backend
 from archfront.deploy.devices.measure import warn_if_unreliable
 from archfront.deploy.devices.profile import DeviceProfile, network_terms
-from archfront.deploy.runtime import BYTES, Precision, Runtime
+from archfront.deploy.runtime import BYTES, Runtime
 from archfront.deploy.spec import untrained
 from archfront.network.layout import Genes
 from archfront.spaces.catalogue import recognise

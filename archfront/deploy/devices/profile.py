@@ -96,6 +96,7 @@ class DeviceProfile(BaseModel):
         return predict
 
     def is_this_machine(self) -> bool:
+        """Whether the profile was measured on this machine, so that networks can be timed here."""
         return bool(self.fingerprint) and self.fingerprint == self.runtime.fingerprint()
 
     def covers(self, resolution: int) -> bool:

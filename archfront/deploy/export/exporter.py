@@ -10,13 +10,13 @@ from torch import nn
 
 from archfront.common.errors import InputError, unknown_name
 from archfront.common.messages import log
+from archfront.common.precision import Precision
 from archfront.datasets.images import Data, Images
 from archfront.datasets.preprocessing import Preprocessing
 from archfront.deploy.backends.backend import Backend, Files, as_forward, difference_from_torch
 from archfront.deploy.backends.catalogue import DEFAULT_BACKEND, every_backend
 from archfront.deploy.export.weight_formats import weight_formats
 from archfront.deploy.scoring import file_accuracies
-from archfront.deploy.spec import Precision
 from archfront.network.module import Network
 from archfront.spaces.space import Space
 from archfront.training.accuracy import Accuracy
@@ -55,6 +55,7 @@ class RuntimeFiles:
 
     @property
     def name(self) -> str:
+        """The name of the main file."""
         return self.stem + self.backend.suffixes[0]
 
     def check_logits(self, module: Network) -> None:

@@ -42,6 +42,7 @@ class EvaluationArchive:
 
     @property
     def is_exhausted(self) -> bool:
+        """Whether the budget of evaluations is spent."""
         return len(self.rows) >= self.budget
 
     def replace_repeats(self, points: Values) -> Values:

@@ -49,14 +49,6 @@ def has_matrices(module: nn.Module) -> bool:
 
 
 @contextmanager
-def seeded_torch(seed: int = 0) -> Iterator[None]:
-    """Seed torch's global generator, and restore its state afterwards."""
-    with torch.random.fork_rng(devices=[]):
-        torch.manual_seed(seed)
-        yield
-
-
-@contextmanager
 def unfused() -> Iterator[None]:
     """Disable torch's fused attention and recurrent kernels, which hide matrix products from counters and exporters."""
     before = torch.backends.mha.get_fastpath_enabled(), torch.backends.mkldnn.enabled

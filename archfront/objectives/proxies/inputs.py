@@ -49,6 +49,7 @@ class ProxyScorer:
     """Scores by name and genes. One backward pass gives several scores, and all of them are kept."""
 
     def values(self, name: str, genes: Genes) -> Values:
+        """Return one zero-cost proxy's score for each architecture."""
         for row in genes:
             if (name, row.tobytes()) not in self.cache:
                 sizes = SWAP_BATCH_SIZES if name == "swap" else BATCH_SIZES
@@ -59,6 +60,7 @@ class ProxyScorer:
         return np.array([self.cache[name, row.tobytes()] for row in genes])
 
     def network_and_batch(self, genes: Genes, sizes: tuple[int, int]) -> tuple[Network, torch.Tensor, torch.Tensor]:
+        """Return a freshly initialised network, and the batch of inputs on which it is scored."""
         network = self.space.module(genes, self.seed).to(device()).train()
         shape = network.input_shape
         for_small, for_large = sizes

@@ -59,7 +59,7 @@ function drawFourNodes(svg, operations) {
   return drawCell(svg, 0, "cell", ["in", "1", "2", "out"], edges);
 }
 
-// A cut of a pretrained model: a bar for each block, as tall as its inner width.
+// A pruned model: a bar for each block, as tall as its inner width.
 const CUT = /^(.+)@([\dx]+)(g?):((?:\d+s?,?)*):(\d+)(d?)$/;
 
 function drawCut(svg, [, model, resolution, grey, entries, pooled, deviations]) {

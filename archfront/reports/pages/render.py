@@ -10,6 +10,7 @@ from archfront.common.amounts import readable
 
 
 def render(template: str, **variables: Any) -> str:
+    """Render a template of this package, with its variables escaped."""
     return _environment().get_template(template).render(**variables)
 
 

@@ -41,11 +41,13 @@ class Section:
 
 
 def study_html(title: str, sections: Sequence[Section]) -> str:
+    """Return the page with these sections."""
     figures = [asdict(figure) for section in sections for figure in section.figures]
     return render("study.html", title=title, sections=sections, figures=figures)
 
 
 def colour(index: int) -> str:
+    """Return the colour of the series numbered `index`."""
     return COLOURS[index % len(COLOURS)]
 
 

@@ -10,10 +10,12 @@ INIT_STD = 0.02
 
 
 def layer_norm(width: int) -> nn.LayerNorm:
+    """Return a layer norm with ViT's epsilon."""
     return nn.LayerNorm(width, eps=1e-6)
 
 
 def linear(inputs: int, outputs: int) -> nn.Linear:
+    """Return a linear layer initialised as in ViT."""
     layer = nn.Linear(inputs, outputs)
     nn.init.normal_(layer.weight, std=INIT_STD)
     nn.init.zeros_(layer.bias)

@@ -11,9 +11,10 @@ from typing import Any
 import numpy as np
 
 from archfront.common.errors import InputError
+from archfront.common.precision import Precision
 from archfront.deploy.backends.backend import Backend, Files
 from archfront.deploy.backends.torch_program import TorchProgram
-from archfront.deploy.spec import NetworkSpec, Precision
+from archfront.deploy.spec import NetworkSpec
 
 CONVERTER = "litert-torch"
 CALIBRATION_IMAGES = 128

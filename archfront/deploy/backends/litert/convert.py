@@ -25,6 +25,7 @@ class ChannelsLast(torch.nn.Module):
 
 
 def channels_last(images: np.ndarray) -> np.ndarray:
+    """Reorder a batch of images from NCHW to NHWC."""
     return np.ascontiguousarray(images.transpose(0, 2, 3, 1) if images.ndim == 4 else images)
 
 
@@ -38,6 +39,7 @@ def quantise(model: bytearray, batches: np.ndarray) -> bytes:
 
 
 def main(program_file: str, target: str, images_file: str = "") -> None:
+    """Convert a saved torch program to a .tflite file."""
     program = torch.export.load(program_file)
     example = torch.from_numpy(channels_last(program.example_inputs[0][0].numpy()))
     litert_torch.convert(ChannelsLast(program.module()), (example,)).export(target)

@@ -13,6 +13,7 @@ RUNTIME, PROVIDER = f"litert {ai_edge_litert.__version__}", "XNNPACK"
 
 
 def providers() -> list[str]:
+    """Return the names of the devices that this runtime can use here."""
     return [PROVIDER]
 
 

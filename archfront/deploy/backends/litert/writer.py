@@ -31,6 +31,7 @@ _INT8_VERSIONS = {"CONV_2D": 3, "DEPTHWISE_CONV_2D": 3, "HARD_SWISH": 1, "RESHAP
 
 
 def graph_as_tflite(graph: Graph, batch: int = 1) -> bytes:
+    """Return the content of the .tflite file for a graph."""
     writer = _OperatorWriter(with_convolutions(graph), batch)
     return writer.file.finished(writer.values[0], writer.values[-1])
 

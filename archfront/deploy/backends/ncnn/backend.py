@@ -10,10 +10,11 @@ from pathlib import Path
 from typing import Any
 
 from archfront.common.errors import InputError
+from archfront.common.precision import Precision
 from archfront.deploy.backends.backend import Backend, Files
 from archfront.deploy.backends.ncnn.writer import graph_as_ncnn, input_sizes
 from archfront.deploy.graph import Forward, Graph
-from archfront.deploy.spec import NetworkSpec, Precision
+from archfront.deploy.spec import NetworkSpec
 
 _USAGE = """import ncnn
 network = ncnn.Net()

@@ -13,6 +13,7 @@ RUNTIME, PROVIDER = f"ncnn {ncnn.__version__}", "CPU"
 
 
 def providers() -> list[str]:
+    """Return the names of the devices that this runtime can use here."""
     return [PROVIDER]
 
 

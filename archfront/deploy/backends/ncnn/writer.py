@@ -20,6 +20,7 @@ _ACTIVATIONS |= {"sigmoid": ("Sigmoid", ""), "gelu": ("GELU", "")}
 
 
 def graph_as_ncnn(graph: Graph) -> tuple[bytes, bytes]:
+    """Return the contents of the .param and .bin files for a graph."""
     writer = _Writer(with_convolutions(graph))
     return writer.text().encode(), b"".join(writer.weights)
 

@@ -1,8 +1,9 @@
 """The OpenVINO backend."""
 
+from archfront.common.precision import Precision
 from archfront.deploy.backends.backend import Backend, Files
 from archfront.deploy.backends.onnx_runtime import OnnxRuntime
-from archfront.deploy.spec import NetworkSpec, Precision
+from archfront.deploy.spec import NetworkSpec
 
 
 class OpenVino(Backend):

@@ -18,6 +18,7 @@ _core = openvino.Core()
 
 
 def providers() -> list[str]:
+    """Return the names of the devices that this runtime can use here."""
     return _core.available_devices
 
 

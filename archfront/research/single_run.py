@@ -1,4 +1,4 @@
-"""One contender on one problem with one seed, and what is measured of it."""
+"""Run one algorithm on one problem with one seed, and measure its indicators, time and memory."""
 
 import time
 import tracemalloc
@@ -22,8 +22,8 @@ from archfront.evolution.hypervolume import REFERENCE, hypervolume
 from archfront.evolution.loop import Search
 from archfront.evolution.pareto import non_dominated
 from archfront.evolution.selectors.custom import reporting_user_errors, seeded_globals
-from archfront.research.arenas import Arena
-from archfront.research.contenders import Contender, adapter_of
+from archfront.research.algorithms import Algorithm, adapter_of
+from archfront.research.problems import BenchmarkProblem
 from archfront.runs.engine import Engine, SurrogateInputs
 from archfront.store.comparison import RunResult
 
@@ -34,7 +34,7 @@ EFFORT = 1 / 8
 # One more than the random trials with which Optuna's samplers begin.
 WARM_UP = 11
 
-_warmed: set[tuple[Contender, int, int]] = set()
+_warmed_up: set[tuple[Algorithm, int, int]] = set()
 
 
 class Trials(NamedTuple):
@@ -46,11 +46,13 @@ class Trials(NamedTuple):
     """The rows of its last population."""
 
     def save(self, path: Path) -> None:
+        """Write the trials to an .npz file."""
         with replacing(path) as scratch, scratch.open("wb") as file:
             np.savez(file, **self._asdict())
 
     @classmethod
     def load(cls, path: Path) -> "Trials":
+        """Read trials that `save` wrote."""
         try:
             with np.load(path, allow_pickle=False) as stored:
                 return cls(*(stored[name] for name in cls._fields))
@@ -59,60 +61,64 @@ class Trials(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Yardstick:
-    """How hypervolume is taken: of which costs, and against what."""
+class HypervolumeIndicator:
+    """Measures hypervolume, given how values become costs and a reference point."""
 
     goal: Goal
     costs: Callable[[Values], Costs]
     reference: Costs | float = REFERENCE
 
     def feasible(self, values: Values) -> Costs:
+        """Return the costs of the rows that meet the constraints."""
         return self.costs(values[self.goal.violation(values) == 0])
 
-    def measure(self, contest: RunResult, trials: Trials, population: int) -> None:
-        """Set the contest's hypervolumes."""
+    def measure(self, result: RunResult, trials: Trials, population: int) -> None:
+        """Fill in a result's hypervolumes: of all trials, of the last population, and over time."""
         found, final = (
             hypervolume(self.feasible(values), self.reference, EFFORT)
             for values in (trials.values, trials.values[trials.final])
         )
         generations = np.unique(np.linspace(1, -(-len(trials.values) // population), CURVE_POINTS).round())
-        contest.curve = [
+        result.curve = [
             (end, hypervolume(self.feasible(trials.values[:end]), self.reference, EFFORT / 8).value)
             for end in (population * generations[:-1].astype(int)).tolist()
         ]
-        contest.curve.append((contest.evaluations, found.value))
-        contest.figures |= {"hypervolume": found.value, "final_hypervolume": final.value}
-        contest.is_exact = found.exact and final.exact
+        result.curve.append((result.evaluations, found.value))
+        result.figures |= {"hypervolume": found.value, "final_hypervolume": final.value}
+        result.is_exact = found.exact and final.exact
 
 
-def search_contest(
-    arena: Arena, contender: Contender, population: int, budget: int, seed: int
+def run_search(
+    problem: BenchmarkProblem, algorithm: Algorithm, population: int, budget: int, seed: int
 ) -> tuple[RunResult, Trials]:
-    def run(evaluations: int) -> tuple[list[Batch], Indexes]:
-        play = _run_outside if contender.library else _run_ours
-        return play(arena, contender, population, evaluations, seed)
+    """Search a problem for `budget` evaluations, and return the measurements and the trials."""
 
-    # Once in a process it runs a little beforehand, so that imports and caches cost no contender anything.
-    if (key := (contender, len(arena.names), population)) not in _warmed:
-        run(WARM_UP if contender.library == "optuna" else 2 * population)
-        _warmed.add(key)
+    def run(evaluations: int) -> tuple[list[Batch], Indexes]:
+        runner = _run_external if algorithm.library else _run_selector
+        return runner(problem, algorithm, population, evaluations, seed)
+
+    # A short warm-up, once in each process, keeps imports and cold caches out of the timings.
+    if (key := (algorithm, len(problem.names), population)) not in _warmed_up:
+        run(WARM_UP if algorithm.library == "optuna" else 2 * population)
+        _warmed_up.add(key)
     with threadpool_limits(1):
         began, began_cpu = time.perf_counter(), time.process_time()
         batches, final = run(budget)
         costs: dict[str, float | None] = {"seconds": time.perf_counter() - began}
         costs["cpu_seconds"] = time.process_time() - began_cpu
-        if not contender.library:
-            search = _search(arena, contender, population, seed)
+        if not algorithm.library:
+            search = _search(problem, algorithm, population, seed)
             costs["peak_mb"] = _peak_megabytes(lambda: _replay(search, [batches[0], *batches[1:][-2:]]))
     everything = concatenated(batches)
     trials = Trials(everything.genes, everything.values, final)
-    outcome = _outcome(Yardstick(arena.goal, arena.on_scale), trials, len(trials.genes), population, costs)
-    if arena.true_front is not None:
-        outcome.figures |= distances(arena.scaled(everything), arena.true_front)
-    return outcome, trials
+    result = _result(HypervolumeIndicator(problem.goal, problem.on_scale), trials, len(trials.genes), population, costs)
+    if problem.true_front is not None:
+        result.figures |= distances(problem.scaled(everything), problem.true_front)
+    return result, trials
 
 
 def distances(found: Costs, front: Costs) -> dict[str, float | None]:
+    """Return IGD+ and additive epsilon of the points found, against a reference front."""
     if not len(found) or not len(front):
         return {}
     found = found[non_dominated(found)]
@@ -122,72 +128,73 @@ def distances(found: Costs, front: Costs) -> dict[str, float | None]:
     }
 
 
-def _search(arena: Arena, contender: Contender, population: int, seed: int) -> Search:
+def _search(problem: BenchmarkProblem, algorithm: Algorithm, population: int, seed: int) -> Search:
     # Every evaluation is charged here, so a surrogate predicts every column.
-    width = len(arena.names) + len(arena.columns)
-    surrogate = SurrogateInputs(range(width), lambda genes: np.zeros((len(genes), width)), arena.variation.features)
-    engine = Engine(arena.variation, arena.goal, population, contender.make_selector, contender.screen, surrogate)
+    width = len(problem.names) + len(problem.columns)
+    surrogate = SurrogateInputs(range(width), lambda genes: np.zeros((len(genes), width)), problem.variation.features)
+    engine = Engine(problem.variation, problem.goal, population, algorithm.make_selector, algorithm.screen, surrogate)
     return engine.new_search(seed)
 
 
-def _run_ours(
-    arena: Arena, contender: Contender, population: int, budget: int, seed: int
+def _run_selector(
+    problem: BenchmarkProblem, algorithm: Algorithm, population: int, budget: int, seed: int
 ) -> tuple[list[Batch], Indexes]:
-    search = _search(arena, contender, population, seed)
-    batches = list(search.run(arena.evaluate, budget))
+    search = _search(problem, algorithm, population, seed)
+    batches = list(search.run(problem.evaluate, budget))
     assert search.population is not None
     rows = {genes.tobytes(): row for row, genes in enumerate(concatenated(batches).genes)}
     return batches, np.array([rows[genes.tobytes()] for genes in search.population.genes], dtype=np.intp)
 
 
-def _run_outside(
-    arena: Arena, contender: Contender, population: int, budget: int, seed: int
+def _run_external(
+    problem: BenchmarkProblem, algorithm: Algorithm, population: int, budget: int, seed: int
 ) -> tuple[list[Batch], Indexes]:
-    archive, library = arena.archive(budget, seed), adapter_of(str(contender.library))
-    with reporting_user_errors(contender.name), seeded_globals(seed):
-        final = library.run(contender.code, archive, population)
+    archive, library = problem.archive(budget, seed), adapter_of(str(algorithm.library))
+    with reporting_user_errors(algorithm.name), seeded_globals(seed):
+        final = library.run(algorithm.code, archive, population)
     return archive.batches, final
 
 
 def uniform_points(count: int, seed: int) -> Costs:
+    """Return the random points in the unit cube from which `run_uniform_selection` selects."""
     return np.random.default_rng([seed, count]).random((UNIFORM_POINTS, count))
 
 
-def uniform_contest(count: int, contender: Contender, keep: int, seed: int) -> tuple[RunResult, Trials]:
-    """The experiment of the A* paper: one pick from uniform points. Its trials are the points kept."""
+def run_uniform_selection(count: int, algorithm: Algorithm, keep: int, seed: int) -> tuple[RunResult, Trials]:
+    """Run the A* paper's experiment: one selection from uniform points. Its trials are the points kept."""
     points = uniform_points(count, seed)
-    contender.make_selector(seed)(points, keep)
+    algorithm.make_selector(seed)(points, keep)
     began = time.perf_counter()
-    kept = points[contender.make_selector(seed)(points, keep)]
+    kept = points[algorithm.make_selector(seed)(points, keep)]
     costs: dict[str, float | None] = {"seconds": time.perf_counter() - began}
-    costs["peak_mb"] = _peak_megabytes(lambda: contender.make_selector(seed)(points, keep))
+    costs["peak_mb"] = _peak_megabytes(lambda: algorithm.make_selector(seed)(points, keep))
     trials = Trials(kept, kept, np.arange(keep))
-    outcome = _outcome(Yardstick(Goal([1] * count), np.asarray), trials, UNIFORM_POINTS, keep, costs)
-    outcome.figures["area_3d"] = hull_area(kept[:, :3])
-    return outcome, trials
+    result = _result(HypervolumeIndicator(Goal([1] * count), np.asarray), trials, UNIFORM_POINTS, keep, costs)
+    result.figures["area_3d"] = hull_area(kept[:, :3])
+    return result, trials
 
 
 def hull_area(points: Costs) -> float | None:
-    """Our reading of the paper's "3D area": the surface area of the convex hull of the first three objectives."""
+    """Return the surface area of the points' convex hull, which is how the paper's "3D area" is read here."""
     try:
         return float(ConvexHull(points).area) if points.shape[1] == 3 else None
     except QhullError:
         return None
 
 
-def _outcome(
-    yardstick: Yardstick, trials: Trials, evaluations: int, population: int, costs: dict[str, float | None]
+def _result(
+    indicator: HypervolumeIndicator, trials: Trials, evaluations: int, population: int, costs: dict[str, float | None]
 ) -> RunResult:
-    final = yardstick.feasible(trials.values[trials.final])
+    final = indicator.feasible(trials.values[trials.final])
     figures = dict.fromkeys(("hypervolume", "final_hypervolume", "igd_plus", "epsilon")) | {
         "spread": float(pdist(final).mean()) if len(final) > 1 else None,
         "distance_to_ideal": float(np.linalg.norm(final, axis=1).mean()) if len(final) else None,
     }
-    outcome = RunResult(
+    result = RunResult(
         figures=figures | costs, is_exact=True, evaluations=evaluations, curve=[], population=final.round(4).tolist()
     )
-    yardstick.measure(outcome, trials, population)
-    return outcome
+    indicator.measure(result, trials, population)
+    return result
 
 
 def _replay(search: Search, batches: list[Batch]) -> None:
@@ -197,7 +204,7 @@ def _replay(search: Search, batches: list[Batch]) -> None:
 
 
 def _peak_megabytes(work: Callable[[], object]) -> float:
-    """Apart from the timed run, since tracing slows it."""
+    """Return the peak memory that `work` allocates. Tracing is slow, so the timed run is a separate one."""
     tracemalloc.start()
     try:
         work()

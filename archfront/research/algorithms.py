@@ -1,4 +1,4 @@
-"""Who takes part in a comparison: our selectors, the user's, and whole algorithms of other libraries."""
+"""The algorithms of a comparison: built-in selectors, the user's selectors, and pymoo's and Optuna's algorithms."""
 
 import inspect
 import pickle
@@ -23,35 +23,39 @@ EXAMPLES = ("pymoo:nsga2", "pymoo:moead", "pymoo:sms", "pymoo:rvea", "optuna:tpe
 
 
 @dataclass(frozen=True)
-class Contender:
+class Algorithm:
+    """A selector with its options and pre-selection, or a complete algorithm of another library."""
+
     options: SelectorOptions
     screen: str = "none"
     code: Any = field(default=None, compare=False)
-    """The class, instance or function, unless the selector is ours."""
+    """The class, instance or function, unless the selector is built in."""
     fingerprint: str = ""
 
     @property
     def name(self) -> str:
+        """The label under which it is reported."""
         return self.options.selector
 
     @property
     def library(self) -> str | None:
-        """Whose whole algorithm it is."""
+        """`pymoo` or `optuna` for a complete algorithm of that library; None for a selector."""
         return library_of(self.code)
 
     def make_selector(self, seed: int, *, is_inner: bool = False) -> Selector:
-        """Return a new selector. It always has its own copy of the user's code, so it may serve as a spare."""
+        """Return a new selector. Each gets its own copy of the user's object, so `is_inner` changes nothing."""
         if self.code is None:
             return self.options.make_selector(seed)
         return CustomSelector(self.name, copy_user_code(self.name, self.code), seed)
 
 
-def built_in(options: SelectorOptions, screen: str) -> Contender:
-    return Contender(options, own_screen(options.selector) if screen == "auto" else screen)
+def built_in(options: SelectorOptions, screen: str) -> Algorithm:
+    """Return a built-in selector as an algorithm. `auto` stands for that selector's default pre-selection."""
+    return Algorithm(options, own_screen(options.selector) if screen == "auto" else screen)
 
 
-def find_contender(name: str, code: Any, screen: str) -> Contender:
-    """Return the contender labelled `name`. `code` is a name of ours or of a library's, or the user's own object."""
+def find_algorithm(name: str, code: Any, screen: str) -> Algorithm:
+    """Return the algorithm labelled `name`. `code` is a name such as `hv` or `pymoo:nsga2`, or the user's object."""
     options = SelectorOptions(selector=name)
     if isinstance(code, str):
         if code == name and name in SELECTORS:
@@ -60,10 +64,10 @@ def find_contender(name: str, code: Any, screen: str) -> Contender:
             raise InputError(f"the selector {code} keeps its own name, and cannot be called {name}")
         code = _named(code)
     if library := library_of(code):
-        return Contender(options, "none", code, _fingerprint(code) + installed_version(library))
-    contender = Contender(options, "none" if screen == "auto" else screen, code, _fingerprint(code))
-    contender.make_selector(0)
-    return contender
+        return Algorithm(options, "none", code, _fingerprint(code) + installed_version(library))
+    algorithm = Algorithm(options, "none" if screen == "auto" else screen, code, _fingerprint(code))
+    algorithm.make_selector(0)
+    return algorithm
 
 
 def adapter_of(library: str) -> ModuleType:
@@ -76,19 +80,19 @@ def adapter_of(library: str) -> ModuleType:
 
 
 def _named(name: str) -> Any:
-    library, _, algorithm = name.partition(":")
+    library, _, short = name.partition(":")
     if library not in ("pymoo", "optuna"):
         return find_plugin("selector", name, [*SELECTORS, *EXAMPLES])
     known = adapter_of(library).ALGORITHMS
-    if algorithm not in known:
+    if short not in known:
         raise unknown_name("algorithm", name, [f"{library}:{each}" for each in known])
-    return known[algorithm]
+    return known[short]
 
 
 def _fingerprint(code: Any) -> str:
-    """Of its module's source and its own state, so that the runs of code that has since been edited are not kept.
+    """Hash the source of an object's module and its state, so that runs of since edited code are not reused.
 
-    Where either cannot be read, as in a notebook, no run is kept.
+    Where either cannot be read, as in a notebook, the hash is random and no run is reused.
     """
     with suppress(Exception):
         home = inspect.getmodule(code if isinstance(code, type) or inspect.isroutine(code) else type(code))

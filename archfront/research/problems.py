@@ -1,4 +1,4 @@
-"""The problems on which selectors are compared, each on one fixed scale."""
+"""The benchmark problems on which algorithms are compared: architecture spaces, and DTLZ and WFG."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -30,7 +30,9 @@ TRUE_FRONT_POINTS = 2000
 
 
 @dataclass(frozen=True)
-class Arena:
+class BenchmarkProblem:
+    """A problem with one fixed scale, so that the hypervolumes of all runs on it can be compared."""
+
     names: list[str]
     variation: Variation
     goal: Goal
@@ -39,36 +41,44 @@ class Arena:
     """The rows of the tables behind the values. None in a test problem."""
     scale: Scale
     true_front: Costs | None = None
-    """On the scale, where it is known."""
+    """The Pareto front on the scale, if it is known."""
     is_complete: bool = False
-    """Whether `true_front` is all of it, and not a sample."""
+    """Whether `true_front` is the whole front, and not a sample of it."""
     columns: Sequence[str] = ()
-    """Whatever is constrained besides the objectives."""
+    """The names of the columns that are constrained but are not objectives."""
     texts: Callable[[Genes], list[str]] | None = None
 
     def evaluate(self, genes: Genes, _generation: int = 0) -> Batch:
+        """Return the values, costs and constraint violations of `genes`."""
         return self.goal.batch(genes, self.values(genes))
 
     def scaled(self, batch: Batch) -> Costs:
-        """Of the feasible points."""
+        """Return the costs of the feasible points of a batch, on the scale."""
         return self.on_scale(batch.values[batch.violation == 0])
 
     def on_scale(self, values: Values) -> Costs:
+        """Convert objective values to costs that are 0 at the best end of the scale and 1 at the worst."""
         return on_scale(values, self.goal, self.scale)
 
     def off_scale(self, scaled: Costs) -> Values:
+        """Convert costs on the scale back to objective values."""
         best, worst = np.sort(self.goal.costs(np.array(self.scale).T), axis=0)
         return self.goal.costs(best + scaled * np.where(worst > best, worst - best, 1))
 
     def archive(self, budget: int, seed: int) -> EvaluationArchive:
+        """Return the archive through which another library's algorithm evaluates this problem."""
         has_limits = bool(np.isfinite(self.goal.lowest).any() or np.isfinite(self.goal.highest).any())
         return EvaluationArchive(
             self.variation, self.evaluate, self.on_scale, len(self.names), budget, seed, has_limits=has_limits
         )
 
 
-def space_arena(options: ProblemOptions, data: Data | None = None) -> Arena:
-    """Where every architecture can be listed, the scale runs from the true front's ideal to its nadir."""
+def space_problem(options: ProblemOptions, data: Data | None = None) -> BenchmarkProblem:
+    """Return the problem of searching an architecture space.
+
+    Where every architecture can be listed, the scale runs from the true front's ideal point to its
+    nadir point.
+    """
     problem = search_problem(options, data=data)
     if any(objective.adapt for objective in problem.objectives):
         raise InputError("top1 trains a supernet as it searches; compare selectors on it with `archfront search`")
@@ -79,11 +89,11 @@ def space_arena(options: ProblemOptions, data: Data | None = None) -> Arena:
         return evaluator(problem.objectives, genes).values
 
     tables = [source.content.table.rows for source in problem.columns.sources]
-    arena = partial(Arena, problem.names[:searched], problem.variation, problem.goal, values, tables)
-    arena = partial(arena, columns=problem.names[searched:], texts=problem.space.texts)
+    with_scale = partial(BenchmarkProblem, problem.names[:searched], problem.variation, problem.goal, values, tables)
+    with_scale = partial(with_scale, columns=problem.names[searched:], texts=problem.space.texts)
     everything = problem.variation.all_points()
     if everything is None or any(objective.is_expensive for objective in problem.objectives):
-        return arena(fixed_scale(problem, evaluator))
+        return with_scale(fixed_scale(problem, evaluator))
     known = problem.goal.batch(everything, values(everything))
     known = known.take(np.flatnonzero(known.violation == 0))
     front = np.unique(known.values[non_dominated(known.costs), :searched], axis=0)
@@ -91,15 +101,15 @@ def space_arena(options: ProblemOptions, data: Data | None = None) -> Arena:
         options.range.get(name, (column.min(), column.max()))
         for name, column in zip(problem.names, front.T, strict=False)
     ]
-    return arena(scale, on_scale(front, problem.goal, scale), is_complete=True)
+    return with_scale(scale, on_scale(front, problem.goal, scale), is_complete=True)
 
 
 def _evaluator(problem: Problem) -> Evaluator:
     return Evaluator(map, partial(reference_sample, problem))
 
 
-def pymoo_arena(name: str, count: int) -> Arena:
-    """One of pymoo's, scaled by the known nadir of its front."""
+def pymoo_problem(name: str, count: int) -> BenchmarkProblem:
+    """Return one of pymoo's DTLZ or WFG problems with `count` objectives, scaled by its known nadir point."""
     if is_wfg := name.startswith("wfg"):
         position = max(4, 2 * (count - 1))
         problem = get_problem(name, n_var=position + 20, n_obj=count, k=position)
@@ -114,7 +124,7 @@ def pymoo_arena(name: str, count: int) -> Arena:
         front = np.concatenate([reference_directions(count, count), inner])
         front /= np.linalg.norm(front, ord=2 if name in SPHERES else 1, axis=1, keepdims=True)
     names = [f"f{number + 1}" for number in range(count)]
-    return Arena(
+    return BenchmarkProblem(
         names,
         ContinuousVariation(problem),
         Goal([1] * count),

@@ -33,8 +33,8 @@ Key = str | Test
 """What a measure is found by: the name of a column, or the test that gave an accuracy."""
 
 
-def page_name(run: StoredRun, name: str) -> str:
-    """Return a column's name on the page, where the search's top-1 must be told from the test's."""
+def column_label(run: StoredRun, name: str) -> str:
+    """Return a column's label in the report. `top1` becomes `search top-1`, to distinguish it from test accuracy."""
     has_images = run.config.data or run.results.trained
     return "search top-1" if name == "top1" and has_images else name
 
@@ -50,7 +50,7 @@ class Explorer:
         """Everything that can be an axis. Accuracy and time come first, so that a narrow table shows them."""
         run = self._run
         searched: dict[Key, ObjectiveInfo] = {
-            info.name: info.model_copy(update={"name": page_name(run, info.name)}) for info in run.plan.columns
+            info.name: info.model_copy(update={"name": column_label(run, info.name)}) for info in run.plan.columns
         }
         known = searched | self._test_measures() | self._machine_measure()
         judge, tests = run.names[quality_column(run)], list(self._test_measures())

@@ -5,7 +5,7 @@ from typing import Any
 from archfront.common.amounts import readable
 from archfront.common.folders import shell_path
 from archfront.reports.baselines import unpruned_latency, unpruned_within_limits
-from archfront.reports.explorer import Explorer, page_name
+from archfront.reports.explorer import Explorer, column_label
 from archfront.reports.margins import margin_of
 from archfront.reports.pages.render import render
 from archfront.reports.summary import hypervolume_curve
@@ -22,9 +22,9 @@ def report_html(run: StoredRun, facts: dict[str, Any]) -> str:
         facts=facts,
         headline=facts.get("verdict") or _no_verdict(run),
         noise=noise_warning(run),
-        names={name: page_name(run, name) for name in run.names},
+        names={name: column_label(run, name) for name in run.names},
         limits=[
-            f"{page_name(run, name)} {sign} {readable(limit)}"
+            f"{column_label(run, name)} {sign} {readable(limit)}"
             for sign, side in (("≤", run.config.max), ("≥", run.config.min))
             for name, limit in side.items()
         ],

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 
 def write_digits(template: str, digits: NDArray[np.integer]) -> list[str]:
-    """Fill the template with each row of `digits`."""
+    """Return a text for each row of `digits`, in which they replace the # signs of `template` in order."""
     line = np.frombuffer(f"{template}\n".encode(), np.uint8)
     lines = np.tile(line, (len(digits), 1))
     lines[:, line == ord("#")] = digits.astype(np.uint8) + ord("0")

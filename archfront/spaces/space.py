@@ -25,7 +25,7 @@ CHUNK = 2048
 
 
 class SurrogateSize(NamedTuple):
-    """The size of the reduced network from which NASGraph builds a graph, in a cell space."""
+    """The width and depth of the small stand-in for a cell network that NASGraph converts: its surrogate network."""
 
     channels: int = 16
     cells: int = 1

@@ -111,7 +111,10 @@ class StoredRun:
     # Writing
 
     def save(self, trials: Trials | None = None) -> None:
-        """Store the results, and append `trials`. Within a `transaction`, results alone wait for its end."""
+        """Write `self.results` (winners, timings, scores) to the store, and append any new `trials`.
+
+        Inside a `transaction`, a call without trials does nothing, since the results are written when it ends.
+        """
         if trials or not self._staging:
             self.store.write({"results": self.results.model_dump_json()}, trials)
 

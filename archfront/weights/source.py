@@ -119,7 +119,7 @@ class WeightSource(ABC):
         return f"recompute batch norm on {min(RECALIBRATION_IMAGES, len(self.data.calibration)):,} other images"
 
     def preprocessing(self, genes: Genes) -> Preprocessing:
-        """Return the preprocessing that the weights from `network` expect."""
+        """Return the image size, crop and normalisation that an architecture's weights expect."""
         return self.data.preprocessing(self.space.input_size(genes))
 
     def score_baselines(

@@ -49,7 +49,7 @@ def cross_validation_error(fit: Fit, terms: Array, milliseconds: Array) -> float
 
 
 def _fit_norm(terms: Array, milliseconds: Array, p: float) -> tuple[float, LatencyModel]:
-    """Fit the model for one value of p, and return its loss with it."""
+    """Fit latency as the p-norm of a work sum and a dispatch sum, for this `p`. Return (loss, model)."""
     work_terms = tuple(term for term in WORK if term not in FINE or len(terms) >= MIN_NETWORKS_FOR_FINE)
     columns = _columns(terms, work_terms + DISPATCH)
     # In these units a weight is the fraction of a typical network's time that its term explains.

@@ -39,7 +39,7 @@ def quantise(model: bytearray, batches: np.ndarray) -> bytes:
 
 
 def main(program_file: str, target: str, images_file: str = "") -> None:
-    """Convert a saved torch program to a .tflite file."""
+    """Convert a `torch.export` program to the .tflite file `target`: in int8 if given images to calibrate on."""
     program = torch.export.load(program_file)
     example = torch.from_numpy(channels_last(program.example_inputs[0][0].numpy()))
     litert_torch.convert(ChannelsLast(program.module()), (example,)).export(target)

@@ -146,3 +146,8 @@ def test_a_result_shows_itself_in_a_notebook():
     page = result._repr_html_()
     assert result.front.arch[0] in page
     assert "&lt;b&gt;run" in page
+
+
+def test_a_list_flag_may_be_repeated(cli):
+    table = cli("score --objectives macs --objectives params,memory", saved("a.txt", uniform_subnet())).table
+    assert list(table) == ["arch", "macs", "params", "memory"]

@@ -1,5 +1,6 @@
 import os
 import shutil
+from itertools import permutations
 from pathlib import Path
 
 import numpy as np
@@ -79,3 +80,9 @@ def test_the_fingerprint_follows_images_and_not_their_place_or_age():
         len({before.search_fingerprint, load_data("wrapper").search_fingerprint, load_data("set").search_fingerprint})
         == 3
     )
+
+
+def test_the_seed_changes_the_test_images_of_files_without_numbers():
+    names, labels = ["".join(letters) for letters in permutations("abcde")], np.zeros(120, dtype=np.int64)
+    first, second = (draw_test_set(names, labels, seed) for seed in (0, 1))
+    assert (first & second).sum() < first.sum() / 2

@@ -1,8 +1,11 @@
+from pathlib import Path
+
 import pytest
-from stored_runs import estimated_run, train
+from stored_runs import estimated_run, train, trained_run
 
 from archfront.reports.explorer import Explorer
 from archfront.reports.margins import margin_of
+from archfront.reports.summary import summary
 from archfront.reports.tables import winners_table
 from archfront.reports.terminal import closing_lines
 
@@ -32,3 +35,9 @@ def test_a_margin_covers_wilsons_interval():
     # By its formula 81 of 263 gives 25.53 to 36.62%, and 0 of 20 gives 0 to 16.11%.
     assert margin_of(100 * 81 / 263, 263) == pytest.approx(36.62 - 100 * 81 / 263, abs=0.01)
     assert [margin_of(0, 20), margin_of(100, 20)] == pytest.approx([16.11] * 2, abs=0.01)
+
+
+def test_the_measured_hypervolume_is_of_test_accuracy_and_measured_latency():
+    # Errors of 0.1, 0.15 and 0.3 at 0.9, 0.35 and 0.12 of the latency's scale, against 1.1.
+    expected = (1.1 - 0.9) * 1.0 + (0.9 - 0.35) * 0.95 + (0.35 - 0.12) * 0.8
+    assert summary(trained_run(Path("run")))["measured_hypervolume"] == pytest.approx(expected)

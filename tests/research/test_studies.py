@@ -8,7 +8,7 @@ from pymoo.optimize import minimize
 from pymoo.problems import get_problem
 from pymoo.util.ref_dirs import get_reference_directions
 from scipy.stats import kendalltau
-from support import read
+from support import read, saved
 
 import archfront
 from archfront.evolution.hypervolume import hypervolume
@@ -141,3 +141,28 @@ def test_validate_asks_which_column_is_the_accuracy(cli, data):
     assert "class_scene" in cli("validate", data / "transnas/micro.csv", status=2).err
     table = cli("validate --column class_scene --objectives avg_deg", data / "transnas/micro.csv").table
     assert table.kendall[0] == pytest.approx(0.53, abs=0.04)
+
+
+def test_pairs_are_corrected_for_their_number():
+    options = {"counts": 3, "seeds": 6, "population": 4, "ablation": False, "figures": "none"}
+    pairs = archfront.compare(problem="dtlz2", selectors="nsga2,astar,random", **options).pairs
+    assert pairs.p_holm.tolist() == pytest.approx(list(holm(pairs.p.tolist())))
+    assert (pairs.p_holm > pairs.p).any()
+
+
+def test_runs_on_a_table_that_has_changed_are_made_again():
+    space = Nb201()
+    cells = list(dict.fromkeys(space.texts(space.sample(200, np.random.default_rng(0)))))
+    options = {"selectors": "nsga2", "seeds": 1, "population": 2, "ablation": False, "figures": "none", "out": "kept"}
+
+    def largest_error(values):
+        saved("t.csv", "arch,error\n" + "".join(f"{cell},{value}\n" for cell, value in zip(cells, values, strict=True)))
+        fixed = {"error": (0, 10), "macs": (0, 1e9)}
+        return archfront.compare(table="t.csv", objectives="error,macs", range=fixed, **options).trials.error.max()
+
+    assert (largest_error([1] * len(cells)), largest_error([2] * len(cells))) == (1, 2)
+
+
+def test_compare_gives_its_weights_to_top1(cli, colours, tiny_checkpoint):
+    flags = "compare --space timm:mobilenetv3_small_050 --objectives top1,macs --epochs 0 --data"
+    assert "not a checkpoint of timm's" in cli(flags, colours, "--weights", tiny_checkpoint, status=2).err

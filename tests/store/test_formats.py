@@ -15,7 +15,9 @@ from torch import nn
 import archfront
 from archfront import InputError
 from archfront.datasets.sources import load_data
+from archfront.migrations import comparisons
 from archfront.migrations.images import reader_for
+from archfront.problem.options import SelectorOptions
 from archfront.spaces.nb201 import Nb201
 from archfront.training.checkpoints import load_checkpoint, load_weights
 from archfront.training.finishing import Finishing
@@ -182,3 +184,22 @@ def test_a_torn_or_pickled_checkpoint_is_refused():
     for name in ("torn.pt", "pickled.pt"):
         with pytest.raises(InputError, match="is damaged"):
             load_checkpoint(Path(name))
+
+
+def test_the_epochs_of_version_1_are_recovered_so_that_a_shorter_training_replaces_nothing(cli):
+    shutil.copytree(stored := SAMPLES / "run-1-trained", "run")
+    finished = cli("evaluate run --epochs 0")
+    assert "keeps its weights, which were trained for more epochs" in finished.err
+    assert finished.table.top1[0] == read(stored / "winners.csv").top1[0]
+
+
+def test_runs_of_version_1s_preselection_are_not_mixed_with_todays():
+    def wanted(*seeds):
+        run = SelectorOptions(selector="nsga2").model_dump() | {"objectives": 3, "code": "", "scale": None}
+        return {str(seed): run | {"seed": seed, "screen": "gain"} for seed in seeds}
+
+    shutil.copytree(SAMPLES / "comparison-1", "kept")
+    stored = next(Path("kept/runs").iterdir())
+    stored.rename(stored.with_stem(comparisons._file_name(wanted(0)["0"], "")))
+    assert list(comparisons.old_results(Path("kept"), wanted(0), None)) == ["0"]
+    assert not comparisons.old_results(Path("kept"), wanted(0, 1), None)

@@ -6,12 +6,14 @@ from stored_runs import CELLS, searched
 from support import DARTS_V2
 
 import archfront
+from archfront.problem.options import Limits
 from archfront.pruning.imagenet_space import PretrainedImageNet
 from archfront.pruning.winners import pick_by_cost_ratio, spread_by_gain
 from archfront.spaces.darts import Darts
 from archfront.spaces.nb201 import Nb201
 from archfront.store.run import StoredRun
 from archfront.winners import selection
+from archfront.winners.lookup import best_within
 
 
 def picked_latencies(latencies, top1):
@@ -82,3 +84,18 @@ def test_each_band_of_costs_gives_the_network_that_gains_most_on_the_stock_model
 def test_empty_bands_give_their_places_to_other_networks():
     networks = [(80.0, 8.0, True), (79.0, 7.5, False), (78.0, 7.0, False), (70.0, 1.0, True)]
     assert picks_beside_stock(4, *networks) == picks_beside_stock(9, *networks) == networks
+
+
+@pytest.mark.parametrize(("by", "best"), [(None, "top1_pred"), ("avg_deg", "avg_deg")])
+def test_the_first_winner_is_the_best_guess_at_accuracy_wherever_that_is_listed(by, best):
+    result = archfront.search(objectives="macs,avg_deg,top1_pred", by=by, budget=200, winners=0)
+    run = StoredRun(result.folder)
+    (first,) = selection.pick_evenly(run, run.feasible, 1)
+    assert (result.summary["winners_by"], first) == (best, result.trials[best].idxmax())
+
+
+def test_a_budget_cannot_loosen_the_runs_own_limit():
+    run, space = searched(Path("run"), max={"latency": 4}), Nb201()
+    loose = Limits(max={"latency": 7})
+    arch = best_within(run, loose, lambda _: None, space, selection.pick_evenly, trained_only=False)
+    assert 3.9 < run.figures(arch)["latency"] <= 4

@@ -128,7 +128,7 @@ def test_a_damaged_jpeg_is_skipped_and_may_be_removed(cli, tiny_checkpoint, spli
     assert "on 12 test images" in cli("resume run --budget 3").err
 
 
-def test_a_damaged_image_in_a_huge_training_set_gives_way_to_another(monkeypatch, capsys):
+def test_a_damaged_image_in_a_huge_training_set_is_skipped(monkeypatch, capsys):
     from archfront.datasets import sources
 
     monkeypatch.setattr(sources, "MOST_CHECKED", 2)

@@ -91,7 +91,10 @@ def _first_label(listing: Listing, numbers: dict[str, int], *, is_imagenet: bool
 
 
 def _agreements(numbers: dict[str, int], *, is_required: bool) -> list[float]:
-    """Return how often a pretrained model gives an image its label, counted from 0 and counted from 1."""
+    """Return the share of labels that a pretrained model agrees with: if they start at 0, and if they start at 1.
+
+    `numbers` has each file's label. If the model cannot be loaded, that is an error only if it `is_required`.
+    """
     import timm
     import torch
 

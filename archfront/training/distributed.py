@@ -19,7 +19,7 @@ def device() -> torch.device:
 
 
 def uses_mixed_precision() -> bool:
-    """Tell whether training uses mixed precision, as it does on a GPU."""
+    """Tell whether training uses mixed precision, which it does only on a GPU."""
     return device().type == "cuda"
 
 

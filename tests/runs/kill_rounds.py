@@ -146,7 +146,7 @@ def state():
     seen = {
         str(path.relative_to("copy")): comparable(path)
         for path in Path("copy").rglob("*")
-        if path.is_file() and not re.search(r"/\.|run\.sqlite|settings\.toml|/checkpoints/", str(path))
+        if path.is_file() and not re.search(r"/\.|\.sqlite|settings\.toml|/checkpoints/", str(path))
     }
     if Path("copy/run/run.sqlite").exists() and (run := StoredRun(Path("copy/run"))).results.winners:
         weights = {arch: run.weights_file(arch).read_bytes() for arch in run.results.trained}

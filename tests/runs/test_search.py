@@ -111,7 +111,7 @@ def test_with_one_objective_the_winners_are_the_top_ones():
 def test_a_winner_whose_measured_latency_breaks_the_limit_is_replaced(cli):
     cli("search --space nb201 --resolution 16 --objectives graph_score,latency --budget 300 --winners 1 --out free")
     limit = 0.6 * read("free/winners.csv").latency_measured[0]
-    profile = DeviceProfile.model_validate(archfront.Result("free")._run.plan.profiles["latency"].model_dump())
+    profile = DeviceProfile.model_validate(archfront.Result("free").stored.plan.profiles["latency"].model_dump())
     profile.model.work = {term: price / 3 for term, price in profile.model.work.items()}
     saved("hopeful.json", profile.model_dump_json())
     finished = cli(

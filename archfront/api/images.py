@@ -9,7 +9,7 @@ from archfront.api.command import command
 from archfront.common.folders import user_path
 from archfront.common.messages import log
 from archfront.problem.option_types import AnyPath, Options, Parsed, flag
-from archfront.problem.options import ImageNetOption, SeedOption
+from archfront.problem.options import ReadingOptions, SeedOption
 
 if TYPE_CHECKING:
     import pandas
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from archfront.deploy.predict import ImageSource
 
 
-class DataOptions(SeedOption, ImageNetOption):
+class DataOptions(SeedOption, ReadingOptions):
     """The options of `data`."""
 
     folder: AnyPath = Field(kw_only=False, description="A folder of images, or a CSV or list of files and labels.")
@@ -39,7 +39,9 @@ def data(options: DataOptions) -> "pandas.DataFrame":
     from archfront.datasets.sources import load_data
     from archfront.datasets.survey import check_pixels, class_counts, file_splits
 
-    found = load_data(user_path(options.folder), options.seed, imagenet=options.imagenet, quiet=True)
+    found = load_data(
+        user_path(options.folder), options.seed, imagenet=options.imagenet, reading=options.reading, quiet=True
+    )
     for warning in [*found.warnings, *check_pixels(found)]:
         log.warning("%s", warning)
     return pandas.DataFrame(file_splits(found) if options.files else class_counts(found))

@@ -19,6 +19,7 @@ from archfront.datasets.augmentation import KEPT_SIDE, Change, harmful_changes, 
 from archfront.datasets.decoding import BrokenImageError, open_image
 from archfront.datasets.pixels import Levels
 from archfront.datasets.preprocessing import Preprocessing
+from archfront.datasets.reading import AS_FOUND, Reading
 from archfront.datasets.splitting import draw_holdout, holdout_size, too_few_images
 
 SMALL_BELOW = 128
@@ -130,6 +131,7 @@ class Data:
     warnings: tuple[str, ...] = ()
     learned_with: Preprocessing | None = None
     """The preprocessing of the weights that are being trained further."""
+    reading: Reading = AS_FOUND
 
     def require_training(self) -> Images:
         """Return the training images, or raise InputError if there are none."""

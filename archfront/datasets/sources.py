@@ -24,19 +24,20 @@ from archfront.datasets.listings.layouts import list_images, with_listed_splits
 from archfront.datasets.listings.listing import Listing
 from archfront.datasets.named import NAMED, load_named
 from archfront.datasets.notes import Note, log_notes, skipped
+from archfront.datasets.reading import AS_FOUND, Reading
 
 MOST_CHECKED = 20_000
 """The largest training set that is decoded beforehand to find damaged files. Other splits always are."""
 
-Reader = Callable[[str | Path, int, bool | None], tuple[Data, list[Note]]]
+Reader = Callable[[str | Path, int, bool | None, Reading], tuple[Data, list[Note]]]
 """A function like `read_data`."""
 
 
-def read_data(source: str | Path, seed: int, imagenet: bool | None) -> tuple[Data, list[Note]]:
+def read_data(source: str | Path, seed: int, imagenet: bool | None, reading: Reading) -> tuple[Data, list[Note]]:
     """List a data set's images and split them. Return them with notes on what was left out."""
     if not (path := path_of(source, imagenet)):
         return load_named(str(source), seed), []
-    listing, samples, is_imagenet = _listed(path, imagenet)
+    listing, samples, is_imagenet = _listed(path, imagenet, reading)
     data = assemble(str(path), listing, samples, seed, is_imagenet=is_imagenet)
     return data.with_levels(used_levels(data.training or data.test)), notes_on(data, listing)
 
@@ -51,6 +52,7 @@ def load_data(
     seed: int = 0,
     *,
     imagenet: bool | None = None,
+    reading: Reading = AS_FOUND,
     mirror: bool | None = None,
     history: History = NO_HISTORY,
     quiet: bool = False,
@@ -61,7 +63,7 @@ def load_data(
     `imagenet` says whether the labels are ImageNet's classes, and `mirror` whether mirroring keeps a class; None
     leaves each to the data. Unless `quiet`, a summary of the warnings is logged.
     """
-    data, notes = read(source, seed, imagenet)
+    data, notes = read(source, seed, imagenet, reading)
     data = _without_damaged(history.applied_to(data), notes)
     if not quiet:
         log_notes(notes)
@@ -69,7 +71,7 @@ def load_data(
     decided: dict[Change, bool] = dict.fromkeys(get_args(Change) if data.is_imagenet else (), True) | data.keeps_class
     if mirror is not None:
         decided["mirror"] = mirror
-    return replace(data, warnings=tuple(map(str, notes)), keeps_class=decided)
+    return replace(data, warnings=tuple(map(str, notes)), keeps_class=decided, reading=reading)
 
 
 def load_test_data(
@@ -79,6 +81,7 @@ def load_test_data(
     seed: int = 0,
     *,
     imagenet: bool | None = None,
+    reading: Reading = AS_FOUND,
 ) -> Data:
     """Load all the images that can test a finished network with these `classes`, or with those of the data."""
     if not (path := path_of(source, imagenet)):
@@ -86,7 +89,7 @@ def load_test_data(
         if classes not in (None, data.classes):
             raise InputError(f"{source} has other classes than the network")
         return data
-    listing, samples, is_imagenet = _listed(path, imagenet, known=classes or ())
+    listing, samples, is_imagenet = _listed(path, imagenet, reading, known=classes or ())
     classes = classes or (imagenet_classes() if is_imagenet else sorted(listing.classes))
     given, notes = assemble_test(str(path), listing, samples, classes), list(listing.notes)
     data = history.applied_to(given)
@@ -109,9 +112,11 @@ def path_of(source: str | Path, imagenet: bool | None) -> Path | None:
     return None
 
 
-def _listed(path: Path, imagenet: bool | None, known: Collection[str] = ()) -> tuple[Listing, Samples, bool]:
+def _listed(
+    path: Path, imagenet: bool | None, reading: Reading, known: Collection[str] = ()
+) -> tuple[Listing, Samples, bool]:
     """List the readable files, and tell whether their classes are ImageNet's."""
-    listing = with_listed_splits(list_images(path, known=known), path)
+    listing = with_listed_splits(list_images(path, reading, known), path)
     samples = sample_files([file for labels in listing.splits.values() for file in labels])
     listing = without_faulty(listing, samples)
     relabelled = with_wordnet_ids(listing, imagenet)

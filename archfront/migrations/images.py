@@ -30,6 +30,7 @@ from archfront.datasets.listings.listing import Labels, Listing
 from archfront.datasets.named import PublicData, load_named
 from archfront.datasets.notes import Note
 from archfront.datasets.preprocessing import Preprocessing
+from archfront.datasets.reading import Reading
 from archfront.datasets.sources import Reader, load_data, notes_on, path_of, read_data
 from archfront.datasets.splitting import TEST_SHARE
 
@@ -117,7 +118,9 @@ def recover_card_history(source: str, seed: int, rule: SplitRule, classes: list[
     return NO_HISTORY
 
 
-def _read_as_before(rule: SplitRule, source: str | Path, seed: int, imagenet: bool | None) -> tuple[Data, list[Note]]:
+def _read_as_before(
+    rule: SplitRule, source: str | Path, seed: int, imagenet: bool | None, _reading: Reading
+) -> tuple[Data, list[Note]]:
     if not (path := path_of(source, imagenet)):
         return _convert(load_named(str(source), seed), Version1Data, {}), []
     is_version_1 = rule == "shuffled"

@@ -11,6 +11,7 @@ from typing import Any
 import tomli_w
 
 from archfront.datasets.history import NO_HISTORY
+from archfront.datasets.reading import Reading
 from archfront.migrations.images import CURRENT_SPLIT_RULE
 
 
@@ -37,8 +38,11 @@ def _to_version_4(run: _Run) -> None:
     if not (run.settings.get("data") or trained or any(run.folder.glob("checkpoints/*"))):
         # It has used no images, so it has no split to keep.
         run.plan["split_rule"], run.results["history"] = CURRENT_SPLIT_RULE, NO_HISTORY
+    else:
+        run.settings["group"] = "none"
     for network in trained.values():
         network.setdefault("epochs", _epochs_in(network["origin"]))
+        network["reading"] = Reading(group="none")
 
     run.results["unpruned"] = run.results.pop("uncut", [])
     run.results["unpruned_test"] = run.results.pop("uncut_test", "")

@@ -17,6 +17,7 @@ from archfront.common.files import read_toml
 from archfront.common.folders import user_path
 from archfront.common.precision import Precision
 from archfront.common.sizes import ImageSize, read_size
+from archfront.datasets.reading import Reading
 from archfront.problem.option_types import (
     AnyPath,
     AnySpace,
@@ -105,17 +106,31 @@ class DataOption(Options):
     )
 
 
-class ImageNetOption(Options):
-    """The option that says whether the labels are ImageNet's."""
+class ReadingOptions(Options):
+    """How a folder of images is read."""
 
     panel = IMAGES
 
     imagenet: bool | None = flag(
         "Whether the labels are ImageNet's classes. By default WordNet ids are, and numbers are checked."
     )
+    exclude: Parsed[str | Sequence[str], Annotated[tuple[str, ...], OneOrMore]] = flag(
+        "Files or folders to leave out, such as '*.png' or examples. It may be repeated.", "GLOB", default=()
+    )
+    label_column: str | None = flag("The column of a table of labels that holds the classes.", "NAME")
+    group: str | None = flag(
+        "Which photos show one object, and so stay in one split: a column of the table of labels, a regular "
+        "expression whose match in a file's path names the object, or `none`. By default their likeness decides.",
+        "COLUMN|REGEX|none",
+    )
+
+    @property
+    def reading(self) -> Reading:
+        """These options as `datasets` takes them."""
+        return Reading(self.exclude, self.label_column, self.group)
 
 
-class ImageOptions(DataOption, ImageNetOption):
+class ImageOptions(DataOption, ReadingOptions):
     """The user's images."""
 
 

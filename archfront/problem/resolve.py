@@ -134,7 +134,9 @@ def _read_inputs(
     """Read the device profiles and the images, and fill in the options that follow from them."""
     kind, profiles = find_space(options.space), read_profiles(options.device_profile)
     if options.data and not data:
-        data = load_data(options.data, options.seed, imagenet=options.imagenet, mirror=options.mirror)
+        data = load_data(
+            options.data, options.seed, imagenet=options.imagenet, reading=options.reading, mirror=options.mirror
+        )
         if data.is_imagenet:
             options = options.changed(imagenet=True)
             _note_missing_classes(data)

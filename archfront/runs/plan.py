@@ -94,7 +94,7 @@ def _load_plan(run: StoredRun, executor: Executor) -> tuple[Problem, Evaluator, 
         if Path(config.data).is_absolute() and not Path(config.data).exists():
             resume = run.command("resume")
             raise InputError(f"{config.data} is gone; say where the images are now: {resume} --data FOLDER")
-        data = run.load_images(config.data, imagenet=config.imagenet, mirror=config.mirror)
+        data = run.load_images(config.data, imagenet=config.imagenet, reading=config.reading, mirror=config.mirror)
         if not run.was_searched_on(data):
             raise InputError(f"the images in {data.name} have changed since the run began, so it cannot go on")
     problem = stored_problem(config, data, run.plan.profiles, run.folder)

@@ -10,6 +10,7 @@ from pydantic import BaseModel, ConfigDict
 from archfront.datasets.augmentation import Change
 from archfront.datasets.history import History
 from archfront.datasets.images import Preprocessing
+from archfront.datasets.reading import AS_FOUND, Reading
 from archfront.deploy.devices.profile import DeviceProfile
 from archfront.deploy.runtime import Runtime
 from archfront.migrations.images import SplitRule
@@ -138,6 +139,8 @@ class Trained(Record):
     """The fingerprint of the test images."""
     keeps_class: dict[Change, bool] = {}
     """For each augmentation, whether it was found or said to keep an image's class."""
+    reading: Reading = AS_FOUND
+    """How the images that it was trained on were read."""
 
 
 class Built(Record):

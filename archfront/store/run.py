@@ -17,6 +17,7 @@ from archfront.common.plugins import trusting_only
 from archfront.common.staging import Staging
 from archfront.datasets.history import NO_HISTORY
 from archfront.datasets.images import Data
+from archfront.datasets.reading import Reading
 from archfront.datasets.sources import load_data
 from archfront.evolution.arrays import Indexes, Values
 from archfront.evolution.goal import Goal
@@ -269,10 +270,12 @@ class StoredRun:
         with trusting_only(trusted):
             return space_of(self.config, self.plan.classes, small_images=self.plan.small_images)
 
-    def load_images(self, source: str, *, imagenet: bool | None, mirror: bool | None) -> Data:
+    def load_images(self, source: str, *, imagenet: bool | None, reading: Reading, mirror: bool | None) -> Data:
         """Load a data set, split as this run splits, with no test image that the run has learnt from."""
         history, read = self.results.history or NO_HISTORY, reader_for(self.plan.split_rule)
-        return load_data(source, self.config.seed, imagenet=imagenet, mirror=mirror, history=history, read=read)
+        return load_data(
+            source, self.config.seed, imagenet=imagenet, reading=reading, mirror=mirror, history=history, read=read
+        )
 
     def was_searched_on(self, data: Data) -> bool:
         """Tell whether `data` holds the images that the search used."""

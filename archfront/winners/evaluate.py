@@ -30,7 +30,9 @@ SCORED_AS_IT_IS = ("weights", "epochs", "mirror", "space", "resolution", "stem")
 def evaluate_timm(target: str, options: ProblemOptions) -> Columns:
     """Score a pretrained timm model, named `timm:NAME`, on the test images."""
     refuse_unused(options, SCORED_AS_IT_IS, "a timm model is scored as it was published")
-    data = load_test_data(_source(options), None, NO_HISTORY, options.seed, imagenet=options.imagenet)
+    data = load_test_data(
+        _source(options), None, NO_HISTORY, options.seed, imagenet=options.imagenet, reading=options.reading
+    )
     return _table([target], [timm_models.score_timm(target.removeprefix("timm:"), data)], ["published by timm"])
 
 
@@ -45,7 +47,7 @@ def evaluate_file(model: Path, options: ProblemOptions) -> Columns:
     if card.split.seen is None:
         history = recover_card_history(source, seed, card.split.rule, classes)
     test = (
-        load_test_data(source, classes, history, seed, imagenet=imagenet)
+        load_test_data(source, classes, history, seed, imagenet=imagenet, reading=options.reading)
         .with_levels(classifier.preprocessing.levels)
         .test
     )

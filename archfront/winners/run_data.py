@@ -8,6 +8,7 @@ from archfront.common.errors import InputError
 from archfront.datasets.history import History
 from archfront.datasets.imagenet import is_imagenet_classifier
 from archfront.datasets.images import Data
+from archfront.datasets.reading import Reading
 from archfront.datasets.sources import load_test_data
 from archfront.migrations.images import recover_run_history
 from archfront.problem.options import TrainingOptions, absolute
@@ -26,7 +27,10 @@ def fitting_data(run: StoredRun, given: TrainingOptions, arch: str | None = None
     source, imagenet = _source(run, given, trained)
     recover_history(run, source)
     data = run.load_images(
-        source, imagenet=imagenet, mirror=run.config.mirror if given.mirror is None else given.mirror
+        source,
+        imagenet=imagenet,
+        reading=_reading(run, given, trained),
+        mirror=run.config.mirror if given.mirror is None else given.mirror,
     )
     if trained and trained.classes == data.classes:
         data = replace(data, keeps_class=trained.keeps_class | data.keeps_class)
@@ -40,7 +44,9 @@ def testing_data(run: StoredRun, given: TrainingOptions, arch: str) -> Data:
     source, imagenet = _source(run, given, trained)
     if not (history := recover_history(run, source)):
         return fitting_data(run, given, arch)
-    return load_test_data(source, trained.classes, history, run.config.seed, imagenet=imagenet)
+    return load_test_data(
+        source, trained.classes, history, run.config.seed, imagenet=imagenet, reading=_reading(run, given, trained)
+    )
 
 
 def recover_history(run: StoredRun, source: str) -> History | None:
@@ -107,3 +113,12 @@ def _source(run: StoredRun, given: TrainingOptions, trained: Trained | None) -> 
         return source, run.config.imagenet if source == usual else None
     is_own = source == usual or not Path(str(usual)).exists()
     return source, is_imagenet_classifier(trained.classes) if is_own else imagenet_option_for(trained.classes)
+
+
+def _reading(run: StoredRun, given: TrainingOptions, trained: Trained | None) -> Reading:
+    """Return how to read the images: as the user says now, and else, if they are the run's own, as before."""
+    usual = (trained.training_data or trained.data) if trained else run.config.data
+    if given.data and usual and absolute(given.data) != usual and Path(usual).exists():
+        return given.reading
+    before = trained.reading if trained else run.config.reading
+    return before._replace(**{name: value for name, value in given.reading._asdict().items() if value})

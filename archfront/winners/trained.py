@@ -130,6 +130,7 @@ def store_trained(run: StoredRun, arch: str, finished: Finished, data: Data, wei
             started_from=weights,
             epochs=finished.epochs,
             keeps_class=data.keeps_class,
+            reading=data.reading,
             **scored,
         )
         if history := recover_history(run, data.name):

@@ -14,9 +14,10 @@ from archfront.datasets.listings.label_tables import TABLE_SUFFIXES, Disagreeing
 from archfront.datasets.listings.listing import SCORED_SPLITS, Listing, split_named
 from archfront.datasets.listings.tree import Folder, read_tree
 from archfront.datasets.notes import Note, skipped
+from archfront.datasets.reading import AS_FOUND, Reading
 
 
-def list_images(source: Path, known: Collection[str] = ()) -> Listing:
+def list_images(source: Path, reading: Reading = AS_FOUND, known: Collection[str] = ()) -> Listing:
     """List the labelled images of a folder, or those that a table or a list names.
 
     A lone folder of images is a class if its name is `known`.

@@ -34,6 +34,8 @@ class Listing:
     notes: list[Note] = field(default_factory=list)
     unlabelled: list[Path] = field(default_factory=list)
     """The folders of splits whose images are not in class folders."""
+    groups: dict[str, str] = field(default_factory=dict)
+    """Each file's cell in the column that `--group` names, if a table has that column."""
 
     @property
     def classes(self) -> set[str]:

@@ -85,13 +85,14 @@ def train(run, arch, wrong, images=200, classes=PETS, data="/photos", file="cat/
         top1=100 * (images - wrong) / images,
         top5=100,
         images=images,
+        objects=images,
         answers=Answers(labels=labels, predicted=predicted, mistakes=mistakes),
     )
 
 
 def add_unpruned(run, arch, milliseconds, wrong, *, model="big", resolution=224, kind="frozen"):
     measure(run, arch, milliseconds)
-    figures = {"top1": 100 - wrong / 2, "predicted": guesses(wrong)}
+    figures = {"top1": 100 - wrong / 2, "predicted": guesses(wrong), "objects": 200}
     run.results.unpruned.append(UnprunedModel(model=model, arch=arch, resolution=resolution, kind=kind, **figures))
 
 

@@ -1,4 +1,4 @@
-"""`data` and `predict`. Neither imports torch, except to read ImageNet's labels."""
+"""`data` and `predict`."""
 
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Any
 from pydantic import Field, SkipValidation
 
 from archfront.api.command import command
-from archfront.common.folders import user_path
+from archfront.common.files import replacing
+from archfront.common.folders import refuse_overwriting, user_path
 from archfront.common.messages import log
-from archfront.problem.option_types import AnyPath, Options, Parsed, flag
+from archfront.problem.option_types import AnyPath, OptionalPath, Options, Parsed, flag
 from archfront.problem.options import ReadingOptions, SeedOption
 
 if TYPE_CHECKING:
@@ -21,7 +22,10 @@ class DataOptions(SeedOption, ReadingOptions):
     """The options of `data`."""
 
     folder: AnyPath = Field(kw_only=False, description="A folder of images, or a CSV or list of files and labels.")
-    files: bool = flag("List every image with its class and split.", default=False)
+    files: bool = flag("List every image with its class, split and group.", default=False)
+    sheet: OptionalPath = flag(
+        "Draw the groups of repeated shots into this new PNG file, to check them by eye.", "FILE"
+    )
 
 
 @command(DataOptions)
@@ -37,13 +41,19 @@ def data(options: DataOptions) -> "pandas.DataFrame":
     import pandas
 
     from archfront.datasets.sources import load_data
-    from archfront.datasets.survey import check_pixels, class_counts, file_splits
+    from archfront.datasets.survey import check_pixels, class_counts, describe_groups, file_splits, group_sheet
 
     found = load_data(
         user_path(options.folder), options.seed, imagenet=options.imagenet, reading=options.reading, quiet=True
     )
     for warning in [*found.warnings, *check_pixels(found)]:
         log.warning("%s", warning)
+    if groups := describe_groups(found):
+        log.info("%s", groups)
+    if options.sheet:
+        refuse_overwriting(options.sheet.parent, [options.sheet.name])
+        with replacing(options.sheet) as scratch:
+            group_sheet(found).save(scratch, "PNG")
     return pandas.DataFrame(file_splits(found) if options.files else class_counts(found))
 
 
@@ -56,6 +66,7 @@ class PredictOptions(Options):
     images: Parsed["ImageSource | Iterable[ImageSource]", SkipValidation[list[Any]]] = Field(
         kw_only=False, description="Images, or folders of them."
     )
+    all: bool = flag("Add a column `probability:CLASS` for every class.", default=False)
 
 
 @command(PredictOptions)
@@ -75,4 +86,4 @@ def predict(options: PredictOptions) -> "pandas.DataFrame":
 
     from archfront.deploy.predict import predict_table
 
-    return pandas.DataFrame(predict_table(user_path(options.model), options.images))
+    return pandas.DataFrame(predict_table(user_path(options.model), options.images, all_classes=options.all))

@@ -13,6 +13,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 from PIL import Image, ImageOps
 
+from archfront.datasets.splitting import fold_numbers
+
 Change = Literal["mirror", "crop", "colour", "rim"]
 """An augmentation. `crop` is training's random crop, and `rim` the centre crop with which photographs are scored."""
 Features = NDArray[np.float32]
@@ -33,9 +35,11 @@ def harmful_changes(
     changes: Collection[Change],
     describe: Describe | None = None,
     side: int = SIDE,
+    groups: NDArray[np.int64] | None = None,
 ) -> dict[Change, int]:
     """Return each change that does not keep the class, with the class that it harms most."""
     rng, labels = np.random.default_rng(0), np.asarray(labels)
+    folds = fold_numbers(labels, groups, FOLDS)
 
     def pixels(change: Callable[[Image.Image], Image.Image]) -> NDArray[np.uint8]:
         return np.stack([np.asarray(change(image).resize((side, side), Image.Resampling.BILINEAR)) for image in images])
@@ -43,14 +47,16 @@ def harmful_changes(
     whole = pixels(lambda image: image)
     describe = describe or _patch_features(whole, rng)
     plain = describe(whole)
-    recalled = _left_out_recall([plain], labels)
+    recalled = _left_out_recall([plain], labels, folds)
     views: dict[Change, Callable[[], list[Features]]] = {
         "mirror": lambda: [plain, describe(pixels(ImageOps.mirror))],
         "crop": lambda: [plain, *(describe(pixels(lambda image: _cropped(image, rng))) for _ in range(3))],
         "colour": lambda: [plain, *(describe(pixels(lambda image: _recoloured(image, rng))) for _ in range(3))],
         "rim": lambda: [describe(pixels(_centre))],
     }
-    harmed = {change: _most_harmed(recalled - _left_out_recall(views[change](), labels), labels) for change in changes}
+    harmed = {
+        change: _most_harmed(recalled - _left_out_recall(views[change](), labels, folds), labels) for change in changes
+    }
     return {change: label for change, label in harmed.items() if label is not None}
 
 
@@ -70,10 +76,9 @@ def probed_count(classes: int) -> int:
     return min(MOST_IMAGES, max(FEWEST_IMAGES, IMAGES_A_CLASS * classes))
 
 
-def _left_out_recall(views: list[Features], labels: NDArray[np.int64]) -> NDArray[np.float64]:
+def _left_out_recall(views: list[Features], labels: NDArray[np.int64], folds: NDArray[np.intp]) -> NDArray[np.float64]:
     """Return how surely each image's first view is classified, from 0 to 1, by a fit to the other images' views."""
     classes, places, counts = np.unique(labels, return_inverse=True, return_counts=True)
-    folds = np.argsort(np.argsort(places, kind="stable")) % FOLDS
     stacked = np.stack(views) - np.mean(views, axis=(0, 1))
     stacked /= np.sqrt((variance := stacked.var(axis=(0, 1))) + 0.1 * variance.mean() + 1e-12)
     # Each class weighs the same, so that the harm to a rare one shows.

@@ -4,7 +4,7 @@ import hashlib
 import json
 import math
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -16,6 +16,7 @@ from PIL import Image, ImageOps
 from archfront.common.errors import InputError
 from archfront.common.messages import log
 from archfront.datasets.augmentation import KEPT_SIDE, Change, harmful_changes, probed_count, reason_to_avoid
+from archfront.datasets.balance import required_recalls
 from archfront.datasets.decoding import BrokenImageError, open_image
 from archfront.datasets.pixels import Levels
 from archfront.datasets.preprocessing import Preprocessing
@@ -43,6 +44,8 @@ class Images:
     levels: Levels = None
     is_checked: bool = True
     """False for a training set that was too large to decode beforehand. Its damaged images are skipped."""
+    groups: NDArray[np.int64] | None = None
+    """The number of the object that each image shows. None if each is taken to show its own."""
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -75,7 +78,20 @@ class Images:
         """Return the images at these rows."""
         numbers = rows if self.numbers is None else self.numbers[rows]
         digests = None if self.digests is None else self.digests[rows]
-        return replace(self, sources=self.sources[rows], labels=self.labels[rows], numbers=numbers, digests=digests)
+        groups = None if self.groups is None else self.groups[rows]
+        return replace(
+            self, sources=self.sources[rows], labels=self.labels[rows], numbers=numbers, digests=digests, groups=groups
+        )
+
+    @property
+    def objects(self) -> NDArray[np.int64]:
+        """A number for each image, which is the same for those of one object."""
+        return np.arange(len(self)) if self.groups is None else self.groups
+
+    @property
+    def effective_count(self) -> float:
+        """How many independent images these are worth: the number of objects, or less if some have far more shots."""
+        return len(self) ** 2 / float(np.square(np.unique(self.objects, return_counts=True)[1]).sum())
 
     @property
     def contents(self) -> list[str]:
@@ -132,6 +148,10 @@ class Data:
     learned_with: Preprocessing | None = None
     """The preprocessing of the weights that are being trained further."""
     reading: Reading = AS_FOUND
+    min_recall: dict[int, float] = field(default_factory=dict)
+    """The recall, in percent, that `--min recall:CLASS` asks of some classes."""
+    repeats: Images | None = None
+    """Images of the test split that show an object of the training images, and so are not in `test`."""
 
     def require_training(self) -> Images:
         """Return the training images, or raise InputError if there are none."""
@@ -176,9 +196,15 @@ class Data:
         parts = [(images.names(), images.fingerprint) for images in (self.training, self.validation) if images]
         return hashlib.sha256(json.dumps([self.classes, parts]).encode()).hexdigest()[:16]
 
+    def requiring(self, limits: Mapping[str, float]) -> "Data":
+        """Return a copy whose networks must meet the recalls among these lower limits."""
+        return replace(self, min_recall=required_recalls(limits, self.classes))
+
     def with_levels(self, levels: Levels) -> "Data":
         """Return a copy whose images of over 8 bits are scaled to 8 bits by `levels`."""
-        parts: dict[str, Any] = {name: getattr(self, name) for name in ("training", "validation", "test", "unsplit")}
+        parts: dict[str, Any] = {
+            name: getattr(self, name) for name in ("training", "validation", "test", "unsplit", "repeats")
+        }
         parts = {name: images and replace(images, levels=levels) for name, images in parts.items()}
         return replace(self, **parts)
 
@@ -187,7 +213,7 @@ class Data:
         if unknown := [change for change in changes if change not in self.keeps_class]:
             sample = self.train.sample(probed_count(len(self.classes)), self.seed)
             images = [ImageOps.contain(sample.open(row), (KEPT_SIDE, KEPT_SIDE)) for row in range(len(sample))]
-            self.record_probe(unknown, harmful_changes(images, sample.labels, unknown))
+            self.record_probe(unknown, harmful_changes(images, sample.labels, unknown, groups=sample.groups))
         return {change for change in changes if self.keeps_class[change]}
 
     def record_probe(self, changes: Collection[Change], harmed: dict[Change, int]) -> None:
@@ -213,7 +239,8 @@ class Data:
 
     def hold_out(self, share: float) -> tuple[Images, Images]:
         """Split the training images into the rest and `share` of each class, by their names."""
-        return self.train.divide(draw_holdout(self.train.names(), self.train.labels, share, self.seed))
+        train = self.train
+        return train.divide(draw_holdout(train.names(), train.labels, share, self.seed, train.groups))
 
     @cached_property
     def image_size(self) -> int:

@@ -12,6 +12,7 @@ from archfront.common.folders import user_path
 from archfront.common.messages import log, progress
 from archfront.datasets.augmentation import Change
 from archfront.datasets.decoding import decoding_error
+from archfront.datasets.groups import find_groups, with_new_objects_to_test, without_repeats
 from archfront.datasets.history import NO_HISTORY, History
 from archfront.datasets.imagenet import imagenet_classes
 from archfront.datasets.imagenet_labels import with_wordnet_ids
@@ -38,8 +39,15 @@ def read_data(source: str | Path, seed: int, imagenet: bool | None, reading: Rea
     if not (path := path_of(source, imagenet)):
         return load_named(str(source), seed), []
     listing, samples, is_imagenet = _listed(path, imagenet, reading)
-    data = assemble(str(path), listing, samples, seed, is_imagenet=is_imagenet)
-    return data.with_levels(used_levels(data.training or data.test)), notes_on(data, listing)
+    groups = _groups(listing, samples, reading, is_imagenet=is_imagenet)
+    data = assemble(str(path), listing, samples, seed, is_imagenet=is_imagenet, groups=groups)
+    notes = notes_on(data, listing)
+    return with_new_objects_to_test(data, notes).with_levels(used_levels(data.training or data.test)), notes
+
+
+def _groups(listing: Listing, samples: Samples, reading: Reading, *, is_imagenet: bool) -> dict[str, int]:
+    """Return each file's object. ImageNet is a benchmark, whose every image counts."""
+    return {} if is_imagenet else find_groups(listing, samples, reading.group)
 
 
 def notes_on(data: Data, listing: Listing) -> list[Note]:
@@ -64,7 +72,9 @@ def load_data(
     leaves each to the data. Unless `quiet`, a summary of the warnings is logged.
     """
     data, notes = read(source, seed, imagenet, reading)
-    data = _without_damaged(history.applied_to(data), notes)
+    data = history.applied_to(data)
+    seen = [each for images in (data.training, data.validation) if images for each in images.objects.tolist()]
+    data = _without_damaged(without_repeats(data, seen, notes), notes)
     if not quiet:
         log_notes(notes)
     # ImageNet's networks are trained with every change, and scored on its own crop.
@@ -91,10 +101,13 @@ def load_test_data(
         return data
     listing, samples, is_imagenet = _listed(path, imagenet, reading, known=classes or ())
     classes = classes or (imagenet_classes() if is_imagenet else sorted(listing.classes))
-    given, notes = assemble_test(str(path), listing, samples, classes), list(listing.notes)
+    groups = _groups(listing, samples, reading, is_imagenet=is_imagenet)
+    given, notes = assemble_test(str(path), listing, samples, classes, groups), list(listing.notes)
     data = history.applied_to(given)
     if seen := len(given.test) - len(data.test):
         log.info("%s of the images are left out: the network learnt from them or was chosen on them.", f"{seen:,}")
+    learnt = set(history.seen.split())
+    data = without_repeats(data, {group for file, group in groups.items() if samples[file].content in learnt}, notes)
     data = _without_damaged(data, notes)
     log_notes(notes)
     return data
@@ -140,5 +153,9 @@ def _without_damaged(data: Data, notes: list[Note]) -> Data:
     if training := data.training:
         training = decodable(training) if len(training) <= MOST_CHECKED else replace(training, is_checked=False)
     return replace(
-        data, training=training, validation=data.validation and decodable(data.validation), test=decodable(data.test)
+        data,
+        training=training,
+        validation=data.validation and decodable(data.validation),
+        test=decodable(data.test),
+        repeats=data.repeats and decodable(data.repeats),
     )

@@ -20,26 +20,57 @@ FEWEST_TRAINING = 2
 _LAST_NUMBER = re.compile(r"(.*?)([0-9]+)([^0-9/]*?(?:\.\w+)?)", re.DOTALL)
 
 
-def draw_test_set(names: Sequence[str], labels: NDArray[np.int64], seed: int) -> NDArray[np.bool_]:
-    """Return the mask of the test images: about a fifth, decided for each image by its own name.
+def draw_test_set(
+    names: Sequence[str], labels: NDArray[np.int64], seed: int, groups: NDArray[np.int64] | None = None
+) -> NDArray[np.bool_]:
+    """Return the mask of the test images: about a fifth of the objects, each decided by its own name.
 
-    Other images matter only if a class would lack training images, or the test set would be empty.
+    Other images matter only if a class would lack training images, or the test set would be empty. Objects with several
+    shots are often few, so those of each class are drawn in exact proportion.
     """
+    names, labels, members = _by_object(names, labels, groups)
     places = np.array([_place(name, seed) for name in names])
+    several = np.flatnonzero(np.bincount(members) > 1)
+    for rows in _classes_in_order(labels[several], places[several]):
+        places[several[rows]] = (np.arange(len(rows)) + 0.5) / max(1, len(rows))
     is_eligible = np.ones(len(names), dtype=bool)
     for rows in _classes_in_order(labels, places):
         is_eligible[rows[-FEWEST_TRAINING:]] = False
     if not is_eligible.any():
-        raise too_few_images()
-    return is_eligible & ((places < TEST_SHARE) | (places == places[is_eligible].min()))
+        raise too_few_images(are_grouped=bool(len(several)))
+    return (is_eligible & ((places < TEST_SHARE) | (places == places[is_eligible].min())))[members]
 
 
-def draw_holdout(names: Sequence[str], labels: NDArray[np.int64], share: float, seed: int) -> NDArray[np.bool_]:
-    """Return a mask of `share` of each class. Adding or removing an image displaces at most one other."""
+def draw_holdout(
+    names: Sequence[str], labels: NDArray[np.int64], share: float, seed: int, groups: NDArray[np.int64] | None = None
+) -> NDArray[np.bool_]:
+    """Return a mask of `share` of each class's objects. Adding or removing one displaces at most one other."""
+    names, labels, members = _by_object(names, labels, groups)
     is_held_out = np.zeros(len(names), dtype=bool)
     for rows in _classes_in_order(labels, np.array([_uniform(f"holdout/{name}", seed) for name in names])):
         is_held_out[rows[: holdout_size(len(rows), share)]] = True
-    return is_held_out
+    return is_held_out[members]
+
+
+def fold_numbers(labels: NDArray[np.int64], groups: NDArray[np.int64] | None, folds: int) -> NDArray[np.intp]:
+    """Return each image's fold of a cross-validation. The objects of each class are dealt to the folds in turn."""
+    _, own, members = _by_object([""] * len(labels), labels, groups)
+    return (np.argsort(np.argsort(own, kind="stable")) % folds)[members]
+
+
+def _by_object(
+    names: Sequence[str], labels: NDArray[np.int64], groups: NDArray[np.int64] | None
+) -> tuple[Sequence[str], NDArray[np.int64], NDArray[np.intp]]:
+    """Return a name and a class for each object, and each image's index among the objects.
+
+    An object that is in several classes, as a patient may be, counts for the rarest.
+    """
+    if groups is None:
+        return names, labels, np.arange(len(labels))
+    order = np.lexsort((np.array(names), np.bincount(labels)[labels]))
+    first = np.sort(order[np.unique(groups[order], return_index=True)[1]])
+    index = dict(zip(groups[first].tolist(), range(len(first)), strict=True))
+    return [names[row] for row in first], labels[first], np.array([index[group] for group in groups.tolist()])
 
 
 def draw_by_content(digests: Sequence[str], labels: NDArray[np.int64], count: int, seed: int) -> NDArray[np.bool_]:
@@ -57,8 +88,13 @@ def holdout_size(count: int, share: float) -> int:
     return min(count - 1, max(1, round(share * count)))
 
 
-def too_few_images() -> InputError:
+def too_few_images(*, are_grouped: bool = False) -> InputError:
     """Return the error for a data set that is too small to split."""
+    if are_grouped:
+        return InputError(
+            "the photos show too few different objects to test on new ones: give a class three or more. "
+            "If accuracy on other shots of the same objects is what you want, give --group none"
+        )
     return InputError(
         "there are too few images to hold some out: give each class three or more"
         + advice("--imagenet", ". If the labels are ImageNet's classes, give {}")

@@ -1,15 +1,20 @@
 """The tables of `archfront data`, which show how a data set was read."""
 
 import os
+from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
+from PIL import Image, ImageDraw, ImageOps
 
+from archfront.common.errors import InputError
 from archfront.common.messages import progress
 from archfront.datasets.decoding import decoding_error
 from archfront.datasets.images import Data, Images, relative_name
 from archfront.datasets.notes import skipped
 from archfront.tables.writer import Columns
+
+SHEET_ROWS, SHEET_COLUMNS, THUMBNAIL = 30, 10, 112
 
 
 def class_counts(data: Data) -> Columns:
@@ -23,13 +28,53 @@ def class_counts(data: Data) -> Columns:
 
 
 def file_splits(data: Data) -> Columns:
-    """List each image with its class and split. Paths are relative to the folder that the user gave."""
-    table: Columns = {"file": [], "class": [], "split": []}
-    for split, images in data.splits.items():
+    """List each image with its class, split and group. Paths are relative to the folder that the user gave."""
+    table: Columns = {"file": [], "class": [], "split": [], "group": []}
+    numbers: dict[object, int] = {}
+    for split, images in (data.splits | ({"repeat": data.repeats} if data.repeats else {})).items():
+        objects = [(split, row) for row in range(len(images))] if images.groups is None else images.groups.tolist()
+        table["group"] += [numbers.setdefault(each, len(numbers) + 1) for each in objects]
         table["file"] += _files(images, Path(data.name))
         table["class"] += [data.classes[label] for label in images.labels]
         table["split"] += [split] * len(images)
     return table
+
+
+def repeated_objects(data: Data) -> list[list[tuple[Images, int]]]:
+    """Return the images of each object that has several, as (split, row), the largest group first."""
+    shots: dict[int, list[tuple[Images, int]]] = defaultdict(list)
+    for images in filter(None, [*data.splits.values(), data.repeats]):
+        for row, group in enumerate([] if images.groups is None else images.groups.tolist()):
+            shots[group].append((images, row))
+    return sorted((each for each in shots.values() if len(each) > 1), key=len, reverse=True)
+
+
+def describe_groups(data: Data) -> str | None:
+    """Say how many objects the images show; None if they were not grouped."""
+    if data.test.groups is None:
+        return None
+    sizes, total = list(map(len, repeated_objects(data))), sum(map(len, [*data.splits.values(), data.repeats or ()]))
+    if not sizes:
+        return f"The {total:,} images form {total:,} groups: no object was found in more than one."
+    return (
+        f"The {total:,} images form {total - sum(sizes) + len(sizes):,} groups, one for each object. {len(sizes):,} of "
+        f"them have several images, {sizes[0]:,} at most, and each of those is kept in one split."
+    )
+
+
+def group_sheet(data: Data) -> Image.Image:
+    """Draw a row of thumbnails for each of the groups, taken evenly from the largest to the smallest."""
+    if not (groups := repeated_objects(data)):
+        raise InputError("no object has several images, so there is no sheet to draw")
+    groups = [groups[index] for index in np.unique(np.linspace(0, len(groups) - 1, SHEET_ROWS).astype(int))]
+    step, caption = THUMBNAIL + 4, 18
+    sheet = Image.new("RGB", (SHEET_COLUMNS * step, len(groups) * (step + caption)), "white")
+    for number, shots in enumerate(groups):
+        top, (images, row) = number * (step + caption), shots[0]
+        ImageDraw.Draw(sheet).text((2, top + 4), f"{len(shots)} images: {images.name(row)} and others", "black")
+        for column, (images, row) in enumerate(shots[:: -(-len(shots) // SHEET_COLUMNS)]):
+            sheet.paste(ImageOps.contain(images.open(row), (THUMBNAIL, THUMBNAIL)), (column * step + 2, top + caption))
+    return sheet
 
 
 def check_pixels(data: Data) -> list[str]:

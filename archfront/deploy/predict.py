@@ -34,6 +34,7 @@ class _Split(BaseModel):
     seed: int = 0
     rule: SplitRule = "by-name"
     seen: str | None = None
+    group: str | None = None
 
 
 class _Card(BaseModel):
@@ -45,6 +46,7 @@ class _Card(BaseModel):
     preprocessing: Preprocessing | None
     classes: list[str] | None
     class_names: list[str] | None = None
+    logit_offsets: list[float] | None = None
     split: _Split = _Split()
     by_file: dict[str, Any] = {}
 
@@ -74,14 +76,18 @@ class Classifier:
         if outputs != (len(self.classes),) or len(self.names) != len(self.classes) or arch not in (None, card.arch):
             raise InputError(f"{card_file} is the card of another network than {file}")
 
-    def classify(self, image: Image.Image) -> tuple[int, float]:
-        """Return the index of an RGB image's likeliest class, and its softmax probability."""
+    def classify(self, image: Image.Image) -> tuple[int, NDArray[np.float64]]:
+        """Return the index of an RGB image's predicted class, and the probability of each class."""
         pixels = normalised(fitted(image, self.preprocessing), self.preprocessing)
         logits = self.forward(pixels[None])[0].astype(np.float64)
-        return int(logits.argmax()), float(1 / np.exp(logits - logits.max()).sum())
+        calibrated = logits - (self.card.logit_offsets or 0)
+        odds = np.exp(calibrated - calibrated.max())
+        return int(logits.argmax()), odds / odds.sum()
 
 
-def predict_table(model: Path, images: ImageSource | Iterable[ImageSource]) -> dict[str, list[Any]]:
+def predict_table(
+    model: Path, images: ImageSource | Iterable[ImageSource], *, all_classes: bool = False
+) -> dict[str, list[Any]]:
     """Classify images, one at a time, and return the columns of `predict`.
 
     A broken file is an error if it was named, and a warning if it was found in a folder.
@@ -96,9 +102,14 @@ def predict_table(model: Path, images: ImageSource | Iterable[ImageSource]) -> d
     if not rows:
         raise InputError("there are no readable images to classify")
     files, labels, probabilities = map(list, zip(*rows, strict=True))
-    table = {"file": files, "class": [classifier.names[label] for label in labels], "probability": probabilities}
+    table = {"file": files, "class": [classifier.names[label] for label in labels]}
+    table["probability"] = [float(each[label]) for label, each in zip(labels, probabilities, strict=True)]
     if classifier.names != classifier.classes:
         table["wordnet_id"] = [classifier.classes[label] for label in labels]
+    if all_classes:
+        table |= dict(
+            zip((f"probability:{name}" for name in classifier.names), np.transpose(probabilities).tolist(), strict=True)
+        )
     return table
 
 

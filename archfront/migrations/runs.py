@@ -42,11 +42,13 @@ def _to_version_4(run: _Run) -> None:
         run.settings["group"] = "none"
     for network in trained.values():
         network.setdefault("epochs", _epochs_in(network["origin"]))
+        network["objects"] = network["images"]
         network["reading"] = Reading(group="none")
 
     run.results["unpruned"] = run.results.pop("uncut", [])
     run.results["unpruned_test"] = run.results.pop("uncut_test", "")
     for model in run.results["unpruned"]:
+        model["objects"] = len(model["predicted"])
         kind = "tuned" if model.pop("tuned") else "frozen"
         model["kind"] = "stock" if run.settings.get("imagenet") else kind
 

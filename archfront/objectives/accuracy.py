@@ -1,16 +1,21 @@
 """Accuracy objectives: the measured `top1`, and `top1_pred` and `top1_w10`, which predict ImageNet top-1 for OFA."""
 
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from archfront.common.errors import InputError
 from archfront.common.files import read_document
+from archfront.datasets.balance import BALANCED, RECALL, class_index
+from archfront.datasets.images import Data
 from archfront.network.layout import Genes
 from archfront.objectives.objective import Context, Objective, ObjectiveInfo, Values
 from archfront.objectives.predictor import Predictor
 from archfront.spaces.ofa import WIDTH
 from archfront.weights.catalogue import source_of
+from archfront.weights.source import SearchAccuracy
 
 PREDICTED_ACCURACIES = ("top1_pred", "top1_w10")
 SHIPPED = Path(__file__).with_name("ofa_top1.json")
@@ -20,10 +25,35 @@ def top1(name: str, context: Context) -> Objective:
     """Build `top1`: the accuracy measured on images held out from the training set."""
     if context.data is None:
         raise InputError(f"{name} is measured on images, so it needs --data; top1_pred is the estimate")
-    source = source_of(context.space)(context.space, context.data, context.weights, context.architectures)
-    accuracy = source.search_accuracy(context.epochs, context.folder)
-    info = ObjectiveInfo(name=name, kind="measured", unit="%", maximize=True, trust=accuracy.method)
-    return Objective(info, accuracy.values, accuracy.job_size, (0, 100), accuracy.adapt)
+    accuracy = _search_accuracy(context, context.data)
+    return _measured(name, accuracy, accuracy.values)
+
+
+def by_class(name: str, context: Context) -> Objective:
+    """Build `balanced_top1`, the mean recall of the classes, or `recall:CLASS`."""
+    if context.data is None:
+        raise InputError(f"{name} is measured on images, so it needs --data")
+    labels = slice(None) if name == BALANCED else [class_index(name.removeprefix(RECALL), context.data.classes)]
+    accuracy = _search_accuracy(context, context.data)
+    if not accuracy.recalls:
+        raise InputError(f"{name} can be searched on only with --space pretrained or timm:NAME, on classes of your own")
+    return _measured(name, accuracy, partial(_mean_recall, accuracy.recalls, labels))
+
+
+def _mean_recall(recalls: Callable[[Genes], Values], labels: slice | list[int], genes: Genes) -> Values:
+    return np.nanmean(recalls(genes)[:, labels], axis=1)
+
+
+def _search_accuracy(context: Context, data: Data) -> SearchAccuracy:
+    source = source_of(context.space)(context.space, data, context.weights, context.architectures)
+    return source.search_accuracy(context.epochs, context.folder)
+
+
+def _measured(name: str, accuracy: SearchAccuracy, values: Callable[[Genes], Values]) -> Objective:
+    info = ObjectiveInfo(
+        name=name, kind="measured", unit="%", maximize=True, trust=accuracy.method, objects=accuracy.objects
+    )
+    return Objective(info, values, accuracy.job_size, (0, 100), accuracy.adapt)
 
 
 def estimate(name: str, context: Context) -> Objective:

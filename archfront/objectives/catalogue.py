@@ -4,8 +4,9 @@ from collections.abc import Callable
 
 from archfront.common.errors import InputError
 from archfront.common.messages import notice
+from archfront.datasets.balance import BALANCED, RECALL
 from archfront.objectives import costs
-from archfront.objectives.accuracy import PREDICTED_ACCURACIES, estimate, estimate_applies, top1
+from archfront.objectives.accuracy import PREDICTED_ACCURACIES, by_class, estimate, estimate_applies, top1
 from archfront.objectives.columns import TableColumns
 from archfront.objectives.custom import custom_objective
 from archfront.objectives.darts_score import darts_score
@@ -30,11 +31,12 @@ QUALITIES: dict[str, Builder] = {
     "darts_score": darts_score,
     **dict.fromkeys(PREDICTED_ACCURACIES, estimate),
     "top1": top1,
+    BALANCED: by_class,
     **dict.fromkeys(PROXIES, proxy),
 }
 BUILT_IN = QUALITIES | COSTS
 
-RANKING_OBJECTIVES = ("top1", "top1_pred", "top1_w10")
+RANKING_OBJECTIVES = (BALANCED, "top1", "top1_pred", "top1_w10")
 """The objectives by which winners are ranked, in order of preference."""
 FALLBACK_RANKING_OBJECTIVES = ("darts_score", "graph_score", "avg_deg")
 """The scores that rank winners when a run has none of `RANKING_OBJECTIVES` and no maximised table column."""
@@ -46,6 +48,8 @@ def make_objective(name: str, context: Context, columns: TableColumns) -> Object
         if name in BUILT_IN:
             notice(f"{name} is the table's column, not the built-in objective of that name")
         return columns.objective(name)
+    if name.startswith(RECALL):
+        return by_class(name, context)
     if "+" in name:
         return _rank_sum(name, [make_objective(part.strip(), context, columns) for part in name.split("+")])
     if name in context.profiles:

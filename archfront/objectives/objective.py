@@ -35,6 +35,8 @@ class ObjectiveInfo(BaseModel):
     maximize: bool = False
     whole: bool = False
     """Whether the values are integers."""
+    objects: float | None = None
+    """For an accuracy, how many independent images it is measured on, if that is known."""
 
     @property
     def sign(self) -> int:

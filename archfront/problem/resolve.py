@@ -136,7 +136,7 @@ def _read_inputs(
     if options.data and not data:
         data = load_data(
             options.data, options.seed, imagenet=options.imagenet, reading=options.reading, mirror=options.mirror
-        )
+        ).requiring(options.min)
         if data.is_imagenet:
             options = options.changed(imagenet=True)
             _note_missing_classes(data)

@@ -30,6 +30,7 @@ def score_unpruned_models(run: StoredRun, space: Space, genes: Genes, data: Data
             resolution=size_text(each.resolution) if isinstance(each.resolution, tuple) else each.resolution,
             kind="stock" if run.config.imagenet else "tuned" if each.tuned else "frozen",
             top1=each.accuracy.top1,
+            objects=data.test.effective_count,
             predicted=each.accuracy.predicted.tolist(),
         )
         for each in models

@@ -39,9 +39,8 @@ def teacher_targets(session: PruningSession, augmentations: Augmentations) -> Te
     by_model = thread_map(partial(_teacher_features, session, views, augmentations), session.models)
     features = torch.cat(list(by_model), dim=1)
     release_freed_memory()
-    labels = session.train.labels(count)
-    labels = torch.cat([labels, labels[torch.arange(views) % count]])
-    teacher = fit_head(features, labels, session.classes, len(features) / count)
+    rows = torch.cat([torch.arange(count), torch.arange(views) % count])
+    teacher = fit_head(features, session.labelled.take(rows), len(features) / count)
     return TeacherTargets(views, teacher(features))
 
 

@@ -10,6 +10,7 @@ from math import ceil, sqrt
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
@@ -65,12 +66,18 @@ class _WhitenedConv:
 
 @dataclass(frozen=True)
 class FineTuner:
-    """Fine-tunes pruned networks on the first `count` of `images`."""
+    """Fine-tunes pruned networks on some `rows` of `images`, each of which is drawn as often as its weight says."""
 
     images: ImageCache
-    count: int
+    rows: NDArray[np.intp]
+    weights: NDArray[np.float32]
     augmentations: Augmentations
     seed: int
+
+    @property
+    def count(self) -> int:
+        """The number of images in an epoch."""
+        return len(self.rows)
 
     def updates_for(self, arch: PrunedArch, epochs: int | None) -> int:
         """Return the number of updates in `epochs`, or by default in the budget. It is 0 if no layer can be trained."""
@@ -137,8 +144,14 @@ class FineTuner:
         return convolutions
 
     def _batches(self, preprocessing: Preprocessing, updates: int) -> Iterator[tuple[Tensor, Tensor]]:
-        rng, labels = np.random.default_rng(self.seed), self.images.labels(self.count)
-        order = np.concatenate([rng.permutation(self.count) for _ in range(updates * BATCH_SIZE // self.count + 1)])
+        rng, labels = np.random.default_rng(self.seed), self.images.labels(len(self.images))
+        ends = np.cumsum(self.weights, dtype=float) * (self.count / self.weights.sum(dtype=float))
+
+        def epoch() -> NDArray[np.intp]:
+            # Systematic sampling: with equal weights it takes each image once.
+            return rng.permutation(self.rows[np.searchsorted(ends[:-1], np.arange(self.count) + rng.random())])
+
+        order = np.concatenate([epoch() for _ in range(updates * BATCH_SIZE // self.count + 1)])
         for rows in order[: updates * BATCH_SIZE].reshape(updates, BATCH_SIZE).tolist():
             yield self.images.random_views(rows, preprocessing, rng, self.augmentations), labels[rows]
 

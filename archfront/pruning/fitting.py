@@ -4,10 +4,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from archfront.datasets.images import Images
+from archfront.datasets.splitting import draw_holdout
 from archfront.pruning.architecture import PrunedArch
 from archfront.pruning.conversion import feature_extractor
 from archfront.pruning.distillation import fit_student, teacher_targets
@@ -15,14 +17,15 @@ from archfront.pruning.fine_tuning import FineTuner
 from archfront.pruning.folded import UnitWeights
 from archfront.pruning.image_cache import CACHED_IMAGES, Augmentations, FeatureExtractor, batch_rows
 from archfront.pruning.resources import thread_map
-from archfront.pruning.scoring import Pipeline, score_pipelines, smoothed_top1
+from archfront.pruning.scoring import Pipeline, score_pipelines, search_scores
 from archfront.pruning.session import PruningSession
 from archfront.training.accuracy import Accuracy
 from archfront.training.checkpoints import load_checkpoint, save_checkpoint
+from archfront.training.decision import Decision, best_scale, fit_decision
 from archfront.training.distributed import device
-from archfront.training.ridge import Head, fit_head, fit_logit_scale, leave_one_out_scores
+from archfront.training.ridge import Head, Labelled, fit_head, leave_one_out_scores
 
-MAX_IMAGES = 6000
+MAX_IMAGES, MAX_LEFT_OUT = 6000, 2000
 HELD_OUT_SHARE = 0.2
 
 
@@ -34,6 +37,8 @@ class FittedNetwork(NamedTuple):
     head: Head
     updates: int
     """The number of fine-tuning updates, or 0 for frozen weights."""
+    offsets: list[float]
+    """How far the head favours each class; see `Decision`."""
 
 
 class _Backbone(NamedTuple):
@@ -53,17 +58,20 @@ class NetworkFitter:
     def __init__(self, session: PruningSession, augmentations: Augmentations, seed: int) -> None:
         self.session, self.augmentations = session, augmentations
         self._count = min(len(session.train), MAX_IMAGES)
-        self._labels = session.train.labels(self._count)
-        # Without a validation set the last images are held out. The stratified order begins with one of each class.
-        held_out = 0 if session.validation else round(HELD_OUT_SHARE * self._count)
-        self._train_count = max(self._count - held_out, len(self._labels.unique()))
-        self.tuner = FineTuner(session.train, self._train_count, augmentations, seed)
-        # A larger set has enough labels to do without a teacher.
-        self._targets = teacher_targets(session, augmentations) if self._count <= CACHED_IMAGES else None
+        self._labelled, images = session.labelled.take(slice(self._count)), session.train.images
+        images = images.take(np.arange(self._count))
+        share = 0 if session.validation else HELD_OUT_SHARE
+        is_held_out = draw_holdout(images.names(), images.labels, share, seed, images.groups) & bool(share)
+        self._is_held_out, rows = torch.from_numpy(is_held_out), np.flatnonzero(~is_held_out)
+        self.tuner = FineTuner(session.train, rows, self._labelled.weights.cpu().numpy()[rows], augmentations, seed)
+        # A larger set has enough labels to do without a teacher. A decision rule needs the head's own held-out scores.
+        has_teacher = self._count <= CACHED_IMAGES and not (self._labelled.is_weighted or session.min_recall)
+        self._targets = teacher_targets(session, augmentations) if has_teacher else None
 
     def fit_frozen(self, arch: PrunedArch) -> FittedNetwork:
         """Fit a head, and leave the pruned weights as they are."""
-        return self._with_head(self._backbone(arch, self.session.pruner(arch).prune(arch), 0))
+        frozen = self._backbone(arch, self.session.pruner(arch).prune(arch), 0)
+        return self._with_head(frozen, self._left_out_scores(frozen))
 
     def fit(self, arch: PrunedArch, epochs: int | None, *, both: bool) -> list[FittedNetwork]:
         """Fit the network frozen and fine-tuned, and return the better on held-out images, or `both` in that order.
@@ -72,16 +80,16 @@ class NetworkFitter:
         """
         frozen = self._backbone(arch, self.session.pruner(arch).prune(arch), 0)
         backbones, updates = [frozen], self.tuner.updates_for(arch, epochs)
-        if updates and (self.session.validation or self._train_count < self._count):
-            scale = self._leave_one_out_scale(frozen.features[: self._train_count]) / 2
-            head = self._head_without_held_out(frozen.features).scaled(scale)
+        left_out = self._left_out_scores(frozen)
+        if updates and (self.session.validation or self._is_held_out.any()):
+            head = self._head_without_held_out(frozen.features).scaled(fit_decision(*left_out, {}).scale / 2)
             weights = self.tuner.run(arch, frozen.weights, head, self.session.preprocessing(arch), updates)
             tuned = self._backbone(arch, weights, updates)
             if tuned.features.isfinite().all():
                 backbones.append(tuned)
         if not both and len(backbones) > 1:
-            backbones = [max(backbones, key=lambda backbone: smoothed_top1(*self._held_out_scores(backbone)))]
-        return list(map(self._with_head, backbones))
+            backbones = [max(backbones, key=lambda backbone: search_scores(*self._held_out_scores(backbone), {}).top1)]
+        return [self._with_head(backbone, left_out) for backbone in backbones]
 
     def score(self, networks: Sequence[FittedNetwork], images: Images) -> list[Accuracy]:
         """Score networks on `images`. Those with the same preprocessing share one pass over the files."""
@@ -104,43 +112,57 @@ class NetworkFitter:
         return _Backbone(arch, weights, updates, extractor, features)
 
     def _head_without_held_out(self, features: Tensor) -> Head:
-        return fit_head(features[: self._train_count], self._labels[: self._train_count], self.session.classes)
+        return fit_head(features[~self._is_held_out], self._labelled.take(~self._is_held_out))
 
-    def _held_out_scores(self, backbone: _Backbone) -> tuple[Tensor, Tensor]:
+    def _held_out_scores(self, backbone: _Backbone) -> tuple[Tensor, Labelled]:
         """Return the class scores and the labels of images that neither the head nor fine-tuning has seen."""
-        head, validation = self._head_without_held_out(backbone.features), self.session.validation
-        if not validation:
-            return head(backbone.features[self._train_count :]), self._labels[self._train_count :]
-        count, preprocessing = validation.cached_count, self.session.preprocessing(backbone.arch)
-        return head(validation.features(backbone.extractor, count, preprocessing)), validation.labels(count)
+        head, session = self._head_without_held_out(backbone.features), self.session
+        if not (session.validation and session.labelled_validation):
+            return head(backbone.features[self._is_held_out]), self._labelled.take(self._is_held_out)
+        count = session.validation.cached_count
+        features = session.validation.features(backbone.extractor, count, session.preprocessing(backbone.arch))
+        return head(features), session.labelled_validation.take(slice(count))
 
-    def _leave_one_out_scale(self, features: Tensor) -> float:
-        features = features[:CACHED_IMAGES]
-        labels = self._labels[: len(features)]
-        return fit_logit_scale(leave_one_out_scores(features, labels, self.session.classes), labels)
+    def _left_out_scores(self, frozen: _Backbone) -> tuple[Tensor, Labelled]:
+        """Return the leave-one-out scores and the labels of the first training images."""
+        images = self._labelled.take(slice(MAX_LEFT_OUT))
+        return leave_one_out_scores(frozen.features[:MAX_LEFT_OUT], images), images
 
-    def _with_head(self, backbone: _Backbone) -> FittedNetwork:
-        """Fit the final head to all the training images, and calibrate its logits."""
+    def _decision(self, backbone: _Backbone, left_out: tuple[Tensor, Labelled]) -> Decision:
+        """Fit the decision rule. `left_out` has the leave-one-out scores of the frozen network."""
+        decision = fit_decision(*left_out, self.session.min_recall)
+        if not backbone.updates:
+            return decision
+        # Fine-tuned weights have seen the images that leave-one-out would score. The held-out images can set a scale,
+        # but have too few objects of a rare class to set its bias.
+        scores, held_out = self._held_out_scores(backbone)
+        scale = best_scale(decision(scores) / decision.scale, held_out)
+        lifts = decision.offsets - left_out[1].class_weights.log()
+        factor = scale / decision.scale
+        return Decision(scale, factor * decision.bias, decision.offsets + (factor - 1) * lifts)
+
+    def _with_head(self, backbone: _Backbone, left_out: tuple[Tensor, Labelled]) -> FittedNetwork:
+        """Fit the final head to all the training images, with the decision rule folded in."""
         arch, weights, updates, extractor, features = backbone
         if self._targets:
             preprocessing = self.session.preprocessing(arch)
             views = self.session.train.view_features(extractor, self._targets.views, preprocessing, self.augmentations)
             head = fit_student(torch.cat([features, views]), self._targets.scores, 1 + len(views) / len(features))
         else:
-            head = fit_head(features, self._labels, self.session.classes)
-        # Fine-tuned weights have seen the images that leave-one-out would score.
-        scale = fit_logit_scale(*self._held_out_scores(backbone)) if updates else self._leave_one_out_scale(features)
-        return FittedNetwork(arch, weights, head.scaled(scale), updates)
+            head = fit_head(features, self._labelled)
+        scale, bias, offsets = self._decision(backbone, left_out)
+        return FittedNetwork(arch, weights, head.scaled(scale, bias), updates, offsets.tolist())
 
 
 def save_fitted(path: Path, networks: Sequence[FittedNetwork]) -> None:
     """Write a checkpoint of an architecture's fitted networks, so that an interruption does not lose them."""
     states = []
-    for _, weights, head, updates in networks:
+    for _, weights, head, updates, offsets in networks:
         layers = (
             layer for unit in weights if unit for layer in (*(unit.shortcut or ()), *unit.inner, *unit.projection)
         )
-        states.append({"tensors": [layer.tensors for layer in layers], "head": list(head), "updates": updates})
+        tensors = [layer.tensors for layer in layers]
+        states.append({"tensors": tensors, "head": list(head), "updates": updates, "offsets": offsets})
     save_checkpoint(path, {"versions": states})
 
 
@@ -150,6 +172,7 @@ def load_fitted(path: Path, arch: PrunedArch, frozen: UnitWeights) -> list[Fitte
     def load(state: dict) -> FittedNetwork:
         stored = iter(state["tensors"])
         weights = [unit and unit.map_tensors(lambda _: next(stored)).to(device()) for unit in frozen]
-        return FittedNetwork(arch, weights, Head(*(tensor.to(device()) for tensor in state["head"])), state["updates"])
+        head = Head(*(tensor.to(device()) for tensor in state["head"]))
+        return FittedNetwork(arch, weights, head, state["updates"], state.get("offsets", []))
 
     return list(map(load, load_checkpoint(path)["versions"]))

@@ -17,6 +17,7 @@ from archfront.datasets.images import Images
 from archfront.datasets.preprocessing import Preprocessing, fitted, framed, to_input_colours
 from archfront.pruning.resources import LruCache
 from archfront.training.distributed import device
+from archfront.training.ridge import Labelled, labelled
 
 CACHED_IMAGES = 1000
 """The number of images that stay decoded in memory, and so the most that a search scores a network on."""
@@ -61,6 +62,10 @@ class ImageCache:
     def labels(self, count: int) -> Tensor:
         """Return the labels of the first `count` images."""
         return torch.from_numpy(self.images.labels[:count]).to(device())
+
+    def labelled(self, classes: int) -> Labelled:
+        """Return the labels, objects and class weights of all the images."""
+        return labelled(self.images, classes, device())
 
     def open(self, row: int) -> Image.Image:
         """Return one image, scaled down, from the cache if it is there."""

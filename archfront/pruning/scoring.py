@@ -1,6 +1,6 @@
 """The accuracy of pruned networks: the smoothed top-1 that a search ranks by, and the true one on test images."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple, Protocol
 
@@ -14,6 +14,8 @@ from archfront.datasets.preprocessing import Preprocessing, fitted
 from archfront.pruning.image_cache import FeatureExtractor, to_input
 from archfront.pruning.resources import thread_map
 from archfront.training.accuracy import Accuracy, accuracy_from_summary, summarise_logits
+from archfront.training.decision import fit_decision, margins_of
+from archfront.training.ridge import Labelled
 
 
 class _Head(Protocol):
@@ -33,9 +35,31 @@ def smoothed_top1(scores: Tensor, labels: Tensor) -> float:
 
     On a few hundred images this ranks networks with less noise than the count of correct answers.
     """
-    true_scores = scores.gather(1, labels[:, None])[:, 0]
-    margins = (true_scores - scores.scatter(1, labels[:, None], -torch.inf).amax(dim=1)).double()
-    return 100 * float(torch.special.ndtr(margins.mean() / (margins.std(correction=0) + 1e-9)))
+    return _share_above_zero(margins_of(scores, labels))
+
+
+class SearchScores(NamedTuple):
+    """A network's smoothed accuracies on held-out images, in percent."""
+
+    top1: float
+    """The mean of the recalls, if the classes are uneven."""
+    recalls: list[float]
+    """One for each class; NaN for a class without images."""
+
+
+def search_scores(scores: Tensor, images: Labelled, min_recall: Mapping[int, float]) -> SearchScores:
+    """Return the smoothed accuracies of a head's held-out scores, under the decision rule that it would get."""
+    if images.is_weighted or min_recall:
+        scores = fit_decision(scores, images, min_recall)(scores)
+    margins = margins_of(scores, images.labels)
+    recalls = [_share_above_zero(margins[images.labels == label]) for label in range(scores.shape[1])]
+    return SearchScores(float(np.nanmean(recalls)) if images.is_weighted else _share_above_zero(margins), recalls)
+
+
+def _share_above_zero(margins: Tensor) -> float:
+    if not len(margins):
+        return np.nan
+    return 100 * float(torch.special.ndtr(margins.double().mean() / (margins.double().std(correction=0) + 1e-9)))
 
 
 def score_pipelines(pipelines: Sequence[Pipeline], images: Images, batches: Iterable[range]) -> list[Accuracy]:

@@ -20,7 +20,7 @@ from archfront.pruning.folded import head_input
 from archfront.pruning.image_cache import Augmentations, FeatureExtractor, ImageCache, batch_rows, to_input
 from archfront.pruning.pruner import RANKING_RESOLUTION, Pruner, PrunerCaches, create_pruners
 from archfront.pruning.resources import LruCache, release_freed_memory, thread_map
-from archfront.pruning.scoring import smoothed_top1
+from archfront.pruning.scoring import SearchScores, search_scores
 from archfront.training.ridge import fit_head, leave_one_out_scores
 
 FEATURE_CACHE_BYTES = 150e6
@@ -41,6 +41,12 @@ class PruningSession:
         side = int(max(*largest_image[1:], 224) / CROP_FRACTION)
         self.train = ImageCache(data.train, data.seed, side)
         self.validation = ImageCache(data.validation, data.seed, side) if data.validation else None
+        self.min_recall, self.labelled = data.min_recall, self.train.labelled(self.classes)
+        # The validation images are weighted only if the training images are.
+        self.labelled_validation = self.validation and self.validation.labelled(self.classes)
+        if self.labelled_validation and not self.labelled.is_weighted:
+            self.labelled_validation = self.labelled_validation._replace(class_weights=self.labelled.class_weights)
+        self._scores: dict[PrunedArch, SearchScores] = {}
         splits = [self.train, self.validation] if self.validation else [self.train]
         self._feature_caches = [FeatureCache(images, FEATURE_CACHE_BYTES / len(splits)) for images in splits]
         self._pruner_caches = PrunerCaches()
@@ -86,7 +92,7 @@ class PruningSession:
                 self.largest_image.channels, RANKING_RESOLUTION / mean_side(self.largest_image[1:])
             )
             extractor, preprocessing = self.unpruned_extractor(self.models[0], image, fit)
-            return self.leave_one_out_top1(self.train.features(extractor, self.train.cached_count, preprocessing))
+            return self._left_out(self.train.features(extractor, self.train.cached_count, preprocessing)).top1
 
         if self._fit is None:
             cropped, stretched = thread_map(top1, get_args(Fit))
@@ -108,41 +114,42 @@ class PruningSession:
 
         rows = range(min(self.train.cached_count, probed_count(self.classes)))
         images = [ImageOps.contain(self.train.open(row), (KEPT_SIDE, KEPT_SIDE)) for row in rows]
-        return harmful_changes(images, self.train.images.labels[rows], sorted(augmentations), describe, size)
+        probed = self.train.images.take(np.array(rows))
+        return harmful_changes(images, probed.labels, sorted(augmentations), describe, size, probed.groups)
 
-    def leave_one_out_top1(self, features: Tensor) -> float:
-        """Return the smoothed leave-one-out top-1 of a ridge head on features of the first training images."""
-        labels = self.train.labels(len(features))
-        return smoothed_top1(leave_one_out_scores(features, labels, self.classes), labels)
+    def _left_out(self, features: Tensor) -> SearchScores:
+        """Score a ridge head on features of the first training images, leaving out each object in turn."""
+        images = self.labelled.take(slice(len(features)))
+        return search_scores(leave_one_out_scores(features, images), images, self.min_recall)
 
-    def search_top1(self, archs: list[PrunedArch]) -> list[float]:
-        """Return the smoothed top-1 of each architecture with a ridge head, and without fine-tuning."""
+    def search_scores(self, archs: list[PrunedArch]) -> list[SearchScores]:
+        """Return the smoothed accuracies of each architecture with a ridge head, and without fine-tuning."""
         self.choose_fit()
         # An architecture that is a prefix of a deeper one joins that one's job, and reuses its forward pass.
         groups: dict[PrunedArch, list[PrunedArch]] = {}
-        for arch in sorted(set(archs), key=lambda arch: (-len(arch.configs), arch)):
+        for arch in sorted(set(archs) - self._scores.keys(), key=lambda arch: (-len(arch.configs), arch)):
             last = len(arch.configs) - 1
             deepest = next((other for other in groups if other.prefix(last) == arch.prefix(last)), arch)
             groups.setdefault(deepest, []).append(arch)
         jobs = sorted(groups.values(), key=lambda group: -group[0].image.elements)
-        top1: dict[PrunedArch, float] = {}
-        for scores in thread_map(lambda group: {arch: self._search_top1(arch) for arch in group}, jobs):
-            top1.update(scores)
+        for scores in thread_map(lambda group: {arch: self._score(arch) for arch in group}, jobs):
+            self._scores.update(scores)
             release_freed_memory()
-        return [top1[arch] for arch in archs]
+        return [self._scores[arch] for arch in archs]
 
-    def _search_top1(self, arch: PrunedArch) -> float:
+    def _score(self, arch: PrunedArch) -> SearchScores:
         train, *validation = (cache.features(arch, self.pruner(arch)) for cache in self._feature_caches)
-        if not self.validation:
-            return self.leave_one_out_top1(train)
-        head = fit_head(train, self.train.labels(len(train)), self.classes)
-        return smoothed_top1(head(validation[0]), self.validation.labels(len(validation[0])))
+        if not self.labelled_validation:
+            return self._left_out(train)
+        scores = fit_head(train, self.labelled.take(slice(len(train))))(validation[0])
+        return search_scores(scores, self.labelled_validation.take(slice(len(scores))), self.min_recall)
 
     def clear_caches(self) -> None:
         """Free the cached features and repaired units. The decoded images stay."""
         for cache in self._feature_caches:
             cache.clear()
         self._pruner_caches.clear()
+        self._scores.clear()
 
 
 class FeatureCache:

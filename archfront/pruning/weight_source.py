@@ -20,6 +20,7 @@ from archfront.pruning.conversion import to_module
 from archfront.pruning.fitting import FittedNetwork, NetworkFitter, load_fitted, save_fitted
 from archfront.pruning.image_cache import ALL_AUGMENTATIONS
 from archfront.pruning.resources import release_freed_memory, thread_map
+from archfront.pruning.scoring import SearchScores
 from archfront.pruning.session import PruningSession
 from archfront.pruning.space import Pretrained
 from archfront.pruning.timm_checkpoints import load_models, weights_origin
@@ -81,7 +82,11 @@ class TimmWeights(WeightSource):
             f"Top-1 of the pruned network with a ridge head, {scoring}, before any fine-tuning. It is smoothed: "
             "an estimate from the true class's margin, which is too low where classes have few images."
         )
-        return SearchAccuracy(self._search_top1, JOB_SIZE, method)
+        if session.labelled.is_weighted:
+            method += " The classes are uneven, so each counts the same."
+        scored = session.validation or session.train
+        objects = scored.images.take(np.arange(scored.cached_count)).effective_count
+        return SearchAccuracy(self._search_top1, JOB_SIZE, method, objects=objects, recalls=self._search_recalls)
 
     def finished(
         self, genes: Genes, epochs: int | None, executor: Executor = map, checkpoints: Path | None = None
@@ -97,6 +102,7 @@ class TimmWeights(WeightSource):
                 self._checkpoint(checkpoints, fitted.arch, epochs, both=False),
                 fitter.session.preprocessing(fitted.arch),
                 fitter.tuner.epochs_in(fitted.updates),
+                tuple(fitted.offsets) if any(fitted.offsets) else (),
             )
 
     def score_baselines(
@@ -142,7 +148,13 @@ class TimmWeights(WeightSource):
         return shared.fitter
 
     def _search_top1(self, genes: Genes) -> NDArray[np.float64]:
-        return np.array(self._load_session().search_top1([self.space.decode(row) for row in genes]))
+        return np.array([each.top1 for each in self._search_scores(genes)])
+
+    def _search_recalls(self, genes: Genes) -> NDArray[np.float64]:
+        return np.array([each.recalls for each in self._search_scores(genes)])
+
+    def _search_scores(self, genes: Genes) -> list[SearchScores]:
+        return self._load_session().search_scores([self.space.decode(row) for row in genes])
 
     def _fit_all(
         self, genes: Genes, epochs: int | None, checkpoints: Path | None, label: str, *, both: bool

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from archfront.datasets.balance import BALANCED
 from archfront.evolution.arrays import Indexes, Values
 from archfront.store.ranking import cost_column, quality_column
 from archfront.store.run import StoredRun
@@ -25,7 +26,7 @@ def pick_by_cost_ratio(run: StoredRun, rows: Indexes, count: int) -> list[int]:
         return pick_evenly(run, rows, count)
     scores, costs = run.trials.values[front, quality], np.log(run.trials.values[front, cost])
     lowest = costs[-1]
-    if run.names[quality] == "top1":
+    if run.names[quality] in ("top1", BALANCED):
         lead = scores - min(100 / run.plan.classes, scores[0])
         lowest = max(lowest, min(costs[lead >= USEFUL_SHARE * lead[0]][-1], costs[0] - np.log(NARROWEST_RANGE)))
     picks = [0]

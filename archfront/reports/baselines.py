@@ -21,7 +21,7 @@ def baselines_table(run: StoredRun) -> Columns:
         "top1": [model.top1 for model in models],
     }
     if run.config.imagenet:
-        table["top1_margin"] = [margin_of(model.top1, len(model.predicted)) for model in models]
+        table["top1_margin"] = [margin_of(model.top1, model.objects) for model in models]
     return table | {
         "latency_measured": [measured_times(run, model.arch)[latency] for model in models],
         "arch": [model.arch for model in models],

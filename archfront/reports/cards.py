@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from archfront.datasets.balance import BALANCED, RECALL, balanced_accuracy, recalls
 from archfront.datasets.imagenet import is_imagenet_classifier, readable_names
 from archfront.deploy.backends.catalogue import every_backend
 from archfront.deploy.cards import CARD_VERSION, UNTRAINED
@@ -13,6 +14,7 @@ from archfront.reports.answers import answer_counts
 from archfront.reports.margins import margin_of
 from archfront.reports.timings import FLOAT32_MS, THIS_MACHINE, is_too_noisy
 from archfront.spaces.catalogue import recognise
+from archfront.store.records import Trained
 from archfront.store.run import StoredRun
 
 OFA_LICENSE = "mit"
@@ -102,16 +104,22 @@ def network_figures(run: StoredRun, arch: str) -> dict[str, Figure]:
             source = f"The size of its file for {built.runtime.name}, in {run.config.precision}."
             figures["flash_measured"] = Figure(built.file_bytes, "bytes", "measured", source)
     if run.results.trained:
-        if "top1" in figures:
-            figures["top1_search"] = figures["top1"]
+        by_class = [BALANCED, *(name for name in figures if name.startswith(RECALL))]
+        figures |= {f"{name}_search": figures[name] for name in ("top1", *by_class) if name in figures}
         source = (
             f"{trained.images} test images of {Path(trained.data).name}" if trained else "It has no trained weights."
         )
         how = f", by its int8 file in {next(iter(trained.int8_top1))}" if trained and trained.int8_top1 else ""
         for name in ("top1", "top5"):
             figures[name] = Figure(getattr(trained, name, None), "%", "measured", source + how)
-        if trained and is_imagenet_classifier(trained.classes):
-            margin = margin_of(trained.top1, trained.images)
+        for name in by_class:
+            if (value := class_figure(trained, name)) is not None or name in figures:
+                figures[name] = Figure(value, "%", "measured", source + how)
+        if trained and trained.top1_with_repeats is not None:
+            whole = "With the test images that show objects of the training images, which flatter it."
+            figures["top1_with_repeats"] = Figure(trained.top1_with_repeats, "%", "measured", whole)
+        if trained and (trained.objects < trained.images or is_imagenet_classifier(trained.classes)):
+            margin = margin_of(trained.top1, trained.objects)
             figures["top1_margin"] = Figure(margin, "points", "measured", f"At 95% confidence, from {source}")
         if trained and trained.int8_top1:
             figures["top1_float32"] = Figure(trained.float32_top1, "%", "measured", f"{source}, before quantising")
@@ -132,6 +140,16 @@ def network_figures(run: StoredRun, arch: str) -> dict[str, Figure]:
     return figures
 
 
+def class_figure(trained: Trained | None, name: str) -> float | None:
+    """Return a network's `balanced_top1` or `recall:CLASS` on the test images. ImageNet is reported by top-1 alone."""
+    if not (trained and (answers := trained.answers)) or is_imagenet_classifier(trained.classes):
+        return None
+    if name == BALANCED:
+        return balanced_accuracy(answers.labels, answers.predicted)
+    by_label = recalls(answers.labels, answers.predicted)
+    return next((recall for label, recall in by_label.items() if RECALL + trained.classes[label] == name), None)
+
+
 def figure_spreads(run: StoredRun, arch: str) -> dict[str, float]:
     """Return the relative spread between repeats of each measured time, by the name of its figure."""
     names = {latency: f"{latency}_measured" for latency in run.latencies} | {THIS_MACHINE: THIS_MACHINE}
@@ -145,6 +163,8 @@ def card(run: StoredRun, arch: str) -> dict[str, Any]:
     steps = trained.preprocessing if trained else None
     image = steps.shape if steps else (3, built.input_size, built.input_size)
     seen = {"seen": run.results.history.seen} if trained and run.results.history else {}
+    # A column or a pattern would not fit other folders, and may say something of the user's files.
+    seen |= {"group": "none"} if trained and trained.reading.group == "none" else {}
     return {
         "version": CARD_VERSION,
         "space": run.config.space,
@@ -156,6 +176,7 @@ def card(run: StoredRun, arch: str) -> dict[str, Any]:
         "preprocessing": steps and {"steps": steps.description, **steps.model_dump(exclude_none=True)},
         "classes": trained and trained.classes,
         **({"class_names": names} if trained and (names := readable_names(trained.classes)) != trained.classes else {}),
+        **({"logit_offsets": trained.offsets} if trained and trained.offsets else {}),
         "figures": {name: figure._asdict() for name, figure in network_figures(run, arch).items()},
         "split": {"seed": run.config.seed, "rule": run.plan.split_rule} | seen,
         "versions": run.plan.versions,

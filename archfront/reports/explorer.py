@@ -8,6 +8,7 @@ import numpy as np
 
 from archfront.common.amounts import FACTORS
 from archfront.common.folders import shell_path
+from archfront.datasets.balance import BALANCED, RECALL
 from archfront.objectives.objective import ObjectiveInfo
 from archfront.reports.answers import answers_for_page
 from archfront.reports.baselines import (
@@ -36,7 +37,7 @@ Key = str | Test
 def column_label(run: StoredRun, name: str) -> str:
     """Return a column's label in the report. `top1` becomes `search top-1`, to distinguish it from test accuracy."""
     has_images = run.config.data or run.results.trained
-    return "search top-1" if name == "top1" and has_images else name
+    return {"top1": "search top-1"}.get(name, f"search {name}") if has_images and _is_accuracy(name) else name
 
 
 class Explorer:
@@ -159,6 +160,9 @@ class Explorer:
         """Return the built network's figures that are not axes, leaving out counts that agree with the search's."""
         figures, searched = network_figures(self._run, arch), self._run.figures(arch)
         names = {"top5": "test top-5", "resident_bytes": "resident memory", "flash_measured": "file size"}
+        names |= {name: f"test {name}" for name in figures if _is_accuracy(name) and name in (BALANCED, *searched)}
+        names.pop("top1", None)
+        names |= {"top1_with_repeats": "test top-1 with objects seen in training"}
         names |= {"top1_float32": "test top-1 in float32", "float32_ms": "time in float32"}
         for name in ("macs", "params"):
             if (counted := figures.get(f"{name}_counted")) and counted.value != searched.get(name):
@@ -202,3 +206,7 @@ class Explorer:
 
 def _is_size(run: StoredRun, name: str) -> bool:
     return name == THIS_MACHINE or is_cost(run, name)
+
+
+def _is_accuracy(name: str) -> bool:
+    return name in ("top1", BALANCED) or name.startswith(RECALL)

@@ -8,6 +8,7 @@ from archfront.reports.baselines import unpruned_latency, unpruned_within_limits
 from archfront.reports.explorer import Explorer, column_label
 from archfront.reports.margins import margin_of
 from archfront.reports.pages.render import render
+from archfront.reports.recommendation import recommendation
 from archfront.reports.summary import hypervolume_curve
 from archfront.reports.timings import measured_times, noise_warning, spread
 from archfront.store.run import StoredRun
@@ -21,6 +22,7 @@ def report_html(run: StoredRun, facts: dict[str, Any]) -> str:
         title=f"A search of {run.config.space}",
         facts=facts,
         headline=facts.get("verdict") or _no_verdict(run),
+        recommendation=recommendation(run),
         noise=noise_warning(run),
         names={name: column_label(run, name) for name in run.names},
         limits=[
@@ -61,7 +63,7 @@ def _unpruned_rows(run: StoredRun) -> list[dict[str, Any]]:
             "resolution": model.resolution,
             "ms": measured_times(run, model.arch)[latency],
             "spread": spread(run, model.arch, latency),
-            "margin": margin_of(model.top1, len(model.predicted)),
+            "margin": margin_of(model.top1, model.objects),
             "is_within": model in within,
         }
         rows.setdefault(model.arch, shared)[model.kind] = model.top1

@@ -9,6 +9,7 @@ from archfront.evolution.goal import Goal
 from archfront.evolution.hypervolume import REFERENCE, hypervolume
 from archfront.problem.scale import on_scale
 from archfront.reports.cards import network_figures
+from archfront.reports.recommendation import recommended_winner
 from archfront.reports.verdict import first_verdict, int8_verdict
 from archfront.store.ranking import is_cost, quality_column
 from archfront.store.run import StoredRun
@@ -41,6 +42,7 @@ def summary(run: StoredRun) -> dict[str, Any]:
         "iterations": [iteration.model_dump() for iteration in run.results.iterations],
         "seconds": run.results.seconds,
         "objectives": [info.model_dump() for info in run.plan.columns[: len(run.plan.scale)]],
+        "recommended": recommended_winner(run),
         "winners_by": run.names[quality_column(run)],
         "baselines": [baseline.model_dump() for baseline in run.results.baselines],
         **({"verdict": sentence} if (sentence := first_verdict(run)) else {}),

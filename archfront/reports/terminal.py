@@ -3,9 +3,10 @@
 from archfront.datasets.imagenet import CLASS_COUNT
 from archfront.evolution.hypervolume import REFERENCE
 from archfront.reports.cards import Figure, latency_status, model_name, network_figures, weights_origin, winner_file
+from archfront.reports.recommendation import recommendation
 from archfront.reports.summary import summary
 from archfront.reports.timings import noise_warning
-from archfront.reports.verdict import at_chance
+from archfront.reports.verdict import at_chance, class_findings
 from archfront.store.run import StoredRun
 from archfront.tables.writer import Columns
 
@@ -33,7 +34,7 @@ def brief_winners(run: StoredRun) -> Columns:
 
 def closing_lines(run: StoredRun) -> list[str]:
     """Return the lines printed after a run: warnings, the hypervolume, the verdict and where the files are."""
-    facts, winners, lines = summary(run), run.results.winners, []
+    facts, winners, lines = summary(run), run.results.winners, list(filter(None, [recommendation(run)]))
     for name in run.latencies:
         if unverified := [arch for arch in winners if name not in run.results.timed.get(arch, {})]:
             lines.append(f"{name} is {latency_status(run, unverified[0], name)}.")
@@ -64,6 +65,8 @@ def closing_lines(run: StoredRun) -> list[str]:
         lines.append(f"Hypervolume of the measured winners {facts['measured_hypervolume']:.4f}, in {names}.")
     if "verdict" in facts:
         lines.append(facts["verdict"])
+    elif winners and (first := run.results.trained.get(winners[0])) and (findings := class_findings(run, first)):
+        lines.append(" ".join(["Winner 1:", *findings]))
     trained = enumerate(map(run.results.trained.get, winners[1:]), start=2)
     if failed := [str(number) for number, each in trained if each and at_chance(each)]:
         lines.append(f"warning: these winners have failed, and are not clearly better than chance: {', '.join(failed)}")

@@ -1,8 +1,12 @@
 """Say in one sentence how a network compares with timm's models in speed and accuracy."""
 
+from collections import Counter
+
 import numpy as np
 
 from archfront.common.amounts import readable
+from archfront.datasets.balance import RECALL, balanced_accuracy, recalls
+from archfront.datasets.imagenet import is_imagenet_classifier
 from archfront.deploy.devices.profile import USELESS_SPREAD
 from archfront.migrations.images import is_same_test_set
 from archfront.reports.baselines import (
@@ -17,6 +21,7 @@ from archfront.reports.timings import FLOAT32_MS, THIS_MACHINE, common_latency, 
 from archfront.store.records import Answers, Trained
 from archfront.store.run import StoredRun
 
+CLASSES_NAMED = 5
 SAME_SPEED = 0.05
 """Times that differ by less than this share, or than their spread, are called equal."""
 CHANCE_ERRORS = 1.645
@@ -26,6 +31,40 @@ SAME_ACCURACY, SAME_ESTIMATE = 0.5, 1.0
 
 
 def verdict(run: StoredRun, arch: str) -> str | None:
+    """Return how a network compares with timm's models and how it does on each class; None without a comparison."""
+    sentence, trained = _comparison(run, arch), run.results.trained.get(arch)
+    return sentence and " ".join([sentence, *(class_findings(run, trained) if trained else ())])
+
+
+def class_findings(run: StoredRun, trained: Trained) -> list[str]:
+    """Return sentences on what the largest class alone scores, on classes mostly missed, and on required recalls."""
+    if not (answers := trained.answers) or is_imagenet_classifier(trained.classes):
+        return []
+    counts, by_label = Counter(answers.labels), recalls(answers.labels, answers.predicted)
+    ((largest, count),) = counts.most_common(1)
+    sentences = [
+        f"Always answering {trained.classes[largest]} scores {100 * count / trained.images:.1f}%. "
+        f"With each class counting the same, guessing scores {100 / len(counts):.1f}% and the network "
+        f"{balanced_accuracy(answers.labels, answers.predicted):.1f}%."
+    ]
+
+    def found(label: int) -> str:
+        return f"{round(by_label[label] * counts[label] / 100)} of {counts[label]} found"
+
+    if missed := sorted((label for label in by_label if by_label[label] < 50), key=by_label.__getitem__):
+        named = ", ".join(f"{trained.classes[label]} ({found(label)})" for label in missed[:CLASSES_NAMED])
+        more = f" and {len(missed) - CLASSES_NAMED} more classes" if len(missed) > CLASSES_NAMED else ""
+        sentences.append(f"It misses most test images of {named}{more}.")
+    for label, name in enumerate(trained.classes):
+        if (wanted := run.config.min.get(RECALL + name)) is not None:
+            outcome = "cannot be checked, for lack of test images"
+            if label in counts:
+                outcome = f"is {'met' if by_label[label] >= wanted else 'NOT met'} on the test images ({found(label)})"
+            sentences.append(f"The recall of {wanted:g}% asked for {name} {outcome}.")
+    return sentences
+
+
+def _comparison(run: StoredRun, arch: str) -> str | None:
     """Return the sentence for a network; None if it and timm's models have no measurement in common."""
     if arch not in run.results.built:
         return None
@@ -55,7 +94,7 @@ def at_chance(trained: Trained) -> str | None:
     # Whatever ignores the images has this mean recall, or less where it also names classes that the test lacks.
     guessing = np.isin(predicted, classes).mean() / len(classes)
     recall = (np.bincount(places, labels == predicted) / counts).mean()
-    error = np.sqrt(guessing * (1 - guessing) * (1 / counts).sum()) / len(classes)
+    error = np.sqrt(guessing * (1 - guessing) * (1 / counts).sum() * trained.images / trained.objects) / len(classes)
     # On a handful of images nothing is clear, and a network that gets most of them right has not failed.
     if len(classes) < 2 or recall > guessing + min(CHANCE_ERRORS * error, (1 - guessing) / 2):
         return None
@@ -92,7 +131,9 @@ def clearly_better(run: StoredRun, arch: str) -> list[str]:
         is_same_test = is_same_test_set((rival.test, own.test), (rival.data, own.data))
         if own.answers and rival.answers and is_same_test and rival.answers.labels == own.answers.labels:
             labels = np.array(own.answers.labels)
-            lead, margin = paired_difference(labels == rival.answers.predicted, labels == own.answers.predicted)
+            lead, margin = paired_difference(
+                labels == rival.answers.predicted, labels == own.answers.predicted, own.objects
+            )
             if lead > margin:
                 better.append(other)
     return sorted(better, key=lambda other: -trained[other].top1)
@@ -123,7 +164,7 @@ def _against_unpruned(run: StoredRun, arch: str, trained: Trained, answers: Answ
     if rival.arch == arch and rival.predicted == answers.predicted:
         return f"is itself {role} ({unpruned_name(rival)}): {trained.top1:.1f}% {test}, in {readable(ms[arch])} ms"
     labels = np.array(answers.labels)
-    lead, margin = paired_difference(labels == answers.predicted, labels == rival.predicted)
+    lead, margin = paired_difference(labels == answers.predicted, labels == rival.predicted, trained.objects)
     accuracy = "with no clear difference in accuracy" if abs(lead) <= margin else f"and is {_accuracy_words(lead)}"
     noise = max(spread(run, each, latency) or 0 for each in (arch, rival.arch))
     return (

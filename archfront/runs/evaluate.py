@@ -118,7 +118,7 @@ def _winners(count: int) -> str:
 
 def _score_in_words(run: StoredRun, arch: str) -> str:
     trained = run.results.trained[arch]
-    return f"top-1 {trained.top1:.1f}% ± {margin_of(trained.top1, trained.images):.1f} on {trained.images:,} images"
+    return f"top-1 {trained.top1:.1f}% ± {margin_of(trained.top1, trained.objects):.1f} on {trained.images:,} images"
 
 
 def _keeps_weights(

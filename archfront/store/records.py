@@ -141,6 +141,12 @@ class Trained(Record):
     """For each augmentation, whether it was found or said to keep an image's class."""
     reading: Reading = AS_FOUND
     """How the images that it was trained on were read."""
+    objects: float
+    """How many independent images the test is worth, which sets the margin of error."""
+    offsets: tuple[float, ...] = ()
+    """How far its logits favour each class, if they do. Probabilities are taken without these."""
+    top1_with_repeats: float | None = None
+    """The top-1 on the whole test split, where some of it shows objects of the training images."""
 
 
 class Built(Record):
@@ -183,6 +189,8 @@ class UnprunedModel(Record):
     top1: float
     predicted: list[int]
     """The class that it gives each test image."""
+    objects: float
+    """As in `Trained`."""
 
 
 class Changes(Record):

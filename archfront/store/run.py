@@ -273,9 +273,10 @@ class StoredRun:
     def load_images(self, source: str, *, imagenet: bool | None, reading: Reading, mirror: bool | None) -> Data:
         """Load a data set, split as this run splits, with no test image that the run has learnt from."""
         history, read = self.results.history or NO_HISTORY, reader_for(self.plan.split_rule)
-        return load_data(
+        data = load_data(
             source, self.config.seed, imagenet=imagenet, reading=reading, mirror=mirror, history=history, read=read
         )
+        return data.requiring(self.config.min) if self.was_searched_on(data) else data
 
     def was_searched_on(self, data: Data) -> bool:
         """Tell whether `data` holds the images that the search used."""

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 from archfront.common.errors import DivergedError
 from archfront.common.executors import Executor
 from archfront.common.files import digest
@@ -20,7 +22,7 @@ from archfront.training.auxiliary import add_auxiliary_head
 from archfront.training.batches import allowed_changes
 from archfront.training.distillation import Teacher
 from archfront.training.recipes import Recipe
-from archfront.training.trainer import Training
+from archfront.training.trainer import Training, loss_weights
 
 
 class Finished(NamedTuple):
@@ -35,6 +37,8 @@ class Finished(NamedTuple):
     preprocessing: Preprocessing | None = None
     """The preprocessing that the network expects, or None for the data's default."""
     epochs: int = 0
+    offsets: tuple[float, ...] = ()
+    """How far its logits favour each class, if they do; see `decision.Decision`."""
 
 
 @dataclass(frozen=True)
@@ -78,9 +82,11 @@ class Finishing:
     ) -> Iterator[Finished | DivergedError]:
         sizes = [self.space.input_size(row) for row in genes]
         scores = score_at_own_sizes(networks, sizes, self.data, self.data.test, self.data.calibration)
+        weights = loss_weights(self.data, self.data.train) if self.recipe.epochs else None
+        offsets = () if weights is None else tuple(np.log(weights).tolist())
         for network, score, row in zip(networks, scores, genes, strict=True):
             if score.is_finite:
-                yield Finished(network, score, self.description, checkpoint, epochs=self.recipe.epochs)
+                yield Finished(network, score, self.description, checkpoint, epochs=self.recipe.epochs, offsets=offsets)
             else:
                 yield DivergedError(f"{self._label(row)} diverged: its logits are not finite; lower the learning rate")
 

@@ -1,10 +1,14 @@
 """A linear classifier head fitted by ridge regression, with its leave-one-out predictions in closed form."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 from torch.nn import functional
+
+from archfront.datasets.balance import class_weights
+from archfront.datasets.images import Images
 
 # The ridge penalty, as a share of an image's squared feature norm. Choosing it by leave-one-out does no better.
 PENALTY = 0.5
@@ -28,50 +32,92 @@ class Head(NamedTuple):
         weight = self.weight / self.std[:, None]
         return weight.T, self.bias - self.mean @ weight
 
-    def scaled(self, factor: float) -> "Head":
-        """Return the head whose logits are this one's times `factor`."""
-        return self._replace(weight=self.weight * factor, bias=self.bias * factor)
+    def scaled(self, factor: float, shift: Tensor | float = 0) -> "Head":
+        """Return the head whose logits are this one's times `factor`, plus `shift`."""
+        return self._replace(weight=self.weight * factor, bias=self.bias * factor + shift)
 
 
-def fit_head(features: Tensor, labels: Tensor, classes: int, views: float = 1) -> Head:
+class Labelled(NamedTuple):
+    """The labels of some images, with the object that each shows and the weight of each class."""
+
+    labels: Tensor
+    groups: Tensor
+    class_weights: Tensor
+    """All ones, unless the classes are uneven."""
+
+    @property
+    def weights(self) -> Tensor:
+        """The weight of each image. Their mean is 1."""
+        weights = self.class_weights[self.labels]
+        return weights / weights.mean()
+
+    @property
+    def is_weighted(self) -> bool:
+        """Whether the classes have different weights."""
+        return bool((self.class_weights != 1).any())
+
+    def take(self, rows: Tensor | slice) -> "Labelled":
+        """Return those of some of the images."""
+        return self._replace(labels=self.labels[rows], groups=self.groups[rows])
+
+    def one_hot(self) -> Tensor:
+        """Return the labels as [images, classes]."""
+        return functional.one_hot(self.labels, len(self.class_weights)).float()
+
+
+def labelled(images: Images, classes: int, device: torch.device) -> Labelled:
+    """Return the labels of a set of images as tensors, with weights that even out its classes."""
+    parts = images.labels, images.objects, class_weights(images.labels, classes)
+    return Labelled(*(torch.from_numpy(part).to(device) for part in parts))
+
+
+def fit_head(features: Tensor, images: Labelled, views: float = 1) -> Head:
     """Fit a head to one-hot labels. `features` holds `views` rows for each image, and the penalty grows to match."""
-    return fit_ridge(features, functional.one_hot(labels, classes).float(), views)
+    return fit_ridge(features, images.one_hot(), views, images.weights)
 
 
-def fit_ridge(features: Tensor, targets: Tensor, penalty_scale: float) -> Head:
+def fit_ridge(features: Tensor, targets: Tensor, penalty_scale: float, weights: Tensor | None = None) -> Head:
     """Fit a head to `targets`, [rows, classes], with `penalty_scale` times the usual penalty."""
-    x, mean, std = _standardise(features)
-    bias = targets.mean(dim=0)
+    weights = features.new_ones(len(features)) if weights is None else weights
+    x, mean, std = _standardise(features, weights)
+    bias = weights @ targets / len(x)
+    y = (targets - bias) * weights.sqrt()[:, None]
     if len(x) < x.shape[1]:
         factor, _ = _penalised_cholesky(x @ x.T, len(x), penalty_scale)
-        weight = x.T @ torch.cholesky_solve(targets - bias, factor)
+        weight = x.T @ torch.cholesky_solve(y, factor)
     else:
         factor, _ = _penalised_cholesky(x.T @ x, len(x), penalty_scale)
-        weight = torch.cholesky_solve(x.T @ (targets - bias), factor)
+        weight = torch.cholesky_solve(x.T @ y, factor)
     return Head(mean, std, weight, bias)
 
 
-def leave_one_out_scores(features: Tensor, labels: Tensor, classes: int) -> Tensor:
-    """Return [images, classes]: each image's scores from a head that was fitted to all the others."""
-    x, _, _ = _standardise(features)
-    one_hot = functional.one_hot(labels, classes).float()
-    bias = one_hot.mean(dim=0)
-    targets = one_hot - bias
+def leave_one_out_scores(features: Tensor, images: Labelled) -> Tensor:
+    """Return [images, classes]: each image's scores from a head that was fitted to the images of all other objects."""
+    weights, one_hot = images.weights, images.one_hot()
+    x, _, _ = _standardise(features, weights)
+    roots = weights.sqrt()[:, None]
     factor, penalty = _penalised_cholesky(x @ x.T, len(x), 1)
     inverse = torch.cholesky_inverse(factor)
-    # The second term is the intercept's share of each image's leverage.
-    return targets + bias - inverse @ targets / (inverse.diagonal() - 1 / (len(x) * penalty))[:, None]
+    residuals = inverse @ ((one_hot - weights @ one_hot / len(x)) * roots)
+    # The intercept adds to each image's leverage.
+    inverse -= roots * roots.T / (len(x) * penalty)
+    for rows in _groups_by_size(images.groups):
+        residuals[rows] = torch.linalg.solve_ex(inverse[rows[:, :, None], rows[:, None]], residuals[rows])[0]
+    return one_hot - residuals / roots
 
 
-def fit_logit_scale(scores: Tensor, labels: Tensor) -> float:
-    """Return the factor that turns a head's scores into calibrated logits: temperature scaling on unseen images."""
-    factors = torch.logspace(0, 1.7, 35).tolist()
-    return min(factors, key=lambda factor: float(functional.cross_entropy(scores * factor, labels)))
+def _groups_by_size(groups: Tensor) -> Iterator[Tensor]:
+    """Yield, for each size of group, the rows of all such groups as [groups, size]."""
+    _, members, counts = groups.unique(return_inverse=True, return_counts=True)
+    order = members.argsort(stable=True)
+    for size in counts.unique().tolist():
+        yield order[counts[members[order]] == size].view(-1, size)
 
 
-def _standardise(features: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    mean = features.mean(dim=0)
-    centred = features - mean
+def _standardise(features: Tensor, weights: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """Return standardised features, each row times the root of its weight, and their weighted mean and deviation."""
+    mean = weights @ features / len(features)
+    centred = (features - mean).mul_(weights.sqrt()[:, None])
     variance = centred.square().mean(dim=0)
     std = (variance + VARIANCE_FLOOR * variance.mean() + 1e-12).sqrt()
     return centred.div_(std), mean, std

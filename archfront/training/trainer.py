@@ -3,10 +3,12 @@
 import random
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from timm.optim import create_optimizer_v2
 from timm.scheduler import CosineLRScheduler, StepLRScheduler
 from torch import nn
@@ -14,6 +16,7 @@ from torch.nn.functional import cross_entropy
 
 from archfront.common.errors import DivergedError, InputError
 from archfront.common.messages import log, progress
+from archfront.datasets.balance import class_weights, is_uneven
 from archfront.datasets.images import Data, Images
 from archfront.network.reproducibility import preserving_random_state
 from archfront.training.batches import (
@@ -46,6 +49,11 @@ class Training:
     """The file that is written after each epoch, and resumed from if it exists."""
     label: str = "Training"
     teacher: Teacher | None = None
+
+    @cached_property
+    def class_weights(self) -> NDArray[np.float32] | None:
+        """The weight of each class in the loss, if they differ."""
+        return loss_weights(self.data, self.images)
 
     @property
     def batch_size(self) -> int:
@@ -110,7 +118,9 @@ class Training:
     def _loss(self, model: nn.Module, pixels: torch.Tensor | list[torch.Tensor], labels: torch.Tensor) -> torch.Tensor:
         output = model(pixels[0] if self.teacher else pixels)
         heads = output if isinstance(output, tuple) else (output,)
-        main, *auxiliary = (cross_entropy(head, labels, label_smoothing=self.recipe.label_smoothing) for head in heads)
+        weights = None if self.class_weights is None else torch.from_numpy(self.class_weights).to(labels.device)
+        smoothing = self.recipe.label_smoothing
+        main, *auxiliary = (cross_entropy(head, labels, weights, label_smoothing=smoothing) for head in heads)
         if self.teacher:
             with torch.no_grad():
                 teacher_logits = self.teacher.network(pixels[1])
@@ -166,3 +176,10 @@ class Training:
                     self.checkpoint, {"epoch": done} | {name: part.state_dict() for name, part in parts.items()}
                 )
             log.info("%s: epoch %d of %d, loss %.3f", self.label, done, self.recipe.epochs, loss)
+
+
+def loss_weights(data: Data, images: Images) -> NDArray[np.float32] | None:
+    """Return the weight of each class in the loss; None if they count the same, as ImageNet's always do."""
+    return (
+        class_weights(images.labels, len(data.classes)) if is_uneven(images.labels) and not data.is_imagenet else None
+    )

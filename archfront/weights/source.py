@@ -36,6 +36,10 @@ class SearchAccuracy(NamedTuple):
     """A sentence for people on how it is measured."""
     adapt: Callable[[Genes, int, Executor], None] | None = None
     """The function that trains shared weights before an iteration, given the archive and the iteration's number."""
+    objects: float | None = None
+    """How many independent images it is measured on."""
+    recalls: Callable[[Genes], NDArray[np.float64]] | None = None
+    """Returns [architectures, classes], in percent, if the source can measure each class."""
 
 
 def top1_or_nan(scores: Iterable[Accuracy]) -> NDArray[np.float64]:

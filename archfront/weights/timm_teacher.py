@@ -1,7 +1,6 @@
 """Prepare a timm model as the teacher for `train --teacher`."""
 
 import timm
-import torch
 from torch import Tensor, nn
 
 from archfront.common.errors import InputError, excerpt
@@ -9,9 +8,10 @@ from archfront.common.messages import log
 from archfront.datasets.images import Data
 from archfront.training.accuracy import extract_features
 from archfront.training.batches import scoring_transform
+from archfront.training.decision import fit_decision
 from archfront.training.distillation import Teacher
 from archfront.training.distributed import rank
-from archfront.training.ridge import fit_head, fit_logit_scale, leave_one_out_scores
+from archfront.training.ridge import Labelled, fit_head, labelled, leave_one_out_scores
 from archfront.weights.timm_models import PREFIX, create_timm
 
 MAX_IMAGES = 20_000
@@ -34,17 +34,18 @@ def load_teacher(name: str, data: Data) -> Teacher:
         return Teacher(name, model, preprocessing)
     model.reset_classifier(0)  # type: ignore[operator]
     features = extract_features(model, images, scoring_transform(preprocessing))
-    head, top1 = _ridge_classifier(features, torch.from_numpy(images.labels), len(data.classes))
+    head, top1 = _ridge_classifier(features, labelled(images, len(data.classes), features.device))
     if rank() == 0:
         log.info("The teacher %s is right on %.1f%% of the training images, each left out of its fit.", name, top1)
     return Teacher(name, nn.Sequential(model, head).eval(), preprocessing)
 
 
-def _ridge_classifier(features: Tensor, labels: Tensor, classes: int) -> tuple[nn.Module, float]:
+def _ridge_classifier(features: Tensor, images: Labelled) -> tuple[nn.Module, float]:
     """Return a linear classifier with calibrated logits, and its leave-one-out top-1 in percent."""
-    scored_labels = labels[:LEAVE_ONE_OUT_IMAGES]
-    scores = leave_one_out_scores(features[:LEAVE_ONE_OUT_IMAGES], scored_labels, classes)
-    weight, bias = fit_head(features, labels, classes).scaled(fit_logit_scale(scores, scored_labels)).as_linear()
-    head = nn.utils.skip_init(nn.Linear, features.shape[1], classes)
+    scored = images.take(slice(LEAVE_ONE_OUT_IMAGES))
+    scores = leave_one_out_scores(features[:LEAVE_ONE_OUT_IMAGES], scored)
+    decision = fit_decision(scores, scored, {})
+    weight, bias = fit_head(features, images).scaled(decision.scale, decision.bias).as_linear()
+    head = nn.utils.skip_init(nn.Linear, features.shape[1], len(bias))
     head.load_state_dict({"weight": weight, "bias": bias})
-    return head, 100 * float((scores.argmax(dim=1) == scored_labels).float().mean())
+    return head, 100 * float((decision(scores).argmax(dim=1) == scored.labels).float().mean())

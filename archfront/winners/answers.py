@@ -2,11 +2,12 @@
 
 import base64
 import io
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from archfront.datasets.images import Images
+from archfront.datasets.images import Data, Images
 from archfront.store.records import Answers, Mistake
 from archfront.training.accuracy import Accuracy
 
@@ -27,7 +28,15 @@ def scored_fields(score: Accuracy, test: Images) -> dict[str, Any]:
         for row in wrong[np.argsort(-score.probability[wrong], kind="stable")[:MISTAKES]]
     ]
     answers = Answers(labels=test.labels.tolist(), predicted=score.predicted.tolist(), mistakes=mistakes)
-    return {"top1": score.top1, "top5": score.top5, "images": len(test), "answers": answers, "test": test.fingerprint}
+    size = {"images": len(test), "objects": test.effective_count}
+    return size | {"top1": score.top1, "top5": score.top5, "answers": answers, "test": test.fingerprint}
+
+
+def top1_with_repeats(top1: float, data: Data, score: Callable[[Images], Sequence[Accuracy]]) -> float | None:
+    """Return the top-1 on `data.test` and `data.repeats` together, given that on the first; None without repeats."""
+    if not data.repeats:
+        return None
+    return float(np.average([top1, score(data.repeats)[0].top1], weights=[len(data.test), len(data.repeats)]))
 
 
 def _thumbnail(images: Images, row: int) -> str:

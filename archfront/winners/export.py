@@ -13,6 +13,7 @@ from archfront.common.amounts import readable
 from archfront.common.errors import InputError
 from archfront.common.files import digest
 from archfront.common.messages import log
+from archfront.datasets.balance import BALANCED, RECALL
 from archfront.datasets.images import Data
 from archfront.deploy.backends.backend import size_of
 from archfront.deploy.export.exporter import Request, RuntimeFiles, compare_on_images, plan_export
@@ -22,7 +23,7 @@ from archfront.deploy.int8.calibration import calibration_images
 from archfront.deploy.spec import NetworkSpec
 from archfront.problem.options import TrainingOptions
 from archfront.reports.answers import answer_counts
-from archfront.reports.cards import card, shipped_runtimes, weights_origin
+from archfront.reports.cards import card, class_figure, shipped_runtimes, weights_origin
 from archfront.spaces.space import Space
 from archfront.store.records import Trained
 from archfront.store.run import StoredRun
@@ -155,8 +156,11 @@ def _card_for_files(
         return run_card
     scored = (first and first.scored) or {"top1": trained.float32_top1 if precision == "float32" else None}
     source = f"{first.name} in {precision}" if first else "The weights in float32"
-    for name in ("top1", "top5"):
-        figures[name] |= {"value": scored.get(name), "source": f"{source}, on the test images."}
+    as_shipped = trained.model_copy(update={"answers": scored.get("answers")})
+    by_class = [name for name in figures if name.startswith((BALANCED, RECALL)) and not name.endswith("_search")]
+    values = scored | {name: class_figure(as_shipped, name) for name in by_class}
+    for name in ("top1", "top5", *by_class):
+        figures[name] |= {"value": values.get(name), "source": f"{source}, on the test images."}
     return run_card | {"answers": scored.get("answers") and answer_counts(trained.classes, scored["answers"])}
 
 

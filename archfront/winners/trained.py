@@ -28,7 +28,7 @@ from archfront.training.distributed import rank
 from archfront.training.finishing import Finished
 from archfront.weights.catalogue import source_of
 from archfront.weights.source import WeightSource
-from archfront.winners.answers import scored_fields
+from archfront.winners.answers import scored_fields, top1_with_repeats
 from archfront.winners.networks import store_int8, stored_int8, stored_network
 from archfront.winners.run_data import recover_history
 
@@ -131,6 +131,8 @@ def store_trained(run: StoredRun, arch: str, finished: Finished, data: Data, wei
             epochs=finished.epochs,
             keeps_class=data.keeps_class,
             reading=data.reading,
+            offsets=finished.offsets,
+            top1_with_repeats=_with_repeats(network, finished.accuracy, data, steps),
             **scored,
         )
         if history := recover_history(run, data.name):
@@ -152,10 +154,15 @@ def rescore(run: StoredRun, arch: str, network: Network, data: Data) -> None:
     data = data.with_levels(trained.preprocessing.levels)
     (score,) = accuracies([network], data.test, scoring_transform(trained.preprocessing))
     sources = {"data": data.name, "training_data": trained.training_data or trained.data}
+    repeats = {"top1_with_repeats": _with_repeats(network, score, data, trained.preprocessing)}
     scored = scored_fields(score, data.test)
     if runtimes := list(trained.int8_top1):
         scored = _scored_in_int8(stored_int8(run, arch, runtimes), score, data, trained.preprocessing)
-    run.results.trained[arch] = trained.model_copy(update=sources | scored)
+    run.results.trained[arch] = trained.model_copy(update=sources | repeats | scored)
+
+
+def _with_repeats(network: Network, score: Accuracy, data: Data, steps: Preprocessing) -> float | None:
+    return top1_with_repeats(score.top1, data, lambda images: accuracies([network], images, scoring_transform(steps)))
 
 
 def require_same_classes(trained: Trained, data: Data, remedy: str = NEW_CLASSES) -> None:

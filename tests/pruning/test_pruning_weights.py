@@ -7,7 +7,7 @@ import pytest
 import torch
 from PIL import Image
 from sklearn.linear_model import Ridge
-from sklearn.model_selection import LeaveOneOut, cross_val_predict
+from sklearn.model_selection import LeaveOneGroupOut, cross_val_predict
 from timm_support import random_timm_model
 
 from archfront.datasets.images import Images
@@ -22,6 +22,7 @@ from archfront.pruning.folded import FoldedLayer, FoldedUnit, pooled_features, r
 from archfront.pruning.image_cache import ImageCache
 from archfront.pruning.pruner import repair_projection
 from archfront.pruning.resources import LruCache
+from archfront.pruning.scoring import SearchScores
 from archfront.pruning.space import Pretrained
 from archfront.pruning.units import Unit, UnitConfig
 from archfront.pruning.weight_source import TimmWeights
@@ -39,15 +40,20 @@ def source(colours, tiny_checkpoint):
 
 
 @pytest.mark.parametrize("columns", [5, 50])
-def test_the_head_and_its_leave_one_out_scores_match_scikit_learn(columns):
+@pytest.mark.parametrize(("shots", "class_weights"), [(1, [1.0, 1, 1]), (3, [0.5, 1, 4])])
+def test_the_head_and_its_leave_one_out_scores_match_scikit_learn(columns, shots, class_weights):
     torch.manual_seed(0)
-    features, labels = torch.randn(20, columns), torch.arange(20) % 3
-    head = ridge.fit_head(features, labels, 3)
-    standard, targets = ((features - head.mean) / head.std).numpy(), np.eye(3)[labels]
-    reference = Ridge(alpha=ridge.PENALTY * np.square(standard).sum() / 20)
-    assert head(features).numpy() == pytest.approx(reference.fit(standard, targets).predict(standard), abs=1e-4)
-    left_out = cross_val_predict(reference, standard, targets, cv=LeaveOneOut())
-    assert ridge.leave_one_out_scores(features, labels, 3).numpy() == pytest.approx(left_out, abs=1e-4)
+    features, groups = torch.randn(20, columns), torch.randperm(20) // shots
+    images = ridge.Labelled(groups % 3, groups, torch.tensor(class_weights))
+    head, weights = ridge.fit_head(features, images), images.weights.numpy()
+    standard, targets = ((features - head.mean) / head.std).numpy(), images.one_hot().numpy()
+    reference = Ridge(alpha=ridge.PENALTY * weights @ np.square(standard).sum(axis=1) / 20)
+    expected = reference.fit(standard, targets, weights).predict(standard)
+    assert head(features).numpy() == pytest.approx(expected, abs=1e-4)
+    left_out = cross_val_predict(
+        reference, standard, targets, groups=groups.numpy(), cv=LeaveOneGroupOut(), params={"sample_weight": weights}
+    )
+    assert ridge.leave_one_out_scores(features, images).numpy() == pytest.approx(left_out, abs=1e-4)
 
 
 def test_channels_are_ranked_by_how_much_they_reduce_the_residual():
@@ -105,7 +111,8 @@ def test_a_score_does_not_depend_on_what_was_scored_before(source):
 def test_tuned_weights_are_kept_only_where_held_out_images_prefer_them(source, monkeypatch):
     arch = parse_arch("test_efficientnet@64:4,4,4,4s:2d")
     for scores, is_tuned in (([50, 60], True), ([60, 50], False), ([60, 60], False)):
-        monkeypatch.setattr("archfront.pruning.fitting.smoothed_top1", lambda *_, scores=scores: scores.pop(0))
+        answers = iter(SearchScores(top1, []) for top1 in scores)
+        monkeypatch.setattr("archfront.pruning.fitting.search_scores", lambda *_, answers=answers: next(answers))
         (chosen,) = source._load_fitter().fit(arch, 1, both=False)
         assert bool(chosen.updates) == is_tuned
 
@@ -188,6 +195,6 @@ def test_a_numbered_view_shows_the_same_part_at_any_resolution(source):
 
 def test_a_student_with_the_teachers_features_gives_the_teachers_scores():
     features, unseen = torch.randn(2, 400, 6, generator=torch.Generator().manual_seed(0))
-    teacher = ridge.fit_head(features, features[:, :3].argmax(dim=1), 3)
+    teacher = ridge.fit_head(features, ridge.Labelled(features[:, :3].argmax(dim=1), torch.arange(400), torch.ones(3)))
     student = fit_student(features, teacher(features), views=1)
     assert torch.allclose(student(unseen), teacher(unseen), atol=0.01)

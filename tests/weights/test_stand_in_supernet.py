@@ -14,7 +14,7 @@ from archfront.datasets.preprocessing import Preprocessing
 from archfront.datasets.sources import load_data
 from archfront.training.accuracy import accuracies
 from archfront.training.batches import scoring_transform
-from archfront.training.ridge import fit_head
+from archfront.training.ridge import fit_head, labelled
 from archfront.weights.supernet import elastic_network
 
 CLASSES = [7, 500, 999]
@@ -40,7 +40,7 @@ def supernet_file(tmp_path_factory):
         norm.bias.fill_(2 * norm.weight[0])
     linear, network.classifier = network.classifier, torch.nn.Identity()
     features = network.train()(torch.stack([TRANSFORM(images.open(row)) for row in range(len(images))]))
-    weight, bias = fit_head(features, torch.from_numpy(images.labels), 1000).as_linear()
+    weight, bias = fit_head(features, labelled(images, 1000, features.device)).as_linear()
     network.classifier = linear
     linear.linear.weight.copy_(weight)
     linear.linear.bias.copy_(bias)

@@ -1,6 +1,6 @@
 """Turn a listing of labelled files into a data set with training and test images."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -37,7 +37,7 @@ def without_faulty(listing: Listing, samples: Samples) -> Listing:
 def split_by_name(data: Data) -> Data:
     """Draw test images from a folder that has no splits, by the names of its files."""
     images = data.train
-    training, test = images.divide(draw_test_set(images.names(), images.labels, data.seed))
+    training, test = images.divide(draw_test_set(images.names(), images.labels, data.seed, images.groups))
     return replace(data, training=training, test=test, unsplit=images)
 
 
@@ -56,10 +56,11 @@ def assemble(
     *,
     is_imagenet: bool,
     split: Callable[[Data], Data] = split_folder,
+    groups: Mapping[str, int] | None = None,
 ) -> Data:
     """Make a data set of listed files. It keeps their own splits, and `split` makes some where they have none."""
     classes = imagenet_classes() if is_imagenet else _own_classes(listing)
-    parts = {part: _images(listing, part, classes, samples) for part in listing.splits}
+    parts = {part: _images(listing, part, classes, samples, groups) for part in listing.splits}
     training = parts.get("train")
     scored = parts.get("test") or parts.get("validation")
     data = Data(name, classes, training, scored or parts["train"], seed, is_imagenet)
@@ -70,13 +71,15 @@ def assemble(
     return _split_by_content(data, is_validation_set=True) if is_imagenet else data
 
 
-def assemble_test(name: str, listing: Listing, samples: Samples, classes: list[str]) -> Data:
+def assemble_test(name: str, listing: Listing, samples: Samples, classes: list[str], groups: Mapping[str, int]) -> Data:
     """Make test images of a data set's own test or validation split, or else of all its images."""
     split = next(split for split in ("test", "validation", "train") if split in listing.splits)
     if unknown := set(listing.splits[split].values()) - set(classes):
         remedy = ". If the labels are ImageNet's classes, give --imagenet" if is_imagenet_classifier(classes) else ""
         raise InputError(f"{name} has the class {excerpt(min(unknown))}, which the network does not know{remedy}")
-    return Data(name, classes, None, _images(listing, split, classes, samples), 0, is_imagenet_classifier(classes))
+    return Data(
+        name, classes, None, _images(listing, split, classes, samples, groups), 0, is_imagenet_classifier(classes)
+    )
 
 
 def _is_validation_set(images: Images) -> bool:
@@ -117,8 +120,11 @@ def _own_classes(listing: Listing) -> list[str]:
     return sorted(classes)
 
 
-def _images(listing: Listing, split: str, classes: list[str], samples: Samples) -> Images:
+def _images(
+    listing: Listing, split: str, classes: list[str], samples: Samples, groups: Mapping[str, int] | None
+) -> Images:
     labels, indexes = listing.splits[split], {name: index for index, name in enumerate(classes)}
     numbers = np.array([indexes[name] for name in labels.values()], dtype=np.int64)
     digests = np.array([samples[file].content for file in labels])
-    return Images(np.array(list(labels), dtype=object), numbers, str(listing.root), digests=digests)
+    objects = np.array([groups[file] for file in labels]) if groups else None
+    return Images(np.array(list(labels), dtype=object), numbers, str(listing.root), digests=digests, groups=objects)

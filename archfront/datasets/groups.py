@@ -1,0 +1,139 @@
+"""Decide which photos show one object, and keep each object out of all splits but one."""
+
+import json
+import re
+from collections.abc import Collection, Hashable, Iterable
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from archfront.common.cache import cached_values
+from archfront.common.errors import InputError, excerpt
+from archfront.common.files import digest
+from archfront.datasets.decoding import BrokenImageError, open_image
+from archfront.datasets.images import Data, Images, relative_name
+from archfront.datasets.levels import used_levels
+from archfront.datasets.listings.contents import Samples
+from archfront.datasets.listings.listing import Listing
+from archfront.datasets.notes import Note
+from archfront.datasets.splitting import draw_test_set
+
+Groups = dict[str, int]
+"""The number of the object that each file shows."""
+
+# Roboflow names an image's augmented copies NAME_jpg.rf.HASH.jpg.
+_AUGMENTED_COPY = re.compile(r"(.+)\.rf\.[0-9a-f]{16,}\.\w+")
+
+
+def find_groups(listing: Listing, samples: Samples, group: str | None) -> Groups:
+    """Number the objects of a data set's files, as `--group` says or else by their likeness. `none` numbers none."""
+    labels = {file: name for split in listing.splits.values() for file, name in split.items()}
+    if group == "none":
+        return {}
+    if group is None:
+        copies = [
+            (match := _AUGMENTED_COPY.fullmatch(Path(file).name)) and (name, match[1]) for file, name in labels.items()
+        ]
+        keys: list[Iterable[Hashable]] = [_by_likeness(labels, samples), copies]
+    elif listing.groups:
+        keys = [[listing.groups.get(file) or None for file in labels]]
+    else:
+        keys = [_by_pattern(group, [relative_name(file, str(listing.root)) for file in labels])]
+    contents = [(name, samples[file].content) for file, name in labels.items()]
+    return dict(zip(labels, _joined([*keys, contents], len(labels)), strict=True))
+
+
+def _by_pattern(pattern: str, names: list[str]) -> list[Hashable]:
+    """Return what a regular expression captures of each name, or else what it matches."""
+    try:
+        matches = list(map(re.compile(pattern).search, names))
+    except re.error as error:
+        raise InputError(f"--group {excerpt(pattern)} is neither a column nor a regular expression: {error}") from error
+    if not any(matches):
+        raise InputError(
+            f"--group {excerpt(pattern)} is no column of a table of labels, and matches no file, such as {names[0]}"
+        )
+    return [match and (match.groups() or match[0]) for match in matches]
+
+
+def _by_likeness(labels: dict[str, str], samples: Samples) -> list[Hashable]:
+    """Return each file's object. The answer follows from contents and classes alone, and is cached."""
+    distinct = dict(sorted({(samples[file].content, name): file for file, name in labels.items()}.items()))
+    numbers = np.unique([name for _, name in distinct], return_inverse=True)[1]
+
+    def compute(_: str) -> list[float]:
+        from archfront.datasets.likeness import find_objects
+
+        files = Images(np.array(list(distinct.values()), dtype=object), numbers)
+        levels = used_levels(files)
+
+        def open_photo(row: int) -> Image.Image | None:
+            try:
+                return open_image(files.sources[row], levels)
+            except BrokenImageError:
+                return None
+
+        return find_objects(open_photo, numbers).tolist()
+
+    (objects,) = cached_values(f"objects-{digest(json.dumps(list(distinct)))}", ["objects"], compute).values()
+    found = dict(zip(distinct, objects, strict=True))
+    return [found[samples[file].content, name] for file, name in labels.items()]
+
+
+def _joined(keys: list[Iterable[Hashable]], count: int) -> list[int]:
+    """Number rows so that two which share a key in any of the lists share a number. None is no key."""
+    parents = list(range(count))
+
+    def root(row: int) -> int:
+        while parents[row] != row:
+            parents[row] = parents[parents[row]]
+            row = parents[row]
+        return row
+
+    for own in keys:
+        first: dict[Hashable, int] = {}
+        for row, key in enumerate(own):
+            if key is not None:
+                parents[root(row)] = root(first.setdefault(key, row))
+    return [root(row) for row in range(count)]
+
+
+def with_new_objects_to_test(data: Data, notes: list[Note]) -> Data:
+    """Make sure that enough of a data set's own test and validation splits shows objects that training does not.
+
+    Where most of a split does not, a fifth of the shared objects are left out of training, as if it were split anew.
+    """
+    for name in ("test", "validation"):
+        held_out, training = getattr(data, name), data.training
+        if not held_out or not training or held_out.groups is None or training.groups is None:
+            continue
+        if np.isin(held_out.groups, training.groups).mean() > 0.5:
+            is_drawn = draw_test_set(training.names(), training.labels, data.seed, training.groups)
+            is_left_out = is_drawn & np.isin(training.groups, held_out.groups)
+            problem = f"left out of training, since most {name} images show objects that are also in the training split"
+            notes += [Note(problem, training.name(row)) for row in np.flatnonzero(is_left_out).tolist()]
+            data = replace(data, training=training.take(np.flatnonzero(~is_left_out)))
+    if data.validation and data.training and data.training.groups is not None:
+        is_new = ~np.isin(data.validation.objects, data.training.groups)
+        data = replace(data, validation=data.validation.take(np.flatnonzero(is_new)) or None)
+    return data
+
+
+def without_repeats(data: Data, seen: Collection[int] | NDArray[np.int64], notes: list[Note]) -> Data:
+    """Move the test images of the `seen` objects to `data.repeats`."""
+    if data.test.groups is None or not (is_repeat := np.isin(data.test.groups, list(seen))).any():
+        return data
+    if is_repeat.all():
+        raise InputError(
+            f"every test image of {data.name} shows an object that the network learns from, so its accuracy on new "
+            "objects cannot be measured. Add photos of other objects, or give --group none if that is as intended"
+        )
+    test, repeats = data.test.divide(is_repeat)
+    notes += [
+        Note("left out of top-1, since they seem to show an object of the training images", each)
+        for each in repeats.names()
+    ]
+    return replace(data, test=test, repeats=repeats)

@@ -1,9 +1,15 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 from stored_runs import CELLS, REFERENCES, add_unpruned, estimated_run, measure, pretrained_run, train, trained_run
 
 from archfront.reports.baselines import baselines_table
-from archfront.reports.verdict import clearly_better, first_verdict, paired_difference, verdict
+from archfront.reports.margins import margin_of, paired_difference
+from archfront.reports.summary import summary
+from archfront.reports.terminal import closing_lines
+from archfront.reports.verdict import class_findings, clearly_better, first_verdict, paired_difference, verdict
+from archfront.store.records import Answers
 
 
 def test_the_first_winner_meets_the_most_accurate_unpruned_model(tmp_path):
@@ -112,3 +118,32 @@ def test_a_winner_at_chance_is_called_a_failure(tmp_path, answer):
     answers.predicted = [answer(label, row) for row, label in enumerate(answers.labels)]
     assert first_verdict(run).startswith("Winner 1 has failed")
     assert "fast" not in first_verdict(run)
+
+
+def test_a_verdict_names_the_largest_class_a_missed_one_and_a_required_recall():
+    run = pretrained_run(Path("run"), min={"recall:dog": 90, "recall:cat": 90})
+    arch = run.results.winners[0]
+    answers = Answers(labels=[0] * 180 + [1] * 20, predicted=[0] * 196 + [1] * 4, mistakes=[])
+    run.results.trained[arch].answers = answers
+    assert class_findings(run, run.results.trained[arch]) == [
+        "Always answering cat scores 90.0%. "
+        "With each class counting the same, guessing scores 50.0% and the network 60.0%.",
+        "It misses most test images of dog (4 of 20 found).",
+        "The recall of 90% asked for cat is met on the test images (180 of 180 found).",
+        "The recall of 90% asked for dog is NOT met on the test images (4 of 20 found).",
+    ]
+
+
+@pytest.mark.parametrize(("objects", "number"), [(None, 1), (1000, 1), (12, 2), (3, 3)])
+def test_the_recommended_winner_is_the_fastest_within_the_searchs_noise(objects, number):
+    """The search gave them 80%, 70% and 60%."""
+    run = trained_run(Path("run"))
+    run.plan.columns[0] = run.plan.columns[0].model_copy(update={"objects": objects})
+    assert summary(run)["recommended"] == number
+    assert closing_lines(run)[0].endswith(f"export run --winner {number}") == bool(objects)
+
+
+def test_margins_count_objects():
+    assert margin_of(80, 50) > 1.9 * margin_of(80, 200)
+    own, other = np.arange(200) > 20, np.arange(200) > 40
+    assert paired_difference(own, other, 50)[1] == pytest.approx(2 * paired_difference(own, other, 200)[1], rel=0.03)

@@ -1,0 +1,38 @@
+"""Decision rules, on Gaussian classes whose best rule is known."""
+
+import numpy as np
+import pytest
+import torch
+
+from archfront.datasets.balance import balanced_accuracy, class_weights, recalls
+from archfront.training.decision import fit_decision
+from archfront.training.ridge import Labelled
+
+
+def drawn(counts, seed):
+    """Return scores that lean towards the first class, as a head's do when that is the largest."""
+    labels = np.repeat(range(len(counts)), counts)
+    noise = np.random.default_rng(seed).normal(size=(len(labels), len(counts)))
+    scores = 0.2 * (1.5 * np.eye(len(counts))[labels] + noise) + 0.4 * np.eye(len(counts))[0]
+    parts = labels, np.arange(len(labels)), class_weights(labels, len(counts))
+    return torch.from_numpy(scores).float(), Labelled(*map(torch.from_numpy, parts))
+
+
+def test_rare_classes_are_found_and_probabilities_stay_calibrated():
+    decision, (scores, new) = fit_decision(*drawn([1800, 100, 100], 0), {}), drawn([18000, 1000, 1000], 1)
+    assert balanced_accuracy(new.labels, scores.argmax(dim=1)) < 60
+    assert balanced_accuracy(new.labels, decision(scores).argmax(dim=1)) > 74
+    probabilities = (decision(scores) - decision.offsets).softmax(dim=1)
+    assert probabilities.mean(dim=0).tolist() == pytest.approx([0.9, 0.05, 0.05], abs=0.015)
+
+
+def test_even_classes_are_only_scaled():
+    decision = fit_decision(*drawn([100, 80, 60], 0), {})
+    assert not decision.bias.any()
+    assert not decision.offsets.any()
+
+
+def test_a_required_recall_holds_on_new_images_though_few_set_it():
+    scores, new = drawn([2000, 2000, 2000], 99)
+    decisions = [fit_decision(*drawn([300, 12, 40], seed), {1: 90}) for seed in range(30)]
+    assert 89 < np.mean([recalls(new.labels, each(scores).argmax(dim=1))[1] for each in decisions]) < 97

@@ -116,7 +116,7 @@ def _listed(
     path: Path, imagenet: bool | None, reading: Reading, known: Collection[str] = ()
 ) -> tuple[Listing, Samples, bool]:
     """List the readable files, and tell whether their classes are ImageNet's."""
-    listing = with_listed_splits(list_images(path, reading, known), path)
+    listing = with_listed_splits(list_images(path, reading, known), path, reading)
     samples = sample_files([file for labels in listing.splits.values() for file in labels])
     listing = without_faulty(listing, samples)
     relabelled = with_wordnet_ids(listing, imagenet)

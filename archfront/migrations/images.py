@@ -12,7 +12,7 @@ from contextlib import suppress
 from dataclasses import dataclass, fields, replace
 from functools import partial
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -34,14 +34,24 @@ from archfront.datasets.reading import Reading
 from archfront.datasets.sources import Reader, load_data, notes_on, path_of, read_data
 from archfront.datasets.splitting import TEST_SHARE
 
-SplitRule = Literal["shuffled", "by-name", "by-content"]
-"""How a folder without splits of its own is split: by version 1, by version 2, and today."""
+SplitRule = Literal["shuffled", "by-name", "by-content-literal", "by-content"]
+"""How a folder is listed, and split if it has no splits of its own: by versions 1, 2 and 3, and today."""
+VERSION_3_SPLIT_RULE: SplitRule = "by-content-literal"
 CURRENT_SPLIT_RULE: SplitRule = "by-content"
 VERSION_1_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".gif", ".ppm", ".pgm", ".tif", ".tiff", ".webp")
 
 
 @dataclass(frozen=True, eq=False)
-class Version2Data(Data):
+class Version3Data(Data):
+    """Images as version 3 listed them: masks counted, `no_label` was a class, and subfolders were merged."""
+
+    def __post_init__(self) -> None:
+        # A network records this reading, and its test images are listed by it.
+        object.__setattr__(self, "reading", self.reading._replace(is_literal=True))
+
+
+@dataclass(frozen=True, eq=False)
+class Version2Data(Version3Data):
     """Images as version 2 used them: photographs were always cropped."""
 
     full_fingerprint: str = ""
@@ -61,6 +71,8 @@ class Version1Data(Version2Data, PublicData):
 
 def reader_for(rule: SplitRule) -> Reader:
     """Return the `read` argument of `load_data` that applies a split rule."""
+    if rule == VERSION_3_SPLIT_RULE:
+        return _read_as_version_3
     return read_data if rule == CURRENT_SPLIT_RULE else partial(_read_as_before, rule)
 
 
@@ -118,13 +130,23 @@ def recover_card_history(source: str, seed: int, rule: SplitRule, classes: list[
     return NO_HISTORY
 
 
+def _read_as_version_3(
+    source: str | Path, seed: int, imagenet: bool | None, reading: Reading
+) -> tuple[Data, list[Note]]:
+    data, notes = read_data(source, seed, imagenet, reading._replace(is_literal=True))
+    return (Version3Data(**_values(data)) if path_of(source, imagenet) else data), notes
+
+
 def _read_as_before(
-    rule: SplitRule, source: str | Path, seed: int, imagenet: bool | None, _reading: Reading
+    rule: SplitRule, source: str | Path, seed: int, imagenet: bool | None, reading: Reading
 ) -> tuple[Data, list[Note]]:
     if not (path := path_of(source, imagenet)):
         return _convert(load_named(str(source), seed), Version1Data, {}), []
     is_version_1 = rule == "shuffled"
-    listing = _list_as_version_1(path) if is_version_1 and path.is_dir() else list_images(path)
+    if is_version_1 and path.is_dir():
+        listing = _list_as_version_1(path)
+    else:
+        listing = list_images(path, reading._replace(is_literal=True))
     samples = sample_files([file for labels in listing.splits.values() for file in labels])
     if not is_version_1:
         listing = without_faulty(listing, samples)
@@ -143,8 +165,11 @@ def _convert(data: Data, kind: type[Version2Data], samples: Samples) -> Data:
         digest.update(json.dumps([split, images.names(), images.labels.tolist()]).encode())
         for source in images.sources:
             digest.update(samples[source].digest if isinstance(source, str) else np.asarray(source).tobytes())
-    values = {field.name: getattr(data, field.name) for field in fields(Data)}
-    return kind(**values, full_fingerprint=digest.hexdigest()[:16])
+    return kind(**_values(data), full_fingerprint=digest.hexdigest()[:16])
+
+
+def _values(data: Data) -> dict[str, Any]:
+    return {field.name: getattr(data, field.name) for field in fields(Data)}
 
 
 def _split_by_shuffling(data: Data) -> Data:

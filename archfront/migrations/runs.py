@@ -12,7 +12,7 @@ import tomli_w
 
 from archfront.datasets.history import NO_HISTORY
 from archfront.datasets.reading import Reading
-from archfront.migrations.images import CURRENT_SPLIT_RULE
+from archfront.migrations.images import CURRENT_SPLIT_RULE, VERSION_3_SPLIT_RULE
 
 
 @dataclass
@@ -40,9 +40,11 @@ def _to_version_4(run: _Run) -> None:
         run.plan["split_rule"], run.results["history"] = CURRENT_SPLIT_RULE, NO_HISTORY
     else:
         run.settings["group"] = "none"
+        if run.plan["split_rule"] == "by-content":
+            run.plan["split_rule"] = VERSION_3_SPLIT_RULE
     for network in trained.values():
         network.setdefault("epochs", _epochs_in(network["origin"]))
-        network["reading"] = Reading(group="none")
+        network["reading"] = Reading(group="none", is_literal=True)
 
     run.results["unpruned"] = run.results.pop("uncut", [])
     run.results["unpruned_test"] = run.results.pop("uncut_test", "")

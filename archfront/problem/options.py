@@ -117,7 +117,11 @@ class ReadingOptions(Options):
     exclude: Parsed[str | Sequence[str], Annotated[tuple[str, ...], OneOrMore]] = flag(
         "Files or folders to leave out, such as '*.png' or examples. It may be repeated.", "GLOB", default=()
     )
-    label_column: str | None = flag("The column of a table of labels that holds the classes.", "NAME")
+    label_column: str | None = flag(
+        "What gives the classes: a column of the table of labels, a level of folders (`folder:1`, `folder:2`, "
+        "`folder:last`, `folder:all`), or `name` for the names of the files.",
+        "NAME",
+    )
     group: str | None = flag(
         "Which photos show one object, and so stay in one split: a column of the table of labels, a regular "
         "expression whose match in a file's path names the object, or `none`. By default their likeness decides.",

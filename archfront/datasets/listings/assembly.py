@@ -26,7 +26,7 @@ def without_faulty(listing: Listing, samples: Samples) -> Listing:
         split: {file: name for file, name in labels.items() if not samples[file].fault}
         for split, labels in listing.splits.items()
     }
-    readable = Listing(listing.root, {split: labels for split, labels in splits.items() if labels})
+    readable = replace(listing, splits={split: labels for split, labels in splits.items() if labels})
     lost = listing.classes - readable.classes
     if len(readable.classes) < min(2, len(listing.classes)):
         raise InputError(f"{listing.root} has readable images of too few classes; {faults[0]}")
@@ -111,7 +111,9 @@ def _own_classes(listing: Listing) -> list[str]:
     classes = set(listing.splits["train"].values()) if "train" in listing.splits else every
     if unseen := every - classes:
         file = next(file for labels in listing.splits.values() for file in labels if labels[file] == min(unseen))
-        raise InputError(f"{file} has the class {min(unseen)!r}, which the training split lacks")
+        raise InputError(
+            f"{file} has the class {min(unseen)!r}, which the training split lacks; --exclude leaves images out"
+        )
     if len(classes) < 2:
         raise InputError(f"{listing.root} has one class, {min(classes)!r}; a classifier needs two or more")
     return sorted(classes)

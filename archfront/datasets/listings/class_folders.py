@@ -8,6 +8,8 @@ from archfront.datasets.listings.listing import SPLIT_WORDS, Labels, Listing, sp
 from archfront.datasets.listings.tree import Folder
 from archfront.datasets.notes import Note, skipped
 
+LOOSE = "skipped (not in a class folder)"
+
 
 def list_class_folders(root: Folder) -> Listing:
     """List a data set laid out as CLASS/image or SPLIT/CLASS/image."""
@@ -15,6 +17,7 @@ def list_class_folders(root: Folder) -> Listing:
     splits = split_folders(root)
     if not splits:
         listing.splits["train"] = _classes(root, listing.notes)
+        listing.class_roots["train"] = root.path
         nested = [child for child in root.filled if split_named(child.name) == "train" and not child.images]
         listing.notes += [Note("read as one class, not as a split", str(child.path)) for child in nested]
         return listing
@@ -30,6 +33,7 @@ def list_class_folders(root: Folder) -> Listing:
             listing.unlabelled.append(outer.path)
         else:
             listing.splits[split] = _classes(folder, listing.notes)
+            listing.class_roots[split] = folder.path
             known |= names
     return listing
 
@@ -95,4 +99,4 @@ def _classes(folder: Folder, notes: list[Note]) -> Labels:
 
 
 def _loose_images(folder: Folder) -> list[Note]:
-    return [skipped(file, "not in a class folder") for file in folder.images]
+    return [Note(LOOSE, file) for file in folder.images]

@@ -1,19 +1,30 @@
 """Find the image that a table or a list names."""
 
+import os
+import re
 import unicodedata
 from collections import defaultdict
+from functools import cached_property
 from pathlib import Path
+from urllib.parse import unquote
 
+from archfront.datasets.decoding import SUFFIXES
 from archfront.datasets.images import relative_name
 from archfront.datasets.listings.listing import split_named
 from archfront.datasets.listings.tree import Folder
 
+_UPLOAD_PREFIX = re.compile(r"(?<=/)[0-9a-f]{8}-(?=[^/]+$)")
+"""What Label Studio puts before the name of an uploaded file."""
+
 
 class ImageIndex:
-    """Finds an image by any tail of its path, with or without its suffix."""
+    """Finds an image by any tail of its path, with or without its suffix.
 
-    def __init__(self, root: Folder) -> None:
-        self.root = root.path
+    Unless it `is_literal`, it also follows paths out of its folder, and reads the addresses of labelling tools.
+    """
+
+    def __init__(self, root: Folder, *, is_literal: bool = False) -> None:
+        self.root, self._tree, self._is_literal = root.path, root, is_literal
         self.files = {comparable(relative_name(file, str(root.path))): file for file in root.all_images()}
         self.tails: dict[str, list[str]] = defaultdict(list)
         for name in self.files:
@@ -23,6 +34,35 @@ class ImageIndex:
 
     def find(self, cell: str, table: Path, split: str | None = None) -> list[str]:
         """Return the relative paths of the images that a cell of the table at `table` may mean."""
+        if self._is_literal:
+            return self._inside(cell, table, split)
+        return (
+            self._outside(cell, table.parent)
+            or self._inside(cell, table, split)
+            or next(filter(None, (self._inside(path, table, split) for path in _paths_in_address(cell))), [])
+            # A table in a folder of its own often gives paths from the folder above.
+            or self._outside(cell, table.parent.parent)
+        )
+
+    def is_excluded(self, cell: str, table: Path) -> bool:
+        """Tell whether a cell names an image that `--exclude` removed."""
+        return bool(self._excluded.files and self._excluded.find(cell, table))
+
+    @cached_property
+    def _excluded(self) -> "ImageIndex":
+        return ImageIndex(Folder(self.root, [file for folder in self._tree.walk() for file in folder.excluded]))
+
+    def _outside(self, cell: str, start: Path) -> list[str]:
+        if not cell.lower().endswith(SUFFIXES):
+            return []
+        file = os.path.normpath(os.path.join(start, cell.replace("\\", "/")))  # noqa: PTH118 - quicker than a Path
+        if file.startswith(os.path.normpath(self.root) + os.sep) or not os.path.isfile(file):  # noqa: PTH113
+            return []
+        name = os.path.relpath(file, self.root).replace(os.sep, "/")
+        self.files[name] = file
+        return [name]
+
+    def _inside(self, cell: str, table: Path, split: str | None) -> list[str]:
         written = comparable(cell.replace("\\", "/").removeprefix("./"))
         beside = comparable((table.parent.relative_to(self.root) / written).as_posix())
         if beside in self.files:
@@ -37,6 +77,14 @@ class ImageIndex:
 def folder_split(name: str) -> str | None:
     """Return the split named by the outermost folder of a relative path that names one."""
     return next(filter(None, map(split_named, name.split("/")[:-1])), None)
+
+
+def _paths_in_address(cell: str) -> list[str]:
+    """Return the paths that a URL may stand for, such as `/data/local-files/?d=a%20b.jpg`."""
+    if "/" not in cell:
+        return []
+    path = unquote(cell.rpartition("?d=")[2].partition("?")[0])
+    return [each for each in dict.fromkeys([path, _UPLOAD_PREFIX.sub("", path)]) if each != cell]
 
 
 def _tails(name: str) -> list[str]:

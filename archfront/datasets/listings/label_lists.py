@@ -11,10 +11,13 @@ from archfront.common.errors import InputError, excerpt
 from archfront.datasets.decoding import SUFFIXES
 from archfront.datasets.imagenet import WORDNET_ID
 from archfront.datasets.images import relative_name
+from archfront.datasets.listings.choices import Cells, column_and_cells, column_number
 from archfront.datasets.listings.image_index import ImageIndex, folder_split
-from archfront.datasets.listings.listing import SCORED_SPLITS, Labels, Listing, split_named
+from archfront.datasets.listings.label_cells import cell_classes, require_one_class_each
+from archfront.datasets.listings.listing import SCORED_SPLITS, Labels, Listing, UnclearLabels, split_named
 from archfront.datasets.listings.tree import Folder
 from archfront.datasets.notes import Note, skipped
+from archfront.datasets.reading import Reading
 from archfront.tables.reader import table_text
 from archfront.tables.rows import numbered_lines
 
@@ -46,12 +49,14 @@ def find_lists(root: Folder) -> list[Path]:
     return paths
 
 
-def list_from_lists(root: Folder, paths: Sequence[Path]) -> Listing:
+def list_from_lists(root: Folder, paths: Sequence[Path], reading: Reading) -> Listing:
     """Label images from lists. If none of them can be used, there are no splits, and the notes say why."""
-    listing, index, lists = Listing(root.path), ImageIndex(root), []
+    listing, index, lists = Listing(root.path), ImageIndex(root, is_literal=reading.is_literal), []
     for path in paths:
         try:
-            lists.append(_read_list(path, index))
+            lists.append(_read_list(path, index, reading))
+        except UnclearLabels:
+            raise
         except InputError as error:
             listing.notes.append(Note("not used for labels", str(error)))
     lists = [each for each in lists if each.labels]
@@ -71,11 +76,12 @@ def list_from_lists(root: Folder, paths: Sequence[Path]) -> Listing:
         listing.splits.setdefault(_split_of(each, file, index), {})[file] = each.labels[file]
     folders = {os.path.dirname(file) for file in sources}  # noqa: PTH120
     beside = (file for folder in root.walk() if str(folder.path) in folders for file in folder.images)
-    listing.notes += [skipped(file, "no list gives its class") for file in beside if file not in sources]
+    noted = {note.subject for note in listing.notes} | sources.keys()
+    listing.notes += [skipped(file, "no list gives its class") for file in beside if file not in noted]
     return listing
 
 
-def _read_list(path: Path, index: ImageIndex) -> _List:
+def _read_list(path: Path, index: ImageIndex, reading: Reading) -> _List:
     """Read one list. A file that is no list of images, such as a README, gives no labels."""
     lines = numbered_lines(table_text(path))
     named = [(number, _NAMED_LINE.fullmatch(line)) for number, line in lines]
@@ -87,17 +93,36 @@ def _read_list(path: Path, index: ImageIndex) -> _List:
         if has_suffixes and entries:
             raise InputError(f"none of the images that {path} names, such as {entries[0][1][1]}, is in {index.root}")
         return _List(path, {}, [])
+    title, cells = column_and_cells(reading.label_column or "")
+    if not (column := column_number(title)) and title:
+        raise InputError(f"{path} is a list, whose columns are column_2, column_3 and so on")
     labels: Labels = {}
     # A title or a header stands above the first image. Any later line that names none is worth a warning.
     strays = [number for number, match in matches if not match and number > entries[0][0]]
     notes = [skipped(f"{path.name}, line {number}", "it names no image") for number in strays]
+    is_partly_labelled = not reading.is_literal and any(match[2] for _, match in entries)
     for number, match, files in found:
-        if len(files) != 1:
+        if not files and index.is_excluded(match[1], path):
+            continue
+        if not match[2] and is_partly_labelled:
+            notes.append(skipped(match[1], f"{path.name} gives it no class"))
+        elif len(files) != 1:
             cause = "several images have that name" if files else "there is no such image"
             notes.append(skipped(match[1], f"it is in {path.name}, but {cause}"))
-        elif labels.setdefault(files[0], name := _class_of(match[2] or "", f"{path}, line {number}")) != name:
+        elif labels.setdefault(files[0], name := _class_of(match[2] or "", f"{path}, line {number}", column)) != name:
             raise InputError(f"{path}, line {number}: {match[1]} was given another class further up")
-    return _List(path, labels, notes)
+    return _List(path, labels, notes) if reading.is_literal else _with_single_classes(_List(path, labels, notes), cells)
+
+
+def _with_single_classes(listed: _List, cells: Cells | None) -> _List:
+    """Leave out the images whose line gives several classes, or a word for none."""
+    classes, doubt = cell_classes(list(listed.labels.values()), "column_2", cells)
+    if doubt:
+        raise UnclearLabels(f"{listed.path}: {doubt}")
+    require_one_class_each(classes, str(listed.path))
+    given = dict(zip(listed.labels, classes, strict=True))
+    notes = [skipped(file, "it is given several classes") for file, own in given.items() if len(own) > 1]
+    return _List(listed.path, {file: own[0] for file, own in given.items() if len(own) == 1}, listed.notes + notes)
 
 
 def _files_named(name: str, path: Path, index: ImageIndex, split: str | None) -> list[str]:
@@ -107,21 +132,24 @@ def _files_named(name: str, path: Path, index: ImageIndex, split: str | None) ->
     return [index.files[each] for each in index.find(name, path, split)]
 
 
-def _class_of(rest: str, where: str) -> str:
-    """Read the class from what follows the file's name."""
+def _class_of(rest: str, where: str, column: int | None) -> str:
+    """Read the class from what follows the file's name, which is in column 1."""
     cells = [cell.strip("\"' ") for cell in re.split(r"[\t,;|]", rest) if cell.strip("\"' ")]
     words = cells[0].split() if cells else []
     if not words:
         raise InputError(f"{where} gives no class. {FORM}")
     # What follows a WordNet id is its box or its name.
-    if WORDNET_ID.fullmatch(words[0]):
+    if not column and WORDNET_ID.fullmatch(words[0]):
         return words[0]
-    if len(cells) > 1 or (len(words) > 1 and _NUMBER.fullmatch(words[0])):
+    values = words if len(cells) == 1 and (_NUMBER.fullmatch(words[0]) or (column or 0) > 2) else cells
+    if not column and len(values) > 1:
         raise InputError(
-            f"{where} has several values, {excerpt(rest)}, and any could be the class. {FORM}. "
-            "For more columns, use a CSV whose header has file and label"
+            f"{where} has several values, {excerpt(rest)}, and any could be the class. "
+            f"Give --label-column column_2 for {excerpt(values[0])}, column_3 for {excerpt(values[1])}, and so on"
         )
-    return re.sub(r"^(-?\d+)\.0+$", r"\1", cells[0])
+    if column and not 2 <= column <= len(values) + 1:
+        raise InputError(f"{where} has no class in column_{column}: after the image it has {excerpt(rest)}")
+    return re.sub(r"^(-?\d+)\.0+$", r"\1", values[column - 2 if column else 0])
 
 
 def _is_shifted_copy(labels: Labels, original: Labels) -> bool:

@@ -1,9 +1,11 @@
 """Files with their classes and splits, and the names that people give to splits."""
 
 import re
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from archfront.common.errors import InputError
 from archfront.datasets.notes import Note
 
 SPLIT_WORDS = {
@@ -24,6 +26,10 @@ Labels = dict[str, str]
 """The class of each file."""
 
 
+class UnclearLabels(InputError):
+    """Tables or lists give classes in more than one way, so only the user can choose."""
+
+
 @dataclass
 class Listing:
     """A data set's files with their classes, by split, and warnings about the rest."""
@@ -34,6 +40,8 @@ class Listing:
     notes: list[Note] = field(default_factory=list)
     unlabelled: list[Path] = field(default_factory=list)
     """The folders of splits whose images are not in class folders."""
+    class_roots: dict[str, Path] = field(default_factory=dict)
+    """The folder that holds each split's class folders, if those give the classes."""
     groups: dict[str, str] = field(default_factory=dict)
     """Each file's cell in the column that `--group` names, if a table has that column."""
 
@@ -41,6 +49,19 @@ class Listing:
     def classes(self) -> set[str]:
         """The names of all classes, in any split."""
         return {name for labels in self.splits.values() for name in labels.values()}
+
+    @property
+    def files(self) -> list[str]:
+        """The labelled files, in any split."""
+        return [file for labels in self.splits.values() for file in labels]
+
+    def relabelled(self, class_of: Callable[[str, str], str | None]) -> "Listing":
+        """Return a copy with the class that `class_of` gives each file and its class. None leaves a file out."""
+        splits = {
+            split: {file: new for file, name in labels.items() if (new := class_of(file, name))}
+            for split, labels in self.splits.items()
+        }
+        return replace(self, splits={split: labels for split, labels in splits.items() if labels})
 
 
 def split_named(name: str) -> str | None:

@@ -25,6 +25,8 @@ class Folder:
     others: list[str] = field(default_factory=list)
     children: list["Folder"] = field(default_factory=list)
     unreadable: list[Note] = field(default_factory=list)
+    excluded: list[str] = field(default_factory=list)
+    """The images that `--exclude` removed from it, with those of the subfolders that it removed."""
 
     @property
     def name(self) -> str:
@@ -44,6 +46,12 @@ class Folder:
     def all_images(self) -> list[str]:
         """Return the paths of the images at any depth."""
         return [file for folder in self.walk() for file in folder.images]
+
+    def files_ending(self, suffixes: tuple[str, ...]) -> list[Path]:
+        """Return the files directly in it that have one of the suffixes and may hold labels."""
+        paths = [Path(file) for file in self.others if file.lower().endswith(suffixes)]
+        # A competition's sample submission looks like labels for the test images, but they are made up.
+        return [path for path in paths if "submission" not in path.name.lower()]
 
     def all_unreadable(self) -> list[Note]:
         """Return the notes on what could not be read, at any depth."""

@@ -36,14 +36,11 @@ def with_real_classes(listing: Listing, level: str | None, known: Collection[str
     if not places:
         raise InputError(f"{listing.root} has only folders for images with no label")
     distinct = set(places.values())
-    levels = _levels(distinct)
-    if (
-        level
-        and level.removeprefix("folder:").isdecimal()
-        and int(level.removeprefix("folder:")) > max(map(len, distinct))
-    ):
-        raise InputError(f"{listing.root} has no folders as deep as {level}. {offer(levels)}")
-    level = level or next((each for each, classes in levels.items() if classes <= known), None)
+    levels = _level_names(distinct)
+    if level and level not in levels:
+        raise InputError(f"{listing.root} has no folders as deep as {level}. {offer(_levels(distinct))}")
+    if known and not level:
+        level = next((each for each in levels if _classes_at(distinct, each) <= known), None)
     if not level and not are_imagenet_ids(listing.classes):
         if doubt := _doubt(listing, places):
             raise UnclearFolders(_refusal(listing, places, doubt))
@@ -75,15 +72,24 @@ def _class_at(place: _Place, level: str) -> str:
             return place[: int(number)][-1]
 
 
+def _level_names(places: Collection[_Place]) -> list[str]:
+    return [f"folder:{level}" for level in (*range(1, max(map(len, places)) + 1), "last", "all")]
+
+
+def _classes_at(places: Collection[_Place], level: str) -> set[str]:
+    return {_class_at(place, level) for place in places}
+
+
 def _levels(places: set[_Place]) -> dict[str, set[str]]:
-    """Return the classes of each level that differs from those before it."""
-    depth = max(map(len, places))
+    """Return the levels that are worth offering, each with its classes."""
     levels: dict[str, set[str]] = {}
-    for level in (*range(1, depth + 1), "last", "all"):
-        classes = {_class_at(place, f"folder:{level}") for place in places}
-        is_new = all(len(classes) != len(other) if level == "all" else classes != other for other in levels.values())
-        if is_new:
-            levels[f"folder:{level}"] = classes
+    for level in _level_names(places):
+        classes = _classes_at(places, level)
+        is_new = classes not in levels.values()
+        if level == "folder:all":
+            is_new = all(len(classes) != len(other) for other in levels.values())
+        if is_new and (len(classes) > 1 or not levels):
+            levels[level] = classes
     return levels
 
 
@@ -123,6 +129,12 @@ def _with_classes_inside(listing: Listing, places: dict[str, _Place]) -> list[st
     totals: Counter[_Place] = Counter()
     for place, count in counts.items():
         totals.update({place[:depth]: count for depth in range(1, len(place) + 1)})
+    outermost, inner = _classes_at(counts, "folder:1"), {place[1] for place in counts if len(place) > 1}
+    # Folders that are only numbered, such as patients, each hold some of the classes.
+    are_numbered = not are_kinds(outermost, "")
+    is_shared = are_numbered and len(inner) < len(outermost) and all(len(place) > 1 for place in counts)
+    if is_shared and (are_kinds(inner, "") or inner == {"0", "1"}):
+        return sorted(outermost)
     nested = []
     for above, names in _subfolders(counts).items():
         if len(names) < 2 or 2 * counts[above] > totals[above]:
@@ -154,11 +166,13 @@ def _refusal(listing: Listing, places: dict[str, _Place], doubt: str) -> str:
     if len(sizes) > FOLDERS_SHOWN:
         lines.append(f"  and {len(sizes) - FOLDERS_SHOWN:,} more folders")
     names = evident_name_classes([*places, *(note.subject for note in listing.notes if note.problem == LOOSE)])
-    lines.append(offer(({BY_NAME: names} if names else {}) | _levels(set(places.values()))))
-    largest = sizes.most_common(1)[0][0]
-    spare = min(sizes.keys() - {largest}, key=lambda name: (not is_no_class(name), sizes[name], name))
-    lines.append(
-        f"Or leave out what is no part of the data set, as in --exclude {shlex.quote(glob.escape(spare))}, "
-        "or give the folder that holds the classes"
-    )
+    largest, size = sizes.most_common(1)[0]
+    levels = _levels(set(places.values()))
+    if size >= MOST * len(places) and (largest,) in below and len(listing.splits) == 1:
+        # The inner levels would mix the data set with what lies beside it.
+        lines.append(f"If the data set is {listing.root / largest}, give that folder. Otherwise:")
+        levels = {"folder:1": levels["folder:1"]}
+    lines.append(offer(levels | ({BY_NAME: names} if names else {})))
+    spare = min(sizes, key=lambda name: (sizes[name] >= MOST * len(places), not is_no_class(name), sizes[name], name))
+    lines.append(f"Or leave out what is no part of the data set, as in --exclude {shlex.quote(glob.escape(spare))}")
     return "\n".join(lines)

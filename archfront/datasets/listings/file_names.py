@@ -3,13 +3,14 @@
 import os
 import re
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 
 from archfront.datasets.imagenet import WORDNET_ID
 from archfront.datasets.images import relative_name
-from archfront.datasets.listings.image_index import comparable, folder_split
+from archfront.datasets.listings.image_index import comparable, folder_split, inner_split
 from archfront.datasets.listings.listing import SCORED_SPLITS, Labels, Listing
 from archfront.datasets.listings.tree import Folder
+from archfront.datasets.listings.vocabulary import kind_of
 from archfront.datasets.notes import skipped
 
 FEWEST_IMAGES = 3
@@ -31,26 +32,28 @@ def name_class(file: str) -> str | None:
 def evident_name_classes(files: Collection[str]) -> set[str]:
     """Return the classes that the files' names give, if most names fall into two or more of some size."""
     counts = Counter(filter(None, map(name_class, files)))
-    common = [count for count in counts.values() if count >= FEWEST_IMAGES]
+    common = [count for name, count in counts.items() if count >= FEWEST_IMAGES and (name.isdecimal() or kind_of(name))]
     return set(counts) if len(common) > 1 and 2 * sum(common) > len(files) else set()
 
 
 def list_by_name(tree: Folder) -> Listing:
     """Label each image by the words in its name."""
     labels = {file: name for file in tree.all_images() if (name := name_class(file))}
-    return _listing(tree, labels, "its name is not a class and a number")
+    return _listing(tree, labels, "its name is not a class and a number", inner_split)
 
 
 def list_by_wordnet_id(tree: Folder) -> Listing:
     """Label each image by the WordNet id in its name. Unless most have one, there are no splits."""
     files = tree.all_images()
     labels = {file: found[0] for file in files if (found := WORDNET_ID.search(file.rpartition(os.sep)[2]))}
-    return _listing(tree, labels, "its name has no WordNet id") if 2 * len(labels) > len(files) else Listing(tree.path)
+    if 2 * len(labels) <= len(files):
+        return Listing(tree.path)
+    return _listing(tree, labels, "its name has no WordNet id", folder_split)
 
 
-def _listing(tree: Folder, labels: Labels, reason: str) -> Listing:
+def _listing(tree: Folder, labels: Labels, reason: str, split_of: Callable[[str], str | None]) -> Listing:
     listing = Listing(tree.path, notes=[skipped(file, reason) for file in tree.all_images() if file not in labels])
     for file, name in labels.items():
-        split = folder_split(relative_name(file, str(tree.path)))
+        split = split_of(relative_name(file, str(tree.path)))
         listing.splits.setdefault(split if split in SCORED_SPLITS else "train", {})[file] = name
     return listing

@@ -70,7 +70,10 @@ class ImageIndex:
         # A path from another machine has the image's whole name as its tail.
         names = self.tails.get(written) or [tail for tail in _tails(written) if tail in self.files][:1]
         if len(names) > 1:
-            return [name for name in names if folder_split(name) == (split or "train")] or names
+            names = [name for name in names if folder_split(name) == (split or "train")] or names
+            if len(names) > 1 and not self._is_literal:
+                return [name for name in names if inner_split(name) == (split or "train")] or names
+            return names
         return [name for name in names if (split, folder_split(name)) != ("train", "test")]
 
 
@@ -79,12 +82,19 @@ def folder_split(name: str) -> str | None:
     return next(filter(None, map(split_named, name.split("/")[:-1])), None)
 
 
+def inner_split(name: str) -> str | None:
+    """Return the split named by the innermost folder that names one, as `val` does in `training_data/val/1.jpg`."""
+    return next(filter(None, map(split_named, name.split("/")[-2::-1])), None)
+
+
 def _paths_in_address(cell: str) -> list[str]:
     """Return the paths that a URL may stand for, such as `/data/local-files/?d=a%20b.jpg`."""
-    if "/" not in cell:
+    if "://" not in cell and not cell.startswith(("/data/upload/", "/data/local-files/")):
         return []
     path = unquote(cell.rpartition("?d=")[2].partition("?")[0])
-    return [each for each in dict.fromkeys([path, _UPLOAD_PREFIX.sub("", path)]) if each != cell]
+    paths = [path, _UPLOAD_PREFIX.sub("", path)]
+    # The server's folders need not be those of the download.
+    return list(dict.fromkeys([*paths, *(each.rpartition("/")[2] for each in paths)]))
 
 
 def _tails(name: str) -> list[str]:

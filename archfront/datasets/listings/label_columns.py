@@ -103,8 +103,8 @@ def group_column(table: Table, reading: Reading) -> int | None:
 
 def _named_column(table: Table, title: str, file_column: int) -> int:
     column = table.find(title)
-    if column is None and (number := column_number(title)) and number <= len(table.header):
-        column = number - 1
+    if column is None and (number := column_number(title)):
+        column = table.find(f"column_{number}")
     if column is None or column == file_column:
         others = [each for each, name in enumerate(table.header) if name and each != file_column]
         raise NoClassColumn(f"{table.path} has no column of classes titled {title!r}. {_choices(table, others)}")

@@ -14,7 +14,7 @@ from archfront.datasets.images import relative_name
 from archfront.datasets.listings.choices import Cells, column_and_cells, column_number
 from archfront.datasets.listings.image_index import ImageIndex, folder_split
 from archfront.datasets.listings.label_cells import cell_classes, require_one_class_each
-from archfront.datasets.listings.listing import SCORED_SPLITS, Labels, Listing, UnclearLabels, split_named
+from archfront.datasets.listings.listing import NOT_USED, SCORED_SPLITS, Labels, Listing, UnclearLabels, split_named
 from archfront.datasets.listings.tree import Folder
 from archfront.datasets.notes import Note, skipped
 from archfront.datasets.reading import Reading
@@ -22,6 +22,7 @@ from archfront.tables.reader import table_text
 from archfront.tables.rows import numbered_lines
 
 LIST_SUFFIXES = (".txt", ".lst", ".list", ".csv", ".tsv")
+FEWEST_CAPTIONS = 10
 MOST_LISTS = 20
 """A folder with more text files has one for each image, as YOLO's labels are."""
 FORM = "A list has an image and its class on each line, as in `images/1.jpg 0` or `images/1.jpg, cat`"
@@ -58,7 +59,7 @@ def list_from_lists(root: Folder, paths: Sequence[Path], reading: Reading) -> Li
         except UnclearLabels:
             raise
         except InputError as error:
-            listing.notes.append(Note("not used for labels", str(error)))
+            listing.notes.append(Note(NOT_USED, str(error)))
     lists = [each for each in lists if each.labels]
     for one, other in permutations(lists, 2):
         if _is_shifted_copy(other.labels, one.labels) and other in lists:
@@ -93,6 +94,9 @@ def _read_list(path: Path, index: ImageIndex, reading: Reading) -> _List:
         if has_suffixes and entries:
             raise InputError(f"none of the images that {path} names, such as {entries[0][1][1]}, is in {index.root}")
         return _List(path, {}, [])
+    # A word of prose may be the name of an image by chance.
+    if not reading.is_literal and not has_suffixes and 2 * sum(bool(files) for *_, files in found) < len(found):
+        return _List(path, {}, [])
     title, cells = column_and_cells(reading.label_column or "")
     if not (column := column_number(title)) and title:
         raise InputError(f"{path} is a list, whose columns are column_2, column_3 and so on")
@@ -116,13 +120,23 @@ def _read_list(path: Path, index: ImageIndex, reading: Reading) -> _List:
 
 def _with_single_classes(listed: _List, cells: Cells | None) -> _List:
     """Leave out the images whose line gives several classes, or a word for none."""
-    classes, doubt = cell_classes(list(listed.labels.values()), "column_2", cells)
+    values = list(listed.labels.values())
+    if len(set(values)) == len(values) > FEWEST_CAPTIONS and not any(map(_is_code, values)):
+        raise InputError(
+            f"{listed.path} gives each image a text of its own, such as {excerpt(values[0])}, and no class"
+        )
+    classes, doubt = cell_classes(values, "column_2", cells)
     if doubt:
         raise UnclearLabels(f"{listed.path}: {doubt}")
     require_one_class_each(classes, str(listed.path))
     given = dict(zip(listed.labels, classes, strict=True))
     notes = [skipped(file, "it is given several classes") for file, own in given.items() if len(own) > 1]
     return _List(listed.path, {file: own[0] for file, own in given.items() if len(own) == 1}, listed.notes + notes)
+
+
+def _is_code(value: str) -> bool:
+    """Tell whether a value is a number or a WordNet id, as in a sample of ImageNet with one image of each class."""
+    return bool(_NUMBER.fullmatch(value) or WORDNET_ID.search(value))
 
 
 def _files_named(name: str, path: Path, index: ImageIndex, split: str | None) -> list[str]:

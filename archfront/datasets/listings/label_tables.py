@@ -16,7 +16,7 @@ from archfront.datasets.listings.exports import EXPORT_SUFFIXES, find_exports, r
 from archfront.datasets.listings.image_index import ImageIndex, comparable, folder_split
 from archfront.datasets.listings.label_cells import require_one_class_each
 from archfront.datasets.listings.label_columns import NoClassColumn, box_column, group_column, row_classes, row_splits
-from archfront.datasets.listings.listing import Listing, UnclearLabels, split_named
+from archfront.datasets.listings.listing import NOT_USED, Listing, UnclearLabels, split_named
 from archfront.datasets.listings.tree import Folder
 from archfront.datasets.listings.vocabulary import are_kinds, is_no_class, is_split_name
 from archfront.datasets.notes import Note, first_few, skipped
@@ -53,13 +53,13 @@ def list_tables(root: Folder, tables: Sequence[Path], reading: Reading, *, defer
             table, column = _read(path, index, reading)
             labels = row_classes(table, column, reading)
         except InputError as error:
-            problem = NO_CLASS_COLUMN if isinstance(error, NoClassColumn) else "not used for labels"
+            problem = NO_CLASS_COLUMN if isinstance(error, NoClassColumn) else NOT_USED
             listing.notes.append(Note(problem, str(error)))
             continue
         found, notes = _entries(table, column, labels.classes, index)
         others = ([entry._replace(classes=[entry.row[each]]) for entry in found] for each in labels.candidates)
         if defer_to_folders and any(map(_repeats_folders, chain([found], others))):
-            listing.notes.append(Note("not used for labels, since there are class folders", str(path)))
+            listing.notes.append(Note(f"{NOT_USED}, since there are class folders", str(path)))
             continue
         if labels.doubt:
             raise UnclearLabels(labels.doubt)
@@ -79,7 +79,8 @@ def list_tables(root: Folder, tables: Sequence[Path], reading: Reading, *, defer
 
 def table_groups(root: Folder, tables: Sequence[Path], reading: Reading) -> dict[str, str]:
     """Return each file's cell in the column that `--group` names, from the tables that have it."""
-    index, groups = ImageIndex(root), {}
+    index = ImageIndex(root)
+    groups: dict[str, str] = {}
     for path in tables:
         try:
             table, column = _read(path, index, reading)

@@ -14,7 +14,7 @@ from archfront.datasets.listings.file_names import evident_name_classes, list_by
 from archfront.datasets.listings.image_index import comparable, folder_split
 from archfront.datasets.listings.label_lists import MOST_LISTS, find_lists, list_from_lists
 from archfront.datasets.listings.label_tables import NO_CLASS_COLUMN, find_tables, list_tables, table_groups
-from archfront.datasets.listings.listing import Listing, UnclearLabels, split_named
+from archfront.datasets.listings.listing import NOT_USED, Listing, UnclearLabels, split_named
 from archfront.datasets.listings.masks import without_masks
 from archfront.datasets.listings.tree import Folder, read_tree
 from archfront.datasets.listings.vocabulary import are_kinds
@@ -90,9 +90,13 @@ def _list_tree(tree: Folder, reading: Reading, known: Collection[str]) -> Listin
     except UnclearLabels:
         raise
     except InputError as error:
-        if (flat := _list_flat(tree, reading)).splits:
+        flat, is_unclear = _list_flat(tree, reading), isinstance(error, UnclearFolders)
+        # Where there are folders that may be classes, a list of a few images does not settle it.
+        if flat.splits and (not is_unclear or 2 * len(flat.files) > len(tree.all_images())):
             return flat
-        refusal = str(error) if isinstance(error, UnclearFolders) else str(error) + _offer_of_names(tree, reading)
+        if is_unclear and flat.splits:
+            raise
+        refusal = str(error) if is_unclear else str(error) + _offer_of_names(tree, reading)
         # A table that was refused has been tried as a list too, which tells nothing new.
         causes = [
             note for note in flat.notes if f"{note.subject.partition(', line')[0]} has no column of" not in refusal
@@ -104,7 +108,7 @@ def _list_tree(tree: Folder, reading: Reading, known: Collection[str]) -> Listin
             return flat
         names = _offer_of_names(tree, reading)
         tables = [note for note in listing.notes if note.problem == NO_CLASS_COLUMN]
-        if names or tables or find_lists(tree):
+        if names or tables or find_lists(tree) or any(note.problem == NOT_USED for note in listing.notes):
             refusal = f"{tree.path} has one class, {min(listing.classes)!r}, and no text file in it labels the images"
             raise _with_causes(refusal + names, tables or flat.notes or listing.notes)
     return listing
@@ -200,5 +204,6 @@ def _offer_of_names(tree: Folder, reading: Reading) -> str:
 
 def _with_causes(message: str, notes: list[Note]) -> InputError:
     lines = [note.subject for note in notes if note.problem == NO_CLASS_COLUMN]
-    lines += summaries(note for note in notes if note.problem != NO_CLASS_COLUMN)
+    lines += [str(note) for note in notes if note.problem == NOT_USED]
+    lines += summaries(note for note in notes if note.problem not in (NO_CLASS_COLUMN, NOT_USED))
     return InputError("\n".join([message, *lines[:CAUSES_SHOWN]]))

@@ -15,6 +15,7 @@ SPLIT_WORDS = {
     "unlabelled": ("pred", "predict", "prediction", "predictions", "unlabeled", "unlabelled", "inference"),
 }
 SCORED_SPLITS = ("validation", "test")
+NOT_USED = "not used for labels"
 _SPLIT_OF_WORD = {
     word + ending: split
     for split, words in SPLIT_WORDS.items()

@@ -3,6 +3,7 @@
 import os
 import re
 from collections import defaultdict
+from collections.abc import Container
 from dataclasses import replace
 
 import numpy as np
@@ -20,7 +21,9 @@ _WORDS = (
     *("masks", "mask", "gt", "groundtruth", "ground_truth", "segmentations", "segmentation", "seg", "labels", "label"),
     *("annotations", "annotation", "anno", "trimaps", "trimap"),
 )
-_MARK = re.compile(rf"[-_. ]?({'|'.join(_WORDS)})([-_ ]?\d{{1,2}})?$|^({'|'.join(_WORDS)})[-_. ]?", re.IGNORECASE)
+_ANY = "|".join(_WORDS)
+_MARKED = (re.compile(rf"(.+?)[-_. ]?(?:{_ANY})(?:[-_ ]?\d\d?)?", re.I), re.compile(rf"(?:{_ANY})[-_. ]?(.+)", re.I))
+"""The names of masks, such as `7_mask_2` and `gt_7`, around the name of their photo."""
 _SUFFIX_ORDER = (".jpg", ".jpeg", ".webp", ".tif", ".tiff", ".bmp", ".png", ".gif")
 """Of two files with one name, the photo is likelier to have the earlier suffix."""
 
@@ -55,7 +58,7 @@ def _pairs_in_folders(tree: Folder) -> list[_Pairs]:
             if (first := photos.setdefault(stem, (suffix, file)))[1] != file:
                 kinds[first[0], suffix].append((file, first[1]))
         for stem, suffix, file in files:
-            if (bare := _MARK.sub("", stem, count=1)) != stem and bare in photos:
+            if bare := _unmarked(stem, photos):
                 kinds[(suffix,)].append((file, photos[bare][1]))
     return list(kinds.values())
 
@@ -73,11 +76,16 @@ def _in_mask_folders(tree: Folder) -> list[str]:
         own = set(files)
         photos = {_stem_and_suffix(file)[0]: file for file in tree.all_images() if file not in own}
         stems = {file: _stem_and_suffix(file)[0] for file in files}
-        found = {file: photos.get(stem) or photos.get(_MARK.sub("", stem, count=1)) for file, stem in stems.items()}
+        found = {file: photos.get(stem) or photos.get(_unmarked(stem, photos)) for file, stem in stems.items()}
         pairs = [(file, photo) for file, photo in found.items() if photo]
         if 2 * len(pairs) > len(own) and _are_masks(pairs):
             masks += files
     return masks
+
+
+def _unmarked(stem: str, photos: Container[str]) -> str:
+    """Return the name of the photo that `stem` adds a word such as `mask` to, or an empty string."""
+    return next((found[1] for form in _MARKED if (found := form.fullmatch(stem)) and found[1] in photos), "")
 
 
 def _are_masks(pairs: _Pairs) -> bool:

@@ -172,7 +172,9 @@ def test_unlabelled_images_are_no_class(folder):
 
 
 @pytest.mark.parametrize("name", ["{kind}_{n}.png", "{kind}.{n}.png", "{kind}{n}.png", "{n}-{kind}.png"])
-@pytest.mark.parametrize("folders", [(".",), ("IMAGES",), ("IMAGES", "Validation_Images"), ("anna", "ben")])
+@pytest.mark.parametrize(
+    "folders", [(".",), ("IMAGES",), ("IMAGES", "Validation_Images"), ("anna", "ben"), ("pics", "pics2")]
+)
 def test_classes_in_file_names(folders, name):
     kinds = ["cat", "dog", "red_fox"]
     photos(*(f"{folder}/{name.replace('{kind}', kind)}" for folder in folders for kind in kinds))
@@ -262,6 +264,25 @@ def test_tables_that_leave_no_doubt(header, row):
     photos("my images", count=12)
     table(header, row)
     assert found() == (PETS, 12)
+
+
+def test_columns_of_0_and_1_that_are_labels_of_their_own_are_refused():
+    photos("images", count=12)
+    saved("set/labels.csv", "\n".join(["file,hat,scarf", *(f"{n}.png,{n % 2},{n // 6}" for n in range(12))]))
+    assert "only 6 of its 12 rows" in refusal()
+    assert found(label_column="hat") == (["0", "1"], 12)
+
+
+def test_a_gap_in_another_column_loses_no_row():
+    photos("images", count=12)
+    table("file,label,weight\n11.png,dog,about 3", "{n}.png,{pet},{n}.5", count=11)
+    assert found() == (PETS, 12)
+
+
+def test_spellings_of_a_class_are_merged_and_named():
+    cells("label", ["cat", "cat", "Cat", "1", "1", "1.0", "A", "a"])
+    assert found() == (["1", "A", "a", "cat"], 16)
+    assert summaries(listed().notes) == ["2 read as another spelling of a class: '1.0' as '1', 'Cat' as 'cat'"]
 
 
 def test_a_column_of_a_list_can_be_chosen():

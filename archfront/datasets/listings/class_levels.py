@@ -14,7 +14,14 @@ from archfront.datasets.listings.class_folders import LOOSE
 from archfront.datasets.listings.file_names import evident_name_classes, name_class
 from archfront.datasets.listings.image_index import comparable
 from archfront.datasets.listings.listing import Listing
-from archfront.datasets.listings.vocabulary import are_kinds, is_no_class, is_numbered_only, is_unlabelled, kind_of
+from archfront.datasets.listings.vocabulary import (
+    are_kinds,
+    is_collection,
+    is_no_class,
+    is_numbered_only,
+    is_unlabelled,
+    kind_of,
+)
 from archfront.datasets.notes import Note, first_few, skipped
 
 FOLDERS_SHOWN, MOST = 8, 0.9
@@ -107,7 +114,7 @@ def _doubt(listing: Listing, places: dict[str, _Place]) -> str | None:
     outermost = {place[0] for place in counts}
     if len(outermost) < 2:
         return None
-    if odd := sorted(filter(is_no_class, outermost)):
+    if odd := sorted(outermost if all(map(is_collection, outermost)) else filter(is_no_class, outermost)):
         return f"{first_few(odd)} {'is not named as a class' if len(odd) == 1 else 'are not named as classes'}"
     if (loose := sum(note.problem == LOOSE for note in listing.notes)) > len(places):
         return f"most of the images, {loose:,}, are in none of them"
@@ -147,13 +154,15 @@ def _with_classes_inside(listing: Listing, places: dict[str, _Place]) -> list[st
 
 
 def _names_cross_folders(places: dict[str, _Place]) -> bool:
-    """Tell whether the files' names give more classes than the folders do, each of them in every folder."""
+    """Tell whether the files' names give as many classes as the folders do or more, each of them in every folder."""
     folders = {place[0] for place in places.values()}
     counts = Counter((name_class(file), place[0]) for file, place in places.items())
     spread = Counter(name for name, _ in counts)
     shared = {name for name, count in spread.items() if name and count == len(folders) and kind_of(name)}
     covered = sum(count for (name, _), count in counts.items() if name in shared)
-    return len(shared) > len(folders) and MOST * len(places) <= covered >= 2 * len(shared) * len(folders)
+    return len(set(map(kind_of, shared))) >= len(folders) and MOST * len(places) <= covered >= 2 * len(shared) * len(
+        folders
+    )
 
 
 def _refusal(listing: Listing, places: dict[str, _Place], doubt: str) -> str:

@@ -7,9 +7,10 @@ from typing import NamedTuple
 from archfront.common.errors import InputError
 from archfront.datasets.imagenet import WORDNET_ID
 from archfront.datasets.listings.choices import Cells, column_and_cells, column_number, offer
+from archfront.datasets.listings.image_index import comparable
 from archfront.datasets.listings.label_cells import cell_classes
 from archfront.datasets.listings.listing import split_named
-from archfront.datasets.listings.vocabulary import words_of
+from archfront.datasets.listings.vocabulary import is_unlabelled, words_of
 from archfront.datasets.reading import Reading
 from archfront.tables.reader import Table
 
@@ -25,7 +26,7 @@ _TRAITS = {
 }
 """Titles of what may be the class, or only something else that is known of the image."""
 LABEL_STUDIO_TITLES = ("id", "annotation_id", "annotator", "created_at", "updated_at", "lead_time", "agreement")
-CHOICES_SHOWN = 12
+CHOICES_SHOWN, ONE_HOT_SHARE = 12, 2 / 3
 SCORE_TITLES = ("probability", "prob", "confidence")
 _PREDICTED = re.compile("pred($|ict|class|label)")
 SPLIT_TITLES = ("split", "set", "subset", "dataset", "partition", "phase", "usage")
@@ -82,7 +83,7 @@ def row_classes(table: Table, file_column: int, reading: Reading) -> ClassColumn
     is_only = label is None and len(others) == 1 and len(_values(table, others[0])) < len(table.rows)
     label = others[0] if is_only else label
     if label is None and len(others) > 1 and all(row[each].lower() in FLAGS for row in table.rows for each in others):
-        return ClassColumn([[table.header[each] for each in others if FLAGS[row[each].lower()]] for row in table.rows])
+        return _from_flags(table, others, is_literal=reading.is_literal)
     if label is not None and reading.is_literal:
         return ClassColumn([[row[label]] if row[label] else [] for row in table.rows])
     rivals = [] if reading.is_literal else _rivals(table, label, others)
@@ -114,6 +115,20 @@ def _named_column(table: Table, title: str, file_column: int) -> int:
 def _from_column(table: Table, column: int, cells: Cells | None = None) -> ClassColumn:
     classes, doubt = cell_classes([row[column] for row in table.rows], table.header[column], cells)
     return ClassColumn(classes, doubt=doubt and f"{table.path}: {doubt}")
+
+
+def _from_flags(table: Table, columns: list[int], *, is_literal: bool) -> ClassColumn:
+    """Read a column of 0 and 1 for each class. If many rows have none or several, each may be a label of its own."""
+    classes = [[table.header[column] for column in columns if FLAGS[row[column].lower()]] for row in table.rows]
+    if is_literal:
+        return ClassColumn(classes)
+    doubt = None
+    if (single := sum(len(own) == 1 for own in classes)) and single < ONE_HOT_SHARE * len(classes):
+        doubt = (
+            f"{table.path} has columns of 0 and 1, but only {single:,} of its {len(classes):,} rows have a single 1, "
+            f"so they are not one for each class. Remove the other rows, or choose a column. {_choices(table, columns)}"
+        )
+    return ClassColumn([[comparable(name) for name in own if not is_unlabelled(name)] for own in classes], doubt=doubt)
 
 
 def _is_bookkeeping(table: Table, column: int) -> bool:

@@ -15,16 +15,25 @@ from archfront.datasets.listings.choices import offer
 from archfront.datasets.listings.exports import EXPORT_SUFFIXES, find_exports, read_export
 from archfront.datasets.listings.image_index import ImageIndex, comparable, folder_split
 from archfront.datasets.listings.label_cells import require_one_class_each
-from archfront.datasets.listings.label_columns import NoClassColumn, box_column, group_column, row_classes, row_splits
+from archfront.datasets.listings.label_columns import (
+    LABEL_TITLES,
+    NoClassColumn,
+    box_column,
+    group_column,
+    row_classes,
+    row_splits,
+)
 from archfront.datasets.listings.listing import NOT_USED, Listing, UnclearLabels, split_named
 from archfront.datasets.listings.tree import Folder
 from archfront.datasets.listings.vocabulary import are_kinds, is_no_class, is_split_name
 from archfront.datasets.notes import Note, first_few, skipped
 from archfront.datasets.reading import Reading
 from archfront.tables.reader import Table, parse_table, read_table, table_text
+from archfront.tables.table import normalised_name
 
 TABLE_SUFFIXES = (".csv", ".tsv")
 ROWS_SAMPLED = 200
+HEADER_TITLES = ("label", *LABEL_TITLES, "file", "filename", "file_name", "image", "path")
 NO_CLASS_COLUMN = "gives no classes"
 
 
@@ -98,11 +107,14 @@ def _read(path: Path, index: ImageIndex, reading: Reading) -> tuple[Table, int]:
         return _with_file_column(read_export(path), index)
     if not reading.is_literal:
         with suppress(InputError):
-            table = parse_table(path, table_text(path), has_header=False)
+            table = parse_table(path, text := table_text(path), has_header=False)
             column = _file_column(table, index)
             first = table.rows[0][column]
             if first.lower().endswith(SUFFIXES) or index.find(first, path):
                 return _with_split_title(table), column
+            # `read_table` finds a header by the numbers below it, which a table of labels need not have.
+            if not set(HEADER_TITLES).isdisjoint(map(normalised_name, table.rows[0])):
+                return _with_file_column(parse_table(path, text, HEADER_TITLES), index)
     return _with_file_column(read_table(path), index)
 
 

@@ -11,11 +11,12 @@ from archfront.datasets.listings.class_folders import ignored_entries, list_clas
 from archfront.datasets.listings.class_levels import UnclearFolders, with_real_classes
 from archfront.datasets.listings.exclusion import Exclusion
 from archfront.datasets.listings.file_names import evident_name_classes, list_by_name, list_by_wordnet_id
-from archfront.datasets.listings.image_index import comparable, folder_split
+from archfront.datasets.listings.image_index import folder_split
 from archfront.datasets.listings.label_lists import MOST_LISTS, find_lists, list_from_lists
 from archfront.datasets.listings.label_tables import NO_CLASS_COLUMN, find_tables, list_tables, table_groups
 from archfront.datasets.listings.listing import NOT_USED, Listing, UnclearLabels, split_named
 from archfront.datasets.listings.masks import without_masks
+from archfront.datasets.listings.spellings import with_one_spelling
 from archfront.datasets.listings.tree import Folder, read_tree
 from archfront.datasets.listings.vocabulary import are_kinds
 from archfront.datasets.notes import Note, first_few, summaries
@@ -43,11 +44,14 @@ def list_images(source: Path, reading: Reading = AS_FOUND, known: Collection[str
     if not listing.splits:
         raise _with_causes(f"{source} has no labelled images left", listing.notes)
     if not reading.is_literal:
-        spellings = {comparable(name): name for name in known}
-        spelt = {name: spellings.get(comparable(name), comparable(name)) for name in listing.classes}
-        listing = listing.relabelled(lambda _, name: spelt[name])
+        listing = with_one_spelling(listing, known)
     groups = _groups(source, tree, reading) if reading.group not in (None, "none") else {}
-    return replace(listing, notes=[*exclusion.notes(), *masks, *listing.notes], groups=groups)
+    # The columns that an unused table offers belong in a refusal, and are too long for a warning.
+    notes = [
+        Note(NOT_USED, note.subject.partition(". Give")[0]) if note.problem == NO_CLASS_COLUMN else note
+        for note in listing.notes
+    ]
+    return replace(listing, notes=[*exclusion.notes(), *masks, *notes], groups=groups)
 
 
 def with_listed_splits(listing: Listing, source: Path, reading: Reading) -> Listing:

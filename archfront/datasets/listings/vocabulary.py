@@ -69,6 +69,12 @@ def is_no_class(name: str) -> bool:
     return "readme" in words or (is_split_name(name) and words != {"train"})
 
 
+def is_collection(name: str) -> bool:
+    """Tell whether a name is like `more_photos`. Beside `drawings` it would be a class, but not beside its like."""
+    words = set(words_of(name))
+    return words <= _VERSIONS and not words.isdisjoint(("photos", "pictures", "pics", "files"))
+
+
 def is_numbered_only(name: str) -> bool:
     """Tell whether a name is a small bare number, which may count classes as well as batches."""
     return name.isdecimal() and len(name) < 4

@@ -273,6 +273,12 @@ def test_columns_of_0_and_1_that_are_labels_of_their_own_are_refused():
     assert found(label_column="hat") == (["0", "1"], 12)
 
 
+def test_an_empty_label_column_is_not_replaced_by_the_next():
+    photos("images", count=12)
+    table("file,label,size", "{n}.png,,{size}")
+    assert "missing or empty" in refusal() and "missing or empty" in refusal("set/labels.csv")
+
+
 def test_a_gap_in_another_column_loses_no_row():
     photos("images", count=12)
     table("file,label,weight\n11.png,dog,about 3", "{n}.png,{pet},{n}.5", count=11)

@@ -97,6 +97,9 @@ def _read_list(path: Path, index: ImageIndex, reading: Reading) -> _List:
     # A word of prose may be the name of an image by chance.
     if not reading.is_literal and not has_suffixes and 2 * sum(bool(files) for *_, files in found) < len(found):
         return _List(path, {}, [])
+    # A list passes over empty cells, so it would take a table's next column for the class.
+    if not reading.is_literal and lines[0][0] < entries[0][0] and _has_empty_cells(lines):
+        raise InputError(f"{path} is a table, and its column of classes is missing or empty")
     title, cells = column_and_cells(reading.label_column or "")
     if not (column := column_number(title)) and title:
         raise InputError(f"{path} is a list, whose columns are column_2, column_3 and so on")
@@ -134,9 +137,13 @@ def _with_single_classes(listed: _List, cells: Cells | None) -> _List:
     return _List(listed.path, {file: own[0] for file, own in given.items() if len(own) == 1}, listed.notes + notes)
 
 
+def _has_empty_cells(lines: list[tuple[int, str]]) -> bool:
+    return all(re.search(r"[,;\t] *[,;\t]", line) for _, line in lines[1:])
+
+
 def _is_code(value: str) -> bool:
-    """Tell whether a value is a number or a WordNet id, as in a sample of ImageNet with one image of each class."""
-    return bool(_NUMBER.fullmatch(value) or WORDNET_ID.search(value))
+    """Tell whether a value is an index or a WordNet id, as in a sample of ImageNet with one image of each class."""
+    return bool(value.removeprefix("-").isdecimal() or WORDNET_ID.search(value))
 
 
 def _files_named(name: str, path: Path, index: ImageIndex, split: str | None) -> list[str]:

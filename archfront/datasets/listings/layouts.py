@@ -202,7 +202,7 @@ def _wrapped(folder: Folder, reading: Reading) -> Folder | None:
 
 
 def _offer_of_names(tree: Folder, reading: Reading) -> str:
-    names = set() if reading.label_column == BY_NAME else evident_name_classes(tree.all_images())
+    names = set() if reading.is_literal or reading.label_column == BY_NAME else evident_name_classes(tree.all_images())
     return f"\nThe names of the files may give the classes. {offer({BY_NAME: names})}" if names else ""
 
 

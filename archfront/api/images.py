@@ -40,14 +40,12 @@ def data(options: DataOptions) -> "pandas.DataFrame":
     """
     import pandas
 
+    from archfront.datasets.notes import log_notes
     from archfront.datasets.sources import load_data
     from archfront.datasets.survey import check_pixels, class_counts, describe_groups, file_splits, group_sheet
 
-    found = load_data(
-        user_path(options.folder), options.seed, imagenet=options.imagenet, reading=options.reading, quiet=True
-    )
-    for warning in [*found.warnings, *check_pixels(found)]:
-        log.warning("%s", warning)
+    found = load_data(user_path(options.folder), options.seed, imagenet=options.imagenet, reading=options.reading)
+    log_notes(check_pixels(found))
     if groups := describe_groups(found):
         log.info("%s", groups)
     if options.sheet:

@@ -11,7 +11,7 @@ from archfront.common.errors import InputError
 from archfront.common.messages import progress
 from archfront.datasets.decoding import decoding_error
 from archfront.datasets.images import Data, Images, relative_name
-from archfront.datasets.notes import skipped
+from archfront.datasets.notes import Note, skipped
 from archfront.tables.writer import Columns
 
 SHEET_ROWS, SHEET_COLUMNS, THUMBNAIL = 30, 10, 112
@@ -77,14 +77,14 @@ def group_sheet(data: Data) -> Image.Image:
     return sheet
 
 
-def check_pixels(data: Data) -> list[str]:
-    """Decode the images that loading did not, and return a message for each that is broken."""
+def check_pixels(data: Data) -> list[Note]:
+    """Decode the images that loading did not, and return a note for each that is broken."""
     files = [file for images in data.splits.values() if not images.is_checked for file in images.sources]
     broken = []
     with progress("Decoding images", len(files)) as advance:
         for file in files:
             if isinstance(file, str) and (reason := decoding_error(file)):
-                broken.append(str(skipped(file, reason)))
+                broken.append(skipped(file, reason))
             advance(1)
     return broken
 

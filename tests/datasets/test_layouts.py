@@ -182,7 +182,7 @@ def test_check_pixels_names_what_loading_did_not_decode(monkeypatch):
     Path("set/cat/0.bmp").write_bytes(Path("set/cat/0.bmp").read_bytes()[:200])
     # Whichever seed makes it a training image.
     (message,) = {each for seed in range(3) for each in check_pixels(load_data("set", seed))}
-    assert "0.bmp" in message
+    assert "0.bmp" in message.subject
 
 
 @pytest.mark.parametrize(

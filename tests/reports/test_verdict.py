@@ -8,7 +8,7 @@ from archfront.reports.baselines import baselines_table
 from archfront.reports.margins import margin_of, paired_difference
 from archfront.reports.summary import summary
 from archfront.reports.terminal import closing_lines
-from archfront.reports.verdict import class_findings, clearly_better, first_verdict, paired_difference, verdict
+from archfront.reports.verdict import class_findings, clearly_better, first_verdict, verdict
 from archfront.store.records import Answers
 
 

@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Any
 from pydantic import Field, SkipValidation
 
 from archfront.api.command import command
+from archfront.common.errors import InputError
 from archfront.common.files import replacing
-from archfront.common.folders import refuse_overwriting, user_path
+from archfront.common.folders import user_path
 from archfront.common.messages import log
 from archfront.problem.option_types import AnyPath, OptionalPath, Options, Parsed, flag
 from archfront.problem.options import ReadingOptions, SeedOption
@@ -49,7 +50,8 @@ def data(options: DataOptions) -> "pandas.DataFrame":
     if groups := describe_groups(found):
         log.info("%s", groups)
     if options.sheet:
-        refuse_overwriting(options.sheet.parent, [options.sheet.name])
+        if options.sheet.exists():
+            raise InputError(f"{options.sheet} would be overwritten; choose another --sheet")
         with replacing(options.sheet) as scratch:
             group_sheet(found).save(scratch, "PNG")
     return pandas.DataFrame(file_splits(found) if options.files else class_counts(found))

@@ -29,7 +29,7 @@ def class_weights(labels: NDArray[np.int64], classes: int) -> NDArray[np.float32
 def recalls(labels: ArrayLike, predicted: ArrayLike) -> dict[int, float]:
     """Return the recall, in percent, of each class that occurs."""
     classes, indexes, counts = np.unique(labels, return_inverse=True, return_counts=True)
-    hits = np.bincount(indexes, np.equal(labels, predicted))
+    hits = np.bincount(indexes, np.asarray(labels) == np.asarray(predicted))
     return dict(zip(classes.tolist(), (100 * hits / counts).tolist(), strict=True))
 
 

@@ -13,7 +13,7 @@ from PIL import Image
 from archfront.common.cache import cached_values
 from archfront.common.errors import InputError, excerpt
 from archfront.common.files import digest
-from archfront.datasets.decoding import BrokenImageError, open_image
+from archfront.datasets.decoding import BrokenImageError, open_image, opened
 from archfront.datasets.images import Data, Images, relative_name
 from archfront.datasets.levels import used_levels
 from archfront.datasets.listings.contents import Samples
@@ -23,6 +23,9 @@ from archfront.datasets.splitting import draw_test_set
 
 Groups = dict[str, int]
 """The number of the object that each file shows."""
+
+THUMBNAIL_SIDE = 32
+"""Images this small, as CIFAR's are, come in great numbers and show little, so their likeness is not measured."""
 
 # Roboflow names an image's augmented copies NAME_jpg.rf.HASH.jpg.
 _AUGMENTED_COPY = re.compile(r"(.+)\.rf\.[0-9a-f]{16,}\.\w+")
@@ -63,11 +66,13 @@ def _by_likeness(labels: dict[str, str], samples: Samples) -> list[Hashable]:
     """Return each file's object. The answer follows from contents and classes alone, and is cached."""
     distinct = dict(sorted({(samples[file].content, name): file for file, name in labels.items()}.items()))
     numbers = np.unique([name for _, name in distinct], return_inverse=True)[1]
+    files = Images(np.array(list(distinct.values()), dtype=object), numbers)
+    if _are_thumbnails(files):
+        return []
 
     def compute(_: str) -> list[float]:
         from archfront.datasets.likeness import find_objects
 
-        files = Images(np.array(list(distinct.values()), dtype=object), numbers)
         levels = used_levels(files)
 
         def open_photo(row: int) -> Image.Image | None:
@@ -81,6 +86,14 @@ def _by_likeness(labels: dict[str, str], samples: Samples) -> list[Hashable]:
     (objects,) = cached_values(f"objects-{digest(json.dumps(list(distinct)))}", ["objects"], compute).values()
     found = dict(zip(distinct, objects, strict=True))
     return [found[samples[file].content, name] for file, name in labels.items()]
+
+
+def _are_thumbnails(images: Images) -> bool:
+    sides = []
+    for file in images.sample(25, seed=0).sources:
+        with opened(file) as image:
+            sides.append(max(image.size))
+    return bool(np.median(sides) <= THUMBNAIL_SIDE)
 
 
 def _joined(keys: list[Iterable[Hashable]], count: int) -> list[int]:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -15,7 +16,9 @@ from archfront.objectives.objective import Context, Objective, ObjectiveInfo, Va
 from archfront.objectives.predictor import Predictor
 from archfront.spaces.ofa import WIDTH
 from archfront.weights.catalogue import source_of
-from archfront.weights.source import SearchAccuracy
+
+if TYPE_CHECKING:
+    from archfront.weights.source import SearchAccuracy
 
 PREDICTED_ACCURACIES = ("top1_pred", "top1_w10")
 SHIPPED = Path(__file__).with_name("ofa_top1.json")
@@ -44,12 +47,12 @@ def _mean_recall(recalls: Callable[[Genes], Values], labels: slice | list[int], 
     return np.nanmean(recalls(genes)[:, labels], axis=1)
 
 
-def _search_accuracy(context: Context, data: Data) -> SearchAccuracy:
+def _search_accuracy(context: Context, data: Data) -> "SearchAccuracy":
     source = source_of(context.space)(context.space, data, context.weights, context.architectures)
     return source.search_accuracy(context.epochs, context.folder)
 
 
-def _measured(name: str, accuracy: SearchAccuracy, values: Callable[[Genes], Values]) -> Objective:
+def _measured(name: str, accuracy: "SearchAccuracy", values: Callable[[Genes], Values]) -> Objective:
     info = ObjectiveInfo(
         name=name, kind="measured", unit="%", maximize=True, trust=accuracy.method, objects=accuracy.objects
     )

@@ -94,7 +94,7 @@ def at_chance(trained: Trained) -> str | None:
     # Whatever ignores the images has this mean recall, or less where it also names classes that the test lacks.
     guessing = np.isin(predicted, classes).mean() / len(classes)
     recall = (np.bincount(places, labels == predicted) / counts).mean()
-    error = np.sqrt(guessing * (1 - guessing) * (1 / counts).sum() * trained.images / trained.objects) / len(classes)
+    error = np.sqrt(guessing * (1 - guessing) * (1 / counts).sum()) / len(classes)
     # On a handful of images nothing is clear, and a network that gets most of them right has not failed.
     if len(classes) < 2 or recall > guessing + min(CHANCE_ERRORS * error, (1 - guessing) / 2):
         return None

@@ -81,5 +81,6 @@ def _lift_for_recall(logits: Tensor, held_out: Labelled, min_recall: Mapping[int
 def _lowest_expected(margins: Tensor, objects: int, share: float) -> float:
     """Return the margin that `share` of new objects exceed: by the sample, or by Student's t if that is lower."""
     deviations = float(stdtrit(max(2, objects - 1), max(0.5, share))) * (1 + 1 / objects) ** 0.5
-    by_model = float(margins.mean() - deviations * margins.std(correction=0)) if share > 0.5 else torch.inf
+    bessel = (objects / max(1, objects - 1)) ** 0.5
+    by_model = float(margins.mean() - deviations * margins.std(correction=0) * bessel) if share > 0.5 else torch.inf
     return min(by_model, float(margins.quantile(1 - max(0, share), interpolation="lower")))

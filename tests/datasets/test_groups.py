@@ -34,7 +34,7 @@ def parts_in(images):
     return {name.rpartition("part")[2].partition("_")[0] for name in images.names()}
 
 
-@pytest.mark.parametrize(("objects", "shots"), [(24, 5), (8, 40)])
+@pytest.mark.parametrize(("objects", "shots"), [(24, 5), (8, 32)])
 def test_shots_of_one_object_are_found_and_kept_together(objects, shots):
     files = archfront.data(write_shots("set", objects, shots), files=True)
     by_part = files.groupby(files.file.str.extract(r"part(\d+)")[0])
@@ -46,7 +46,7 @@ def test_shots_of_one_object_are_found_and_kept_together(objects, shots):
 
 
 def test_unrelated_images_are_split_as_they_are_without_groups():
-    write_images(Path("set"), ["red", "green"], 30)
+    write_images(Path("set"), ["red", "green"], 30, size=64)
     assert load_data("set").test.names() == load_data("set", reading=Reading(group="none")).test.names()
 
 

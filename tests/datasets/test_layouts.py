@@ -5,6 +5,7 @@ import pytest
 from PIL import Image
 from support import saved
 
+import archfront
 from archfront import InputError
 from archfront.common.messages import collected_notices
 from archfront.datasets.sources import load_data
@@ -68,7 +69,7 @@ def test_with_three_splits_a_search_chooses_on_validation():
     assert data.search_split == (data.train, data.validation)
     assert class_counts(data) == {"class": ["cat", "dog"], "train": [5, 5], "validation": [3, 3], "test": [2, 2]}
     files = file_splits(data)
-    assert [(column, files[column][10]) for column in files] == [
+    assert [(column, files[column][10]) for column in ("file", "class", "split")] == [
         ("file", "valid/cat/0.png"),
         ("class", "cat"),
         ("split", "validation"),
@@ -167,11 +168,12 @@ def test_copies_across_splits_are_named():
     assert warning.endswith("train/cat/1.png = test/cat/copy.png")
 
 
-def test_copies_are_named_in_a_folder_without_splits():
+def test_copies_stay_together_in_a_folder_without_splits():
     fill_pets()
     for number in range(5):
         Path(f"set/cat/{number}.png").write_bytes(Path("set/cat/0.png").read_bytes())
-    assert warned("duplicates across train and test")
+    files = archfront.data("set", files=True)
+    assert len(files[files.file.str.fullmatch(r"cat/[0-4]\.png")].groupby(["split", "group"])) == 1
 
 
 def test_check_pixels_names_what_loading_did_not_decode(monkeypatch):

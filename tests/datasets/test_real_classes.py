@@ -413,7 +413,7 @@ def test_an_earlier_run_lists_its_folder_as_it_did(version, rule):
     documents = {
         "settings": 'data = "set"',
         "plan": json.dumps({"split_rule": rule}),
-        "results": json.dumps({"trained": {"arch": {"origin": ""}}}),
+        "results": json.dumps({"trained": {"arch": {"origin": "", "images": 1}}}),
     }
     migrated = migrate_run(documents, version, Path("run"))
     data = load_data("set", read=reader_for(json.loads(migrated["plan"])["split_rule"]))

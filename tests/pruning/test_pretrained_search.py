@@ -145,3 +145,21 @@ def test_grey_and_oblong_input_reach_every_file(photos, tiny_checkpoint, tmp_pat
 def test_an_input_that_a_space_cannot_take_is_refused(options, reason, tmp_path):
     with pytest.raises(InputError, match=reason):
         archfront.search(**options, out=tmp_path)
+
+
+@pytest.mark.slow
+def test_a_required_recall_is_part_of_the_shipped_file(cli, tiny_checkpoint):
+    """The two classes look the same, so only the rule can find the rare one."""
+    write_images(Path("set"), ["good"], 100)
+    write_images(Path("set"), ["cracked"], 30, seed=1)
+    flags = "--resolution 64 --objectives balanced_top1,macs --min recall:cracked=95 --budget 6 --winners 1 --out run"
+    finished = cli("search --space timm:test_efficientnet --data set --weights", tiny_checkpoint, flags)
+    assert "Always answering good scores" in finished.err
+    assert "The recall of 95% asked for cracked is" in finished.err
+    assert finished.table["recall:cracked_search"][0] >= 95
+    cli("export run --format onnx --out shipped")
+    table = archfront.predict("shipped", write_images(Path("new"), ["cracked"], 100, seed=2), all=True)
+    assert (table["class"] == "cracked").mean() >= 0.85
+    assert table["probability:cracked"].mean() < 0.5
+    assert (table["probability:cracked"] + table["probability:good"]).tolist() == pytest.approx([1] * 100)
+    assert "choose from cracked, good" in cli("search --space pretrained --data set --min recall:dent=9", status=2).err

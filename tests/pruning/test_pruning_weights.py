@@ -126,7 +126,7 @@ def test_tuning_learns_what_the_frozen_network_cannot_and_leaves_the_model_alone
         source._load_fitter()._backbone(arch, each.weights, 0)
         for each in source._load_fitter().fit(arch, 30, both=True)
     )
-    assert session.leave_one_out_top1(tuned.features) > session.leave_one_out_top1(frozen.features) + 2
+    assert session._left_out(tuned.features).top1 > session._left_out(frozen.features).top1 + 2
     after = [tensor for unit in session.pruner(arch).unpruned for layer in unit.inner for tensor in layer.tensors]
     assert all(map(torch.equal, before, after))
 

@@ -16,7 +16,9 @@ def test_the_first_winner_meets_the_most_accurate_unpruned_model(tmp_path):
     assert first_verdict(pretrained_run(tmp_path)) == (
         "Winner 1 is 3.0 times as fast as the most accurate unpruned model (fine-tuned big at 224 px), with no clear "
         "difference in accuracy: 9 against 27 ms, and 90.0% against 90.5% on 200 test images "
-        "(-0.5 ± 1.7 points at 95% confidence)."
+        "(-0.5 ± 1.7 points at 95% confidence). "
+        "Always answering cat scores 25.0%. "
+        "With each class counting the same, guessing scores 25.0% and the network 90.0%."
     )
 
 
@@ -91,13 +93,13 @@ def test_only_imagenet_is_set_against_published_figures(tmp_path):
     run.results.baselines = REFERENCES
     assert "cannot say which is more accurate" in first_verdict(run)
     train(run, CELLS[0], 12_500, 50_000, [f"n{number:08}" for number in range(1000)])
-    assert first_verdict(run).endswith("an ImageNet top-1 of 75.0% against a published 73.0%.")
+    assert "an ImageNet top-1 of 75.0% against a published 73.0%." in first_verdict(run)
 
 
 @pytest.mark.parametrize(("images", "gained", "lost"), [(12, 0.3, 0.02), (40, 0.02, 0.02), (300, 0.1, 0.05)])
 def test_the_margin_covers_the_true_difference(images, gained, lost):
     draws = np.random.default_rng(0).choice(3, (1000, images), p=[gained, lost, 1 - gained - lost])
-    leads, margins = np.array([paired_difference(draw != 1, draw != 0) for draw in draws]).T
+    leads, margins = np.array([paired_difference(draw != 1, draw != 0, len(draw)) for draw in draws]).T
     assert np.mean(abs(leads - 100 * (gained - lost)) <= margins) >= 0.94
     assert margins.mean() < 4 * leads.std()
 

@@ -7,6 +7,7 @@ from contextlib import closing
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from support import CELL, SAMPLES, read, saved, uniform_subnet, write_images
@@ -23,6 +24,11 @@ from archfront.training.checkpoints import load_checkpoint, load_weights
 from archfront.training.finishing import Finishing
 from archfront.training.recipes import Recipe
 from archfront.training.trainer import Training
+
+
+def keeps_every_cell(table, before):
+    new, old = (pd.read_csv(path, dtype=str) for path in (table, before))
+    return new[old.columns].equals(old)
 
 
 def test_a_run_of_version_1(cli):
@@ -42,9 +48,10 @@ def test_a_run_of_version_1_can_be_extended(cli):
 def test_a_trained_run_of_version_1_keeps_its_weights_and_cards(cli):
     shutil.copytree(stored := SAMPLES / "run-1-trained", "run")
     assert cli("evaluate run").table.top1[0] == read(stored / "winners.csv").top1[0]
-    assert Path("run/winners.csv").read_bytes() == (stored / "winners.csv").read_bytes()
+    assert keeps_every_cell("run/winners.csv", stored / "winners.csv")
     old, new = (json.loads((folder / "winners/winner-1.json").read_text()) for folder in (stored, Path("run")))
     old["preprocessing"]["fit"] = "crop"
+    del new["figures"]["balanced_top1"]
     assert {name: new[name] for name in old} == old
 
 
@@ -52,14 +59,14 @@ def test_a_pretrained_run_of_version_2(cli):
     shutil.copytree(stored := SAMPLES / "run-2", "run")
     assert cli("evaluate run").table.top1[0] == read(stored / "winners.csv").top1[0]
     for table in ("winners.csv", "baselines.csv"):
-        assert Path("run", table).read_bytes() == (stored / table).read_bytes()
+        assert keeps_every_cell(Path("run", table), stored / table)
 
 
 def test_an_imagenet_run_of_version_3(cli):
     shutil.copytree(stored := SAMPLES / "run-3", "run")
     assert "stock" in cli("report run").out
     for table in ("winners.csv", "baselines.csv"):
-        assert Path("run", table).read_bytes() == (stored / table).read_bytes()
+        assert keeps_every_cell(Path("run", table), stored / table)
 
 
 def test_a_run_of_version_4_can_be_extended(cli):

@@ -24,6 +24,8 @@ from archfront.datasets.splitting import draw_test_set
 Groups = dict[str, int]
 """The number of the object that each file shows."""
 
+LIKENESS_VERSION = 1
+"""Raise it with any change to `likeness.py`, so that cached groups are found again."""
 THUMBNAIL_SIDE = 32
 """Images this small, as CIFAR's are, come in great numbers and show little, so their likeness is not measured."""
 
@@ -83,7 +85,8 @@ def _by_likeness(labels: dict[str, str], samples: Samples) -> list[Hashable]:
 
         return find_objects(open_photo, numbers).tolist()
 
-    (objects,) = cached_values(f"objects-{digest(json.dumps(list(distinct)))}", ["objects"], compute).values()
+    name = f"objects-{LIKENESS_VERSION}-{digest(json.dumps(list(distinct)))}"
+    (objects,) = cached_values(name, ["objects"], compute).values()
     found = dict(zip(distinct, objects, strict=True))
     return [found[samples[file].content, name] for file, name in labels.items()]
 

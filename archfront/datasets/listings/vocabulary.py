@@ -8,14 +8,14 @@ from archfront.datasets.listings.image_index import comparable
 from archfront.datasets.listings.listing import SPLIT_WORDS, split_named
 
 _UNLABELLED = {
-    *("nolabel", "nolabels", "unlabeled", "unlabelled", "notlabeled", "notlabelled", "unannotated", "unsorted"),
+    *("nolabel", "nolabels", "unlabeled", "unlabelled", "notlabeled", "notlabelled", "unannotated"),
     *("tolabel", "tosort"),
 }
 _SPLITS = {word for words in SPLIT_WORDS.values() for word in words}
 _CONTAINERS = {
     *("image", "images", "img", "imgs", "jpegimages", "data", "dataset", "datasets", "example", "examples", "sample"),
     *("samples", "doc", "docs", "assets", "readme", "results", "output", "outputs", "demo", "preview", "previews"),
-    *("thumbnails", "thumbs", "annotations", "src", "backup", "tmp", "plots", "notebooks"),
+    *("thumbnails", "thumbs", "annotations", "src", "backup", "tmp", "plots", "notebooks", "unsorted"),
 }
 """Words for a place where images are kept, whatever they show."""
 _VERSIONS = {

@@ -85,9 +85,9 @@ def source_of(commit: str) -> Iterator[Path]:
         yield Path(folder)
 
 
-def run_parts(parts: Mapping[str, Callable[[Path], None]], info: str | None) -> None:
+def run_parts(parts: Mapping[str, Callable[[Path], None]], description: str | None) -> None:
     """Run those named on the command line, or else all, each with an empty folder."""
-    parser = argparse.ArgumentParser(description=info)
+    parser = argparse.ArgumentParser(description=description)
     parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(parts))
     names = parser.parse_args().parts or list(parts)
     if unknown := set(names) - parts.keys():

@@ -54,10 +54,10 @@ def foreign_flags(messages, arguments):
     """The flags that messages name and that their command lacks. One that is spelled out in them has its own."""
     known, found = flags_by_command(), set()
     own = known.get(arguments[0].replace("-", "_") if arguments else "", {"--help", "--version"})
-    expand_latency = re.compile(rf"archfront ({'|'.join(known)})\b([^`\n]*)")
+    command_line = re.compile(rf"archfront ({'|'.join(known)})\b([^`\n]*)")
     parts = [
-        (own, expand_latency.sub("", messages)),
-        *((known[name], rest) for name, rest in expand_latency.findall(messages)),
+        (own, command_line.sub("", messages)),
+        *((known[name], rest) for name, rest in command_line.findall(messages)),
     ]
     for flags, text in parts:
         found |= set(re.findall(r"(?<![\w/-])--[a-z][a-z0-9-]*", text)) - flags

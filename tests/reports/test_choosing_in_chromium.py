@@ -142,12 +142,12 @@ def test_imagenet_figures_stay_off_the_axes_of_the_users_images(opened, trained,
 def test_unpruned_models_stand_beside_the_winners(opened, pretrained):
     page = opened(pretrained, desktop=True)
     traces = plotted(page)
-    assert traces["whole, frozen"] == [[27, 3], [89, 75]]
-    assert traces["whole, fine-tuned"] == [[27], [90.5]]
+    assert traces["unpruned, frozen"] == [[27, 3], [89, 75]]
+    assert traces["unpruned, fine-tuned"] == [[27], [90.5]]
     assert traces["winners"] == [[9, 3.5, 1.2], [90, 85, 70]]
     assert page.evaluate("$('scatter').layout.xaxis.type") == "log"
     assert page.locator("#unpruned tbody tr").last.inner_text().split()[:6] == ["big", "224", "px", "89", "90.5", "27"]
-    page.mouse.move(*markers(page, "whole, fine-tuned")[0])
+    page.mouse.move(*markers(page, "unpruned, fine-tuned")[0])
     expect(page.locator("#scatter .hovertext")).to_contain_text("fine-tuned big at 224 px")
 
 

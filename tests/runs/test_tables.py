@@ -49,7 +49,7 @@ def test_placeholders_and_near_duplicates_are_pointed_out(cli):
     assert "ms and joules correlate" in finished.err
 
 
-def test_a_clash_between_files_must_be_expand_latency(cli):
+def test_a_clash_between_files_must_be_spelled_out(cli):
     assert "quality.csv:macs or" in cli(SEARCH, "--objectives score,macs", status=2).err
     cli(SEARCH, "--objectives score,quality.csv:macs,params --budget 15")
     assert read("run/trials.csv")["quality.csv:macs"].max() < 60

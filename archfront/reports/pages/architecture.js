@@ -78,7 +78,7 @@ function drawCut(svg, [, model, resolution, grey, entries, pooled, deviations]) 
   const [left, right] = [step * (kept.at(-pooled) ?? 0), step * blocks.length];
   shape(svg, "path", { d: `M ${left + 1} ${floor + 3} v 5 H ${right - 1} v -5`, fill: "none", stroke: "#1c2430" });
   const key = [
-    `Cut after block ${blocks.length}; the head pools the last ${+pooled === 1 ? "one" : pooled}${deviations ? ", with deviations" : ""}.`,
+    `Ends after block ${blocks.length}; the head pools the last ${+pooled === 1 ? "one" : pooled}${deviations ? ", with deviations" : ""}.`,
     "Height is inner width; dashed is dropped; a dot is squeeze-excite.",
   ];
   key.forEach((line, row) => label(svg, 0, floor + 24 + 14 * row, line, { "text-anchor": "start", "font-size": 10 }));

@@ -3,8 +3,8 @@
 const INK = "#1c2430", LINES = 300, REACH = 12;
 const MODEL_GROUPS = {
   stock: { name: "stock timm model", marker: { size: 8, color: "#6b7683", symbol: "square" } },
-  frozen: { name: "whole, frozen", marker: { size: 8, color: "#6b7683", symbol: "square" } },
-  tuned: { name: "whole, fine-tuned", marker: { size: 10, color: COLOURS[2], symbol: "triangle-up" } },
+  frozen: { name: "unpruned, frozen", marker: { size: 8, color: "#6b7683", symbol: "square" } },
+  tuned: { name: "unpruned, fine-tuned", marker: { size: 10, color: COLOURS[2], symbol: "triangle-up" } },
   reference: { name: "timm, with published top-1", marker: { size: 9, color: INK, symbol: "square" } },
 };
 

@@ -17,6 +17,7 @@ import photo_peers
 import timm
 from common import archfront, check, finish, photo_set
 
+from archfront import predict
 from archfront.datasets.sources import load_data
 from archfront.deploy.devices.measure import stopwatch_for
 from archfront.deploy.runtime import Runtime
@@ -53,7 +54,23 @@ def one_run(folder: Path, out: Path, seed: int, *, with_peers: bool) -> dict[str
     timings = dict(zip(files, stopwatch_for(Runtime()).time(list(map(onnx_run, files))), strict=True))
     table["ms"] = [timings[file].milliseconds for file in table.pop("file")]
     table.to_csv(out / "benchmark.csv", index=False)
-    return {"seconds": search.seconds, "GB": search.gigabytes} | metrics(table)
+    return {"seconds": search.seconds, "GB": search.gigabytes} | metrics(table) | on_other_photos(folder, out)
+
+
+def on_other_photos(folder: Path, run: Path) -> dict[str, float]:
+    """Return the shares of the own and of the other set's test photos that are known, and what grouping changed."""
+    winners, other = pd.read_csv(run / "winners.csv"), folder.with_name(SETS[1 - SETS.index(folder.name)])
+    values = {"points that repeats add": (winners.top1_with_repeats - winners.top1).mean()}
+    recommended = json.loads((run / "summary.json").read_text())["recommended"]
+    for name, number in (("winner 1", 1), ("recommended", recommended), ("fastest", len(winners))):
+        own, strangers = (predict(run / winners.file[number - 1], photos / "test") for photos in (folder, other))
+        is_right = own["class"] == own.file.map(lambda file: Path(file).parent.name)
+        values |= {
+            f"{name}: own known": 100 * own.known.mean(),
+            f"{name}: strangers known": 100 * strangers.known.mean(),
+        }
+        values[f"{name}: probability over accuracy"] = 100 * (own.probability.mean() - is_right.mean())
+    return values
 
 
 def metrics(table: pd.DataFrame) -> dict[str, float]:
@@ -89,11 +106,16 @@ def compare(results: Path, seeds: int, peer_seeds: int) -> None:
             runs[name, seed] = one_run(results / name, results / f"{name}-{seed}", seed, with_peers=seed < peer_seeds)
             print(name, seed, {key: round(float(value), 3) for key, value in runs[name, seed].items()}, flush=True)
     table = pd.DataFrame(runs).T
-    print(table.mean().round(3).to_string())
+    print(table.groupby(level=0).mean().T.assign(mean=table.mean()).round(3).to_string())
     check("the slowest search: seconds", table.seconds.max(), at_most=300)
     check("the largest search: GB", table.GB.max(), at_most=3)
     check("times as fast as the large model (aim 5)", np.exp(np.log(table["times as fast"]).mean()), at_least=3)
     check("points over the best frozen model that is as fast (aim 4)", table["points over frozen"].mean(), at_least=2)
+    for name, means in table.groupby(level=0).mean().iterrows():
+        check(f"{name}: points that repeats add", abs(means["points that repeats add"]), at_most=1)
+        for winner in ("winner 1", "recommended"):
+            check(f"{name}, {winner}: own photos known, %", means[f"{winner}: own known"], at_least=95)
+            check(f"{name}, {winner}: strangers known, %", means[f"{winner}: strangers known"], at_most=10)
     for kind in ("fine-tuned", "pruned") if peer_seeds else ():
         lead = (table["hypervolume: ours"] - table[f"hypervolume: {kind}"]).mean()
         check(f"hypervolume over the {kind} models'", lead, at_least=0)

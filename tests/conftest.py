@@ -6,11 +6,18 @@ import pytest
 from support import Finished, foreign_flags, write_images
 
 from archfront.cli.main import main
+from archfront.datasets import strangers
 
 
 @pytest.fixture(scope="session", autouse=True)
 def own_cache(tmp_path_factory):
     os.environ["ARCHFRONT_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def few_strangers():
+    """Every trained network looks at all of them."""
+    strangers.STRANGERS = 20
 
 
 @pytest.fixture(autouse=True)

@@ -55,7 +55,8 @@ def harmful_changes(
         "rim": lambda: [describe(pixels(_centre))],
     }
     harmed = {
-        change: _most_harmed(recalled - _left_out_recall(views[change](), labels, folds), labels) for change in changes
+        change: _most_harmed(recalled - _left_out_recall(views[change](), labels, folds), labels, groups)
+        for change in changes
     }
     return {change: label for change, label in harmed.items() if label is not None}
 
@@ -96,8 +97,14 @@ def _left_out_recall(views: list[Features], labels: NDArray[np.int64], folds: ND
     return 0.5 + 0.5 * np.tanh((own - scores.max(axis=1)) / 0.3)
 
 
-def _most_harmed(losses: NDArray[np.float64], labels: NDArray[np.int64]) -> int | None:
+def _most_harmed(
+    losses: NDArray[np.float64], labels: NDArray[np.int64], groups: NDArray[np.int64] | None
+) -> int | None:
     """Return the class whose recall falls most, if any falls by a large and significant amount."""
+    if groups is not None:
+        # Shots of one object rise and fall together, so each object counts once.
+        _, first, members = np.unique(np.column_stack([groups, labels]), return_index=True, return_inverse=True, axis=0)
+        losses, labels = np.bincount(members, losses) / np.bincount(members), labels[first]
     classes, places, counts = np.unique(labels, return_inverse=True, return_counts=True)
     means = np.bincount(places, losses) / counts
     squares = np.bincount(places, (losses - means[places]) ** 2)

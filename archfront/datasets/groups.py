@@ -7,7 +7,6 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
 from PIL import Image
 
 from archfront.common.cache import cached_values
@@ -101,27 +100,25 @@ def _are_thumbnails(images: Images) -> bool:
 
 def _joined(keys: list[Iterable[Hashable]], count: int) -> list[int]:
     """Number rows so that two which share a key in any of the lists share a number. None is no key."""
-    parents = list(range(count))
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
 
-    def root(row: int) -> int:
-        while parents[row] != row:
-            parents[row] = parents[parents[row]]
-            row = parents[row]
-        return row
-
-    for own in keys:
+    links = np.arange(count)[:, None].repeat(len(keys), axis=1)
+    for column, own in enumerate(keys):
         first: dict[Hashable, int] = {}
         for row, key in enumerate(own):
             if key is not None:
-                parents[root(row)] = root(first.setdefault(key, row))
-    return [root(row) for row in range(count)]
+                links[row, column] = first.setdefault(key, row)
+    graph = coo_array((np.ones(links.size), (np.arange(count).repeat(len(keys)), links.ravel())), (count, count))
+    return connected_components(graph, directed=False)[1].tolist()
 
 
-def with_new_objects_to_test(data: Data, notes: list[Note]) -> Data:
+def with_new_objects_to_test(data: Data) -> tuple[Data, list[Note]]:
     """Make sure that enough of a data set's own test and validation splits shows objects that training does not.
 
     Where most of a split does not, a fifth of the shared objects are left out of training, as if it were split anew.
     """
+    notes = []
     for name in ("test", "validation"):
         held_out, training = getattr(data, name), data.training
         if not held_out or not training or held_out.groups is None or training.groups is None:
@@ -134,22 +131,21 @@ def with_new_objects_to_test(data: Data, notes: list[Note]) -> Data:
             data = replace(data, training=training.take(np.flatnonzero(~is_left_out)))
     if data.validation and data.training and data.training.groups is not None:
         is_new = ~np.isin(data.validation.objects, data.training.groups)
+        problem = "left out of validation, since they seem to show an object of the training images"
+        notes += [Note(problem, data.validation.name(row)) for row in np.flatnonzero(~is_new).tolist()]
         data = replace(data, validation=data.validation.take(np.flatnonzero(is_new)) or None)
-    return data
+    return data, notes
 
 
-def without_repeats(data: Data, seen: Collection[int] | NDArray[np.int64], notes: list[Note]) -> Data:
+def without_repeats(data: Data, seen: Collection[int]) -> tuple[Data, list[Note]]:
     """Move the test images of the `seen` objects to `data.repeats`."""
     if data.test.groups is None or not (is_repeat := np.isin(data.test.groups, list(seen))).any():
-        return data
+        return data, []
     if is_repeat.all():
         raise InputError(
             f"every test image of {data.name} shows an object that the network learns from, so its accuracy on new "
             "objects cannot be measured. Add photos of other objects, or give --group none if that is as intended"
         )
     test, repeats = data.test.divide(is_repeat)
-    notes += [
-        Note("left out of top-1, since they seem to show an object of the training images", each)
-        for each in repeats.names()
-    ]
-    return replace(data, test=test, repeats=repeats)
+    problem = "left out of top-1, since they seem to show an object of the training images"
+    return replace(data, test=test, repeats=repeats), [Note(problem, name) for name in repeats.names()]

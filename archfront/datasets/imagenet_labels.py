@@ -13,8 +13,9 @@ from archfront.datasets.decoding import open_image
 from archfront.datasets.imagenet import CLASS_COUNT, WORDNET_ID, are_imagenet_ids, imagenet_classes
 from archfront.datasets.listings.listing import Listing
 from archfront.datasets.preprocessing import Preprocessing, fitted, normalised
+from archfront.datasets.small_model import SMALL_MODEL, load_small_model
 
-CHECKING_MODEL, CHECKED_IMAGES = "mobilenetv3_small_100", 48
+CHECKED_IMAGES = 48
 # The model is right on two thirds of ImageNet. It agrees with shifted or unrelated labels on a few in a hundred.
 LEAST_AGREEMENT = 0.25
 FEWEST_CLASSES = 10
@@ -71,7 +72,7 @@ def _first_label(listing: Listing, numbers: dict[str, int], *, is_imagenet: bool
         return 0
     agreements = _agreements(numbers, is_required=not is_imagenet)
     first = int(np.argmax(agreements))
-    evidence = f"{CHECKING_MODEL} agrees with {agreements[first]:.0%} of a sample of them"
+    evidence = f"{SMALL_MODEL} agrees with {agreements[first]:.0%} of a sample of them"
     if agreements[first] >= LEAST_AGREEMENT:
         if first or not is_imagenet:
             notice(f"the labels are read as ImageNet's classes, counted from {first}: {evidence}")
@@ -95,19 +96,15 @@ def _agreements(numbers: dict[str, int], *, is_required: bool) -> list[float]:
 
     `numbers` has each file's label. If the model cannot be loaded, that is an error only if it `is_required`.
     """
-    import timm
     import torch
 
+    remedy = advice("--imagenet", ", or give {} or --no-imagenet")
     try:
-        with torch.random.fork_rng(devices=[]):
-            model = timm.create_model(CHECKING_MODEL, pretrained=True).eval()
-    except Exception as error:  # The hub's client has errors of its own, which share no base with timm's.
-        if not is_required:
-            return [0, 0]
-        raise InputError(
-            f"the labels may be ImageNet's class indexes, and timm's {CHECKING_MODEL} could not be loaded to check "
-            f"({type(error).__name__})" + advice("--imagenet", ". Give {} or --no-imagenet")
-        ) from error
+        model = load_small_model("check whether the labels are ImageNet's class indexes", remedy)
+    except InputError:
+        if is_required:
+            raise
+        return [0, 0]
     files, steps = list(numbers), Preprocessing(size=224, resize=256, interpolation="bicubic")
     files = [files[row] for row in np.random.default_rng(0).permutation(len(files))[:CHECKED_IMAGES]]
     pixels = normalised(np.stack([fitted(open_image(file), steps) for file in files]), steps)

@@ -16,7 +16,7 @@ from PIL import Image, ImageOps
 from archfront.common.errors import InputError
 from archfront.common.messages import log
 from archfront.datasets.augmentation import KEPT_SIDE, Change, harmful_changes, probed_count, reason_to_avoid
-from archfront.datasets.balance import required_recalls
+from archfront.datasets.balance import is_uneven, required_recalls
 from archfront.datasets.decoding import BrokenImageError, open_image
 from archfront.datasets.pixels import Levels
 from archfront.datasets.preprocessing import Preprocessing
@@ -175,6 +175,11 @@ class Data:
     def calibration(self) -> Images:
         """The images on which batch norm and int8 are calibrated. Raises InputError if there are none."""
         return self.require_calibration()
+
+    @property
+    def has_uneven_classes(self) -> bool:
+        """Whether the classes are weighted, in training and in comparing networks. ImageNet's never are."""
+        return self.training is not None and not self.is_imagenet and is_uneven(self.training.labels)
 
     @property
     def seen(self) -> list[str]:

@@ -15,10 +15,10 @@ from PIL import Image
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from archfront.common.errors import InputError
 from archfront.common.messages import advice, progress
+from archfront.datasets.small_model import load_small_model
 
-MODEL, STAGES, SIDE, GRID = "mobilenetv3_small_100", 4, 128, 4
+STAGES, SIDE, GRID = 4, 128, 4
 DIMENSIONS, BATCH = 192, 16
 REFERENCE_PHOTOS = 1000
 """How many photos stand for the whole set, in the whitening and in each photo's background similarity."""
@@ -57,17 +57,10 @@ def find_objects(open_photo: OpenPhoto, labels: NDArray[np.int64]) -> NDArray[np
 
 
 def _feature_batches(open_photo: OpenPhoto, rows: NDArray[np.intp]) -> Iterator[Features]:
-    import timm
     import torch
 
-    try:
-        with torch.random.fork_rng(devices=[]):
-            model = timm.create_model(MODEL, pretrained=True).eval()
-    except Exception as error:  # The hub's client has errors of its own, which share no base with timm's.
-        raise InputError(
-            f"timm's {MODEL}, which finds repeated shots of one object, could not be loaded ({type(error).__name__}). "
-            "Go online once" + advice("--group", ", or say which photos belong together with {}, or give --group none")
-        ) from error
+    remedy = advice("--group", ", or say which photos belong together with {}, or give --group none")
+    model = load_small_model("find repeated shots of one object", remedy)
     stages = model.get_submodule("blocks")[:STAGES]
     network = torch.nn.Sequential(model.conv_stem, model.bn1, stages, torch.nn.AdaptiveAvgPool2d(GRID))
     network.to(memory_format=torch.channels_last)

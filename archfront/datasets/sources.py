@@ -20,6 +20,7 @@ from archfront.datasets.images import Data, Images
 from archfront.datasets.levels import used_levels
 from archfront.datasets.listings.assembly import assemble, assemble_test, split_notes, without_faulty
 from archfront.datasets.listings.contents import Samples, copies_across_splits, sample_files
+from archfront.datasets.listings.exports import EXPORT_SUFFIXES
 from archfront.datasets.listings.label_lists import LIST_SUFFIXES
 from archfront.datasets.listings.layouts import list_images, with_listed_splits
 from archfront.datasets.listings.listing import Listing
@@ -42,7 +43,8 @@ def read_data(source: str | Path, seed: int, imagenet: bool | None, reading: Rea
     groups = _groups(listing, samples, reading, is_imagenet=is_imagenet)
     data = assemble(str(path), listing, samples, seed, is_imagenet=is_imagenet, groups=groups)
     notes = notes_on(data, listing)
-    return with_new_objects_to_test(data, notes).with_levels(used_levels(data.training or data.test)), notes
+    data, left_out = with_new_objects_to_test(data)
+    return data.with_levels(used_levels(data.training or data.test)), notes + left_out
 
 
 def _groups(listing: Listing, samples: Samples, reading: Reading, *, is_imagenet: bool) -> dict[str, int]:
@@ -74,7 +76,9 @@ def load_data(
     data, notes = read(source, seed, imagenet, reading)
     data = history.applied_to(data)
     seen = [each for images in (data.training, data.validation) if images for each in images.objects.tolist()]
-    data = _without_damaged(without_repeats(data, seen, notes), notes)
+    data, repeats = without_repeats(data, seen)
+    data, damaged = _without_damaged(data)
+    notes += repeats + damaged
     if not quiet:
         log_notes(notes)
     # ImageNet's networks are trained with every change, and scored on its own crop.
@@ -102,21 +106,21 @@ def load_test_data(
     listing, samples, is_imagenet = _listed(path, imagenet, reading, known=classes or ())
     classes = classes or (imagenet_classes() if is_imagenet else sorted(listing.classes))
     groups = _groups(listing, samples, reading, is_imagenet=is_imagenet)
-    given, notes = assemble_test(str(path), listing, samples, classes, groups), list(listing.notes)
+    given = assemble_test(str(path), listing, samples, classes, groups)
     data = history.applied_to(given)
     if seen := len(given.test) - len(data.test):
         log.info("%s of the images are left out: the network learnt from them or was chosen on them.", f"{seen:,}")
     learnt = set(history.seen.split())
-    data = without_repeats(data, {group for file, group in groups.items() if samples[file].content in learnt}, notes)
-    data = _without_damaged(data, notes)
-    log_notes(notes)
+    data, repeats = without_repeats(data, {group for file, group in groups.items() if samples[file].content in learnt})
+    data, damaged = _without_damaged(data)
+    log_notes([*listing.notes, *repeats, *damaged])
     return data
 
 
 def path_of(source: str | Path, imagenet: bool | None) -> Path | None:
     """Return the folder or list that `source` names, or None for a public data set."""
     path = user_path(source).absolute()
-    if path.is_dir() or (path.is_file() and path.suffix.lower() in LIST_SUFFIXES):
+    if path.is_dir() or (path.is_file() and path.suffix.lower() in (*LIST_SUFFIXES, *EXPORT_SUFFIXES)):
         return path
     if str(source) not in NAMED:
         raise InputError(f"the data {source} is neither a folder, a file of labels nor one of {', '.join(NAMED)}")
@@ -136,8 +140,9 @@ def _listed(
     return relabelled or listing, samples, bool(relabelled)
 
 
-def _without_damaged(data: Data, notes: list[Note]) -> Data:
+def _without_damaged(data: Data) -> tuple[Data, list[Note]]:
     """Leave out the files that cannot be decoded, and note them. This follows the split, so it moves no other image."""
+    notes: list[Note] = []
 
     def decodable(images: Images) -> Images:
         reasons = []
@@ -152,10 +157,6 @@ def _without_damaged(data: Data, notes: list[Note]) -> Data:
 
     if training := data.training:
         training = decodable(training) if len(training) <= MOST_CHECKED else replace(training, is_checked=False)
-    return replace(
-        data,
-        training=training,
-        validation=data.validation and decodable(data.validation),
-        test=decodable(data.test),
-        repeats=data.repeats and decodable(data.repeats),
-    )
+    validation, test = data.validation and decodable(data.validation), decodable(data.test)
+    repeats = data.repeats and decodable(data.repeats)
+    return replace(data, training=training, validation=validation, test=test, repeats=repeats), notes

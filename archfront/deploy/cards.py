@@ -26,6 +26,7 @@ left, top = round((image.width - {width}) / 2), round((image.height - {height}) 
 image = image.crop((left, top, left + {width}, top + {height}))"""
 _NO_IMAGE = 'import numpy as np\npixels = np.zeros(({1}, {2}, {0}), "float32")'
 _PRINT_CLASS = 'print(json.load(open({card!r}))["{names}"][logits.argmax()])'
+_KNOWN = 'known = logits.max() >= json.load(open({card!r}))["known_threshold"]'
 
 
 def file_facts(
@@ -36,6 +37,7 @@ def file_facts(
     lines = [_NO_IMAGE.format(*shape), backend.usage(path.name, precision)]
     if card["preprocessing"]:
         lines[0] = _preprocessing_code(Preprocessing.model_validate(card["preprocessing"]))
+        lines += [_KNOWN.format(card=card_name)] if card["known_threshold"] is not None else []
         lines.append(_PRINT_CLASS.format(card=card_name, names="class_names" if "class_names" in card else "classes"))
     facts = {"format": backend.format, "precision": precision, "bytes": size_of(files)}
     return facts | backend.interface(path, shape, classes) | {"usage": "\n".join(lines)}

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, PositiveFloat, ValidationError
 
 from archfront.common.errors import InputError, check_version
 from archfront.common.files import read_text
 from archfront.common.folders import user_path
-from archfront.common.messages import progress
+from archfront.common.messages import log, progress
 from archfront.datasets.decoding import BrokenImageError, open_image
 from archfront.datasets.imagenet import readable_names
 from archfront.datasets.listings.tree import read_tree
@@ -47,6 +47,8 @@ class _Card(BaseModel):
     classes: list[str] | None
     class_names: list[str] | None = None
     logit_offsets: list[float] | None = None
+    temperature: PositiveFloat = 1
+    known_threshold: float | None = None
     split: _Split = _Split()
     by_file: dict[str, Any] = {}
 
@@ -76,13 +78,14 @@ class Classifier:
         if outputs != (len(self.classes),) or len(self.names) != len(self.classes) or arch not in (None, card.arch):
             raise InputError(f"{card_file} is the card of another network than {file}")
 
-    def classify(self, image: Image.Image) -> tuple[int, NDArray[np.float64]]:
-        """Return the index of an RGB image's predicted class, and the probability of each class."""
+    def classify(self, image: Image.Image) -> tuple[int, NDArray[np.float64], bool]:
+        """Return the index of an RGB image's predicted class, each class's probability, and whether it is known."""
         pixels = normalised(fitted(image, self.preprocessing), self.preprocessing)
         logits = self.forward(pixels[None])[0].astype(np.float64)
-        calibrated = logits - (self.card.logit_offsets or 0)
+        calibrated = logits / self.card.temperature - (self.card.logit_offsets or 0)
         odds = np.exp(calibrated - calibrated.max())
-        return int(logits.argmax()), odds / odds.sum()
+        threshold = self.card.known_threshold
+        return int(logits.argmax()), odds / odds.sum(), threshold is None or bool(logits.max() >= threshold)
 
 
 def predict_table(
@@ -101,11 +104,14 @@ def predict_table(
     log_notes(notes)
     if not rows:
         raise InputError("there are no readable images to classify")
-    files, labels, probabilities = map(list, zip(*rows, strict=True))
+    files, labels, probabilities, known = map(list, zip(*rows, strict=True))
     table = {"file": files, "class": [classifier.names[label] for label in labels]}
     table["probability"] = [float(each[label]) for label, each in zip(labels, probabilities, strict=True)]
     if classifier.names != classifier.classes:
         table["wordnet_id"] = [classifier.classes[label] for label in labels]
+    table["known"] = known
+    if classifier.card.known_threshold is None:
+        log.warning("the card has no threshold for strangers, so every image is known; training again gives it one")
     if all_classes:
         table |= dict(
             zip((f"probability:{name}" for name in classifier.names), np.transpose(probabilities).tolist(), strict=True)

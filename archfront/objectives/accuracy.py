@@ -38,8 +38,8 @@ def by_class(name: str, context: Context) -> Objective:
         raise InputError(f"{name} is measured on images, so it needs --data")
     labels = slice(None) if name == BALANCED else [class_index(name.removeprefix(RECALL), context.data.classes)]
     accuracy = _search_accuracy(context, context.data)
-    if not accuracy.recalls:
-        raise InputError(f"{name} can be searched on only with --space pretrained or timm:NAME, on classes of your own")
+    if not accuracy.recalls or context.data.is_imagenet:
+        raise InputError(f"{name} is for classes of your own; on ImageNet's, use top1")
     return _measured(name, accuracy, partial(_mean_recall, accuracy.recalls, labels))
 
 
@@ -48,8 +48,11 @@ def _mean_recall(recalls: Callable[[Genes], Values], labels: slice | list[int], 
 
 
 def _search_accuracy(context: Context, data: Data) -> "SearchAccuracy":
-    source = source_of(context.space)(context.space, data, context.weights, context.architectures)
-    return source.search_accuracy(context.epochs, context.folder)
+    """Return the measurement that all the accuracies of a problem share."""
+    if "accuracy" not in context.shared:
+        source = source_of(context.space)(context.space, data, context.weights, context.architectures)
+        context.shared["accuracy"] = source.search_accuracy(context.epochs, context.folder)
+    return context.shared["accuracy"]
 
 
 def _measured(name: str, accuracy: "SearchAccuracy", values: Callable[[Genes], Values]) -> Objective:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from math import isnan
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -100,3 +100,5 @@ class Context:
     seed: int = 0
     folder: Path | None = None
     """The folder in which shared weights are kept."""
+    shared: dict[str, Any] = field(default_factory=dict, init=False, compare=False)
+    """What several objectives of this context compute together. A changed copy starts empty."""

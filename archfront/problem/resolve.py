@@ -10,6 +10,7 @@ from archfront.common.amounts import readable
 from archfront.common.errors import InputError, unknown_name
 from archfront.common.messages import advice, log, notice
 from archfront.common.sizes import sides, square_side
+from archfront.datasets.balance import BALANCED
 from archfront.datasets.images import Data
 from archfront.datasets.sources import load_data
 from archfront.deploy.runtime import Runtime
@@ -28,6 +29,7 @@ from archfront.spaces.space import Space, SurrogateSize
 from archfront.tables.architectures import ArchitectureTable, read_architectures
 from archfront.tables.published import table_path
 from archfront.tables.reader import MAX_OBJECTIVES
+from archfront.weights.catalogue import source_of
 
 SMALLEST_INPUT = 32
 
@@ -55,6 +57,9 @@ def search_problem(
         options = _with_one_resolution(options, context.space)
         if len(quality) == 1 and (warning := context.space.misleading_scores.get(min(quality))):
             log.warning(warning + advice("--objectives", ". Add top1_pred or graph_score to {}"))
+    if context.data and not options.resolution and quality & {"top1", BALANCED}:
+        rewarded = source_of(context.space).rewarded_resolutions(context.space, context.data, options.weights)
+        options = options.changed(resolution=rewarded)
     return Problem(ProblemConfig.complete(options), replace(context, space=_space_for(options, context.data)), columns)
 
 

@@ -10,12 +10,13 @@ from torch import Tensor
 
 from archfront.datasets.images import Images
 from archfront.datasets.splitting import draw_holdout
+from archfront.datasets.strangers import SIDE, stranger_images
 from archfront.pruning.architecture import PrunedArch
 from archfront.pruning.conversion import feature_extractor
 from archfront.pruning.distillation import fit_student, teacher_targets
 from archfront.pruning.fine_tuning import FineTuner
 from archfront.pruning.folded import UnitWeights
-from archfront.pruning.image_cache import CACHED_IMAGES, Augmentations, FeatureExtractor, batch_rows
+from archfront.pruning.image_cache import CACHED_IMAGES, Augmentations, FeatureExtractor, ImageCache, batch_rows
 from archfront.pruning.resources import thread_map
 from archfront.pruning.scoring import Pipeline, score_pipelines, search_scores
 from archfront.pruning.session import PruningSession
@@ -23,6 +24,7 @@ from archfront.training.accuracy import Accuracy
 from archfront.training.checkpoints import load_checkpoint, save_checkpoint
 from archfront.training.decision import Decision, best_scale, fit_decision
 from archfront.training.distributed import device
+from archfront.training.familiarity import MAX_OWN_IMAGES, fit_familiarity, known_threshold
 from archfront.training.ridge import Head, Labelled, fit_head, leave_one_out_scores
 
 MAX_IMAGES, MAX_LEFT_OUT = 6000, 2000
@@ -39,6 +41,8 @@ class FittedNetwork(NamedTuple):
     """The number of fine-tuning updates, or 0 for frozen weights."""
     offsets: list[float]
     """How far the head favours each class; see `Decision`."""
+    threshold: float | None = None
+    """An image is known if its largest logit reaches this. A baseline has none."""
 
 
 class _Backbone(NamedTuple):
@@ -87,9 +91,12 @@ class NetworkFitter:
             tuned = self._backbone(arch, weights, updates)
             if tuned.features.isfinite().all():
                 backbones.append(tuned)
-        if not both and len(backbones) > 1:
-            backbones = [max(backbones, key=lambda backbone: search_scores(*self._held_out_scores(backbone), {}).top1)]
-        return [self._with_head(backbone, left_out) for backbone in backbones]
+        if both:
+            return [self._with_head(backbone, left_out) for backbone in backbones]
+        best = frozen
+        if len(backbones) > 1:
+            best = max(backbones, key=lambda backbone: search_scores(*self._held_out_scores(backbone), {}).top1)
+        return [self._exposed_to_strangers(self._with_head(best, left_out), best, left_out)]
 
     def score(self, networks: Sequence[FittedNetwork], images: Images) -> list[Accuracy]:
         """Score networks on `images`. Those with the same preprocessing share one pass over the files."""
@@ -153,16 +160,31 @@ class NetworkFitter:
         scale, bias, offsets = self._decision(backbone, left_out)
         return FittedNetwork(arch, weights, head.scaled(scale, bias), updates, offsets.tolist())
 
+    def _exposed_to_strangers(
+        self, network: FittedNetwork, backbone: _Backbone, left_out: tuple[Tensor, Labelled]
+    ) -> FittedNetwork:
+        """Add the familiarity score to the head, and set the threshold by leave-one-out."""
+        features, rows = backbone.features[:MAX_OWN_IMAGES], slice(MAX_OWN_IMAGES)
+        preprocessing = self.session.preprocessing(network.arch)
+        images = ImageCache(stranger_images(), 0, SIDE)
+        strangers = images.features(backbone.extractor, len(images), preprocessing)
+        logits = self._decision(backbone, left_out)(left_out[0][rows])
+        score = fit_familiarity(features, self._labelled.groups[rows], strangers, logits)
+        threshold = known_threshold(logits.amax(dim=1) + score.left_out)
+        return network._replace(head=network.head.raised_by(score.weight, score.bias), threshold=threshold)
+
 
 def save_fitted(path: Path, networks: Sequence[FittedNetwork]) -> None:
     """Write a checkpoint of an architecture's fitted networks, so that an interruption does not lose them."""
     states = []
-    for _, weights, head, updates, offsets in networks:
+    for _, weights, head, updates, offsets, threshold in networks:
         layers = (
             layer for unit in weights if unit for layer in (*(unit.shortcut or ()), *unit.inner, *unit.projection)
         )
         tensors = [layer.tensors for layer in layers]
-        states.append({"tensors": tensors, "head": list(head), "updates": updates, "offsets": offsets})
+        states.append(
+            {"tensors": tensors, "head": list(head), "updates": updates, "offsets": offsets, "threshold": threshold}
+        )
     save_checkpoint(path, {"versions": states})
 
 
@@ -173,6 +195,6 @@ def load_fitted(path: Path, arch: PrunedArch, frozen: UnitWeights) -> list[Fitte
         stored = iter(state["tensors"])
         weights = [unit and unit.map_tensors(lambda _: next(stored)).to(device()) for unit in frozen]
         head = Head(*(tensor.to(device()) for tensor in state["head"]))
-        return FittedNetwork(arch, weights, head, state["updates"], state.get("offsets", []))
+        return FittedNetwork(arch, weights, head, state["updates"], state.get("offsets", []), state.get("threshold"))
 
     return list(map(load, load_checkpoint(path)["versions"]))

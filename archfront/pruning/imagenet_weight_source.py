@@ -26,6 +26,7 @@ from archfront.pruning.resources import LruCache, release_freed_memory, thread_m
 from archfront.pruning.scoring import Pipeline, score_pipelines
 from archfront.pruning.timm_checkpoints import load_models, weights_origin
 from archfront.training.accuracy import Accuracy
+from archfront.training.calibration import fit_calibration
 from archfront.training.finishing import Finished
 from archfront.training.recipes import Recipe
 from archfront.weights.source import ScoredBaseline, SearchAccuracy, WeightSource
@@ -95,7 +96,10 @@ class ImageNetWeights(WeightSource):
         for network, accuracy in self._build_and_score(genes, "networks"):
             how = "unchanged" if network.arch.crop == STOCK else f"repaired on {Path(self.data.name).name}"
             preprocessing = self._preprocessing(network.arch)
-            yield Finished(self._module(network), accuracy, f"{self.origin}, {how}", preprocessing=preprocessing)
+            calibration = fit_calibration(accuracy, self.data.test.labels)
+            yield Finished(
+                self._module(network), accuracy, f"{self.origin}, {how}", calibration, preprocessing=preprocessing
+            )
 
     def score_baselines(
         self, genes: Genes, epochs: int | None, checkpoints: Path | None = None

@@ -11,11 +11,13 @@ from numpy.typing import NDArray
 
 from archfront.common.executors import Executor
 from archfront.common.files import digest
-from archfront.common.messages import log, progress
-from archfront.datasets.images import Preprocessing
+from archfront.common.messages import log, notice, progress
+from archfront.common.sizes import ImageSize
+from archfront.datasets.images import Data, Preprocessing
 from archfront.network.layout import Genes
 from archfront.network.module import Network
-from archfront.pruning.architecture import PrunedArch
+from archfront.network.shapes import Shape
+from archfront.pruning.architecture import PrunedArch, unpruned_arch
 from archfront.pruning.conversion import to_module
 from archfront.pruning.fitting import FittedNetwork, NetworkFitter, load_fitted, save_fitted
 from archfront.pruning.image_cache import ALL_AUGMENTATIONS
@@ -24,12 +26,15 @@ from archfront.pruning.scoring import SearchScores
 from archfront.pruning.session import PruningSession
 from archfront.pruning.space import Pretrained
 from archfront.pruning.timm_checkpoints import load_models, weights_origin
+from archfront.spaces.space import Space
+from archfront.training.calibration import Calibration
 from archfront.training.finishing import Finished
 from archfront.training.recipes import Recipe, default_recipe
 from archfront.weights.source import ScoredBaseline, SearchAccuracy, WeightSource
 
 JOB_SIZE = 36
 BATCH_NORM_IMAGES = 32
+LARGE_SIDE, LEAST_GAIN = 320, 2
 
 
 @dataclass
@@ -55,6 +60,23 @@ class TimmWeights(WeightSource):
     def __post_init__(self) -> None:
         self.origin = weights_origin(self.weights)
         self._load_session()
+
+    @classmethod
+    def rewarded_resolutions(cls, space: Space, data: Data, weights: str | None) -> tuple[ImageSize, ...] | None:
+        """Add `LARGE_SIDE` if the largest model scores clearly better there than at the largest usual resolution."""
+        assert isinstance(space, Pretrained)
+        usual = space.images[-1]
+        if data.image_size <= usual.height:
+            return None
+        unpruned = [unpruned_arch(model, usual)._replace(pooled_units=3, pools_std=True) for model in space.models]
+        arch = unpruned[space.summed(lambda block: block.macs)(space.encode(unpruned)).argmax()].canonical()
+        larger = Shape(usual.channels, LARGE_SIDE, LARGE_SIDE)
+        session = PruningSession(load_models((arch.model,), weights), data, larger)
+        before, after = session.search_scores([arch, arch._replace(image=larger)])
+        if after.top1 < before.top1 + LEAST_GAIN:
+            return None
+        notice(f"the images gain {after.top1 - before.top1:.0f} points at {LARGE_SIDE} px, so that is searched too")
+        return (*space.resolutions, LARGE_SIDE)
 
     def recipe(self, epochs: int | None) -> Recipe:
         return default_recipe(pretrained=True, epochs=epochs)
@@ -94,15 +116,16 @@ class TimmWeights(WeightSource):
         networks = self._fit_all(genes, epochs, checkpoints, "Fitting the winners", both=False)
         fitter = self._load_fitter()
         for fitted, accuracy in zip(networks, fitter.score(networks, self.data.test), strict=True):
+            calibration = Calibration(fitted.threshold, offsets=tuple(fitted.offsets) if any(fitted.offsets) else ())
             how = "fine-tuned" if fitted.updates else "given a head"
             yield Finished(
                 self._module(fitted),
                 accuracy,
                 f"{how} on {Path(self.data.name).name}, from {self.origin}",
+                calibration,
                 self._checkpoint(checkpoints, fitted.arch, epochs, both=False),
                 fitter.session.preprocessing(fitted.arch),
                 fitter.tuner.epochs_in(fitted.updates),
-                tuple(fitted.offsets) if any(fitted.offsets) else (),
             )
 
     def score_baselines(

@@ -177,6 +177,7 @@ def card(run: StoredRun, arch: str) -> dict[str, Any]:
         "classes": trained and trained.classes,
         **({"class_names": names} if trained and (names := readable_names(trained.classes)) != trained.classes else {}),
         **({"logit_offsets": trained.offsets} if trained and trained.offsets else {}),
+        **({"temperature": trained.temperature, "known_threshold": trained.threshold} if trained else {}),
         "figures": {name: figure._asdict() for name, figure in network_figures(run, arch).items()},
         "split": {"seed": run.config.seed, "rule": run.plan.split_rule} | seen,
         "versions": run.plan.versions,

@@ -20,6 +20,7 @@ from archfront.reports.baselines import (
     unpruned_name,
 )
 from archfront.reports.cards import model_name, network_figures, weights_origin, winner_file
+from archfront.reports.recommendation import recommendation, recommended_winner
 from archfront.reports.timings import THIS_MACHINE, measured_times, spread
 from archfront.reports.verdict import clearly_better, verdict
 from archfront.store.ranking import cost_column, is_cost, quality_column
@@ -72,6 +73,7 @@ class Explorer:
             "x": x,
             "y": y,
             "judge": list(self.measures).index(run.names[quality_column(run)]),
+            "recommended": recommended_winner(run) if recommendation(run) else None,
             "logTime": bool(self._results.unpruned),
             "folder": shell_path(folder),
             "canTrain": bool(run.config.data or self._results.trained),

@@ -45,7 +45,7 @@ def evolve(run: StoredRun, prepared: PreparedRun, began: float) -> None:
     history = _stored_generations(run, prepared)
     run.reopen()
     batches, seconds_before = list(history), run.results.seconds
-    adapters = [objective.adapt for objective in problem.objectives if objective.adapt]
+    adapters = dict.fromkeys(objective.adapt for objective in problem.objectives if objective.adapt)
     is_cheap = not any(part.is_expensive for each in problem.objectives for part in (each, *each.parts))
     buffer = _TrialBuffer(run, CHEAP_COMMIT_SECONDS if is_cheap else 0)
 

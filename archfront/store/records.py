@@ -145,6 +145,10 @@ class Trained(Record):
     """How many independent images the test is worth, which sets the margin of error."""
     offsets: tuple[float, ...] = ()
     """How far its logits favour each class, if they do. Probabilities are taken without these."""
+    temperature: float = 1
+    """What its logits are divided by to give calibrated probabilities."""
+    threshold: float | None = None
+    """An image is known if its largest logit reaches this."""
     top1_with_repeats: float | None = None
     """The top-1 on the whole test split, where some of it shows objects of the training images."""
 

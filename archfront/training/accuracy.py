@@ -1,6 +1,6 @@
 """Accuracy and batch-norm recalibration, for several networks on one pass over the images."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
@@ -18,6 +18,7 @@ from archfront.training.distributed import device, rank, total, within_usable_co
 RECALIBRATION_IMAGES = 2000
 BATCH_SIZE = 100
 FEATURE_BATCH_SIZE = 32
+TEMPERATURES = 2 ** np.linspace(-1.5, 2, 15)
 
 
 class Accuracy(NamedTuple):
@@ -29,6 +30,9 @@ class Accuracy(NamedTuple):
     """The most probable class of each image."""
     probability: NDArray[np.float32]
     """The probability of that class."""
+    largest_logit: NDArray[np.float32]
+    losses: NDArray[np.float32]
+    """[images, temperatures]: the cross-entropy at each of `TEMPERATURES`."""
 
     @property
     def images(self) -> int:
@@ -44,7 +48,7 @@ class Accuracy(NamedTuple):
 def accuracies(networks: Sequence[nn.Module], images: Images, transform: Transform) -> list[Accuracy]:
     """Score networks on `images`. Each image is decoded once, and under `torchrun` is scored by one process."""
     rows = np.arange(rank(), len(images), world_size())
-    answers, done = torch.zeros(len(networks), len(images), 3, device=device()), 0
+    answers, done = torch.zeros(len(networks), len(images), 4 + len(TEMPERATURES), device=device()), 0
     with _on_device(networks), progress("Scoring", len(rows)) as advance:
         for pixels, labels in batches_in_order(images.take(rows), transform, BATCH_SIZE):
             for index, network in enumerate(networks):
@@ -66,17 +70,24 @@ def extract_features(network: nn.Module, images: Images, transform: Transform) -
 
 
 def summarise_logits(logits: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
-    """Reduce logits to [images, 3]: the predicted class, its probability, and whether the label is in the top 5."""
+    """Reduce each image's logits to a row: the predicted class, whether the label is in the top 5, and the rest."""
     # int8 logits often tie. As with argmax, the earlier class then wins.
     ranked = logits.argsort(dim=1, descending=True, stable=True)[:, :5]
-    return torch.stack([ranked[:, 0], logits.softmax(dim=1).amax(dim=1), (ranked == labels[:, None]).any(dim=1)], dim=1)
+    columns = [
+        ranked[:, 0],
+        (ranked == labels[:, None]).any(dim=1),
+        logits.softmax(dim=1).amax(dim=1),
+        logits.amax(dim=1),
+    ]
+    losses = [nn.functional.cross_entropy(logits / each, labels, reduction="none") for each in TEMPERATURES.tolist()]
+    return torch.stack([*columns, *losses], dim=1)
 
 
 def accuracy_from_summary(answers: torch.Tensor, labels: NDArray[np.int64]) -> Accuracy:
     """Compute the accuracy from the result of `summarise_logits` for all the images."""
-    predicted, probability, in_top5 = answers.numpy().T
+    predicted, in_top5, probability, largest_logit = answers.numpy().T[:4]
     top1, top5 = (100 * int(np.count_nonzero(hits)) / len(labels) for hits in (predicted == labels, in_top5))
-    return Accuracy(top1, top5, predicted.astype(np.int64), probability)
+    return Accuracy(top1, top5, predicted.astype(np.int64), probability, largest_logit, answers.numpy()[:, 4:])
 
 
 @torch.no_grad()
@@ -101,15 +112,23 @@ def recalibrate(networks: Sequence[nn.Module], images: Images, transform: Transf
 
 
 def score_at_own_sizes(
-    networks: Sequence[nn.Module], sizes: Sequence[int], data: Data, scored: Images, calibration: Images | None = None
+    networks: Sequence[nn.Module],
+    sizes: Sequence[int],
+    data: Data,
+    scored: Images,
+    calibration: Images | None = None,
+    adjust: Callable[[nn.Module, Transform], object] | None = None,
 ) -> list[Accuracy]:
-    """Score networks of any input sizes, after recalibrating them on `calibration` if it is given."""
+    """Score networks of any input sizes, after recalibrating them on `calibration` and calling `adjust` on each."""
     results: dict[int, Accuracy] = {}
     for size in sorted(set(sizes)):
         rows = [row for row in range(len(sizes)) if sizes[row] == size]
         group, transform = [networks[row] for row in rows], scoring_transform(data.preprocessing(size))
         if calibration is not None:
             recalibrate(group, calibration, transform, data.seed)
+        for network in group:
+            if adjust:
+                adjust(network, transform)
         results.update(zip(rows, accuracies(group, scored, transform), strict=True))
     return [results[row] for row in range(len(networks))]
 

@@ -11,6 +11,8 @@ from torch.nn import functional
 from archfront.training.ridge import Labelled
 
 SCALES = torch.logspace(0, 1.7, 35).tolist()
+LOGITS_PER_SCORE = 7
+"""The middle of `SCALES`. A trained network's logits are divided by it, to be on the scale of a ridge head's scores."""
 ROUNDS = 8
 MAX_RECALL = 0.999
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from torch import nn
 
 from archfront.common.errors import DivergedError
 from archfront.common.executors import Executor
@@ -19,7 +20,9 @@ from archfront.network.module import Network
 from archfront.spaces.space import Space
 from archfront.training.accuracy import Accuracy, score_at_own_sizes
 from archfront.training.auxiliary import add_auxiliary_head
-from archfront.training.batches import allowed_changes
+from archfront.training.batches import Transform, allowed_changes
+from archfront.training.calibration import Calibration, fit_calibration
+from archfront.training.classifier import expose_to_strangers, require_recalls
 from archfront.training.distillation import Teacher
 from archfront.training.recipes import Recipe
 from archfront.training.trainer import Training, loss_weights
@@ -32,13 +35,12 @@ class Finished(NamedTuple):
     accuracy: Accuracy
     origin: str
     """A sentence for people on where the weights came from."""
+    calibration: Calibration
     checkpoint: Path | None = None
     """The training checkpoint, which can be deleted once the weights are stored."""
     preprocessing: Preprocessing | None = None
     """The preprocessing that the network expects, or None for the data's default."""
     epochs: int = 0
-    offsets: tuple[float, ...] = ()
-    """How far its logits favour each class, if they do; see `decision.Decision`."""
 
 
 @dataclass(frozen=True)
@@ -81,12 +83,24 @@ class Finishing:
         self, networks: list[Network], genes: Genes, checkpoint: Path | None
     ) -> Iterator[Finished | DivergedError]:
         sizes = [self.space.input_size(row) for row in genes]
-        scores = score_at_own_sizes(networks, sizes, self.data, self.data.test, self.data.calibration)
-        weights = loss_weights(self.data, self.data.train) if self.recipe.epochs else None
+        data, lifted = self.data, {}
+
+        def adjust(network: nn.Module, transform: Transform) -> None:
+            if data.min_recall:
+                lifted[network] = tuple(require_recalls(network, data, transform).tolist())
+            if data.training and not data.is_imagenet:
+                expose_to_strangers(network, data, transform)
+
+        scores = score_at_own_sizes(networks, sizes, data, data.test, data.calibration, adjust)
+        weights = loss_weights(data, data.train) if data.has_uneven_classes else None
         offsets = () if weights is None else tuple(np.log(weights).tolist())
         for network, score, row in zip(networks, scores, genes, strict=True):
             if score.is_finite:
-                yield Finished(network, score, self.description, checkpoint, epochs=self.recipe.epochs, offsets=offsets)
+                calibration = fit_calibration(score, data.test.labels, offsets)
+                if network in lifted:
+                    # The rule has already scaled the logits.
+                    calibration = Calibration(calibration.threshold, offsets=lifted[network])
+                yield Finished(network, score, self.description, calibration, checkpoint, epochs=self.recipe.epochs)
             else:
                 yield DivergedError(f"{self._label(row)} diverged: its logits are not finite; lower the learning rate")
 
@@ -121,7 +135,9 @@ class Finishing:
     def _train(self, job: tuple[Network, Genes, Path | None]) -> Network | DivergedError:
         network, genes, checkpoint = job
         size, seed, label = self.space.input_size(genes), self.data.seed, self._label(genes)
-        training = Training(self.data, self.data.train, size, self.recipe, seed, checkpoint, label, self.teacher)
+        # A decision rule needs images that the network has not learnt.
+        images = self.data.search_split[0] if self.data.min_recall else self.data.train
+        training = Training(self.data, images, size, self.recipe, seed, checkpoint, label, self.teacher)
         try:
             training.run(add_auxiliary_head(network, self.space.layout(genes), seed))
         except DivergedError as error:

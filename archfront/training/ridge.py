@@ -32,6 +32,12 @@ class Head(NamedTuple):
         weight = self.weight / self.std[:, None]
         return weight.T, self.bias - self.mean @ weight
 
+    def raised_by(self, weight: Tensor, bias: Tensor) -> "Head":
+        """Return the head that adds `features @ weight + bias` to each of this one's logits."""
+        return self._replace(
+            weight=self.weight + (weight * self.std)[:, None], bias=self.bias + bias + self.mean @ weight
+        )
+
     def scaled(self, factor: float, shift: Tensor | float = 0) -> "Head":
         """Return the head whose logits are this one's times `factor`, plus `shift`."""
         return self._replace(weight=self.weight * factor, bias=self.bias * factor + shift)
@@ -71,9 +77,9 @@ def labelled(images: Images, classes: int, device: torch.device) -> Labelled:
     return Labelled(*(torch.from_numpy(part).to(device) for part in parts))
 
 
-def fit_head(features: Tensor, images: Labelled, views: float = 1) -> Head:
-    """Fit a head to one-hot labels. `features` holds `views` rows for each image, and the penalty grows to match."""
-    return fit_ridge(features, images.one_hot(), views, images.weights)
+def fit_head(features: Tensor, images: Labelled, penalty_scale: float = 1) -> Head:
+    """Fit a head to one-hot labels. With several views of each image, `penalty_scale` should be their number."""
+    return fit_ridge(features, images.one_hot(), penalty_scale, images.weights)
 
 
 def fit_ridge(features: Tensor, targets: Tensor, penalty_scale: float, weights: Tensor | None = None) -> Head:
@@ -91,12 +97,12 @@ def fit_ridge(features: Tensor, targets: Tensor, penalty_scale: float, weights: 
     return Head(mean, std, weight, bias)
 
 
-def leave_one_out_scores(features: Tensor, images: Labelled) -> Tensor:
+def leave_one_out_scores(features: Tensor, images: Labelled, penalty_scale: float = 1) -> Tensor:
     """Return [images, classes]: each image's scores from a head that was fitted to the images of all other objects."""
     weights, one_hot = images.weights, images.one_hot()
     x, _, _ = _standardise(features, weights)
     roots = weights.sqrt()[:, None]
-    factor, penalty = _penalised_cholesky(x @ x.T, len(x), 1)
+    factor, penalty = _penalised_cholesky(x @ x.T, len(x), penalty_scale)
     inverse = torch.cholesky_inverse(factor)
     residuals = inverse @ ((one_hot - weights @ one_hot / len(x)) * roots)
     # The intercept adds to each image's leverage.

@@ -16,7 +16,7 @@ from torch.nn.functional import cross_entropy
 
 from archfront.common.errors import DivergedError, InputError
 from archfront.common.messages import log, progress
-from archfront.datasets.balance import class_weights, is_uneven
+from archfront.datasets.balance import class_weights
 from archfront.datasets.images import Data, Images
 from archfront.network.reproducibility import preserving_random_state
 from archfront.training.batches import (
@@ -179,7 +179,5 @@ class Training:
 
 
 def loss_weights(data: Data, images: Images) -> NDArray[np.float32] | None:
-    """Return the weight of each class in the loss; None if they count the same, as ImageNet's always do."""
-    return (
-        class_weights(images.labels, len(data.classes)) if is_uneven(images.labels) and not data.is_imagenet else None
-    )
+    """Return the weight of each class in the loss; None if they count the same."""
+    return class_weights(images.labels, len(data.classes)) if data.has_uneven_classes else None

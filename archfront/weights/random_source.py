@@ -4,17 +4,14 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-import numpy as np
-from numpy.typing import NDArray
-
 from archfront.common.errors import InputError
 from archfront.network.layout import Genes
 from archfront.network.module import Network
-from archfront.training.accuracy import score_at_own_sizes
 from archfront.training.auxiliary import add_auxiliary_head
 from archfront.training.recipes import Recipe
 from archfront.training.trainer import Training
-from archfront.weights.source import NO_WEIGHTS, SearchAccuracy, WeightSource, top1_or_nan
+from archfront.weights.held_out import HeldOutScores
+from archfront.weights.source import NO_WEIGHTS, SearchAccuracy, WeightSource
 
 
 @dataclass(eq=False)
@@ -33,14 +30,12 @@ class RandomWeights(WeightSource):
 
     def search_accuracy(self, epochs: int | None, folder: Path | None) -> SearchAccuracy:
         method = f"{self.held_out_description}, after a short training from scratch."
-        return SearchAccuracy(partial(self._trained_top1, self.recipe(epochs)), 1, method)
+        scores = HeldOutScores(self.space, self.data, partial(self._trained, self.recipe(epochs)), recalibrates=False)
+        return SearchAccuracy(scores.top1, 1, method, recalls=scores.recalls)
 
-    def _trained_top1(self, recipe: Recipe, genes: Genes) -> NDArray[np.float64]:
-        data, scores = self.data, []
-        train, held_out = data.search_split
-        for row in genes:
-            network, size = self.network(row), self.space.input_size(row)
-            training = Training(data, train, size, recipe, data.seed)
+    def _trained(self, recipe: Recipe, genes: Genes) -> list[Network]:
+        data, networks = self.data, list(map(self.network, genes))
+        for network, row in zip(networks, genes, strict=True):
+            training = Training(data, data.search_split[0], self.space.input_size(row), recipe, data.seed)
             training.run(add_auxiliary_head(network, self.space.layout(row), data.seed))
-            scores += score_at_own_sizes([network], [size], data, held_out)
-        return top1_or_nan(scores)
+        return networks

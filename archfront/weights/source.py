@@ -1,7 +1,7 @@
 """The interface of a source of weights."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -42,11 +42,6 @@ class SearchAccuracy(NamedTuple):
     """Returns [architectures, classes], in percent, if the source can measure each class."""
 
 
-def top1_or_nan(scores: Iterable[Accuracy]) -> NDArray[np.float64]:
-    """Return each network's top-1, or NaN, which fails its trial, if its logits were not finite."""
-    return np.array([score.top1 if score.is_finite else np.nan for score in scores])
-
-
 class ScoredBaseline(NamedTuple):
     """An unpruned timm model, scored as a baseline of a pruning search."""
 
@@ -81,6 +76,11 @@ class WeightSource(ABC):
     """Whether the initial weights were trained, on any data."""
     has_fitted_classifier = False
     """Whether `network` has a classifier that is fitted to the data's classes."""
+
+    @classmethod
+    def rewarded_resolutions(cls, space: Space, data: Data, weights: str | None) -> tuple[ImageSize, ...] | None:
+        """Return the resolutions to search if the images reward others than the space's own."""
+        return None
 
     @abstractmethod
     def network(self, genes: Genes) -> Network:
@@ -136,4 +136,5 @@ class WeightSource(ABC):
     def held_out_description(self) -> str:
         """The start of a sentence on the images that a search scores on."""
         origin = "held out from the training set" if self.data.training else "set apart from the validation set"
-        return f"Top-1 on {len(self.data.search_split[1])} images {origin}"
+        each = ", with each class counting the same," if self.data.has_uneven_classes else ""
+        return f"Top-1{each} on {len(self.data.search_split[1])} images {origin}"

@@ -4,19 +4,16 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-import numpy as np
-from numpy.typing import NDArray
-
 from archfront.common.errors import InputError
 from archfront.common.executors import Executor
 from archfront.network.layout import Genes
 from archfront.network.module import Network
-from archfront.training.accuracy import score_at_own_sizes
 from archfront.training.checkpoints import load_weights, save_weights
 from archfront.training.recipes import Recipe
 from archfront.training.trainer import Training
+from archfront.weights.held_out import HeldOutScores
 from archfront.weights.ofa_checkpoint import is_timm, load_supernet, supernet_origin
-from archfront.weights.source import NETWORKS_PER_PASS, NO_WEIGHTS, SearchAccuracy, WeightSource, top1_or_nan
+from archfront.weights.source import NETWORKS_PER_PASS, NO_WEIGHTS, SearchAccuracy, WeightSource
 
 
 @dataclass(eq=False)
@@ -51,21 +48,24 @@ class SupernetWeights(WeightSource):
 
     def search_accuracy(self, epochs: int | None, folder: Path | None) -> SearchAccuracy:
         method = f"{self.held_out_description}, with weights inherited from {supernet_origin(self.weights)}"
+        scores = HeldOutScores(self.space, self.data, self._inherited, recalibrates=True)
+        accuracy = SearchAccuracy(scores.top1, NETWORKS_PER_PASS, f"{method}.", recalls=scores.recalls)
         if self.has_fitted_classifier and not (self.needs_training and epochs != 0):
-            return SearchAccuracy(self._inherited_top1, NETWORKS_PER_PASS, f"{method}.")
+            return accuracy
         recipe = self.recipe(epochs)
         if folder is None:
             raise InputError("top1 needs a trained supernet here: use `archfront search` or `archfront evaluate`")
         method += ", trained on the data during the search."
-        return SearchAccuracy(self._inherited_top1, NETWORKS_PER_PASS, method, partial(self._adapt, recipe, folder))
+        return accuracy._replace(method=method, adapt=partial(self._adapt, recipe, folder, scores))
 
-    def _inherited_top1(self, genes: Genes) -> NDArray[np.float64]:
-        train, held_out = self.data.search_split
-        networks, sizes = [self.network(row) for row in genes], [self.space.input_size(row) for row in genes]
-        return top1_or_nan(score_at_own_sizes(networks, sizes, self.data, held_out, train))
+    def _inherited(self, genes: Genes) -> list[Network]:
+        return list(map(self.network, genes))
 
-    def _adapt(self, recipe: Recipe, folder: Path, archive: Genes, iteration: int, executor: Executor) -> None:
+    def _adapt(
+        self, recipe: Recipe, folder: Path, scores: HeldOutScores, archive: Genes, iteration: int, executor: Executor
+    ) -> None:
         """Train the supernet for one iteration, from the stored weights of the one before, as a resumed run would."""
+        scores.known.clear()
         if iteration:
             load_weights(_weights_file(folder, iteration - 1), self.supernet)
         checkpoint = folder.absolute() / "checkpoints" / f"supernet-{iteration}.pt"

@@ -7,6 +7,7 @@ from typing import Any
 from archfront.common.errors import DivergedError, InputError
 from archfront.common.executors import Executor
 from archfront.common.messages import log
+from archfront.datasets.balance import balanced_accuracy
 from archfront.datasets.images import Data
 from archfront.datasets.preprocessing import Preprocessing
 from archfront.deploy.backends.backend import Files
@@ -89,13 +90,17 @@ def is_no_worse(run: StoredRun, space: Space, arch: str, finished: Finished, dat
     (new,) = accuracies([finished.network], held_out, scoring_transform(steps))
     held_out, steps = replace(held_out, levels=trained.preprocessing.levels), trained.preprocessing
     (old,) = accuracies([stored_network(run, space, arch)], held_out, scoring_transform(steps))
-    if new.top1 < old.top1 and not rank():
+    is_weighted = data.has_uneven_classes
+    after, before = (
+        balanced_accuracy(held_out.labels, each.predicted) if is_weighted else each.top1 for each in (new, old)
+    )
+    if after < before and not rank():
         log.warning(
             "the new weights score %.1f%% on %d %s images, and those that the network has %.1f%%, so it keeps those. "
             "`%s --replace` keeps a new training whatever it scores",
-            *(new.top1, len(held_out), "validation" if data.validation else "test", old.top1, run.command("train")),
+            *(after, len(held_out), "validation" if data.validation else "test", before, run.command("train")),
         )
-    return new.top1 >= old.top1
+    return after >= before
 
 
 def discard(run: StoredRun, finished: Finished) -> None:
@@ -131,7 +136,7 @@ def store_trained(run: StoredRun, arch: str, finished: Finished, data: Data, wei
             epochs=finished.epochs,
             keeps_class=data.keeps_class,
             reading=data.reading,
-            offsets=finished.offsets,
+            **finished.calibration._asdict(),
             top1_with_repeats=_with_repeats(network, finished.accuracy, data, steps),
             **scored,
         )

@@ -132,7 +132,7 @@ def test_without_a_model_to_check_them_high_numbers_need_the_flag(monkeypatch):
     lay_out(*LAYOUTS["numbered folders"])
     Path("set/imagenetv2/3").rename("set/imagenetv2/0")
     monkeypatch.setattr(timm, "create_model", lambda *_, **__: open("offline"))  # noqa: PTH123, SIM115
-    with pytest.raises(InputError, match="Give --imagenet or --no-imagenet"):
+    with pytest.raises(InputError, match="give --imagenet or --no-imagenet"):
         load_data("set")
     assert load_data("set", imagenet=True).is_imagenet
     assert len(load_data(write_images(Path("digits"), "0123456789", 3)).classes) == 10

@@ -34,7 +34,7 @@ def test_folders_at_any_depth_and_files():
     saved("photos/bad.jpg", "x")
     with collected_notices() as notices:
         table = predict_table(network(), ["photos", Path("photos/deep/red/0.png")])
-    assert list(table) == ["file", "class", "probability"]
+    assert list(table) == ["file", "class", "probability", "known"]
     assert table["class"] == [Path(file).parent.name for file in table["file"]]
     assert len(table["file"]) == 7 and "bad.jpg" in notices[0]
     assert predict_table(network(), np.array(table["file"])) == table
@@ -43,7 +43,13 @@ def test_folders_at_any_depth_and_files():
 @pytest.mark.parametrize("images", [GREEN, [GREEN], GREEN[None], Image.fromarray(GREEN)])
 def test_images_in_memory(images):
     expected = {"file": ["image 0"], "class": ["green"], "probability": [pytest.approx(np.e / (np.e + 2))]}
-    assert predict_table(network(), images) == expected
+    assert predict_table(network(), images) == expected | {"known": [True]}
+
+
+def test_the_card_sets_the_threshold_and_the_temperature():
+    table = predict_table(network(known_threshold=0.7, temperature=0.5), [GREEN, GREEN // 2])
+    assert table["known"] == [True, False]
+    assert table["probability"][0] == pytest.approx(np.e**2 / (np.e**2 + 2))
 
 
 def test_an_export_by_file_or_folder():

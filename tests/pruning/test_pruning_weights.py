@@ -1,6 +1,7 @@
 """Channel selection, repair, heads, fine-tuning and distillation."""
 
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -8,13 +9,17 @@ import torch
 from PIL import Image
 from sklearn.linear_model import Ridge
 from sklearn.model_selection import LeaveOneGroupOut, cross_val_predict
+from support import write_images
 from timm_support import random_timm_model
 
 from archfront.datasets.images import Images
 from archfront.datasets.preprocessing import Preprocessing, fitted, normalised
+from archfront.datasets.reading import Reading
 from archfront.datasets.sources import load_data
 from archfront.network.layers import Act, Conv, Norm
 from archfront.network.shapes import Shape
+from archfront.problem.options import ProblemOptions
+from archfront.problem.resolve import search_problem
 from archfront.pruning.architecture import parse_arch, unpruned_arch
 from archfront.pruning.channel_selection import measure_channels, prune_unit, rank_channels
 from archfront.pruning.distillation import fit_student
@@ -198,3 +203,15 @@ def test_a_student_with_the_teachers_features_gives_the_teachers_scores():
     teacher = ridge.fit_head(features, ridge.Labelled(features[:, :3].argmax(dim=1), torch.arange(400), torch.ones(3)))
     student = fit_student(features, teacher(features), views=1)
     assert torch.allclose(student(unseen), teacher(unseen), atol=0.01)
+
+
+@pytest.mark.parametrize(("side", "gain", "largest"), [(240, 3, 320), (240, 1, None), (200, 3, None)])
+def test_a_larger_resolution_is_searched_only_where_it_gains(tiny_checkpoint, monkeypatch, side, gain, largest):
+    def scores(_, archs):
+        return [SearchScores(50 + gain * (arch.resolution > 224), []) for arch in archs]
+
+    monkeypatch.setattr("archfront.pruning.session.PruningSession.search_scores", scores)
+    data = load_data(write_images(Path("set"), "ab", 5, size=side), reading=Reading(group="none"))
+    options = {"space": "timm:test_efficientnet", "data": "set", "weights": tiny_checkpoint, "objectives": "top1,macs"}
+    sizes = search_problem(ProblemOptions.parse(options), data=data).config.resolution
+    assert (sizes and max(sizes)) == largest

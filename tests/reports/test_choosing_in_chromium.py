@@ -67,6 +67,14 @@ def test_the_page_leads_with_the_decision(opened, pretrained):
         expect(page.locator(part)).to_be_in_viewport(ratio=1)
 
 
+def test_the_page_opens_on_the_recommended_winner(opened, tmp_path):
+    run = trained_run(tmp_path)
+    run.plan.columns[0] = run.plan.columns[0].model_copy(update={"objects": 12})
+    page = opened(published(run))
+    assert page.inner_text("#chosen-title") == "Winner 2"
+    assert page.inner_text("#command").endswith("--winner 2")
+
+
 def test_a_slider_chooses_the_best_trained_network_that_fits(opened, trained):
     page = opened(trained)
     page.get_by_role("slider", name="latency").fill("700")

@@ -1,9 +1,13 @@
 """Decision rules, on Gaussian classes whose best rule is known."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 import torch
+from support import write_images
 
+import archfront
 from archfront.datasets.balance import balanced_accuracy, class_weights, recalls
 from archfront.training.decision import fit_decision
 from archfront.training.ridge import Labelled
@@ -36,3 +40,18 @@ def test_a_required_recall_holds_on_new_images_though_few_set_it():
     scores, new = drawn([2000, 2000, 2000], 99)
     decisions = [fit_decision(*drawn([300, 12, 40], seed), {1: 90}) for seed in range(30)]
     assert 89 < np.mean([recalls(new.labels, each(scores).argmax(dim=1))[1] for each in decisions]) < 97
+
+
+@pytest.mark.parametrize("space", ["nb201 --resolution 8", pytest.param("ofa --weights none", marks=pytest.mark.slow)])
+def test_a_required_recall_holds_in_a_space_that_is_trained_and_after_more_training(cli, space):
+    """The two classes look the same, so only the rule can find the rare one."""
+    write_images(Path("set"), ["good"], 320)
+    write_images(Path("set"), ["cracked"], 150, seed=1)
+    flags = "--objectives balanced_top1,macs --min recall:cracked=95 --budget 2 --population 2 --winners 1 --epochs 1"
+    searched = cli(f"search --space {space} --data set --out run", flags).table
+    assert searched["recall:cracked_search"][0] >= 95
+    assert 40 < searched.balanced_top1_search[0] < 70
+    new = write_images(Path("new"), ["cracked"], 60, seed=2)
+    assert (archfront.predict("run/winners/winner-1.onnx", new)["class"] == "cracked").mean() >= 0.85
+    cli("train run --epochs 1 --replace")
+    assert (archfront.predict("run/winners/winner-1.onnx", new)["class"] == "cracked").mean() >= 0.85

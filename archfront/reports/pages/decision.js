@@ -37,6 +37,7 @@ function reasonFor(network, best, budgets) {
   if (network.breaksLimits) return "It breaks a limit of the search.";
   if (!fits(network, budgets)) return "Your pick. It is outside the budgets.";
   if (network !== best) return "Your pick.";
+  if (!within && network.winner === PAGE.recommended) return "Recommended: the fastest winner within noise of the best.";
   const among = network.weights && networks.some(({ weights }) => !weights) ? "trained network" : "network";
   return `The best ${among}${within}, by ${measures[PAGE.judge].name}.`;
 }

@@ -11,7 +11,9 @@ const view = {
 const fields = [];
 let fitting = networks, pending;
 
-const bestFitting = () => fitting.find((network) => !network.breaksLimits);
+const hasBudget = () => view.budgets.some((limit) => limit !== null);
+const recommended = networks.find(({ winner }) => winner === PAGE.recommended);
+const bestFitting = () => (!hasBudget() && recommended) || fitting.find((network) => !network.breaksLimits);
 
 function drawPlots() {
   if ($("scatter")) drawScatter(view, fitting);

@@ -1,6 +1,6 @@
 """Does the reported accuracy hold on new objects and rare classes, and how does finding groups scale?
 
-python benchmarks/accuracy.py tiles TILES [--seeds 3] [--keep DIR] [--flags '--min recall:MT_Blowhole=90']
+python benchmarks/accuracy.py tiles TILES [--seeds 3] [--keep DIR] [--flags '--min recall:MT_Crack=90']
 python benchmarks/accuracy.py groups    # 5,000 and 50,000 photos, on an idle machine
 
 TILES is a clone of github.com/abin24/Magnetic-tile-defect-datasets. (the name ends in a dot).

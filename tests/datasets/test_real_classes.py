@@ -373,6 +373,7 @@ def test_the_exports_of_labelling_tools(name, text):
     assert {Path(file).name: pet for file, pet in listed().splits["train"].items()} == {
         f"{n}.png": PETS[n % 2] for n in range(10)
     }
+    assert "/" in name or load_data(f"set/{name}").classes == sorted(PETS[:2])
     saved(f"set/{name}", text[:-9])
     assert "cannot be read as an export" in refusal()
 

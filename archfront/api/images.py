@@ -77,7 +77,7 @@ def predict(options: PredictOptions) -> "pandas.DataFrame":
         `images` may also be PIL images or arrays.
 
     Returns:
-        A row for each image, with its `file`, `class` and `probability`.
+        A row for each image, with its `file`, `class`, `probability` and whether it is `known`.
 
     Example:
         >>> archfront.predict("run/winners/winner-1.onnx", ["cat.jpg", "more-photos"])

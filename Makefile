@@ -38,8 +38,9 @@ $(CONVERTER): $(READY) requirements-litert-torch.lock
 search: $(RUNNABLE)
 	$(BIN)/archfront search $(ARGS)
 
+# Tests of one file share their searches, and two processes with a thread each beat one with two.
 test: $(READY)
-	$(BIN)/pytest -m 'not slow' $(ARGS)
+	OMP_NUM_THREADS=1 $(BIN)/pytest -m 'not slow' --numprocesses 2 --dist loadfile $(ARGS)
 
 test-slow: $(READY) $(CONVERTER)
 	$(BIN)/pytest -m slow $(ARGS)

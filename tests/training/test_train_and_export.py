@@ -39,6 +39,7 @@ def onnx_top1(file, data):
     return 100 * np.mean(np.concatenate(logits).argmax(axis=1) == data.test.labels)
 
 
+@pytest.mark.slow
 def test_the_transfer_search_learns_digits(digits_run):
     first, second = digits_run.summary["iterations"]
     assert second["hypervolume"] > first["hypervolume"]

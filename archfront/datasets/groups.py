@@ -23,7 +23,7 @@ from archfront.datasets.splitting import draw_test_set
 Groups = dict[str, int]
 """The number of the object that each file shows."""
 
-LIKENESS_VERSION = 1
+LIKENESS_VERSION = 2
 """Raise it with any change to `likeness.py`, so that cached groups are found again."""
 THUMBNAIL_SIDE = 32
 """Images this small, as CIFAR's are, come in great numbers and show little, so their likeness is not measured."""

@@ -2,7 +2,7 @@
 
 Each photo is described by a coarse feature map of a small pretrained network, so that where things lie counts. Two
 photos of a class are linked if they are much more alike than either is to photos in general, and the objects are the
-connected components.
+connected components. A large one also takes in the photos of other classes that look like it.
 """
 
 from collections.abc import Callable, Iterator
@@ -25,6 +25,8 @@ REFERENCE_PHOTOS = 1000
 NEIGHBOURS, MUTUAL_NEIGHBOURS = 15, 5
 REPEATED_SHARE = 0.25
 """If the strict rule links this share of the photos, repeats are usual in the set, and a weaker likeness is enough."""
+LARGE_GROUP, LOOKALIKE_SHARE = 8, 0.75
+"""A photo looks like a group of this size if it has this share of the similarity that the members have to each other."""
 
 
 class Rule(NamedTuple):
@@ -52,7 +54,8 @@ def find_objects(open_photo: OpenPhoto, labels: NDArray[np.int64]) -> NDArray[np
     first = np.concatenate([batch for _, batch in zip(range(REFERENCE_PHOTOS // BATCH), batches, strict=False)])
     embed = _whitening(first)
     objects = np.empty(len(labels), dtype=np.int64)
-    objects[order] = _components(np.concatenate([embed(first), *map(embed, batches)]), labels[order])
+    photos, labels = np.concatenate([embed(first), *map(embed, batches)]), labels[order]
+    objects[order] = _with_lookalikes(photos, labels, _components(photos, labels))
     return objects
 
 
@@ -135,6 +138,30 @@ def _components(photos: Features, labels: NDArray[np.int64]) -> NDArray[np.int64
                 break
         objects[rows] = rows[np.unique(components, return_index=True)[1]][components]
     return objects
+
+
+def _with_lookalikes(photos: Features, labels: NDArray[np.int64], objects: NDArray[np.int64]) -> NDArray[np.int64]:
+    """Join small groups to the large group of another class that they look like, as a batch's faulty parts do.
+
+    Were the batch's good parts held out alone, its look would be learnt as a sign of a fault, and they would all fail.
+    """
+    sizes = np.bincount(objects)
+    large, small = np.flatnonzero(sizes >= LARGE_GROUP), np.flatnonzero(sizes[objects] < LARGE_GROUP)
+    if not len(large) or not len(small):
+        return objects
+    examples = np.array([np.flatnonzero(objects == group)[:LARGE_GROUP] for group in large])
+    pairs = np.triu_indices(LARGE_GROUP, 1)
+    cohesion = np.array([_similarity(photos[rows], photos[rows])[pairs].mean() for rows in examples])
+    joined, members = np.arange(len(sizes)), photos[examples.ravel()]
+    for rows in np.array_split(small, -(-len(small) // 512)):
+        shares = _similarity(photos[rows], members).reshape(len(rows), *examples.shape).mean(axis=2) / cohesion
+        shares[labels[rows, None] == labels[examples[:, 0]]] = 0
+        is_alike = shares.max(axis=1) > LOOKALIKE_SHARE
+        joined[objects[rows[is_alike]]] = large[shares.argmax(axis=1)[is_alike]]
+    # As within a class, what most of one shares is no single object's look.
+    by_class = (labels == label for label in np.unique(labels))
+    is_swallowed = np.array([2 * np.bincount(joined[objects[rows]]).max() > rows.sum() for rows in by_class])
+    return np.where(np.isin(labels, np.unique(labels)[is_swallowed]), objects, joined[objects])
 
 
 def _neighbours(photos: Features, strangers: Features) -> _Neighbours:

@@ -26,7 +26,9 @@ NEIGHBOURS, MUTUAL_NEIGHBOURS = 15, 5
 REPEATED_SHARE = 0.25
 """If the strict rule links this share of the photos, repeats are usual in the set, and a weaker likeness is enough."""
 LARGE_GROUP, LOOKALIKE_SHARE = 8, 0.75
-"""A photo looks like a group of this size if it has this share of the similarity that the members have to each other."""
+"""A photo looks like a group of this size if it has this share of the members' mean similarity to each other."""
+MIN_COHESION = 0.2
+"""A floor for that mean, since the ends of a long chain of frames may have nothing in common."""
 
 
 class Rule(NamedTuple):
@@ -151,7 +153,7 @@ def _with_lookalikes(photos: Features, labels: NDArray[np.int64], objects: NDArr
         return objects
     examples = np.array([np.flatnonzero(objects == group)[:LARGE_GROUP] for group in large])
     pairs = np.triu_indices(LARGE_GROUP, 1)
-    cohesion = np.array([_similarity(photos[rows], photos[rows])[pairs].mean() for rows in examples])
+    cohesion = np.array([_similarity(photos[rows], photos[rows])[pairs].mean() for rows in examples]).clip(MIN_COHESION)
     joined, members = np.arange(len(sizes)), photos[examples.ravel()]
     for rows in np.array_split(small, -(-len(small) // 512)):
         shares = _similarity(photos[rows], members).reshape(len(rows), *examples.shape).mean(axis=2) / cohesion

@@ -45,15 +45,15 @@ def test_shots_of_one_object_are_found_and_kept_together(objects, shots):
     assert not set.intersection(*map(parts_in, data.search_split))
 
 
-@pytest.mark.parametrize(("others", "is_joined"), [(40, True), (0, False)])
+@pytest.mark.parametrize(("others", "is_joined"), [(12, True), (0, False)])
 def test_a_large_group_takes_in_its_lookalikes_of_another_class_unless_they_are_most_of_it(others, is_joined):
-    write_shots("set", 24, 10)
+    write_shots("set", 12, 10)
     write_images(Path("set"), ["faulty"], others, size=64)
     for shot in range(2):
         Path(f"set/a/part0_{shot}.jpg").rename(f"set/faulty/part0_{shot}.jpg")
     files = archfront.data("set", files=True).set_index("file")
     assert (files.group["faulty/part0_0.jpg"] == files.group["a/part0_5.jpg"]) == is_joined
-    assert files.group[files["class"] != "faulty"].nunique() == 24
+    assert files.group[files["class"] != "faulty"].nunique() == 12
 
 
 def test_unrelated_images_are_split_as_they_are_without_groups():

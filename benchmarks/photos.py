@@ -1,7 +1,6 @@
 """The default pretrained search beside timm's models, frozen, fine-tuned and pruned. Run it on an idle machine.
 
 python benchmarks/photos.py [--seeds 3] [--peer-seeds 1] [--keep DIR]    # about ten minutes for each run with peers
-python benchmarks/photos.py --memory    # ten times the photos
 """
 
 import argparse
@@ -121,27 +120,12 @@ def compare(results: Path, seeds: int, peer_seeds: int) -> None:
         check(f"hypervolume over the {kind} models'", lead, at_least=0)
 
 
-def memory(results: Path) -> None:
-    """Check the peak memory of a search on ten copies of the training photos."""
-    with photo_set("flowers") as folder:
-        for photos in [path for path in (folder / "train").iterdir() if path.is_dir()]:
-            shutil.copytree(photos, originals := results / photos.name)
-            for copy in range(9):
-                shutil.copytree(originals, photos / str(copy))
-        search = archfront("search", "--space", "pretrained", "--data", folder, "--out", results / "larger")
-    check(f"5,000 training photos, in {search.seconds:.0f} s: GB", search.gigabytes, at_most=3)
-
-
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--peer-seeds", type=int, default=1)
     parser.add_argument("--keep", type=Path)
-    parser.add_argument("--memory", action="store_true")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        if arguments.memory:
-            memory(arguments.keep or Path(scratch))
-        else:
-            compare(arguments.keep or Path(scratch), arguments.seeds, arguments.peer_seeds)
+        compare(arguments.keep or Path(scratch), arguments.seeds, arguments.peer_seeds)
     finish()

@@ -8,7 +8,14 @@ from pydantic import Field
 from archfront.api.command import command
 from archfront.api.stored_run import RunArgument, RunOrFolder, TrustOption, reload
 from archfront.problem.option_types import OptionalPath, Parsed, PathOrName, flag
-from archfront.problem.options import MAX_BUDGET, ExecutionOptions, ProblemOptions, RunOptions, SettingsFileOption
+from archfront.problem.options import (
+    MAX_BUDGET,
+    Duration,
+    ExecutionOptions,
+    ProblemOptions,
+    RunOptions,
+    SettingsFileOption,
+)
 
 if TYPE_CHECKING:
     from pathlib import Path
@@ -53,6 +60,7 @@ class ResumeOptions(TrustOption, ExecutionOptions):
 
     folder: RunOrFolder = Field(kw_only=False, description="The folder of a run.", title="DIR")
     budget: int | None = flag("Extend the run to this many evaluations.", "N", ge=1, le=MAX_BUDGET)
+    time: Duration = flag("Train on until the run has had this time in all.", "50m")
     data: PathOrName = flag("Where the run's images are, if they were moved.", "DIR")
 
 
@@ -70,7 +78,7 @@ def resume(options: ResumeOptions) -> "Result":
     from archfront.runs.driver import resume_run
 
     folder, trusted = options.locate(options.folder)
-    run = resume_run(folder, options.budget, options.data, trusted, options)
+    run = resume_run(folder, options.budget, options.time, options.data, trusted, options)
     reload(options.folder)
     return Result.of(run, trusted)
 

@@ -6,6 +6,7 @@ from types import NoneType, UnionType
 from typing import Annotated, Any, Union, get_args, get_origin
 
 import typer
+from pydantic import BeforeValidator
 
 from archfront.problem.option_types import Commas, Declaration, Options
 
@@ -27,6 +28,9 @@ def _parameter(option: Declaration) -> inspect.Parameter:
     """Describe one option to Typer. It defaults to None, so that the options' class knows what was given."""
     name, field, panel = option
     kind, flag = _command_line_type(field.annotation), name.replace("_", "-")
+    if kind is float and any(isinstance(each, BeforeValidator) for each in field.metadata):
+        # It has a parser of its own, as a number with a unit does.
+        kind = str
     shown: dict[str, Any] = {"help": field.description, "metavar": field.title, "show_default": False}
     if option.is_positional:
         about = typer.Argument(**shown)

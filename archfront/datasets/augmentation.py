@@ -4,7 +4,7 @@ A linear classifier learns once from plain images, and once also from changed on
 into another, as mirroring does with b and d, the second is far worse at those classes.
 """
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from statistics import NormalDist
 from typing import Literal
 
@@ -85,16 +85,32 @@ def _left_out_recall(views: list[Features], labels: NDArray[np.int64], folds: ND
     # Each class weighs the same, so that the harm to a rare one shows.
     weights = np.sqrt(len(labels) / (len(classes) * counts[places] * len(views))).astype(np.float32)[:, None]
     rows, targets = stacked * weights, np.eye(len(classes), dtype=np.float32)[places] * weights
-    parts = [rows[:, folds == fold].reshape(-1, rows.shape[2]) for fold in range(FOLDS)]
-    products = [part.T @ part for part in parts]
-    penalty = 0.3 * rows.shape[2] * np.eye(rows.shape[2], dtype=np.float32)
     scores = np.empty(targets.shape)
-    for fold, out in enumerate(folds == np.arange(FOLDS)[:, None]):
-        fitted = np.linalg.solve(sum(products) - products[fold] + penalty, rows[:, ~out].sum(axis=0).T @ targets[~out])
-        scores[out] = stacked[0, out] @ fitted
+    for out, fitted in _ridge_by_fold(
+        np.concatenate(rows), np.tile(targets, (len(views), 1)), np.tile(folds, len(views))
+    ):
+        scores[folds == out] = stacked[0, folds == out] @ fitted
     own = scores[np.arange(len(labels)), places]
     scores[np.arange(len(labels)), places] = -np.inf
     return 0.5 + 0.5 * np.tanh((own - scores.max(axis=1)) / 0.3)
+
+
+def _ridge_by_fold(x: Features, y: Features, folds: NDArray[np.intp]) -> Iterator[tuple[int, Features]]:
+    """Yield each fold with the weights of a ridge regression on the others, from the smaller Gram matrix."""
+    from scipy.linalg import cho_factor, cho_solve
+
+    def solve(gram: Features, right: Features) -> Features:
+        gram[np.diag_indices_from(gram)] += 0.3 * x.shape[1]
+        return cho_solve(cho_factor(gram.T, overwrite_a=True, check_finite=False), right, check_finite=False)
+
+    is_wide = len(x) < x.shape[1]
+    gram = x @ x.T if is_wide else x.T @ x
+    for fold in range(FOLDS):
+        kept, out = folds != fold, x[folds == fold]
+        if is_wide:
+            yield fold, x[kept].T @ solve(gram[np.ix_(kept, kept)], y[kept])
+        else:
+            yield fold, solve(gram - out.T @ out, x.T @ (y * kept[:, None]))
 
 
 def _most_harmed(

@@ -72,7 +72,7 @@ def framed(image: Image.Image, steps: Preprocessing) -> Image.Image:
     width, height = (int(wanted * side / given) for side in image.size)
     _, rows, columns = steps.shape
     left, top = _margin(width, columns), _margin(height, rows)
-    return image.resize((width, height), _resampling(steps)).crop((left, top, left + columns, top + rows))
+    return image.resize((width, height), resampling(steps)).crop((left, top, left + columns, top + rows))
 
 
 def to_input_colours(image: Image.Image, steps: Preprocessing) -> Image.Image:
@@ -82,7 +82,7 @@ def to_input_colours(image: Image.Image, steps: Preprocessing) -> Image.Image:
 
 def stretched(image: Image.Image, steps: Preprocessing) -> Image.Image:
     """Resize the whole image to the input size, ignoring its aspect ratio."""
-    return image.resize(sides(steps.size)[::-1], _resampling(steps))
+    return image.resize(sides(steps.size)[::-1], resampling(steps))
 
 
 def normalised(pixels: NDArray[np.uint8], steps: Preprocessing) -> NDArray[np.float32]:
@@ -99,5 +99,6 @@ def _margin(length: int, size: int) -> int:
     return round((length - size) / 2) if length >= size else -((size - length) // 2)
 
 
-def _resampling(steps: Preprocessing) -> Image.Resampling:
+def resampling(steps: Preprocessing) -> Image.Resampling:
+    """Return Pillow's filter for the interpolation."""
     return Image.Resampling[steps.interpolation.upper()]

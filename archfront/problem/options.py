@@ -10,8 +10,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 import tomli_w
-from pydantic import BeforeValidator, Field, FiniteFloat, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, FiniteFloat, NonNegativeInt, model_validator
 
+from archfront.common.amounts import parse_duration
 from archfront.common.executors import Executor, open_executor
 from archfront.common.files import read_toml
 from archfront.common.folders import user_path
@@ -55,6 +56,7 @@ SurrogateTriple = tuple[
     Annotated[int, Field(ge=1, le=512)], Annotated[int, Field(ge=1, le=20)], Annotated[int, Field(ge=1, le=5)]
 ]
 Limit = Parsed[ByName, Annotated[dict[str, float], by_name(read_amount, "macs=300M")]]
+Duration = Parsed[float | str, Annotated[Annotated[float, Field(gt=0)] | None, BeforeValidator(parse_duration)]]
 
 SPACE, SELECTION, IMAGES, EXECUTION = "Space and objectives", "Selection", "Images", "Execution"
 
@@ -340,7 +342,36 @@ class BudgetOptions(Options):
     )
 
 
-class RunOptions(ProblemOptions, SelectorOptions, BudgetOptions):
+class Round(BaseModel):
+    """The work that a run chose to fill its `--time`. Each longer `--time` adds a round."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    time: float
+    """The run's seconds at the end of this round."""
+    unlabelled: NonNegativeInt = 0
+    """How many unlabelled photos the teacher reads. It does so in the first round."""
+    updates: dict[str, NonNegativeInt] = {}
+    """The number of updates that each architecture is trained for."""
+
+
+class TimeOptions(Options):
+    """What a search inside pretrained models may spend, and learn from beside the labels."""
+
+    panel = IMAGES
+
+    time: Duration = flag(
+        "The time to spend on adapting a pretrained model, searching inside it and training the winners. "
+        "Over 2,000 training images get 8 to 15 minutes by default.",
+        "25m",
+    )
+    unlabelled: PathOrName = flag("More photos, which a teacher labels for the winners to learn from.", "FOLDER")
+    teacher: PathOrName = flag("The model that labels those; DINOv2 small by default.", "timm:NAME")
+    work: tuple[Round, ...] = ()
+    """It is no flag, but a run's settings file has it, and so repeats the run whatever the machine's speed."""
+
+
+class RunOptions(ProblemOptions, TimeOptions, SelectorOptions, BudgetOptions):
     """Everything that decides a run. Its complete form is `RunConfig`."""
 
     start_from: Parsed[
@@ -353,7 +384,8 @@ class RunOptions(ProblemOptions, SelectorOptions, BudgetOptions):
     by: str | None = flag("The objective that picks the winners.", "NAME")
 
     def with_absolute_paths(self) -> Self:
-        return super().with_absolute_paths().changed(start_from=tuple(map(absolute, self.start_from)))
+        paths = {"start_from": tuple(map(absolute, self.start_from))}
+        return super().with_absolute_paths().changed(**paths, unlabelled=self.unlabelled and absolute(self.unlabelled))
 
 
 def split_profile(entry: str) -> tuple[str, str]:

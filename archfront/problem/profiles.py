@@ -67,7 +67,9 @@ def expand_latency(names: Iterable[str], profiles: Profiles) -> list[str]:
 def within_profiles(options: ProblemOptions, space: Space, profiles: Iterable[DeviceProfile | None]) -> ProblemOptions:
     """Narrow the axes that a search varies to what every profile covers."""
     axes = space.searched_axes()
-    limiting = [each for each in profiles if each and each.space == space.name and (each.resolutions or each.widths)]
+    limiting = [
+        each for each in profiles if each and each.space in space.profiled_as and (each.resolutions or each.widths)
+    ]
     if not axes or not limiting:
         return options
     known = [profile.resolutions for profile in limiting if profile.resolutions]

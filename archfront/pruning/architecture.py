@@ -131,19 +131,33 @@ def layout_of(arch: PrunedArch, classes: int | None) -> Layout:
     for index, (unit, config) in enumerate(zip(arch.units, arch.configs, strict=False)):
         if config.width == DROPPED:
             continue
-        inner, projection, shortcut, after = _unit_ops(unit, config)
-        y = net.add(inner, x)
+        y = net.add(_unit_ops(unit, config)[0], x)
         if index in pooled_indexes:
             pooled.append(net.add(_MEAN_AND_STD_POOL if arch.pools_std_of(index) else _MEAN_POOL, y))
         if index < len(arch.configs) - 1:
-            y = net.add(projection, y) if projection else y
-            if unit.shortcut is not None:
-                y = net.sum(y, net.add(shortcut, x) if shortcut else x)
-            x = net.add(after, y) if after else y
+            x = _add_unit_output(net, unit, config, x, y)
     features = net.concat(*pooled) if len(pooled) > 1 else pooled[0]
     if classes:
         net.add(op("head", Classifier(classes), in_graph=False), features)
     return net
+
+
+def early_layout(arch: PrunedArch, count: int) -> Layout:
+    """Return the layout of a network's first `count` units, which ends in the next one's input."""
+    net = Layout(arch.image)
+    x = net.image
+    for unit, config in zip(arch.units, arch.configs[:count], strict=False):
+        if config.width != DROPPED:
+            x = _add_unit_output(net, unit, config, x, net.add(_unit_ops(unit, config)[0], x))
+    return net
+
+
+def _add_unit_output(net: Layout, unit: Unit, config: UnitConfig, x: int, inner: int) -> int:
+    _, projection, shortcut, after = _unit_ops(unit, config)
+    y = net.add(projection, inner) if projection else inner
+    if unit.shortcut is not None:
+        y = net.sum(y, net.add(shortcut, x) if shortcut else x)
+    return net.add(after, y) if after else y
 
 
 @cache

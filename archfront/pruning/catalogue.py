@@ -3,13 +3,16 @@
 from archfront.pruning.architecture import ARCH_PATTERN
 from archfront.pruning.imagenet_space import PretrainedImageNet
 from archfront.pruning.space import Pretrained
+from archfront.pruning.timed.space import ADAPTED, Adapted
 from archfront.spaces.space import Recognised, Space
 
 NAMES = ("pretrained", "timm:NAME")
 
 
 def find_space(name: str, *, imagenet: bool) -> Space | None:
-    """Return the space `pretrained` or `timm:NAME`, or None for any other name."""
+    """Return the space `pretrained`, `timm:NAME` or `adapted:NAME`, or None for any other name."""
+    if name.startswith(ADAPTED):
+        return Adapted(models=(name.removeprefix(ADAPTED),))
     space_class = PretrainedImageNet if imagenet else Pretrained
     if name.startswith("timm:"):
         return space_class(models=(name.removeprefix("timm:"),))

@@ -1,5 +1,6 @@
 """Convert a pruned network's tensors to a torch module, or to a fast feature extractor."""
 
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import numpy as np
@@ -13,9 +14,10 @@ from archfront.deploy.random_tensors import convolution_name
 from archfront.deploy.spec import NetworkSpec
 from archfront.deploy.time_networks import open_session
 from archfront.network.layers import Classifier, Conv, Norm, SqueezeExcite
+from archfront.network.layout import Layout
 from archfront.network.module import Network
-from archfront.pruning.architecture import PrunedArch, layout_of
-from archfront.pruning.folded import UnitWeights, pooled_features
+from archfront.pruning.architecture import PrunedArch, early_layout, layout_of
+from archfront.pruning.folded import FoldedLayer, UnitWeights, pooled_features, run_units
 from archfront.pruning.image_cache import FeatureExtractor, images_per_call
 from archfront.training.distributed import device
 from archfront.training.ridge import Head
@@ -30,16 +32,30 @@ def feature_extractor(arch: PrunedArch, weights: UnitWeights) -> FeatureExtracto
     """
     if device().type != "cpu":
         return partial(pooled_features, arch, weights)
-    count = images_per_call(arch.resolution)
-    session = open_session(graph_as_onnx(_spec(arch, weights, None).graph, count))
+    run = _in_onnx_runtime(_spec(arch, weights, None), images_per_call(arch.resolution))
+    return lambda images: run(images).flatten(1)
 
-    def extract(images: Tensor) -> Tensor:
+
+def early_units(arch: PrunedArch, weights: UnitWeights, count: int, batch: int) -> Callable[[Tensor], Tensor]:
+    """Return a function from `batch` images to the input of unit number `count`, with channels last."""
+    if device().type != "cpu":
+        return partial(run_units, weights[:count])
+    layers = [layer for unit in filter(None, weights[:count]) for part in unit for layer in part or ()]
+    per_call = max(size for size in range(1, images_per_call(arch.resolution) + 1) if batch % size == 0)
+    run = _in_onnx_runtime(_named(early_layout(arch, count), layers, None), per_call)
+    return lambda images: run(images).contiguous(memory_format=torch.channels_last)
+
+
+def _in_onnx_runtime(spec: NetworkSpec, count: int) -> Callable[[Tensor], Tensor]:
+    session = open_session(graph_as_onnx(spec.graph, count))
+
+    def run(images: Tensor) -> Tensor:
         # The ONNX model has a fixed batch size, so the last batch is padded with the first images.
         padded = images.contiguous().numpy().take(range(len(images) + -len(images) % count), axis=0, mode="wrap")
         outputs = [session.run(None, {"images": part})[0] for part in np.split(padded, len(padded) // count)]
-        return torch.from_numpy(np.concatenate(outputs)[: len(images)]).flatten(1)
+        return torch.from_numpy(np.concatenate(outputs)[: len(images)])
 
-    return extract
+    return run
 
 
 @torch.no_grad()
@@ -64,11 +80,14 @@ def to_module(arch: PrunedArch, weights: UnitWeights, head: Head, images: Tensor
 
 
 def _spec(arch: PrunedArch, weights: UnitWeights, head: Head | None) -> NetworkSpec:
-    """Name the tensors as the layout's module does. Each norm only adds the bias of the convolution before it."""
     *units, last = filter(None, weights)
     layers = [*(layer for unit in units for part in unit for layer in part or ()), *last.inner]
-    remaining = iter([tensor for layer in layers for tensor in layer.tensors])
-    layout, tensors = layout_of(arch, len(head.bias) if head else None), {}
+    return _named(layout_of(arch, len(head.bias) if head else None), layers, head)
+
+
+def _named(layout: Layout, layers: Sequence[FoldedLayer], head: Head | None) -> NetworkSpec:
+    """Name the tensors as the layout's module does. Each norm only adds the bias of the convolution before it."""
+    remaining, tensors = iter([tensor for layer in layers for tensor in layer.tensors]), {}
     genes = np.zeros(1, dtype=np.int64)
     for number, _, _, block in layout.wiring(genes):
         for index, (layer, shape) in enumerate(block.layers if block else ()):

@@ -6,7 +6,7 @@ which its input is whitened. Without that, so few updates gain nothing.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from math import ceil, sqrt
+from math import ceil
 
 import numpy as np
 import torch
@@ -18,50 +18,22 @@ from archfront.datasets.preprocessing import Preprocessing
 from archfront.network.layers import Conv, Layer
 from archfront.network.shapes import Shape
 from archfront.pruning.architecture import PrunedArch, layout_of
-from archfront.pruning.channel_selection import sample_positions
 from archfront.pruning.folded import FoldedLayer, UnitWeights, pooled_features
 from archfront.pruning.image_cache import Augmentations, ImageCache
+from archfront.pruning.whitening import WhitenedConv
 from archfront.training.ridge import Head
 
 BATCH_SIZE, WHITENING_IMAGES = 8, 32
 LEARNING_RATE, HEAD_LEARNING_RATE = 1.4e-2, 1e-3
-# The learning rate of the first trained layer, as a share of the last one's, and that of biases.
-FIRST_LAYER_RATE_SHARE, BIAS_RATE_SHARE = 0.4, 0.3
+# The learning rate of the first trained layer, as a share of the last one's.
+FIRST_LAYER_RATE_SHARE = 0.4
 # The first layers cost most to train, and gain nothing from it.
 FROZEN_SHARE = 0.3
-DAMPING, WARMUP_SHARE = 0.3, 0.1
+WARMUP_SHARE = 0.1
 # By default each network gets this budget in MACs, a few seconds of one core. Counted and not timed, it is repeatable.
 COMPUTE_BUDGET, MAX_EPOCHS = 1.4e11, 30
 # The overhead, in MACs, of one call of a layer, one activation value and one trained weight.
 CALL_COST, ACTIVATION_COST, WEIGHT_COST = 7e6, 50, 200
-
-
-@dataclass
-class _WhitenedConv:
-    """A convolution that is being trained. Adam updates `delta`, which is then mapped onto the weight and the bias."""
-
-    weight: Tensor
-    bias: Tensor
-    input_mean: Tensor
-    whitening: Tensor
-    scale: Tensor
-    """The size of a step for each output channel."""
-
-    def __post_init__(self) -> None:
-        self.delta = torch.zeros(len(self.bias), len(self.input_mean) + 1, device=self.bias.device)
-
-    def whiten_gradient(self) -> None:
-        assert self.weight.grad is not None
-        assert self.bias.grad is not None
-        centred = self.weight.grad.flatten(1) - self.bias.grad[:, None] * self.input_mean
-        self.delta.grad = torch.cat([centred @ self.whitening.T, self.bias.grad[:, None]], dim=1)
-        self.weight.grad = self.bias.grad = None
-
-    def apply_delta(self) -> None:
-        change = (self.delta[:, :-1] * (self.scale / sqrt(len(self.input_mean)))[:, None]) @ self.whitening
-        self.weight += change.view_as(self.weight)
-        self.bias += BIAS_RATE_SHARE * self.scale * self.delta[:, -1] - change @ self.input_mean
-        self.delta.zero_()
 
 
 @dataclass(frozen=True)
@@ -124,15 +96,12 @@ class FineTuner:
     @torch.no_grad()
     def _trained_convolutions(
         self, arch: PrunedArch, weights: UnitWeights, preprocessing: Preprocessing
-    ) -> list[_WhitenedConv]:
+    ) -> list[WhitenedConv]:
         convolutions = []
 
         def measure(folded: FoldedLayer, x: Tensor, y: Tensor) -> None:
             if _is_trainable(folded.layer, Shape(*x.shape[1:])):
-                inputs, outputs = sample_positions(x), sample_positions(y)
-                weight, bias = folded.tensors
-                output_std = (outputs - outputs.mean(dim=0)).square().mean(dim=0).sqrt()
-                convolutions.append(_WhitenedConv(weight, bias, inputs.mean(dim=0), _whitening(inputs), output_std))
+                convolutions.append(WhitenedConv(folded, x, y))
 
         pooled_features(arch, weights, self.images.first(WHITENING_IMAGES, preprocessing), measure)
         convolutions = convolutions[int(FROZEN_SHARE * len(convolutions)) :]
@@ -145,15 +114,16 @@ class FineTuner:
 
     def _batches(self, preprocessing: Preprocessing, updates: int) -> Iterator[tuple[Tensor, Tensor]]:
         rng, labels = np.random.default_rng(self.seed), self.images.labels(len(self.images))
-        ends = np.cumsum(self.weights, dtype=float) * (self.count / self.weights.sum(dtype=float))
-
-        def epoch() -> NDArray[np.intp]:
-            # Systematic sampling: with equal weights it takes each image once.
-            return rng.permutation(self.rows[np.searchsorted(ends[:-1], np.arange(self.count) + rng.random())])
-
-        order = np.concatenate([epoch() for _ in range(updates * BATCH_SIZE // self.count + 1)])
+        epochs = updates * BATCH_SIZE // self.count + 1
+        order = np.concatenate([self.rows[weighted_epoch(self.weights, rng)] for _ in range(epochs)])
         for rows in order[: updates * BATCH_SIZE].reshape(updates, BATCH_SIZE).tolist():
             yield self.images.random_views(rows, preprocessing, rng, self.augmentations), labels[rows]
+
+
+def weighted_epoch(weights: NDArray[np.float32], rng: np.random.Generator) -> NDArray[np.intp]:
+    """Draw as many rows as there are weights, by systematic sampling. With equal weights it takes each row once."""
+    ends = np.cumsum(weights, dtype=float) * (len(weights) / weights.sum(dtype=float))
+    return rng.permutation(np.searchsorted(ends[:-1], np.arange(len(weights)) + rng.random()))
 
 
 def _is_trainable(layer: Layer, shape: Shape) -> bool:
@@ -172,15 +142,6 @@ def _update_cost(layers: Sequence[tuple[Layer, Shape]]) -> float:
         if index >= first_trained and _is_trainable(layer, shape):
             cost += layer.params(shape) * (2 * shape.channels + WEIGHT_COST)
     return cost
-
-
-def _whitening(inputs: Tensor) -> Tensor:
-    """Return the damped Cholesky whitening matrix of [positions, channels]."""
-    inputs = inputs - inputs.mean(dim=0)
-    covariance, identity = inputs.T @ inputs / len(inputs), torch.eye(inputs.shape[1], device=inputs.device)
-    inverse_std = (covariance.diagonal() + 0.05 * covariance.diagonal().mean() + 1e-12).rsqrt()
-    factor = torch.linalg.cholesky(covariance * inverse_std * inverse_std[:, None] + DAMPING * identity)
-    return torch.linalg.solve_triangular(factor, identity, upper=False) * inverse_std * sqrt(1 + DAMPING)
 
 
 def _warmup_and_decay(progress: float) -> float:

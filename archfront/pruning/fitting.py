@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from archfront.datasets.images import Images
+from archfront.datasets.preprocessing import Preprocessing
 from archfront.datasets.splitting import draw_holdout
 from archfront.datasets.strangers import SIDE, stranger_images
 from archfront.pruning.architecture import PrunedArch
@@ -96,22 +97,9 @@ class NetworkFitter:
         best = frozen
         if len(backbones) > 1:
             best = max(backbones, key=lambda backbone: search_scores(*self._held_out_scores(backbone), {}).top1)
-        return [self._exposed_to_strangers(self._with_head(best, left_out), best, left_out)]
-
-    def score(self, networks: Sequence[FittedNetwork], images: Images) -> list[Accuracy]:
-        """Score networks on `images`. Those with the same preprocessing share one pass over the files."""
-
-        def pipeline(network: FittedNetwork) -> Pipeline:
-            extractor = feature_extractor(network.arch, network.weights)
-            return Pipeline(self.session.preprocessing(network.arch), extractor, network.head)
-
-        scores: dict[int, Accuracy] = {}
-        preprocessings = [self.session.preprocessing(network.arch) for network in networks]
-        for shared in dict.fromkeys(preprocessings):
-            group = {index: networks[index] for index, own in enumerate(preprocessings) if own == shared}
-            pipelines, batches = list(thread_map(pipeline, group.values())), batch_rows(len(images), shared.size)
-            scores.update(zip(group, score_pipelines(pipelines, images, batches), strict=True))
-        return [scores[index] for index in range(len(networks))]
+        logits, network = self._decision(best, left_out)(left_out[0][:MAX_OWN_IMAGES]), self._with_head(best, left_out)
+        steps = self.session.preprocessing(arch)
+        return [with_known_threshold(network, best.extractor, steps, best.features, self._labelled.groups, logits)]
 
     def _backbone(self, arch: PrunedArch, weights: UnitWeights, updates: int) -> _Backbone:
         extractor = feature_extractor(arch, weights)
@@ -160,18 +148,40 @@ class NetworkFitter:
         scale, bias, offsets = self._decision(backbone, left_out)
         return FittedNetwork(arch, weights, head.scaled(scale, bias), updates, offsets.tolist())
 
-    def _exposed_to_strangers(
-        self, network: FittedNetwork, backbone: _Backbone, left_out: tuple[Tensor, Labelled]
-    ) -> FittedNetwork:
-        """Add the familiarity score to the head, and set the threshold by leave-one-out."""
-        features, rows = backbone.features[:MAX_OWN_IMAGES], slice(MAX_OWN_IMAGES)
-        preprocessing = self.session.preprocessing(network.arch)
-        images = ImageCache(stranger_images(), 0, SIDE)
-        strangers = images.features(backbone.extractor, len(images), preprocessing)
-        logits = self._decision(backbone, left_out)(left_out[0][rows])
-        score = fit_familiarity(features, self._labelled.groups[rows], strangers, logits)
-        threshold = known_threshold(logits.amax(dim=1) + score.left_out)
-        return network._replace(head=network.head.raised_by(score.weight, score.bias), threshold=threshold)
+
+def with_known_threshold(
+    network: FittedNetwork,
+    extractor: FeatureExtractor,
+    preprocessing: Preprocessing,
+    features: Tensor,
+    groups: Tensor,
+    logits: Tensor,
+) -> FittedNetwork:
+    """Add the familiarity score to a network's head, and set its threshold.
+
+    `features` and `groups` are of its own images. `logits` are of the first of those, from a head that never saw them.
+    """
+    features, groups, logits = (part[:MAX_OWN_IMAGES] for part in (features, groups[: len(features)], logits))
+    images = ImageCache(stranger_images(), 0, SIDE)
+    score = fit_familiarity(features, groups, images.features(extractor, len(images), preprocessing), logits)
+    threshold = known_threshold(logits.amax(dim=1) + score.left_out[: len(logits)])
+    return network._replace(head=network.head.raised_by(score.weight, score.bias), threshold=threshold)
+
+
+def score_fitted(session: PruningSession, networks: Sequence[FittedNetwork], images: Images) -> list[Accuracy]:
+    """Score networks on `images`. Those with the same preprocessing share one pass over the files."""
+
+    def pipeline(network: FittedNetwork) -> Pipeline:
+        extractor = feature_extractor(network.arch, network.weights)
+        return Pipeline(session.preprocessing(network.arch), extractor, network.head)
+
+    scores: dict[int, Accuracy] = {}
+    preprocessings = [session.preprocessing(network.arch) for network in networks]
+    for shared in dict.fromkeys(preprocessings):
+        group = {index: networks[index] for index, own in enumerate(preprocessings) if own == shared}
+        pipelines, batches = list(thread_map(pipeline, group.values())), batch_rows(len(images), shared.size)
+        scores.update(zip(group, score_pipelines(pipelines, images, batches), strict=True))
+    return [scores[index] for index in range(len(networks))]
 
 
 def save_fitted(path: Path, networks: Sequence[FittedNetwork]) -> None:

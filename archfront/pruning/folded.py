@@ -87,10 +87,19 @@ def project_and_add(unit: FoldedUnit, x: Tensor, inner: Tensor, hook: Hook | Non
     return y if unit.shortcut is None else y + run_layers(unit.shortcut, x, hook)
 
 
-def pooled_features(arch: PrunedArch, weights: UnitWeights, x: Tensor, hook: Hook | None = None) -> Tensor:
-    """Run a batch of images through a pruned network, and return the features that its head reads."""
+def run_units(weights: UnitWeights, x: Tensor) -> Tensor:
+    """Run whole units in turn, and return the last one's output."""
+    for unit in filter(None, weights):
+        x = run_layers(unit.after, project_and_add(unit, x, run_layers(unit.inner, x)))
+    return x
+
+
+def pooled_features(
+    arch: PrunedArch, weights: UnitWeights, x: Tensor, hook: Hook | None = None, first: int = 0
+) -> Tensor:
+    """Return the features that a network's head reads. `x` is the input of unit `first`: by default, the images."""
     moments, pooled_indexes = {}, arch.pooled_indexes
-    for index, unit in enumerate(weights):
+    for index, unit in enumerate(weights[first:], start=first):
         if unit:
             inner = run_layers(unit.inner, x, hook)
             if index in pooled_indexes:

@@ -14,7 +14,8 @@ from torch import Tensor
 from archfront.common.sizes import ImageSize, sides
 from archfront.datasets.augmentation import Change
 from archfront.datasets.images import Images
-from archfront.datasets.preprocessing import Preprocessing, fitted, framed, to_input_colours
+from archfront.datasets.preprocessing import Preprocessing, fitted, framed, resampling, to_input_colours
+from archfront.pruning.disk_cache import DiskCache
 from archfront.pruning.resources import LruCache
 from archfront.training.distributed import device
 from archfront.training.ridge import Labelled, labelled
@@ -33,12 +34,12 @@ FeatureExtractor = Callable[[Tensor], Tensor]
 
 
 class ImageCache:
-    """A set of images, the first `CACHED_IMAGES` of which stay in memory, shrunk to `shorter_side`.
+    """A set of images, shrunk to `shorter_side`. The first `in_memory` stay decoded there, and others on disk.
 
     Their order is seeded and stratified: any prefix holds the classes in proportion, and begins with one of each.
     """
 
-    def __init__(self, images: Images, seed: int, shorter_side: int) -> None:
+    def __init__(self, images: Images, seed: int, shorter_side: int, in_memory: int = CACHED_IMAGES) -> None:
         shuffled = images.sample(len(images), seed)
         quantile_in_class = np.empty(len(images))
         for label in np.unique(shuffled.labels):
@@ -47,6 +48,7 @@ class ImageCache:
         self.images = shuffled.take(np.argsort(quantile_in_class, kind="stable"))
         self._shorter_side = shorter_side
         self._decoded: dict[int, NDArray[np.uint8]] = {}
+        self._in_memory, self._on_disk = in_memory, DiskCache()
         self._batches: LruCache[NDArray[np.uint8]] = LruCache(BATCH_CACHE_BYTES)
         self._calibration_views: dict[tuple[int, Preprocessing], NDArray[np.uint8]] = {}
         self._numbered_views: LruCache[list[NDArray[np.uint8]]] = LruCache(VIEW_CACHE_BYTES)
@@ -56,7 +58,7 @@ class ImageCache:
 
     @property
     def cached_count(self) -> int:
-        """How many of the images are kept decoded."""
+        """How many of the images a search reads."""
         return min(len(self), CACHED_IMAGES)
 
     def labels(self, count: int) -> Tensor:
@@ -69,14 +71,16 @@ class ImageCache:
 
     def open(self, row: int) -> Image.Image:
         """Return one image, scaled down, from the cache if it is there."""
-        if row in self._decoded:
-            return Image.fromarray(self._decoded[row])
+        if (pixels := self._decoded.get(row) if row < self._in_memory else self._on_disk.get(row)) is not None:
+            return Image.fromarray(pixels)
         image = self.images.open(row)
         if (scale := self._shorter_side / min(image.size)) < 1:
             image = image.resize((round(image.width * scale), round(image.height * scale)), Image.Resampling.BICUBIC)
-        if row < CACHED_IMAGES:
+        if row < self._in_memory:
             # An array takes three bytes a pixel, and Pillow four.
             self._decoded[row] = np.asarray(image)
+        else:
+            self._on_disk.put(row, np.asarray(image))
         return image
 
     def first(self, count: int, preprocessing: Preprocessing) -> Tensor:
@@ -97,10 +101,12 @@ class ImageCache:
             self._calibration_views[key] = self._view_pixels(rows, preprocessing, rng, ALL_AUGMENTATIONS)
         return to_input(self._calibration_views[key], preprocessing)
 
-    def features(self, extractor: FeatureExtractor, count: int, preprocessing: Preprocessing) -> Tensor:
-        """Return the features of the first `count` images."""
-        batches = (self._batch(rows, preprocessing) for rows in batch_rows(count, preprocessing.size))
-        return concatenate_batches(map(extractor, batches), count)
+    def features(
+        self, extractor: FeatureExtractor, count: int, preprocessing: Preprocessing, executor: Callable = map
+    ) -> Tensor:
+        """Return the features of the first `count` images. `executor` maps a function over the batches."""
+        batches = batch_rows(count, preprocessing.size)
+        return concatenate_batches(executor(lambda rows: extractor(self._batch(rows, preprocessing)), batches), count)
 
     def view_features(
         self, extractor: FeatureExtractor, count: int, preprocessing: Preprocessing, allowed: Augmentations
@@ -123,7 +129,7 @@ class ImageCache:
         key = rows, preprocessing.shape, preprocessing.fit, preprocessing.resize, preprocessing.interpolation
         if (pixels := self._batches.get(key)) is None:
             pixels = np.stack([fitted(self.open(row), preprocessing) for row in rows])
-            if rows.start < CACHED_IMAGES:
+            if rows.start < self._in_memory:
                 self._batches.put(key, pixels, pixels.nbytes)
         return to_input(pixels, preprocessing)
 
@@ -139,7 +145,7 @@ class ImageCache:
             corner = np.maximum(0, (full - frame) / 2 + rng.random(2) * (frame - lengths))
             left, top, right, bottom = np.concatenate([corner, np.minimum(full, corner + lengths)]).tolist()
             if "crop" in allowed:
-                view = image.resize(size, Image.Resampling.BILINEAR, (left, top, right, bottom))
+                view = image.resize(size, resampling(preprocessing), (left, top, right, bottom))
             else:
                 view = framed(image, preprocessing)
             if "mirror" in allowed and rng.random() < 0.5:

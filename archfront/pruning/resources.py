@@ -5,6 +5,7 @@ import platform
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 from threading import Lock
 from typing import Generic, TypeVar
 
@@ -20,12 +21,18 @@ Job = TypeVar("Job")
 Value = TypeVar("Value")
 
 
+@cache
+def thread_count() -> int:
+    """Return the number of jobs that `thread_map` runs at once."""
+    return min(MAX_THREADS, usable_cores()) if device().type == "cpu" else 1
+
+
 def thread_map(function: Callable[[Job], Value], jobs: Iterable[Job]) -> Iterator[Value]:
     """Map `function` over `jobs` in a thread pool, without gradients and with one torch thread for each job.
 
     Small networks run faster this way than on shared threads, and their sums do not depend on the number of cores.
     """
-    pool = ThreadPoolExecutor(min(MAX_THREADS, usable_cores()) if device().type == "cpu" else 1)
+    pool = ThreadPoolExecutor(thread_count())
     with torch_threads(1):
         try:
             yield from pool.map(torch.no_grad()(function), jobs)

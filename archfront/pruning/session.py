@@ -16,8 +16,15 @@ from archfront.datasets.preprocessing import Preprocessing
 from archfront.network.shapes import Shape
 from archfront.pruning.architecture import MAX_POOLED_UNITS, PrunedArch, layout_of, unpruned_arch
 from archfront.pruning.conversion import feature_extractor
-from archfront.pruning.folded import head_input
-from archfront.pruning.image_cache import Augmentations, FeatureExtractor, ImageCache, batch_rows, to_input
+from archfront.pruning.folded import UnitWeights, head_input
+from archfront.pruning.image_cache import (
+    ALL_AUGMENTATIONS,
+    Augmentations,
+    FeatureExtractor,
+    ImageCache,
+    batch_rows,
+    to_input,
+)
 from archfront.pruning.pruner import RANKING_RESOLUTION, Pruner, PrunerCaches, create_pruners
 from archfront.pruning.resources import LruCache, release_freed_memory, thread_map
 from archfront.pruning.scoring import SearchScores, search_scores
@@ -35,7 +42,10 @@ Fit = Literal["crop", "stretch"]
 class PruningSession:
     """The pruners and decoded images that a search and its winners share. It never sees the test images."""
 
-    def __init__(self, models: dict[str, Any], data: Data, largest_image: Shape) -> None:
+    def __init__(
+        self, models: dict[str, Any], data: Data, largest_image: Shape, interpolation: str = "bilinear"
+    ) -> None:
+        self._interpolation = interpolation
         self.models, self.classes, self.largest_image = list(models), len(data.classes), largest_image
         self._fit: Fit | None = "stretch" if data.is_small or not data.allows_centre_crop else None
         side = int(max(*largest_image[1:], 224) / CROP_FRACTION)
@@ -43,7 +53,7 @@ class PruningSession:
         self.validation = ImageCache(data.validation, data.seed, side) if data.validation else None
         self.min_recall, self.labelled = data.min_recall, self.train.labelled(self.classes)
         # The validation images are weighted only if the training images are.
-        self.labelled_validation = self.validation and self.validation.labelled(self.classes)
+        self.labelled_validation = self.validation.labelled(self.classes) if self.validation else None
         if self.labelled_validation and not self.labelled.is_weighted:
             self.labelled_validation = self.labelled_validation._replace(class_weights=self.labelled.class_weights)
         self._scores: dict[PrunedArch, SearchScores] = {}
@@ -60,6 +70,13 @@ class PruningSession:
         """Return the pruner of an architecture's model and input channels."""
         return self._pruners[arch.model][arch.image.channels]
 
+    def prune_from(self, arch: PrunedArch, weights: UnitWeights) -> None:
+        """Replace the pretrained weights of an unpruned architecture's model, and forget what came from the old."""
+        preprocessing = self.pruner(arch).preprocessing
+        pruner = Pruner(list(filter(None, weights)), self.train, preprocessing, self._pruner_caches)
+        self._pruners[arch.model][arch.image.channels] = pruner
+        self.clear_caches()
+
     def preprocessing(self, arch: PrunedArch, fit: Fit | None = None) -> Preprocessing:
         """Return the preprocessing for an architecture's model and input size."""
         return self._preprocessing(arch.model, arch.image.channels, arch.resolution, fit)
@@ -68,7 +85,7 @@ class PruningSession:
         fit, config, (height, width) = fit or self.choose_fit(), self._timm_configs[model], sides(size)
         resize = int(height / CROP_FRACTION) if fit == "crop" else height
         square = Preprocessing(size=height, resize=resize, mean=config["mean"], std=config["std"], fit=fit)
-        return square.for_input(channels, height, width)
+        return square.model_copy(update={"interpolation": self._interpolation}).for_input(channels, height, width)
 
     def unpruned_extractor(
         self, model: str, image: Shape, fit: Fit | None = None
@@ -99,7 +116,16 @@ class PruningSession:
             self._fit = "stretch" if stretched > cropped else "crop"
         return self._fit
 
-    def harmful_augmentations(self, augmentations: Augmentations) -> dict[Change, int]:
+    def allowed_augmentations(self, data: Data) -> Augmentations:
+        """Return the augmentations that keep an image's class, and record in `data` what probing them finds."""
+        self.choose_fit()
+        # An augmentation must pass the probe on the model's features, and then the one on pixels.
+        if undecided := ALL_AUGMENTATIONS.difference(data.keeps_class):
+            harmful = self._harmful_augmentations(undecided)
+            data.record_probe(harmful, harmful)
+        return frozenset(data.allowed(*sorted(ALL_AUGMENTATIONS)))
+
+    def _harmful_augmentations(self, augmentations: Augmentations) -> dict[Change, int]:
         """Return those augmentations that change an image's class, each with the class that it harms most.
 
         The probe uses the first model's features, which see more than patches of pixels do.

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 
@@ -42,6 +43,14 @@ class PruningSearch(Strategy):
         """Require images."""
         if not problem.context.data:
             raise InputError(f"--space {self.space.name} is searched for your own images: give --data")
+
+    def time_options(self, options: RunOptions, problem: Problem, evaluator: Evaluator) -> dict[str, Any]:
+        """Give a time budget to a run that asks for one or has many images, and choose the model that it adapts."""
+        if self.space.keeps_classifier:
+            return super().time_options(options, problem, evaluator)
+        from archfront.pruning.timed.choice import timed_options
+
+        return timed_options(options, problem, evaluator)
 
     def initial_population(
         self, problem: Problem, evaluator: Evaluator, feasible: Genes, *, is_expensive: bool

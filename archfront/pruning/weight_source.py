@@ -19,14 +19,14 @@ from archfront.network.module import Network
 from archfront.network.shapes import Shape
 from archfront.pruning.architecture import PrunedArch, unpruned_arch
 from archfront.pruning.conversion import to_module
-from archfront.pruning.fitting import FittedNetwork, NetworkFitter, load_fitted, save_fitted
-from archfront.pruning.image_cache import ALL_AUGMENTATIONS
+from archfront.pruning.fitting import FittedNetwork, NetworkFitter, load_fitted, save_fitted, score_fitted
 from archfront.pruning.resources import release_freed_memory, thread_map
 from archfront.pruning.scoring import SearchScores
 from archfront.pruning.session import PruningSession
 from archfront.pruning.space import Pretrained
 from archfront.pruning.timm_checkpoints import load_models, weights_origin
 from archfront.spaces.space import Space
+from archfront.training.accuracy import Accuracy
 from archfront.training.calibration import Calibration
 from archfront.training.finishing import Finished
 from archfront.training.recipes import Recipe, default_recipe
@@ -115,36 +115,32 @@ class TimmWeights(WeightSource):
     ) -> Iterator[Finished]:
         networks = self._fit_all(genes, epochs, checkpoints, "Fitting the winners", both=False)
         fitter = self._load_fitter()
-        for fitted, accuracy in zip(networks, fitter.score(networks, self.data.test), strict=True):
-            calibration = Calibration(fitted.threshold, offsets=tuple(fitted.offsets) if any(fitted.offsets) else ())
-            how = "fine-tuned" if fitted.updates else "given a head"
-            yield Finished(
-                self._module(fitted),
-                accuracy,
-                f"{how} on {Path(self.data.name).name}, from {self.origin}",
-                calibration,
-                self._checkpoint(checkpoints, fitted.arch, epochs, both=False),
-                fitter.session.preprocessing(fitted.arch),
-                fitter.tuner.epochs_in(fitted.updates),
-            )
+        for fitted, accuracy in zip(networks, score_fitted(fitter.session, networks, self.data.test), strict=True):
+            checkpoint = self._checkpoint(checkpoints, fitted.arch, epochs, both=False)
+            finished = self._as_finished(fitted, accuracy, "fine-tuned" if fitted.updates else "given a head")
+            yield finished._replace(checkpoint=checkpoint, epochs=fitter.tuner.epochs_in(fitted.updates))
 
     def score_baselines(
         self, genes: Genes, epochs: int | None, checkpoints: Path | None = None
     ) -> list[ScoredBaseline]:
         networks = self._fit_all(genes, epochs, checkpoints, "Fitting the unpruned models", both=True)
-        fitter = self._load_fitter()
-        return [
-            ScoredBaseline(
-                fitted.arch.model,
-                fitted.arch.text,
-                fitted.arch.resolution,
-                bool(fitted.updates),
-                accuracy,
-                partial(self._module, fitted),
-                fitter.session.preprocessing(fitted.arch),
-            )
-            for fitted, accuracy in zip(networks, fitter.score(networks, self.data.test), strict=True)
-        ]
+        return list(map(self._as_baseline, networks, score_fitted(self._load_session(), networks, self.data.test)))
+
+    def _as_finished(self, fitted: FittedNetwork, accuracy: Accuracy, how: str) -> Finished:
+        return Finished(
+            self._module(fitted),
+            accuracy,
+            f"{how} on {Path(self.data.name).name}, from {self.origin}",
+            Calibration(fitted.threshold, offsets=tuple(fitted.offsets) if any(fitted.offsets) else ()),
+            preprocessing=self._load_session().preprocessing(fitted.arch),
+        )
+
+    def _as_baseline(self, fitted: FittedNetwork, accuracy: Accuracy) -> ScoredBaseline:
+        arch, module = fitted.arch, partial(self._module, fitted)
+        preprocessing = self._load_session().preprocessing(arch)
+        return ScoredBaseline(
+            arch.model, arch.text, arch.resolution, bool(fitted.updates), accuracy, module, preprocessing
+        )
 
     @property
     def _shared(self) -> _SharedState:
@@ -155,19 +151,13 @@ class TimmWeights(WeightSource):
         key = self.space.models, self.weights, largest_image
         if shared.session is None or shared.key != key:
             shared.session = PruningSession(load_models(self.space.models, self.weights), self.data, largest_image)
-            shared.key, shared.fitter = key, None
+            shared.key = key
         return shared.session
 
     def _load_fitter(self) -> NetworkFitter:
         session, shared = self._load_session(), self._shared
-        if shared.fitter is None:
-            session.choose_fit()
-            # An augmentation must pass the probe on the model's features, and then the one on pixels.
-            if undecided := ALL_AUGMENTATIONS.difference(self.data.keeps_class):
-                harmful = session.harmful_augmentations(undecided)
-                self.data.record_probe(harmful, harmful)
-            allowed = frozenset(self.data.allowed(*sorted(ALL_AUGMENTATIONS)))
-            shared.fitter = NetworkFitter(session, allowed, self.data.seed)
+        if shared.fitter is None or shared.fitter.session is not session:
+            shared.fitter = NetworkFitter(session, session.allowed_augmentations(self.data), self.data.seed)
         return shared.fitter
 
     def _search_top1(self, genes: Genes) -> NDArray[np.float64]:

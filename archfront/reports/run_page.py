@@ -6,6 +6,7 @@ from archfront.common.amounts import readable
 from archfront.common.folders import shell_path
 from archfront.reports.baselines import unpruned_latency, unpruned_within_limits
 from archfront.reports.explorer import Explorer, column_label
+from archfront.reports.headroom import headroom
 from archfront.reports.margins import margin_of
 from archfront.reports.pages.render import render
 from archfront.reports.recommendation import recommendation
@@ -23,6 +24,7 @@ def report_html(run: StoredRun, facts: dict[str, Any]) -> str:
         facts=facts,
         headline=facts.get("verdict") or _no_verdict(run),
         recommendation=recommendation(run),
+        headroom=headroom(run),
         noise=noise_warning(run),
         names={name: column_label(run, name) for name in run.names},
         limits=[

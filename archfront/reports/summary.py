@@ -47,6 +47,7 @@ def summary(run: StoredRun) -> dict[str, Any]:
         "baselines": [baseline.model_dump() for baseline in run.results.baselines],
         **({"verdict": sentence} if (sentence := first_verdict(run)) else {}),
         **({"int8": sentence} if (sentence := int8_verdict(run)) else {}),
+        **({"teacher": run.results.teacher.model_dump()} if run.results.teacher else {}),
         "notices": run.plan.notices,
         "settings": run.config.model_dump(mode="json", exclude_none=True),
         "versions": run.plan.versions,

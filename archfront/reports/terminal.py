@@ -3,6 +3,7 @@
 from archfront.datasets.imagenet import CLASS_COUNT
 from archfront.evolution.hypervolume import REFERENCE
 from archfront.reports.cards import Figure, latency_status, model_name, network_figures, weights_origin, winner_file
+from archfront.reports.headroom import headroom
 from archfront.reports.recommendation import recommendation
 from archfront.reports.summary import summary
 from archfront.reports.timings import noise_warning
@@ -70,6 +71,7 @@ def closing_lines(run: StoredRun) -> list[str]:
     trained = enumerate(map(run.results.trained.get, winners[1:]), start=2)
     if failed := [str(number) for number, each in trained if each and at_chance(each)]:
         lines.append(f"warning: these winners have failed, and are not clearly better than chance: {', '.join(failed)}")
+    lines += headroom(run)
     lines.append(f"Report: {run.folder / 'report.html'} (tables beside it)")
     if winners:
         origins = "; ".join(dict.fromkeys(weights_origin(run, arch) for arch in winners))

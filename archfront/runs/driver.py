@@ -6,6 +6,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from archfront.common.amounts import duration_text
 from archfront.common.errors import InputError
 from archfront.common.executors import Executor
 from archfront.common.folders import new_folder, refuse_overwriting, shell_path
@@ -38,13 +39,21 @@ def start_run(options: RunOptions, out: Path | None, execution: ExecutionOptions
 
 
 def resume_run(
-    folder: Path, budget: int | None, data: str | None, trusted: Collection[Any], execution: ExecutionOptions
+    folder: Path,
+    budget: int | None,
+    seconds: float | None,
+    data: str | None,
+    trusted: Collection[Any],
+    execution: ExecutionOptions,
 ) -> StoredRun:
-    """Finish a run that was stopped, or extend it to a larger `budget`. `data` is where its images have moved to."""
+    """Finish a run that was stopped, or extend it to a larger `budget` or more `seconds`.
+
+    `data` is where its images have moved to.
+    """
     with writing(folder) as run, trusting_only(trusted):
         if data:
             follow_data(run, data)
-        if run.results.finished and budget in (None, run.options.budget):
+        if run.results.finished and budget in (None, run.options.budget) and seconds in (None, run.options.time):
             log.info("The run in %s is already finished.", folder)
             return run
         if budget is not None:
@@ -52,7 +61,18 @@ def resume_run(
             if budget < done:
                 raise InputError(f"--budget is {budget}, and the run has already evaluated {done}")
             run.options = run.options.changed(budget=budget, iterations=None)
+        if seconds is not None:
+            _extend_time(run, seconds)
         return _run_to_end(run, execution)
+
+
+def _extend_time(run: StoredRun, seconds: float) -> None:
+    if run.stored_plan and not run.options.time:
+        raise InputError("this run had no time budget, so it adapted no model to train on: give --time to a new search")
+    if run.stored_plan and seconds < (run.options.time or 0):
+        had = duration_text(run.options.time or 0)
+        raise InputError(f"--time is the whole run's, and this one was already given {had}: give more than that")
+    run.options = run.options.changed(time=seconds)
 
 
 def check_names(options: RunOptions) -> None:
@@ -87,14 +107,15 @@ def new_run(folder: Path, options: RunOptions, documents: Mapping[str, str], *, 
 
 
 def _run_to_end(run: StoredRun, execution: ExecutionOptions) -> StoredRun:
-    began = time.monotonic()
+    # The run's clock goes on from the seconds that it has stored.
+    began = time.monotonic() - run.results.seconds
     try:
         with execution.executor() as executor:
             prepared = prepare_run(run, executor)
             strategy = strategy_of(run, prepared.problem.space)
             strategy.evaluate(run, prepared, began)
             run = StoredRun(run.folder)
-            _finish(run, strategy, prepared.problem.context.data, executor)
+            _finish(run, strategy, prepared.problem.context.data, executor, began)
     except (KeyboardInterrupt, OSError):
         log.info("Stopped. What was evaluated is stored; continue with: %s", run.command("resume"))
         raise
@@ -102,9 +123,9 @@ def _run_to_end(run: StoredRun, execution: ExecutionOptions) -> StoredRun:
     return run
 
 
-def _finish(run: StoredRun, strategy: Strategy, data: Data | None, executor: Executor) -> None:
+def _finish(run: StoredRun, strategy: Strategy, data: Data | None, executor: Executor, began: float) -> None:
     """Select, train and write the winners. They appear together with the reports and the mark that the run is done."""
-    began, builder = time.monotonic(), None
+    builder = None
     if run.config.winners and len(run.feasible):
         from archfront.winners.builder import Builder
         from archfront.winners.files import write_winners
@@ -113,13 +134,15 @@ def _finish(run: StoredRun, strategy: Strategy, data: Data | None, executor: Exe
         builder = Builder(run, strategy.space)
         winners = strategy.select_winners(run, run.config.winners, builder.build)
         note_changed_winners(run, winners, run.config.winners)
+        if data:
+            strategy.prepare_winners(run, winners, data, began)
     with run.transaction():
         if builder:
             run.results.winners = winners
             if data:
                 _train_winners(run, strategy, data, executor)
             write_winners(run, builder)
-        run.results.seconds += time.monotonic() - began
+        run.results.seconds = time.monotonic() - began
         run.results.finished = strategy.is_finished(run)
         write_outputs(run)
 
@@ -127,6 +150,7 @@ def _finish(run: StoredRun, strategy: Strategy, data: Data | None, executor: Exe
 def _train_winners(run: StoredRun, strategy: Strategy, data: Data, executor: Executor) -> None:
     from archfront.winners.trained import source_in_run, train_and_store
 
+    strategy.discard_outdated(run)
     if untrained := [arch for arch in run.results.winners if arch not in run.results.trained]:
         source = source_in_run(run, strategy.space, strategy.space.parse_all(untrained), data, run.config.weights)
         train_and_store(run, source, untrained, run.config.epochs, executor)

@@ -53,6 +53,11 @@ def _make_plan(run: StoredRun, executor: Executor) -> tuple[Problem, Evaluator, 
         if options.by and options.by not in problem.names:
             raise InputError(f"--by: {unknown_name('objective', options.by, problem.names)}")
         feasible_points(problem, evaluator, [objective.name for objective in problem.untimed_objectives], 1)
+        if changes := strategy.time_options(options, problem, evaluator):
+            options = options.changed(**changes)
+            problem = search_problem(options, run.folder, data=data)
+            evaluator = Evaluator(executor, partial(reference_sample, problem))
+            strategy = make_strategy(run, problem.space, is_plain=False)
         sources = [read_earlier(name, problem) for name in options.start_from]
         if data and winners:
             # Fail now, and not after the search, if the winners cannot be measured.

@@ -44,7 +44,7 @@ def evolve(run: StoredRun, prepared: PreparedRun, began: float) -> None:
     total, preselector = run.config.budget + run.start.reused, search.preselector
     history = _stored_generations(run, prepared)
     run.reopen()
-    batches, seconds_before = list(history), run.results.seconds
+    batches = list(history)
     adapters = dict.fromkeys(objective.adapt for objective in problem.objectives if objective.adapt)
     is_cheap = not any(part.is_expensive for each in problem.objectives for part in (each, *each.parts))
     buffer = _TrialBuffer(run, CHEAP_COMMIT_SECONDS if is_cheap else 0)
@@ -64,7 +64,7 @@ def evolve(run: StoredRun, prepared: PreparedRun, began: float) -> None:
             batches.append(batch)
             earlier = [each for each in run.results.iterations if each.iteration <= generation]
             run.results.iterations = [*earlier, _iteration(run, preselector, batches, len(fresh), generation)]
-        run.results.seconds = seconds_before + time.monotonic() - began
+        run.results.seconds = time.monotonic() - began
         buffer.add(Trials(np.full(len(genes), generation), problem.space.texts(genes), values, errors))
         return batch
 

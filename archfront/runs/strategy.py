@@ -5,6 +5,7 @@ To add one, subclass `Strategy` in a file of its own, and name it in the `strate
 
 from collections.abc import Callable
 from pkgutil import resolve_name
+from typing import Any
 
 import numpy as np
 
@@ -42,6 +43,15 @@ class Strategy:
     def check(self, problem: Problem) -> None:
         """Raise InputError if the problem cannot be searched this way."""
 
+    def time_options(self, options: RunOptions, problem: Problem, evaluator: Evaluator) -> dict[str, Any]:
+        """Return the options to change so that the run suits its time budget. Only some strategies can have one."""
+        for name in ("time", "unlabelled", "teacher"):
+            if getattr(options, name):
+                raise InputError(f"--{name} is for a search of --space pretrained or timm:NAME, on classes of your own")
+        if self.space.needs_time:
+            raise InputError(f"the space {self.space.name} is for `search` with --time; give timm:NAME in its place")
+        return {}
+
     def initial_population(
         self, problem: Problem, evaluator: Evaluator, feasible: Genes, *, is_expensive: bool
     ) -> InitialPopulation:
@@ -70,7 +80,7 @@ class Strategy:
         return lambda genes: np.hstack([one_hot(genes), SIZE_WEIGHT * np.log1p(sizes(genes))])
 
     def evaluate(self, run: StoredRun, prepared: PreparedRun, began: float) -> None:
-        """Evaluate and store trials until the budget is spent. `began` is when the command did, by `time.monotonic`."""
+        """Evaluate and store trials until the budget is spent. `time.monotonic() - began` is the run's time so far."""
         evolve(run, prepared, began)
 
     def is_finished(self, run: StoredRun) -> bool:
@@ -84,6 +94,12 @@ class Strategy:
     def pick(self, run: StoredRun, rows: Indexes, count: int) -> list[int]:
         """Pick up to `count` of the trials' `rows`, the best first."""
         return pick_evenly(run, rows, count)
+
+    def prepare_winners(self, run: StoredRun, winners: list[str], data: Data, began: float) -> None:
+        """Do whatever work on the winners must store its progress, before the transaction that finishes the run."""
+
+    def discard_outdated(self, run: StoredRun) -> None:
+        """Remove the trained networks that `prepare_winners` has improved on from the run's results."""
 
     def default_epochs(self, data: Data) -> int | None:
         """Return the epochs that a winner is trained for without `--epochs`; None if that is no fixed number."""
@@ -102,6 +118,9 @@ class StudyStrategy(Strategy):
         super().check(problem)
         if any(objective.adapt for objective in problem.untimed_objectives):
             raise InputError("top1 changes as the supernet trains, so a study cannot compute it; use `search`")
+
+    def time_options(self, options: RunOptions, problem: Problem, evaluator: Evaluator) -> dict[str, Any]:
+        return Strategy.time_options(self, options, problem, evaluator)
 
     def default_budget(
         self, options: RunOptions, population: int, initial: InitialPopulation, *, is_expensive: bool

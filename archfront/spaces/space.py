@@ -98,6 +98,8 @@ class Space(ABC):
     """The number of winners, if `--winners` is not given."""
     has_few_blocks: ClassVar[bool] = True
     """Whether there are few enough distinct blocks to time each one. Otherwise latency is fitted to whole networks."""
+    needs_time: ClassVar[bool] = False
+    """Whether the space exists only within a search that has a time budget."""
     own_formats: ClassVar[tuple[str, ...]] = ()
     """Export formats that only this space has."""
 
@@ -180,6 +182,11 @@ class Space(ABC):
     def miniature(self, size: SurrogateSize) -> "Space":
         """Return the space, with the same genes, of the reduced networks in which SWAP counts activation patterns."""
         return self.surrogate(size)
+
+    @property
+    def profiled_as(self) -> tuple[str, ...]:
+        """The names of the spaces whose device profiles predict this one's networks."""
+        return (self.name,)
 
     def calibration_space(self) -> "Space":
         """Return the space on which latency is calibrated, which does not depend on what a search is restricted to."""

@@ -135,6 +135,8 @@ class Trained(Record):
     """The top-1 before quantisation, where `top1` is that of int8."""
     epochs: int = 0
     """The epochs of all the trainings that led to these weights."""
+    rounds: int = 0
+    """How many rounds of a time budget these weights are from; 0 after any other training."""
     test: str = ""
     """The fingerprint of the test images."""
     keeps_class: dict[Change, bool] = {}
@@ -197,6 +199,19 @@ class UnprunedModel(Record):
     """As in `Trained`."""
 
 
+class ScoredTeacher(Record):
+    """The model that labelled a run's unlabelled photos, and its accuracy on a sample of the test images."""
+
+    name: str
+    top1: float
+    images: int
+    objects: float
+    found: int
+    """How many unlabelled photos there were."""
+    used: int
+    """How many of them the networks learnt from."""
+
+
 class Changes(Record):
     """The number of transactions that changed the results and their files together."""
 
@@ -220,6 +235,9 @@ class Results(Record):
     unpruned: list[UnprunedModel] = []
     unpruned_test: str = ""
     """The fingerprint of the images that `unpruned` were scored on."""
+    teacher: ScoredTeacher | None = None
+    passes: float = 0
+    """How many times the adapted model has seen each of its images, in a run with a time budget."""
     history: History | None = None
     """The images that the run has used. None until `migrations.images` has recovered those of an old run."""
     unreported_training: str = ""

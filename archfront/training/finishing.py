@@ -41,6 +41,8 @@ class Finished(NamedTuple):
     preprocessing: Preprocessing | None = None
     """The preprocessing that the network expects, or None for the data's default."""
     epochs: int = 0
+    rounds: int = 0
+    """How many rounds of a time budget trained it."""
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ SOURCES = {
     "random": "archfront.weights.random_source:RandomWeights",
     "supernet": "archfront.weights.supernet_source:SupernetWeights",
     "timm": "archfront.pruning.weight_source:TimmWeights",
+    "timm-adapted": "archfront.pruning.timed.weight_source:AdaptedWeights",
     "timm-imagenet": "archfront.pruning.imagenet_weight_source:ImageNetWeights",
 }
 

@@ -134,6 +134,7 @@ def store_trained(run: StoredRun, arch: str, finished: Finished, data: Data, wei
             preprocessing=steps,
             started_from=weights,
             epochs=finished.epochs,
+            rounds=finished.rounds,
             keeps_class=data.keeps_class,
             reading=data.reading,
             **finished.calibration._asdict(),

@@ -14,6 +14,7 @@ from archfront.datasets.images import Images
 from archfront.datasets.sources import load_data
 from archfront.pruning.imagenet_space import PretrainedImageNet
 from archfront.pruning.space import Pretrained
+from archfront.pruning.timed.space import Adapted
 from archfront.spaces.nb201 import Nb201
 from archfront.spaces.ofa import Ofa
 from archfront.weights.catalogue import SOURCES, source_of
@@ -21,6 +22,7 @@ from archfront.weights.catalogue import SOURCES, source_of
 EXAMPLES = {
     "random": (Nb201(classes=3, resolution=8, cells=1), None),
     "timm": (Pretrained(3, ("test_efficientnet",), (64,)), "checkpoint"),
+    "timm-adapted": (Adapted(3, ("test_efficientnet",), (64,)), "checkpoint"),
     "timm-imagenet": (PretrainedImageNet(models=("test_efficientnet",), resolutions=(64,)), "checkpoint"),
     "supernet": (Ofa(3, (32,), small_images=True), "none"),
 }

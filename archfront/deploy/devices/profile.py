@@ -80,7 +80,7 @@ class DeviceProfile(BaseModel):
 
     def latency(self, space: Space) -> Callable[[Genes], NDArray[np.float64]]:
         """Return a function from a batch of genes to milliseconds. It refuses uncovered networks."""
-        if space.name != self.space:
+        if self.space not in space.profiled_as:
             raise InputError(f"the profile of {self.device} is for the {self.space} space, not {space.name}")
         terms = network_terms(space, self.blocks if TIMED in self.model.work else None)
 

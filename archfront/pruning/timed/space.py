@@ -1,0 +1,38 @@
+"""The space of a search with a time budget."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from archfront.pruning.architecture import PrunedArch, unpruned_arch
+from archfront.pruning.guide import SearchGuide
+from archfront.pruning.space import Pretrained
+
+ADAPTED = "adapted:"
+
+
+@dataclass(frozen=True)
+class Adapted(Pretrained):
+    """The networks that can be pruned from one timm model, once that is fine-tuned at the largest resolution."""
+
+    weight_source = "timm-adapted"
+    needs_time = True
+    strategy = "archfront.pruning.timed.strategy:TimedSearch"
+
+    @property
+    def name(self) -> str:  # type: ignore[override]
+        return ADAPTED + self.models[0]
+
+    @property
+    def profiled_as(self) -> tuple[str, ...]:
+        (model,) = self.models
+        return self.name, f"timm:{model}", *(["pretrained"] if model in self.default_models else [])
+
+    @cached_property
+    def unpruned(self) -> PrunedArch:
+        """The architecture that is adapted."""
+        return unpruned_arch(self.models[0], self.images[-1])
+
+    def search_guide(self) -> SearchGuide:
+        """Return a guide whose only baseline is the adapted model."""
+        guide = super().search_guide()
+        return guide._replace(baselines=self.encode([self.unpruned]))

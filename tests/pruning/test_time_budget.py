@@ -1,0 +1,234 @@
+import shutil
+import tomllib
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image, ImageOps
+from support import read, write_images
+from torch.nn import functional
+
+import archfront
+from archfront import InputError
+from archfront.common.amounts import parse_duration
+from archfront.datasets.sources import load_data
+from archfront.datasets.unlabelled import new_photos, repeats_test, unlabelled_files
+from archfront.network.layers import Conv
+from archfront.pruning import disk_cache
+from archfront.pruning.folded import FoldedLayer
+from archfront.pruning.timed import choice, schedule
+from archfront.pruning.timed.examples import BATCH_SIZE, Examples, SoftLabels
+from archfront.pruning.timed.trainer import Trainer
+from archfront.pruning.whitening import WhitenedConv
+
+CLASSES = ["red", "green", "blue"]
+TINY = {"space": "timm:test_efficientnet", "resolution": 64, "population": 4, "objectives": "top1,macs", "winners": 2}
+
+
+@pytest.fixture(scope="module")
+def photos(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("photos")
+    for part, count in (("train", 16), ("test", 5)):
+        write_images(folder / part, CLASSES, count, seed=count)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def timed(tmp_path_factory, photos, tiny_checkpoint):
+    out = tmp_path_factory.mktemp("timed") / "run"
+    return archfront.search(**TINY, weights=tiny_checkpoint, data=photos, time="50s", out=out)
+
+
+def work(run):
+    return tomllib.loads((run.folder / "settings.toml").read_text())["work"]
+
+
+def weights(run):
+    return {file.name: file.read_bytes() for file in (run.folder / "winners").glob("*.onnx")}
+
+
+@pytest.mark.parametrize(("text", "seconds"), [("25m", 1500), ("90s", 90), ("1h30m", 5400), ("1.5H", 5400), (600, 600)])
+def test_durations(text, seconds):
+    assert parse_duration(text) == seconds
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"time": "soon"}, "not a duration"),
+        ({"time": "0m"}, "greater than 0"),
+        ({"time": "5m", "epochs": 2}, "--epochs does not go with --time"),
+        ({"time": "5m", "winners": 0}, "--winners 0 does not go with --time"),
+        ({"teacher": "timm:resnet18"}, "so give that too"),
+        ({"teacher": "resnet18", "unlabelled": "."}, "not timm:NAME"),
+        ({"unlabelled": "nowhere"}, "not a folder"),
+        ({"unlabelled": "."}, "holds no images"),
+        ({"time": "5m", "space": "nb201", "resolution": None, "weights": None}, "--time is for a search of"),
+    ],
+)
+def test_what_cannot_be_timed_is_refused_and_leaves_nothing(options, message, photos, tiny_checkpoint):
+    with pytest.raises(InputError, match=message):
+        archfront.search(**TINY | {"weights": tiny_checkpoint} | options, data=photos, out="run")
+    assert not Path("run").exists()
+
+
+def test_a_run_without_a_time_budget_cannot_be_given_one():
+    run = archfront.search(space="nb201", objectives="avg_deg,macs", budget=20, winners=0)
+    with pytest.raises(InputError, match="had no time budget"):
+        archfront.resume(run, time="5m")
+
+
+def test_soft_labels_keep_the_likeliest_classes_and_spread_the_rest():
+    probabilities = torch.randn(5, 40, generator=torch.Generator().manual_seed(0)).mul(3).softmax(dim=1)
+    dense = SoftLabels.of(probabilities).dense(40)
+    assert dense.sum(dim=1) == pytest.approx(1, abs=1e-5)
+    assert torch.equal(dense.topk(16).values, probabilities.topk(16).values)
+    for classes in (3, 40):
+        labels = np.array([2, 0, classes - 1])
+        assert torch.equal(SoftLabels.certain(labels, classes).dense(classes), torch.eye(classes)[labels])
+
+
+def test_an_epoch_has_each_example_once_with_its_own_label(photos):
+    images = load_data(photos).train.take(np.arange(48))
+    examples = Examples(images, SoftLabels.certain(images.labels, 3), 3, 64, frozenset(), seed=0)
+    rows = np.concatenate([examples.batch(0, update) for update in range(3)])
+    assert np.bincount(rows).tolist() == [3 * BATCH_SIZE // 48] * 48
+    assert examples.batch(0, 1).tolist() == rows[BATCH_SIZE : 2 * BATCH_SIZE].tolist()
+    folders = [Path(file).parent.name for file in examples.images.images.sources]
+    assert [sorted(CLASSES)[label] for label in examples.labels.dense(3).argmax(dim=1)] == folders
+
+
+def test_the_disk_cache_is_bounded_and_leaves_no_file(monkeypatch, tmp_path):
+    monkeypatch.setenv("ARCHFRONT_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr(disk_cache, "MAX_BYTES", 100)
+    cache, arrays = disk_cache.DiskCache(), np.arange(144, dtype=np.uint8).reshape(3, 4, 4, 3)
+    for number, pixels in enumerate(arrays):
+        cache.put(number, pixels)
+    assert np.array_equal([cache.get(1), cache.get(0)], arrays[[1, 0]])
+    assert cache.get(2) is None
+    assert not any((tmp_path / "cache").iterdir())
+
+
+@pytest.mark.parametrize(("kernel", "side"), [(1, 6), (3, 6), (1, 1)])
+def test_whitened_steps_fit_a_convolution_to_correlated_inputs(kernel, side):
+    generator = torch.Generator().manual_seed(0)
+    x = 3 + torch.randn(64, 4, side, side, generator=generator).cumsum(dim=1) * torch.logspace(-1, 1, 4)[:, None, None]
+    start, wanted = torch.randn(2, 5, 4, kernel, kernel, generator=generator)
+    tensors, target = (start.requires_grad_(), torch.zeros(5, requires_grad=True)), functional.conv2d(x, wanted)
+    with torch.no_grad():
+        convolution = WhitenedConv(FoldedLayer(Conv(5, kernel), tensors), x, target)
+    optimizer, losses = torch.optim.Adam([convolution.delta], 0.1), []
+    for _ in range(150):
+        (loss := functional.mse_loss(functional.conv2d(x, *tensors), target)).backward()
+        losses.append(loss.item())
+        with torch.no_grad():
+            convolution.whiten_gradient()
+            optimizer.step()
+            convolution.apply_delta()
+    assert min(losses) < 0.01 * losses[0]
+
+
+def test_unlabelled_copies_of_the_data_set_are_found_in_any_form():
+    rng = np.random.default_rng(0)
+
+    def save(name):
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        image = Image.fromarray(rng.integers(256, size=(4, 4, 3), dtype=np.uint8)).resize((32, 32))
+        image.save(name)
+        return image
+
+    images = [save(f"set/{split}/{name}/{n}.png") for split in ("test", "train") for name in "ab" for n in range(6)]
+    for number in range(5):
+        save(f"more/new/{number}.png")
+    shutil.copy("set/train/a/0.png", "more/train.png")
+    shutil.copy("set/test/a/0.png", "more/test.png")
+    images[1].resize((50, 50)).save("more/resized.jpg")
+    ImageOps.mirror(images[2]).save("more/mirrored.png")
+    data = load_data("set")
+    found = new_photos(unlabelled_files("more"), data)
+    assert len(found) == 7
+    assert {Path(file).name for file in found.sources[repeats_test(found, data)]} == {"resized.jpg", "mirrored.png"}
+
+
+@pytest.mark.slow
+def test_timed_winners_predict_what_is_reported_beside_the_adapted_model(timed, photos):
+    (first,) = work(timed)
+    baselines = read(timed.folder / "baselines.csv")
+    assert baselines.tuned.tolist() == [True]
+    assert first["time"] == 50
+    assert first["updates"][baselines.arch[0]] >= 40
+    assert set(first["updates"]) == {baselines.arch[0], *timed.winners.arch}
+    assert "The adapted model saw each image" in (timed.folder / "report.html").read_text()
+    for winner in timed.winners.itertuples():
+        table = archfront.predict(timed.folder / winner.file, photos / "test")
+        assert 100 * np.mean([Path(file).parent.name for file in table.file] == table["class"]) == winner.top1 > 70
+
+
+@pytest.mark.slow
+def test_its_settings_repeat_a_run_exactly_through_an_interruption(timed, monkeypatch):
+    update, calls = Trainer.update, []
+
+    def interrupted(*arguments):
+        calls.append(arguments)
+        if len(calls) == 30:
+            raise KeyboardInterrupt
+        update(*arguments)
+
+    monkeypatch.setattr(schedule, "CHECKPOINT_SECONDS", -1)
+    monkeypatch.setattr(Trainer, "update", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        archfront.search(settings=timed.folder / "settings.toml", out="again")
+    monkeypatch.setattr(schedule, "CHECKPOINT_SECONDS", 20)
+    again = archfront.resume("again")
+    assert len(calls) == 1 + sum(work(timed)[0]["updates"].values())
+    assert work(again) == work(timed)
+    assert again.trials.equals(timed.trials)
+    assert weights(again) == weights(timed)
+
+
+@pytest.mark.slow
+def test_a_longer_time_adds_a_round_and_keeps_what_the_user_trained(timed):
+    shutil.copytree(timed.folder, "run")
+    with pytest.raises(InputError, match="already given 50s"):
+        archfront.resume("run", time="30s")
+    archfront.train("run", winner=2, epochs=1, batch_size=16, learning_rate=1e-5, replace=True)
+    before = weights(archfront.report("run"))
+    longer = archfront.resume("run", time=timed.summary["seconds"] + 50)
+    first, second = work(longer)
+    assert first == work(timed)[0]
+    assert sum(second["updates"].values()) >= 40
+    assert longer.trials.equals(timed.trials)
+    assert weights(longer)["winner-2.onnx"] == before["winner-2.onnx"]
+    assert longer.summary["seconds"] > timed.summary["seconds"]
+
+
+@pytest.mark.parametrize(("options", "seconds"), [({}, 480), ({"budget": 30}, None), ({"epochs": 1}, None)])
+def test_many_images_get_a_time_budget_unless_the_work_is_given(options, seconds, photos, tiny_checkpoint, monkeypatch):
+    def stop(run, *_):
+        raise KeyboardInterrupt(run.config.time)
+
+    monkeypatch.setattr(choice, "MANY_IMAGES", 40)
+    monkeypatch.setattr("archfront.runs.driver.strategy_of", stop)
+    with pytest.raises(KeyboardInterrupt) as stopped:
+        archfront.search(**TINY, **options, weights=tiny_checkpoint, data=photos)
+    assert stopped.value.args == (seconds,)
+
+
+@pytest.mark.slow
+def test_a_teacher_labels_new_photos_and_leaves_out_strangers(photos, tiny_checkpoint):
+    write_images(Path("more"), CLASSES, 10, seed=99)
+    shutil.copytree(photos / "test", "more/test")
+    for number in range(8):
+        Image.fromarray(np.uint8(255 * (np.indices((32, 32))[number % 2] // (2 + number) % 2))).save(
+            f"more/{number}.png"
+        )
+    Path("more/empty.jpg").touch()
+    options = {"unlabelled": "more", "teacher": "timm:mobilenetv3_small_100", "time": "30s"}
+    run = archfront.search(**TINY, **options, weights=tiny_checkpoint, data=photos)
+    used = torch.load(run.folder / "checkpoints/teacher.pt")
+    folders = [Path(file).parent.relative_to(Path("more").absolute()).as_posix() for file in used["files"]]
+    assert set(folders) <= set(CLASSES)
+    assert run.summary["teacher"]["used"] == len(folders) > 20
+    assert np.mean(np.array(sorted(CLASSES))[used["labels"][0][:, 0]] == folders) > 0.7
+    assert "is about their ceiling" in (run.folder / "report.html").read_text()

@@ -5,7 +5,6 @@ import platform
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
 from threading import Lock
 from typing import Generic, TypeVar
 
@@ -21,7 +20,6 @@ Job = TypeVar("Job")
 Value = TypeVar("Value")
 
 
-@cache
 def thread_count() -> int:
     """Return the number of jobs that `thread_map` runs at once."""
     return min(MAX_THREADS, usable_cores()) if device().type == "cpu" else 1

@@ -15,12 +15,16 @@ from archfront.common.amounts import parse_duration
 from archfront.datasets.sources import load_data
 from archfront.datasets.unlabelled import new_photos, repeats_test, unlabelled_files
 from archfront.network.layers import Conv
+from archfront.problem.options import TrainingOptions
 from archfront.pruning import disk_cache
 from archfront.pruning.folded import FoldedLayer
 from archfront.pruning.timed import choice, schedule
 from archfront.pruning.timed.examples import BATCH_SIZE, Examples, SoftLabels
 from archfront.pruning.timed.trainer import Trainer
 from archfront.pruning.whitening import WhitenedConv
+from archfront.store.run import StoredRun
+from archfront.winners.run_data import fitting_data
+from archfront.winners.trained import source_in_run
 
 CLASSES = ["red", "green", "blue"]
 TINY = {"space": "timm:test_efficientnet", "resolution": 64, "population": 4, "objectives": "top1,macs", "winners": 2}
@@ -192,15 +196,27 @@ def test_a_longer_time_adds_a_round_and_keeps_what_the_user_trained(timed):
     shutil.copytree(timed.folder, "run")
     with pytest.raises(InputError, match="already given 50s"):
         archfront.resume("run", time="30s")
-    archfront.train("run", winner=2, epochs=1, batch_size=16, learning_rate=1e-5, replace=True)
+    archfront.train("run", winner=1, epochs=1, batch_size=16, learning_rate=1e-5, replace=True)
     before = weights(archfront.report("run"))
     longer = archfront.resume("run", time=timed.summary["seconds"] + 50)
     first, second = work(longer)
     assert first == work(timed)[0]
     assert sum(second["updates"].values()) >= 40
     assert longer.trials.equals(timed.trials)
-    assert weights(longer)["winner-2.onnx"] == before["winner-2.onnx"]
+    assert weights(longer)["winner-1.onnx"] == before["winner-1.onnx"]
     assert longer.summary["seconds"] > timed.summary["seconds"]
+
+
+@pytest.mark.slow
+def test_a_network_that_was_no_winner_is_pruned_from_the_adapted_model(timed):
+    shutil.copytree(timed.folder, "run")
+    other = next(arch for arch in timed.trials.arch if arch not in work(timed)[0]["updates"])
+    run = StoredRun(Path("run"))
+    space, data = run.space(), fitting_data(run, TrainingOptions())
+    genes = space.parse_all([other])
+    (finished,) = source_in_run(run, space, genes, data, run.config.weights).finished(genes, None)
+    assert finished.origin.startswith("distilled")
+    assert finished.accuracy.top1 > 70
 
 
 @pytest.mark.parametrize(("options", "seconds"), [({}, 480), ({"budget": 30}, None), ({"epochs": 1}, None)])

@@ -8,6 +8,7 @@ from dataclasses import replace
 from functools import cached_property
 from math import sqrt
 from pathlib import Path
+from statistics import median_low
 
 import numpy as np
 import torch
@@ -133,6 +134,14 @@ class Adaptation:
         save_fitted(self._file(arch, number), [ended if after >= before else start])
         running.unlink(missing_ok=True)
         release_freed_memory()
+
+    def catch_up(self, arch: PrunedArch, rounds: tuple[Round, ...]) -> None:
+        """Give a network the ended `rounds` that it lacks: its stored updates, or else those of a typical winner."""
+        for number, own in enumerate(rounds):
+            for each in (self.arch, arch):
+                if not self.is_trained(each, number):
+                    allowance = Allowance(own.updates.get(each.text, median_low(own.updates.values())))
+                    self.train(each, rounds[: number + 1], allowance, f"Training {each.text}")
 
     def trained(self, arch: PrunedArch, number: int) -> FittedNetwork:
         """Return a network as it was after a round, with the head that it was trained with."""

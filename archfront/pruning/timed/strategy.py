@@ -6,8 +6,10 @@ from math import sqrt
 from archfront.common.amounts import duration_text
 from archfront.common.messages import log
 from archfront.datasets.images import Data
+from archfront.datasets.strangers import STRANGERS
 from archfront.problem.options import Round
 from archfront.pruning.architecture import PrunedArch
+from archfront.pruning.image_cache import CACHED_IMAGES
 from archfront.pruning.resources import release_freed_memory, thread_count
 from archfront.pruning.strategy import PruningSearch
 from archfront.pruning.timed.adaptation import HEAD_IMAGES, Adaptation
@@ -54,8 +56,14 @@ class TimedSearch(PruningSearch):
         adaptation.session.clear_caches()
         release_freed_memory()
         archs = [self.space.decode(row) for row in self.space.parse_all(winners)]
+        # A larger --budget can bring new winners, for which the rounds that have ended have no time left.
+        ended = max((trained.rounds for trained in run.results.trained.values()), default=0)
+        for arch in archs:
+            adaptation.catch_up(arch, run.config.work[:ended])
+        if ended == len(run.config.work):
+            return
         seconds = _scoring_seconds(run, adaptation, archs)
-        for number in range(len(run.config.work)):
+        for number in range(ended, len(run.config.work)):
             is_last = number == len(run.config.work) - 1
             ending = _ending_seconds(adaptation, data, archs, seconds) if is_last else 0
             _adapt(clock, adaptation, number, ending)
@@ -139,9 +147,10 @@ def _ending_seconds(
     """Estimate how long the final heads, the test and the files take."""
     began = time.monotonic()
     for row in range(DECODING_TRIAL):
-        data.test.open(row % len(data.test)).resize(adaptation.arch.image[1:])
+        data.train.open(row % len(data.train)).resize(adaptation.arch.image[1:])
     decoding = (time.monotonic() - began) / DECODING_TRIAL / thread_count()
-    images = len(data.test) + 1500 + (len(adaptation.examples) if len(adaptation.examples) <= HEAD_IMAGES else 0)
+    images = len(data.test) + CACHED_IMAGES + STRANGERS
+    images += len(adaptation.examples) if len(adaptation.examples) <= HEAD_IMAGES else 0
     passes = len({arch.image for arch in winners}) + (adaptation.arch not in winners)
     scoring = sum(images * seconds[arch] + EXPORT_SECONDS for arch in {adaptation.arch, *winners})
     return scoring + passes * len(data.test) * decoding

@@ -4,15 +4,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import starmap
 from pathlib import Path
-from statistics import median_low
 
 from archfront.common.executors import Executor
 from archfront.network.layout import Genes
-from archfront.pruning.architecture import PrunedArch
+from archfront.problem.options import Round
 from archfront.pruning.fitting import FittedNetwork, score_fitted
 from archfront.pruning.session import PruningSession
 from archfront.pruning.timed.adaptation import Adaptation
-from archfront.pruning.timed.budget import Allowance
 from archfront.pruning.timed.examples import BATCH_SIZE
 from archfront.pruning.timed.space import Adapted
 from archfront.pruning.weight_source import TimmWeights
@@ -40,7 +38,7 @@ class AdaptedWeights(TimmWeights):
         if not self.adapted_in or epochs is not None:
             yield from super().finished(genes, epochs, executor, checkpoints)
             return
-        rounds = len(StoredRun(self.adapted_in).config.work)
+        rounds = len(self._rounds)
         for fitted, accuracy in self._scored(genes):
             how = "fine-tuned" if fitted.arch == self.space.unpruned else "distilled"
             passes = fitted.updates * BATCH_SIZE / len(self._adaptation.examples)
@@ -56,6 +54,11 @@ class AdaptedWeights(TimmWeights):
         assert self.adapted_in
         return Adaptation.of(self.space, self.data, self.weights, self.adapted_in)
 
+    @property
+    def _rounds(self) -> tuple[Round, ...]:
+        assert self.adapted_in
+        return StoredRun(self.adapted_in).config.work
+
     def _load_session(self) -> PruningSession:
         if not self.adapted_in:
             return super()._load_session()
@@ -65,18 +68,10 @@ class AdaptedWeights(TimmWeights):
     def _scored(self, genes: Genes) -> list[tuple[FittedNetwork, Accuracy]]:
         archs, known = list(map(self.space.decode, genes)), self._adaptation.scored
         new = [arch for arch in archs if arch not in known]
-        networks = [self._adaptation.finished(self._after_every_round(arch)) for arch in new]
+        adaptation, rounds, networks = self._adaptation, self._rounds, []
+        for arch in new:
+            adaptation.catch_up(arch, rounds)
+            networks.append(adaptation.finished(adaptation.trained(arch, len(rounds) - 1)))
         accuracies = score_fitted(self._load_session(), networks, self.data.test)
         known.update(zip(new, zip(networks, accuracies, strict=True), strict=True))
         return [known[arch] for arch in archs]
-
-    def _after_every_round(self, arch: PrunedArch) -> FittedNetwork:
-        """Return a network's last weights. One that was no winner of the search is trained as long as a typical one."""
-        assert self.adapted_in
-        adaptation, rounds = self._adaptation, StoredRun(self.adapted_in).config.work
-        for number, own in enumerate(rounds):
-            for each in (adaptation.arch, arch):
-                if not adaptation.is_trained(each, number):
-                    allowance = Allowance(own.updates.get(each.text, median_low(own.updates.values())))
-                    adaptation.train(each, rounds[: number + 1], allowance, f"Training {each.text}")
-        return adaptation.trained(arch, len(rounds) - 1)

@@ -73,6 +73,19 @@ class Comparison:
         return self.options.problem or self.options.space or ""
 
     @property
+    def judged_set(self) -> str:
+        """The points whose hypervolume ranks the algorithms, in words."""
+        return "the points kept" if self.problem_name == UNIFORM else "everything evaluated"
+
+    @property
+    def design(self) -> str:
+        """What one run is, in words for a caption."""
+        if self.problem_name == UNIFORM:
+            return f"one selection from {UNIFORM_POINTS} uniform points"
+        options = self.options
+        return f"{options.budget:,} evaluations on {self.problem_name}, with a population of {options.population}"
+
+    @property
     def seeds(self) -> range:
         """The seeds with which each algorithm runs."""
         return range(self.options.seed, self.options.seed + self.options.seeds)

@@ -2,20 +2,22 @@
 
 import re
 from collections.abc import Sequence
+from pathlib import Path
 
 from archfront.common.files import replacing, write_file
 from archfront.common.staging import together
-from archfront.reports.pages.sections import study_html
+from archfront.reports.pages.sections import Section, study_html
 from archfront.research import comparison_tables as tables
 from archfront.research.comparison import Comparison
 from archfront.research.comparison_report import comparison_sections
-from archfront.research.paper import figure_file
+from archfront.research.paper import figure_file, latex_figure
 from archfront.research.verdicts import Verdict
 from archfront.tables.writer import Columns, csv_text
 
 FIGURE_FORMATS = ("pdf", "svg", "none")
 OUR_FIGURE = re.compile(
     r"((hypervolume|seconds)-by-objectives|(hypervolume|attainment|population|kept-\d+|astar-(alpha|p))-\d+)\.(pdf|svg)"
+    r"|captions\.tex"
 )
 
 
@@ -37,9 +39,20 @@ def write_comparison(comparison: Comparison, verdicts: Sequence[Verdict], figure
         with replacing(staged / "trials.csv") as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
             file.writelines(tables.trials_csv(comparison))
         write_file(staged / "summary.tex", tables.summary_latex(comparison, summary, verdicts))
-        write_file(staged / "pairs.tex", tables.pairs_latex(verdicts))
+        write_file(staged / "pairs.tex", tables.pairs_latex(comparison, verdicts))
         write_file(staged / "report.html", study_html(f"Selectors on {comparison.problem_name}", sections))
         if figures != "none":
-            for plot in (plot for section in sections for plot in section.figures):
-                write_file(staged / "figures" / f"{plot.name}.{figures}", figure_file(plot, figures))
+            _write_figures(comparison, sections, staged / "figures", figures)
     return list(columns.values())
+
+
+def _write_figures(comparison: Comparison, sections: list[Section], folder: Path, suffix: str) -> None:
+    """Write each plot as a file, and all their captions as LaTeX."""
+    counts, captions = comparison.options.counts, []
+    # The overview is of every count, and a section for each count follows it.
+    for count, section in zip((max(counts), *counts), sections, strict=False):
+        for plot in section.figures:
+            write_file(folder / f"{plot.name}.{suffix}", figure_file(plot, suffix))
+            conditions = tables.conditions_in_words(comparison, count, is_hypervolume=plot.y == "hypervolume")
+            captions.append(latex_figure(f"figures/{plot.name}", f"{plot.caption}. {conditions}"))
+    write_file(folder / "captions.tex", "\n".join(captions))

@@ -16,7 +16,7 @@ from archfront.reports.pages.sections import (
 )
 from archfront.research.algorithms import Algorithm
 from archfront.research.comparison import ALPHAS, NORMS, UNIFORM, Comparison, RunId
-from archfront.research.comparison_tables import Row, metric_names, versions_of
+from archfront.research.comparison_tables import Row, medians_in_words, metric_names, versions_of
 from archfront.research.points import attained
 from archfront.research.single_run import uniform_points
 from archfront.research.statistics import Estimate, median
@@ -42,10 +42,7 @@ def comparison_sections(comparison: Comparison, summary: list[Row], verdicts: Se
     figures = sorted(metric_names(comparison), key=lambda name: "hypervolume" not in name)
     if comparison.problem_name == UNIFORM:
         figures.remove("final_hypervolume")
-        design = "Each run is one selection from 500 uniform points, and hypervolume is that of the points kept"
-    else:
-        design = f"Each run has {options.budget:,} evaluations and a population of {options.population}"
-        design += ", and hypervolume is that of everything evaluated"
+    design = f"Each run is {comparison.design}, and hypervolume is that of {comparison.judged_set}"
     estimated = not all(result.is_exact for result in comparison.results.values())
     introduction = [
         f"{design}. Figures are medians over {options.seeds} seeds, with 95% intervals (the whole range, "
@@ -142,7 +139,7 @@ def _attainment(comparison: Comparison, count: int) -> Iterator[Plot]:
             traces.append({"name": algorithm.name, "line": {"color": colour(index)}} | steps)
     if traces:
         seen = "2 objectives" if count == 2 else f"the first two of {count} objectives"
-        caption = f"What half of the seeds reach: the median attainment surface in {seen}"
+        caption = f"What half of the seeds reach: the median attainment surface of {comparison.judged_set}, in {seen}"
         names = comparison.names(count)
         yield Plot(caption, traces, names[0], names[1], name=f"attainment-{count}")
 
@@ -162,10 +159,9 @@ def _by_count(comparison: Comparison) -> Iterator[Plot]:
                 selector.name, index, counts, [comparison.series(count, selector, figure) for count in counts]
             )
         ]
-        caption, yaxis = (
-            f"{figure.capitalize()} by number of objectives",
-            {"type": "log"} if figure == "seconds" else {},
-        )
+        shown = "Seconds for a run" if figure == "seconds" else f"Hypervolume of {comparison.judged_set}"
+        caption = f"{shown}, by number of objectives: {medians_in_words(comparison)}"
+        yaxis = {"type": "log"} if figure == "seconds" else {}
         yield Plot(caption, traces, "objectives", figure, {"tickvals": counts}, yaxis, f"{figure}-by-objectives")
 
 
@@ -177,7 +173,7 @@ def _curves(comparison: Comparison, count: int) -> Iterator[Plot]:
         ends = max(curves, key=lambda curve: curve[-1, 0])[:, 0]
         volumes = np.array([np.interp(ends, *curve.T) for curve in curves])
         traces += _band(selector.name, index, ends.tolist(), volumes.T.tolist())
-    caption = f"Hypervolume against evaluations, {count} objectives"
+    caption = f"Hypervolume of everything evaluated so far, at {count} objectives: {medians_in_words(comparison)}"
     yield Plot(caption, traces, "evaluations", "hypervolume", name=f"hypervolume-{count}")
 
 
@@ -224,7 +220,7 @@ def _parallel(comparison: Comparison, count: int) -> Plot:
         for index, selector in _shown(comparison)
     ]
     return Plot(
-        f"The first seed's last population, {count} objectives",
+        f"The first seed's last population at {count} objectives, with a line for each member",
         traces,
         "",
         "on the scale; lower is better",
@@ -248,12 +244,13 @@ def _ablation(comparison: Comparison, count: int) -> Iterator[Plot]:
         for index, reading in enumerate(("farthest", "nearest"))
         for trace in _band(reading, index, ALPHAS, samples(diversity=reading))
     ]
-    caption = f"A* by α and the reading of the diversity term, {count} objectives"
+    shown = f"The A* selector's hypervolume at {count} objectives"
+    caption = f"{shown}, by the weight α and the reading of its diversity term: {medians_in_words(comparison)}"
     yield Plot(caption, traces, "α", "hypervolume", name=f"astar-alpha-{count}")
     norms = {p: samples(p=p)[0] for p in NORMS} | {count: samples(alpha=1, diversity="farthest")[0]}
     traces = _band("α = 1, farthest", 0, range(len(norms)), [norms[p] for p in sorted(norms)])
     yield Plot(
-        f"A* by p, {count} objectives",
+        f"{shown}, by the order p of its norm: {medians_in_words(comparison)}",
         traces,
         "p",
         "hypervolume",

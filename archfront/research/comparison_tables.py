@@ -16,9 +16,9 @@ from archfront.tables.writer import Columns, rows_csv_text
 Row = dict[str, Any]
 
 PRINTED = {
-    "hypervolume": "Hypervolume (higher is better)",
-    "igd_plus": "IGD+ (lower is better)",
-    "epsilon": "Additive epsilon (lower is better)",
+    "hypervolume": "Hypervolume of {} (higher is better)",
+    "igd_plus": "IGD+ of {}, on objectives scaled from 0 to 1 (lower is better)",
+    "epsilon": "Additive epsilon of {}, on objectives scaled from 0 to 1 (lower is better)",
 }
 
 
@@ -122,15 +122,31 @@ def _whole_if_counts(values: list[float]) -> list[Any]:
     return list(map(int, values)) if all(value.is_integer() for value in values) else values
 
 
+def medians_in_words(comparison: Comparison) -> str:
+    """Say what a figure and its interval are, for a caption."""
+    seeds = comparison.options.seeds
+    return f"median of {seeds} seeds, with its {'95% interval' if seeds >= 6 else 'range'}" if seeds > 1 else "one seed"
+
+
+def conditions_in_words(comparison: Comparison, count: int, *, is_hypervolume: bool) -> str:
+    """Say what a run is and what its first `count` objectives are, so that a caption stands on its own."""
+    words = f"A run is {comparison.design}."
+    if not comparison.options.problem:
+        words += f" The objectives are, in order: {', '.join(comparison.names(count))}."
+    if not is_hypervolume:
+        return words
+    if ref := comparison.ref(count):
+        return f"{words} The reference point is ({', '.join(f'{value:g}' for value in ref)}), in the objectives' units."
+    return f"{words} The reference point is {REFERENCE}, with each objective scaled from 0, the best, to 1."
+
+
 def summary_latex(comparison: Comparison, summary: list[Row], verdicts: Sequence[Verdict]) -> str:
     """Return a LaTeX table for each indicator, with algorithms as rows and numbers of objectives as columns."""
     options, rows = comparison.options, {(row["objectives"], row["selector"]): row for row in summary}
-    budget = f" after {options.budget:,} evaluations" if options.budget else ""
-    interval = "95% interval" if options.seeds >= 6 else "range"
     tables = []
     for figure in (name for name in PRINTED if name in metric_names(comparison)):
-        caption = f"{PRINTED[figure]} on {comparison.problem_name}{budget}: "
-        caption += f"median of {options.seeds} seeds, with its {interval}."
+        caption = f"{PRINTED[figure].format(comparison.judged_set)}: {medians_in_words(comparison)}. "
+        caption += conditions_in_words(comparison, max(options.counts), is_hypervolume=figure == "hypervolume")
         is_tested = figure == "hypervolume" and all(each.pairs and each.has_enough_seeds for each in verdicts)
         if is_tested:
             caption += (
@@ -139,8 +155,9 @@ def summary_latex(comparison: Comparison, summary: list[Row], verdicts: Sequence
             )
         elif figure == "hypervolume":
             caption += " The seeds are too few to test differences." if verdicts[0].pairs else ""
-        elif comparison.is_front_pooled:
-            caption += " The reference front is the best of all runs together."
+        else:
+            front = "the best of all runs together" if comparison.is_front_pooled else "the true one"
+            caption += f" The reference front is {front}."
         body = [
             [Cell(name)]
             + [
@@ -153,7 +170,7 @@ def summary_latex(comparison: Comparison, summary: list[Row], verdicts: Sequence
     return "\n".join(tables)
 
 
-def pairs_latex(verdicts: Sequence[Verdict]) -> str:
+def pairs_latex(comparison: Comparison, verdicts: Sequence[Verdict]) -> str:
     """Return a LaTeX table of the pairwise tests for each number of objectives."""
     return "\n".join(
         latex_table(
@@ -163,8 +180,10 @@ def pairs_latex(verdicts: Sequence[Verdict]) -> str:
                 + [Cell(value) for value in (pair.difference, pair.wins, pair.losses, pair.p_holm)]
                 for pair in verdict.pairs
             ],
-            f"Hypervolume at {verdict.objectives} objectives: the median difference over {verdict.seeds} seeds, and "
-            "Wilcoxon's signed-rank test with Holm's correction. Bold: significantly better at the 5% level.",
+            f"Hypervolume of {verdict.judged_set} at {verdict.objectives} objectives: the first algorithm's less the "
+            f"second's, as the median of {verdict.seeds} seeds; the seeds that the first won and lost; and Wilcoxon's "
+            "signed-rank test with Holm's correction. Bold: significantly better at the 5% level. "
+            + conditions_in_words(comparison, verdict.objectives, is_hypervolume=True),
         )
         for verdict in verdicts
     )

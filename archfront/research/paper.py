@@ -17,6 +17,7 @@ ESCAPES = {character: f"\\{character}" for character in "&%$#_{}"} | {
     "<": r"\textless{}",
     ">": r"\textgreater{}",
     "|": r"\textbar{}",
+    "α": r"$\alpha$",
     # After the end of a row, LaTeX would take either for an argument of it.
     "[": "{[}",
     "*": "{*}",
@@ -60,6 +61,19 @@ def latex_table(header: Sequence[str], rows: Sequence[Sequence[Cell]], caption: 
     return "\n".join(lines) + "\n"
 
 
+def latex_figure(file: str, caption: str) -> str:
+    """Format a figure environment that includes `file`."""
+    lines = [
+        r"% Needs \usepackage{graphicx}",
+        r"\begin{figure}",
+        r"\centering",
+        rf"\includegraphics{{{file}}}",
+        rf"\caption{{{latex_text(caption)}}}",
+        r"\end{figure}",
+    ]
+    return "\n".join(lines) + "\n"
+
+
 def latex_text(text: str) -> str:
     """Escape text for LaTeX."""
     return "".join(ESCAPES.get(character, character if character.isprintable() else " ") for character in text)
@@ -78,7 +92,7 @@ def _latex_number(value: float) -> str:
 
 
 def figure_file(plot: Plot, suffix: str) -> bytes:
-    """Draw a plot with matplotlib, and return it as a `pdf` or `svg` file. The caption is left to the paper."""
+    """Draw a plot with matplotlib, and return it as a `pdf` or `svg` file. It has no caption."""
     import matplotlib
     from matplotlib.figure import Figure
 

@@ -1,12 +1,14 @@
-"""Confidence intervals and significance tests."""
+"""Confidence intervals, significance tests and correlations."""
 
 from collections.abc import Sequence
+from itertools import combinations
 from math import sqrt, tanh
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import stats
+from scipy.cluster.hierarchy import fcluster, linkage
 
 CONFIDENCE = 0.95
 
@@ -58,6 +60,13 @@ def kendall(first: NDArray[np.float64], second: NDArray[np.float64]) -> Estimate
     """Return Kendall's τ-b, with a Fisher z interval that uses the variance of Fieller, Hartley and Pearson (1957)."""
     tau = float(stats.kendalltau(first, second).statistic) if _vary(first, second) else np.nan
     return _fisher_interval(tau, 0.437, len(first) - 4)
+
+
+def correlated_columns(matrix: NDArray[np.float64], least: float) -> list[list[int]]:
+    """Split two or more columns into groups, within which every pair has a Spearman's ρ of `least` or more."""
+    distances = [1 - np.nan_to_num(spearman(*pair).value) for pair in combinations(matrix.T, 2)]
+    labels = fcluster(linkage(np.maximum(distances, 0), "complete"), 1 - least, "distance")
+    return [np.flatnonzero(labels == label).tolist() for label in dict.fromkeys(labels)]
 
 
 def _vary(*samples: NDArray[np.float64]) -> bool:

@@ -1,16 +1,19 @@
 """Test every pair of algorithms on hypervolume, with Holm's correction at each number of objectives."""
 
 from dataclasses import dataclass
-from itertools import combinations
+from itertools import combinations, product
 from math import floor, log2
 from typing import NamedTuple
 
 import numpy as np
 
-from archfront.research.comparison import Comparison
-from archfront.research.statistics import holm, wilcoxon_p_value
+from archfront.research.comparison import Comparison, RunId
+from archfront.research.statistics import correlated_columns, holm, wilcoxon_p_value
 
 SIGNIFICANT = 0.05
+ALIKE = 0.9
+"""Objectives with this rank correlation hardly conflict, and count as one."""
+CORRELATED_RUNS, CORRELATED_TRIALS = 20, 5000
 
 
 class Pair(NamedTuple):
@@ -37,6 +40,9 @@ class Verdict:
     ranking: list[str]
     """By median hypervolume, the best first."""
     pairs: list[Pair]
+    judged_set: str
+    alike: list[list[str]]
+    """The groups of objectives that rank the trials almost the same."""
 
     def between(self, one: str, other: str) -> Pair:
         """Return the test between two algorithms, in either order."""
@@ -63,9 +69,20 @@ class Verdict:
         return all(pair.winner in ("", name) for pair in self.pairs if name in (pair.first, pair.second))
 
     def __str__(self) -> str:
-        (best, *level), where = self.leaders, f"At {self.objectives} objectives"
+        if not self.alike:
+            return self._outcome()
+        distinct = self.objectives - sum(len(group) - 1 for group in self.alike)
+        groups = "; ".join(f"{', '.join(group[:-1])} and {group[-1]}" for group in self.alike)
+        return (
+            f"{self._outcome()} The {self.objectives} objectives are really {distinct}, since these rank the trials "
+            f"almost alike (Spearman's ρ ≥ {ALIKE}): {groups}."
+        )
+
+    def _outcome(self) -> str:
+        best, *level = self.leaders
         if not self.pairs:
-            return f"{where} only {best} ran, so there is nothing to test."
+            return f"At {self.objectives} objectives only {best} ran, so there is nothing to test."
+        where = f"At {self.objectives} objectives, by the hypervolume of {self.judged_set},"
         if not self.has_enough_seeds:
             tests = f"{len(self.pairs)} tests" if len(self.pairs) > 1 else "one test"
             return (
@@ -96,4 +113,17 @@ def verdict_at(comparison: Comparison, count: int) -> Verdict:
         wins, losses = int((differences > 0).sum()), int((differences < 0).sum())
         pairs.append(Pair(first, second, lead, wins, losses, p, corrected, winner))
     ranking = sorted(series, key=lambda name: -np.median(series[name]))
-    return Verdict(count, comparison.options.seeds, ranking, pairs)
+    alike = _alike_objectives(comparison, count)
+    return Verdict(count, comparison.options.seeds, ranking, pairs, comparison.judged_set, alike)
+
+
+def _alike_objectives(comparison: Comparison, count: int) -> list[list[str]]:
+    """Group the objectives by their correlation over a sample of the feasible trials."""
+    goal, names = comparison.indicator(count).goal, comparison.names(count)
+    first = list(product(comparison.seeds, comparison.algorithms))[:CORRELATED_RUNS]
+    runs = filter(None, (comparison.trials(RunId(count, algorithm, seed)) for seed, algorithm in first))
+    costs = [goal.costs(run.values[goal.violation(run.values) == 0]) for run in runs]
+    if not costs or not comparison.problems:
+        return []
+    sample = np.random.default_rng(0).permutation(np.unique(np.concatenate(costs), axis=0))[:CORRELATED_TRIALS]
+    return [[names[column] for column in group] for group in correlated_columns(sample, ALIKE) if len(group) > 1]

@@ -187,11 +187,24 @@ def test_a_verdict_names_a_winner_only_if_it_beats_every_other():
         pairs = [
             Pair(*names, 1, 9, 0, 0.01, 0.03, winner) for names, winner in zip(["ab", "ac", "bc"], winners, strict=True)
         ]
-        return str(Verdict(4, seeds, ["a", "b", "c"], pairs))
+        return str(Verdict(4, seeds, ["a", "b", "c"], pairs, "everything evaluated", []))
 
-    assert "the winner is a" in verdict(7, "a", "a", "")
+    assert "by the hypervolume of everything evaluated, the winner is a" in verdict(7, "a", "a", "")
     assert "no clear winner" in verdict(7, "", "a", "") and "It beats c" in verdict(7, "", "a", "")
     assert "from 6 to 7 or more" in verdict(6, "", "", "")
+
+
+def test_a_verdict_counts_objectives_that_agree_as_one_and_captions_stand_alone():
+    options = {"space": "nb201", "selectors": "nsga3,astar", "population": 4, "seeds": 2, "ablation": False}
+    # `params` and `macs` rise together. So does `avg_deg`, but it is maximised, and so conflicts with both.
+    result = archfront.compare(**options, objectives="avg_deg,macs,params", counts=[2, 3], budget=60)
+    of_two, of_three = result.verdict.splitlines()
+    assert "really" not in of_two
+    assert "The 3 objectives are really 2" in of_three and of_three.endswith(": macs and params.")
+    for name in ("summary.tex", "pairs.tex", "figures/captions.tex"):
+        captions = [line for line in (result.folder / name).read_text().splitlines() if line.startswith(r"\caption")]
+        assert captions and all("60 evaluations on nb201" in each and r"avg\_deg, macs" in each for each in captions)
+    assert len(captions) == len(list(result.folder.glob("figures/*.pdf")))
 
 
 def test_names_stay_text_in_latex():

@@ -6,7 +6,7 @@ from archfront.store.run import StoredRun
 
 ERROR_EXPONENT = 0.12
 """A model's error falls with this power of its training, as MobileNetV3 large's does on CIFAR-100."""
-SATURATED_PASSES = 12
+SATURATED_PASSES = 4
 """After so many passes over the same images, more gain little."""
 
 

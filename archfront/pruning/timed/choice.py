@@ -33,8 +33,10 @@ MANY_IMAGES = 2000
 SECONDS_PER_IMAGE, LEAST_DEFAULT, MOST_DEFAULT, WITH_UNLABELLED = 0.018, 8 * 60, 15 * 60, 10 * 60
 ADAPTING_SHARE = 0.6
 """The share of the time for training that goes to adapting the model."""
-TRAINING_FACTOR = 4
-"""Training on an image takes about this many times as long as scoring it."""
+TRAINING_FACTOR = 2.3
+"""Training on an image takes about this many times as long as decoding and scoring it for the first time."""
+CAPACITY_EXPONENT = 0.3
+"""Of two models that are equally good when frozen, the one with more parameters gains more from training."""
 MACS_PER_PIXEL = 2200
 """What a pixel costs beside the convolutions: its augmentation, and the activations that follow from it."""
 PROBE_SIDE, STARTING_SECONDS = 128, 40
@@ -111,7 +113,7 @@ def _candidates(space: Pretrained, problem: Problem, evaluator: Evaluator, *, is
 def _most_promising(
     candidates: list[PrunedArch], space: Pretrained, data: Data, weights: str | None, passes: Callable[[float], float]
 ) -> PrunedArch:
-    """Choose the model at one size, and then its size, by its frozen accuracy and the time that there is to train it.
+    """Choose the model at one size, and then its size, by frozen accuracy, parameters and the time for training.
 
     `passes` gives the passes over the images that a model can have, from the seconds in which it scores one.
     """
@@ -129,7 +131,9 @@ def _most_promising(
         if counts.max() <= 0:
             return archs[counts.argmax()]
         archs = [arch for arch, count in zip(archs, counts, strict=True) if count > 0]
-        return archs[np.argmin(errors(archs) * counts[counts > 0].clip(max=SATURATED_PASSES) ** -ERROR_EXPONENT)]
+        training = counts[counts > 0].clip(max=SATURATED_PASSES) ** ERROR_EXPONENT
+        capacity = space.summed(lambda block: block.params)(space.encode(archs)) ** CAPACITY_EXPONENT
+        return archs[np.argmin(errors(archs) / (training * capacity))]
 
     by_size = sorted(candidates, key=lambda arch: -abs(arch.image.elements - arch.image.channels * PROBE_SIDE**2))
     probes = list({arch.model: arch for arch in by_size}.values())
@@ -148,7 +152,7 @@ def _cost(space: Pretrained, arch: PrunedArch) -> float:
 
 
 def _sizes_up_to(arch: PrunedArch, space: Pretrained) -> tuple[ImageSize, ...]:
-    """Return the space's sizes up to the adapted one, and one just below it, where the best small winners are."""
+    """Return the space's sizes up to the adapted one, and one a fifth smaller, which loses little accuracy."""
     side = arch.image.height
     sizes = {image.height for image in space.images if image.height <= side}
-    return tuple(sorted(sizes | {max(min(sizes), 16 * int(side * 0.9 / 16))}))
+    return tuple(sorted(sizes | {max(min(sizes), 16 * int(side * 0.8 / 16))}))

@@ -5,7 +5,7 @@ from archfront.reports.margins import margin_of
 from archfront.store.run import StoredRun
 
 ERROR_EXPONENT = 0.12
-"""A model's error falls with this power of its training, as MobileNetV3 large's does on CIFAR-100."""
+"""A model's error falls roughly with this power of its training."""
 SATURATED_PASSES = 4
 """After so many passes over the same images, more gain little."""
 
@@ -32,6 +32,6 @@ def _more_time(run: StoredRun) -> str | None:
     seen = f"The adapted model saw each image {passes:.1f} times"
     if passes >= SATURATED_PASSES:
         return f"{seen}, so more images would help it more than more time."
-    gain = (100 - run.results.unpruned[0].top1) * (1 - 2**-ERROR_EXPONENT)
+    gain = (100 - run.results.unpruned[0].top1) * (1 - min(2, SATURATED_PASSES / passes) ** -ERROR_EXPONENT)
     longer = f"{run.command('resume')} --time {duration_text(2 * seconds)}"
     return f"{seen}. As a rough estimate, twice the time would add {gain:.1f} points: {longer}"

@@ -1,5 +1,6 @@
 """Track which images a network has seen, by content, so that they never test it under any name."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -19,7 +20,11 @@ class History(NamedTuple):
 
     def after(self, data: Data) -> "History":
         """Return the history once a network has been trained on `data`."""
-        parts = zip(self, (data.seen, data.test.contents), strict=True)
+        return self.adding(data.seen, data.test.contents)
+
+    def adding(self, seen: Iterable[str], tested: Iterable[str] = ()) -> "History":
+        """Return the history with these hashes too."""
+        parts = zip(self, (seen, tested), strict=True)
         return History(*(" ".join(dict.fromkeys([*known.split(), *new])) for known, new in parts))
 
     def applied_to(self, data: Data) -> Data:

@@ -38,8 +38,9 @@ def new_photos(files: list[str], data: Data) -> Images:
     samples = sample_files(files)
     log_notes(skipped(file, sample.fault) for file, sample in samples.items() if sample.fault)
     distinct = {sample.content: file for file, sample in samples.items() if not sample.fault}
-    sources = np.array([distinct[content] for content in sorted(distinct.keys() - known)], dtype=object)
-    photos = Images(sources, np.zeros(len(sources), dtype=np.int64), levels=data.test.levels)
+    digests = np.array(sorted(distinct.keys() - known))
+    sources = np.array([distinct[digest] for digest in digests], dtype=object)
+    photos = Images(sources, np.zeros(len(sources), dtype=np.int64), digests=digests, levels=data.test.levels)
     return photos.sample(len(photos), data.seed)
 
 

@@ -248,3 +248,8 @@ def test_a_teacher_labels_new_photos_and_leaves_out_strangers(photos, tiny_check
     assert run.summary["teacher"]["used"] == len(folders) > 20
     assert np.mean(np.array(sorted(CLASSES))[used["labels"][0][:, 0]] == folders) > 0.7
     assert "is about their ceiling" in (run.folder / "report.html").read_text()
+    # The same seed gives the same 30 images, of which those that the winners learnt from are no test.
+    labelled = write_images(Path("labelled"), CLASSES, 10, seed=99)
+    Image.new("RGB", (32, 32), "red").save("labelled/red/new.png")
+    scored = archfront.evaluate(run.folder / run.winners.file[0], data=labelled, group="none")
+    assert scored.images[0] == 31 - len(folders)

@@ -99,7 +99,9 @@ def _label_photos(clock: Clock, adaptation: Adaptation, data: Data) -> None:
         log.info("Labelling the unlabelled photos; %s.", clock.left_in_words())
         label_photos(run.config.unlabelled, run.config.teacher, data, count_for).save(adaptation.teacher_file)
         release_freed_memory()
-    run.results.teacher = TeacherLabels.load(adaptation.teacher_file, data).teacher
+    photos, _, run.results.teacher = TeacherLabels.load(adaptation.teacher_file, data)
+    assert run.results.history
+    run.results.history = run.results.history.adding(photos.contents)
     clock.record()
 
 

@@ -37,8 +37,8 @@ class TeacherLabels(NamedTuple):
 
     def save(self, path: Path) -> None:
         """Write them as a checkpoint."""
-        files, teacher = self.photos.sources.tolist(), self.teacher.model_dump()
-        save_checkpoint(path, {"files": files, "labels": list(self.labels), "teacher": teacher})
+        photos = {"files": self.photos.sources.tolist(), "digests": self.photos.contents}
+        save_checkpoint(path, photos | {"labels": list(self.labels), "teacher": self.teacher.model_dump()})
 
     @classmethod
     def load(cls, path: Path, data: Data) -> "TeacherLabels":
@@ -48,7 +48,8 @@ class TeacherLabels(NamedTuple):
             raise InputError(f"the unlabelled photo {gone} is gone, and the run trains on it: put it back")
         labels = SoftLabels(*state["labels"])
         classes = labels.classes[:, 0].long().numpy()
-        photos = Images(np.array(state["files"], dtype=object), classes, levels=data.test.levels)
+        files, digests = np.array(state["files"], dtype=object), np.array(state["digests"])
+        photos = Images(files, classes, digests=digests, levels=data.test.levels)
         return cls(photos, labels, ScoredTeacher(**state["teacher"]))
 
 

@@ -25,6 +25,7 @@ def search(data: Path, minutes: int, out: Path, *flags: object) -> pd.DataFrame:
     run = archfront("search", "--space", "pretrained", "--data", data, "--time", f"{minutes}m", *flags, "--out", out)
     winners = pd.read_csv(out / "winners.csv")
     print(winners[["arch", "top1", "latency_measured"]].round(2).to_string(index=False))
+    print(f"The adapted model has {pd.read_csv(out / 'baselines.csv').top1[0]:.1f}")
     check(f"{run.seconds:.0f} s: share off the time budget", abs(run.seconds / 60 / minutes - 1), at_most=0.1)
     check("GB", run.gigabytes, at_most=3)
     return winners

@@ -18,10 +18,14 @@ def headroom(run: StoredRun) -> list[str]:
 def _teacher(run: StoredRun) -> str | None:
     if not (teacher := run.results.teacher):
         return None
+    is_beaten = any(trained.top1 > teacher.top1 for trained in run.results.trained.values())
+    meaning = (
+        "is below the best winner's, so a stronger --teacher may add more" if is_beaten else "is about their ceiling"
+    )
     return (
         f"The teacher, {teacher.name}, labelled {teacher.used:,} of {teacher.found:,} unlabelled photos for the "
         f"winners. Its own {teacher.top1:.1f}% ± {margin_of(teacher.top1, teacher.objects):.1f} on "
-        f"{teacher.images:,} test images is about their ceiling."
+        f"{teacher.images:,} test images {meaning}."
     )
 
 

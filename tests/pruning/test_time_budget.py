@@ -20,6 +20,7 @@ from archfront.pruning import disk_cache
 from archfront.pruning.folded import FoldedLayer
 from archfront.pruning.timed import choice, schedule
 from archfront.pruning.timed.examples import BATCH_SIZE, Examples, SoftLabels
+from archfront.pruning.timed.strategy import TimedSearch
 from archfront.pruning.timed.trainer import Trainer
 from archfront.pruning.whitening import WhitenedConv
 from archfront.store.run import StoredRun
@@ -170,6 +171,17 @@ def test_timed_winners_predict_what_is_reported_beside_the_adapted_model(timed, 
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize(("lead", "is_first"), [(2, True), (30, False)])
+def test_the_adapted_model_is_the_first_winner_unless_it_is_clearly_beaten(lead, is_first, timed):
+    run = StoredRun(timed.folder)
+    search, top1 = TimedSearch(run.space()), run.trials.values[:, run.names.index("top1")]
+    adapted, smallest = run.row_of[search.space.unpruned.text], timed.trials.macs.argmin()
+    top1[:] = 10
+    top1[[adapted, smallest]] = 60, 60 + lead
+    assert search.pick(run, run.feasible, 2) == ([adapted, smallest] if is_first else [smallest])
+
+
+@pytest.mark.slow
 def test_its_settings_repeat_a_run_exactly_through_an_interruption(timed, monkeypatch):
     update, calls = Trainer.update, []
 
@@ -247,7 +259,8 @@ def test_a_teacher_labels_new_photos_and_leaves_out_strangers(photos, tiny_check
     assert set(folders) <= set(CLASSES)
     assert run.summary["teacher"]["used"] == len(folders) > 20
     assert np.mean(np.array(sorted(CLASSES))[used["labels"][0][:, 0]] == folders) > 0.7
-    assert "is about their ceiling" in (run.folder / "report.html").read_text()
+    is_ceiling = run.summary["teacher"]["top1"] >= run.winners.top1.max()
+    assert ("about their ceiling" if is_ceiling else "a stronger --teacher") in (run.folder / "report.html").read_text()
     # The same seed gives the same 30 images, of which those that the winners learnt from are no test.
     labelled = write_images(Path("labelled"), CLASSES, 10, seed=99)
     Image.new("RGB", (32, 32), "red").save("labelled/red/new.png")

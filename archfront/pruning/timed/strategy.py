@@ -7,6 +7,7 @@ from archfront.common.amounts import duration_text
 from archfront.common.messages import log
 from archfront.datasets.images import Data
 from archfront.datasets.strangers import STRANGERS
+from archfront.evolution.arrays import Indexes
 from archfront.problem.options import Round
 from archfront.pruning.architecture import PrunedArch
 from archfront.pruning.image_cache import CACHED_IMAGES
@@ -19,6 +20,7 @@ from archfront.pruning.timed.examples import BATCH_SIZE
 from archfront.pruning.timed.space import Adapted
 from archfront.pruning.timed.teacher import TeacherLabels, label_photos
 from archfront.runs.search import PreparedRun, evolve
+from archfront.store.ranking import cost_column, quality_column
 from archfront.store.run import StoredRun
 
 TEACHING_SHARE, LEAST_PHOTOS = 0.35, 200
@@ -50,6 +52,18 @@ class TimedSearch(PruningSearch):
             _adapt(clock, adaptation, 0, overhead_seconds(data, adaptation.seconds_per_image, max(0, evaluations)))
         log.info("Searching inside the adapted model; %s.", clock.left_in_words())
         evolve(run, prepared, began)
+
+    def pick(self, run: StoredRun, rows: Indexes, count: int) -> list[int]:
+        """Put the adapted model first, unless a network clearly beats it. On few images, one often does by chance."""
+        picks, adapted = super().pick(run, rows, count), run.row_of.get(self.space.unpruned.text)
+        quality, cost, values = quality_column(run), cost_column(run), run.trials.values
+        if adapted is None or adapted not in rows or adapted in picks[:1] or not run.plan.columns[quality].objects:
+            return picks
+        best = values[picks[0], quality]
+        if best - values[adapted, quality] > sqrt(best * (100 - best) / run.plan.columns[quality].objects):
+            return picks
+        others = rows[rows != adapted] if cost is None else rows[values[rows, cost] < values[adapted, cost]]
+        return [adapted, *(super().pick(run, others, count - 1) if count > 1 else ())]
 
     def prepare_winners(self, run: StoredRun, winners: list[str], data: Data, began: float) -> None:
         clock, adaptation = Clock(run, began), self._adaptation(run, data)

@@ -16,6 +16,11 @@ def margin_of(top1: float, objects: float) -> float:
     return 100 * (half + abs(centre - share))
 
 
+def is_within_noise(top1: float, best: float, objects: float) -> bool:
+    """Tell whether an accuracy is at most one standard error below `best`."""
+    return top1 >= best - sqrt(best * (100 - best) / objects)
+
+
 def paired_difference(own_hits: np.ndarray, other_hits: np.ndarray, objects: float) -> tuple[float, float]:
     """Return the difference in accuracy of two models on the same images, and its margin, in points.
 

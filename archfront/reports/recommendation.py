@@ -1,7 +1,6 @@
 """Recommend one winner: the fastest that is within noise of the most accurate, judged without the test images."""
 
-from math import sqrt
-
+from archfront.reports.margins import is_within_noise
 from archfront.reports.timings import common_latency, measured_times
 from archfront.store.ranking import quality_column
 from archfront.store.run import StoredRun
@@ -17,10 +16,9 @@ def recommended_winner(run: StoredRun) -> int | None:
         return 1 if winners else None
     accuracies = [run.figures(arch)[quality.name] for arch in winners]
     best = max(accuracies)
-    error = sqrt(best * (100 - best) / quality.objects)
     times = [measured_times(run, arch) for arch in winners]
     latency = common_latency(run, times)
-    near = [index for index, accuracy in enumerate(accuracies) if accuracy >= best - error]
+    near = [index for index, accuracy in enumerate(accuracies) if is_within_noise(accuracy, best, quality.objects)]
     return 1 + min(near, key=lambda index: times[index][latency])
 
 

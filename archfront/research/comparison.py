@@ -78,6 +78,11 @@ class Comparison:
         return "the points kept" if self.problem_name == UNIFORM else "everything evaluated"
 
     @property
+    def reference_front(self) -> str:
+        """The front to which distances are measured, in words."""
+        return "the best of all runs together" if self.is_front_pooled else "the true one"
+
+    @property
     def design(self) -> str:
         """What one run is, in words for a caption."""
         if self.problem_name == UNIFORM:

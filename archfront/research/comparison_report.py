@@ -102,8 +102,7 @@ def _conditions(comparison: Comparison) -> Iterator[str]:
     if ref := comparison.options.ref:
         measures = f"Hypervolume is in the objectives' own units, against {', '.join(f'{value:g}' for value in ref)}."
     if "igd_plus" in metric_names(comparison):
-        front = "the best of all runs together" if comparison.is_front_pooled else "the true one"
-        measures += f" Distances are on the scale, and their reference front is {front}."
+        measures += f" Distances are on the scale, and their reference front is {comparison.reference_front}."
     yield measures
     screens = {each.name: each.screen for each in comparison.algorithms if not each.library}
     screened = [f"{name} has the screen {screen}" for name, screen in screens.items() if screen != "none"]

@@ -156,8 +156,7 @@ def summary_latex(comparison: Comparison, summary: list[Row], verdicts: Sequence
         elif figure == "hypervolume":
             caption += " The seeds are too few to test differences." if verdicts[0].pairs else ""
         else:
-            front = "the best of all runs together" if comparison.is_front_pooled else "the true one"
-            caption += f" The reference front is {front}."
+            caption += f" The reference front is {comparison.reference_front}."
         body = [
             [Cell(name)]
             + [

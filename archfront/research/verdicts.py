@@ -119,11 +119,13 @@ def verdict_at(comparison: Comparison, count: int) -> Verdict:
 
 def _alike_objectives(comparison: Comparison, count: int) -> list[list[str]]:
     """Group the objectives by their correlation over a sample of the feasible trials."""
+    if not comparison.problems:
+        return []
     goal, names = comparison.indicator(count).goal, comparison.names(count)
     first = list(product(comparison.seeds, comparison.algorithms))[:CORRELATED_RUNS]
     runs = filter(None, (comparison.trials(RunId(count, algorithm, seed)) for seed, algorithm in first))
     costs = [goal.costs(run.values[goal.violation(run.values) == 0]) for run in runs]
-    if not costs or not comparison.problems:
+    if not costs:
         return []
     sample = np.random.default_rng(0).permutation(np.unique(np.concatenate(costs), axis=0))[:CORRELATED_TRIALS]
     return [[names[column] for column in group] for group in correlated_columns(sample, ALIKE) if len(group) > 1]

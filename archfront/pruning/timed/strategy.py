@@ -19,6 +19,7 @@ from archfront.pruning.timed.choice import ADAPTING_SHARE
 from archfront.pruning.timed.examples import BATCH_SIZE
 from archfront.pruning.timed.space import Adapted
 from archfront.pruning.timed.teacher import TeacherLabels, label_photos
+from archfront.reports.margins import is_within_noise
 from archfront.runs.search import PreparedRun, evolve
 from archfront.store.ranking import cost_column, quality_column
 from archfront.store.run import StoredRun
@@ -57,10 +58,10 @@ class TimedSearch(PruningSearch):
         """Put the adapted model first, unless a network clearly beats it. On few images, one often does by chance."""
         picks, adapted = super().pick(run, rows, count), run.row_of.get(self.space.unpruned.text)
         quality, cost, values = quality_column(run), cost_column(run), run.trials.values
-        if adapted is None or adapted not in rows or adapted in picks[:1] or not run.plan.columns[quality].objects:
+        objects = run.plan.columns[quality].objects
+        if adapted is None or adapted not in rows or adapted in picks[:1] or not objects:
             return picks
-        best = values[picks[0], quality]
-        if best - values[adapted, quality] > sqrt(best * (100 - best) / run.plan.columns[quality].objects):
+        if not is_within_noise(values[adapted, quality], values[picks[0], quality], objects):
             return picks
         others = rows[rows != adapted] if cost is None else rows[values[rows, cost] < values[adapted, cost]]
         return [adapted, *(super().pick(run, others, count - 1) if count > 1 else ())]

@@ -44,6 +44,10 @@ class ComparisonResult:
     pairs: "pandas.DataFrame"
     verdict: str
     """Who won at each number of objectives, or that the seeds are too few."""
+    iterations: "pandas.DataFrame | None" = None
+    """On images: each selector's hypervolume and its predictor's Spearman, by iteration."""
+    winners: "pandas.DataFrame | None" = None
+    """On images: the trained winners of each run."""
 
     @property
     def trials(self) -> "pandas.DataFrame":
@@ -62,28 +66,30 @@ def compare(options: CompareOptions) -> ComparisonResult:
         gives them labels.
 
     Returns:
-        The `folder`, the tables `runs`, `summary`, `pairs` and `trials`, and the `verdict`.
+        The `folder`, the tables `runs`, `summary`, `pairs` and `trials`, and the `verdict`. On images, also
+        `iterations` and `winners`.
 
     Example:
         >>> archfront.compare(problem="dtlz2", counts=[4, 6], selectors=["nsga3", MySelector], seeds=8).verdict
     """
     import pandas
 
-    from archfront.research.comparison import prepare_comparison, run_comparison
     from archfront.research.comparison_files import write_comparison
+    from archfront.research.preparation import prepare_comparison
+    from archfront.research.runner import run_comparison
     from archfront.research.verdicts import verdict_at
 
     refuse_overwriting(options.out, ())
     comparison = prepare_comparison(ComparisonOptions.taken_from(options))
     folder = options.out or new_folder("compare")
-    with options.executor() as executor:
-        run_comparison(comparison, folder, executor)
+    run_comparison(comparison, folder, options)
     verdicts = [verdict_at(comparison, count) for count in comparison.options.counts]
-    runs, summary, pairs = map(pandas.DataFrame, write_comparison(comparison, verdicts, options.figures))
+    tables = write_comparison(comparison, verdicts, options.figures)
     for verdict in verdicts:
         log.log(logging.INFO if verdict.has_enough_seeds or not verdict.pairs else logging.WARNING, "%s", verdict)
     log.info("Report: %s (tables beside it, as CSV and LaTeX)", folder / "report.html")
-    return ComparisonResult(folder, runs, summary, pairs, "\n".join(map(str, verdicts)))
+    frames = {name: pandas.DataFrame(table) for name, table in tables.items()}
+    return ComparisonResult(folder, verdict="\n".join(map(str, verdicts)), **frames)
 
 
 class AccuracyColumn(Options):

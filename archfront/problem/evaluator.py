@@ -23,6 +23,8 @@ OUT_OF_MEMORY = re.compile(r"MemoryError|out of memory|allocate memory|ALLOC_FAI
 
 Attempt = tuple[float, str]
 """A value, and why it is NaN if an error made it so."""
+Attempts = dict[tuple[str, bytes], Attempt]
+"""By the objective's name and the genes."""
 
 
 class Evaluation(NamedTuple):
@@ -36,12 +38,15 @@ class Evaluation(NamedTuple):
 class Evaluator:
     """Computes objectives for batches, sends expensive ones to an executor, and caches their values.
 
-    `reference` gives the architectures among which a rank sum ranks.
+    `reference` gives the architectures among which a rank sum ranks. Evaluators that get the same `attempts` share
+    that cache.
     """
 
-    def __init__(self, executor: Executor, reference: Callable[[Objective], Genes]) -> None:
+    def __init__(
+        self, executor: Executor, reference: Callable[[Objective], Genes], attempts: Attempts | None = None
+    ) -> None:
         self.executor, self.reference = executor, reference
-        self.attempts: dict[tuple[str, bytes], Attempt] = {}
+        self.attempts: Attempts = {} if attempts is None else attempts
         self.last_success: dict[str, Genes] = {}
         self.ranked: dict[tuple[str, str], Values] = {}
 

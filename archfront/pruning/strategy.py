@@ -10,7 +10,6 @@ from archfront.common.errors import InputError
 from archfront.datasets.images import Data
 from archfront.evolution.arrays import Genes, Indexes, Values
 from archfront.evolution.preselection.regressors import DEFAULT_REGRESSOR
-from archfront.problem.config import RunConfig
 from archfront.problem.evaluator import Evaluator
 from archfront.problem.feasibility import meets_cheap_limits
 from archfront.problem.options import MAX_BUDGET, RunOptions
@@ -66,7 +65,7 @@ class PruningSearch(Strategy):
         assert initial.size
         return min(MAX_BUDGET, initial.size + population * (options.iterations or GENERATIONS))
 
-    def default_surrogate(self, config: RunConfig, *, shares_weights: bool) -> str:
+    def default_surrogate(self, selector: str, *, shares_weights: bool) -> str:
         return self.guide.regressor or DEFAULT_REGRESSOR
 
     def surrogate_features(self, screen: str) -> Callable[[Genes], Values]:

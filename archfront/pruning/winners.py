@@ -7,13 +7,8 @@ from archfront.evolution.arrays import Indexes, Values
 from archfront.store.ranking import cost_column, quality_column
 from archfront.store.run import StoredRun
 from archfront.winners.selection import Build, pick_evenly, ranked_front
+from archfront.winners.spreading import NARROWEST_RANGE, USEFUL_SHARE, spread_by_cost_ratio
 
-USEFUL_SHARE = 0.85
-"""A network is useful while it keeps this share of the best one's accuracy, or of its lead over chance."""
-NARROWEST_RANGE = 8
-"""The winners span at least this ratio of costs, where the front does."""
-LEAST_RATIO = 1.15
-"""The least ratio between the costs of two winners."""
 MOST_TIMED, NEAR_FRONT = 30, 1.15
 SAME_COST = 1.1
 """A stock model that costs up to this many times as much is a rival, since timings differ by nearly that."""
@@ -24,19 +19,9 @@ def pick_by_cost_ratio(run: StoredRun, rows: Indexes, count: int) -> list[int]:
     front, quality, cost = ranked_front(run, rows), quality_column(run), cost_column(run)
     if cost is None or not len(front) or run.trials.values[front, cost].min() <= 0:
         return pick_evenly(run, rows, count)
-    scores, costs = run.trials.values[front, quality], np.log(run.trials.values[front, cost])
-    lowest = costs[-1]
-    if run.names[quality] in ("top1", BALANCED):
-        lead = scores - min(100 / run.plan.classes, scores[0])
-        lowest = max(lowest, min(costs[lead >= USEFUL_SHARE * lead[0]][-1], costs[0] - np.log(NARROWEST_RANGE)))
-    picks = [0]
-    for left in range(count - 1, 0, -1):
-        last = costs[picks[-1]]
-        target = last - max((last - lowest) / left, np.log(LEAST_RATIO))
-        cheaper = np.flatnonzero(costs <= last - np.log(LEAST_RATIO))
-        if len(cheaper):
-            picks.append(cheaper[np.abs(costs[cheaper] - target).argmin()])
-    return front[picks].tolist()
+    chance = 100 / run.plan.classes if run.names[quality] in ("top1", BALANCED) else None
+    values = run.trials.values[front]
+    return front[spread_by_cost_ratio(values[:, quality], values[:, cost], count, chance)].tolist()
 
 
 def time_near_front(run: StoredRun, min_gain: Values, build: Build) -> Indexes:

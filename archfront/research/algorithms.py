@@ -17,7 +17,6 @@ from archfront.common.versions import installed_version
 from archfront.evolution.selectors.catalogue import SELECTORS, Selector, library_of
 from archfront.evolution.selectors.custom import CustomSelector, copy_user_code
 from archfront.problem.options import SelectorOptions
-from archfront.runs.engine import own_screen
 
 EXAMPLES = ("pymoo:nsga2", "pymoo:moead", "pymoo:sms", "pymoo:rvea", "optuna:tpe", "optuna:gp")
 
@@ -49,23 +48,21 @@ class Algorithm:
         return CustomSelector(self.name, copy_user_code(self.name, self.code), seed)
 
 
-def built_in(options: SelectorOptions, screen: str) -> Algorithm:
-    """Return a built-in selector as an algorithm. `auto` stands for that selector's default pre-selection."""
-    return Algorithm(options, own_screen(options.selector) if screen == "auto" else screen)
+def find_algorithm(name: str, code: Any) -> Algorithm:
+    """Return the algorithm labelled `name`, without pre-selection.
 
-
-def find_algorithm(name: str, code: Any, screen: str) -> Algorithm:
-    """Return the algorithm labelled `name`. `code` is a name such as `hv` or `pymoo:nsga2`, or the user's object."""
+    `code` is a name such as `hv` or `pymoo:nsga2`, or the user's object.
+    """
     options = SelectorOptions(selector=name)
     if isinstance(code, str):
         if code == name and name in SELECTORS:
-            return built_in(options, screen)
+            return Algorithm(options)
         if code in SELECTORS:
             raise InputError(f"the selector {code} keeps its own name, and cannot be called {name}")
         code = _named(code)
     if library := library_of(code):
         return Algorithm(options, "none", code, _fingerprint(code) + installed_version(library))
-    algorithm = Algorithm(options, "none" if screen == "auto" else screen, code, _fingerprint(code))
+    algorithm = Algorithm(options, "none", code, _fingerprint(code))
     algorithm.make_selector(0)
     return algorithm
 

@@ -1,6 +1,6 @@
 """The text, tables and plots of a comparison's report."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -14,12 +14,13 @@ from archfront.reports.pages.sections import (
     numbers,
     parallel_lines,
 )
+from archfront.research import image_tables
 from archfront.research.algorithms import Algorithm
 from archfront.research.comparison import ALPHAS, NORMS, UNIFORM, Comparison, RunId
-from archfront.research.comparison_tables import Row, medians_in_words, metric_names, versions_of
+from archfront.research.comparison_tables import Row, estimate_in, medians_in_words, metric_names, versions_of
 from archfront.research.points import attained
 from archfront.research.single_run import uniform_points
-from archfront.research.statistics import Estimate, median
+from archfront.research.statistics import median
 from archfront.research.verdicts import Verdict
 
 MEANINGS = {
@@ -36,9 +37,14 @@ MEANINGS = {
 SHOWN_IN_PARALLEL = 3
 
 
-def comparison_sections(comparison: Comparison, summary: list[Row], verdicts: Sequence[Verdict]) -> list[Section]:
-    """Return the sections of the report: an overview, one for each number of objectives, and the versions."""
-    options = comparison.options
+def comparison_sections(
+    comparison: Comparison, rows_of: Mapping[str, list[Row]], verdicts: Sequence[Verdict]
+) -> list[Section]:
+    """Return the sections of the report: an overview, one for each number of objectives, and the versions.
+
+    `rows_of` has the rows of `summary`, and on images also of `iterations` and `winners`, which get sections too.
+    """
+    options, summary = comparison.options, rows_of["summary"]
     figures = sorted(metric_names(comparison), key=lambda name: "hypervolume" not in name)
     if comparison.problem_name == UNIFORM:
         figures.remove("final_hypervolume")
@@ -67,10 +73,7 @@ def comparison_sections(comparison: Comparison, summary: list[Row], verdicts: Se
             "verdict": [row["verdict"] for row in rows],
             "p": [row["p_holm"] for row in rows],
         }
-        table |= {
-            name: [str(Estimate(row[name], row[f"{name}_low"], row[f"{name}_high"])) for row in rows]
-            for name in figures
-        }
+        table |= {name: [str(estimate_in(row, name)) for row in rows] for name in figures}
         problem = comparison.problems.get(count)
         scale = (
             [
@@ -90,10 +93,29 @@ def comparison_sections(comparison: Comparison, summary: list[Row], verdicts: Se
             *_ablation(comparison, count),
         ]
         sections.append(Section(f"{count} objectives", scale, [table, *_pair_table(verdict)], drawn))
+    if comparison.images:
+        sections += [section for count in options.counts for section in _on_images(comparison, rows_of, count)]
     sections.append(
         Section(paragraphs=[", ".join(f"{name} {version}" for name, version in versions_of(comparison).items())])
     )
     return sections
+
+
+def _on_images(comparison: Comparison, rows_of: Mapping[str, list[Row]], count: int) -> Iterator[Section]:
+    """Yield the sections of the iterations and of the trained winners."""
+
+    def table(rows: list[Row], keys: Sequence[str], titles: Mapping[str, str]) -> dict[str, list[object]]:
+        return {key: [row[key] for row in rows] for key in keys} | {
+            title: [str(estimate_in(row, name)) for row in rows] for name, title in titles.items()
+        }
+
+    rows = image_tables.shown_iterations(rows_of["iterations"], count)
+    shown = table(rows, ("iteration", "evaluations", "selector"), {"hypervolume": "HV", "spearman": "Spearman"})
+    yield Section(f"Iterations at {count} objectives", [image_tables.iterations_caption(comparison)], [shown])
+    if rows := image_tables.winner_medians(rows_of["winners"], count):
+        titles = {name: title for name, (title, _) in image_tables.WINNER_COLUMNS.items()}
+        shown = table(rows, ("winner", "selector"), titles)
+        yield Section(f"Winners at {count} objectives", [image_tables.winners_caption(comparison)], [shown])
 
 
 def _conditions(comparison: Comparison) -> Iterator[str]:
@@ -110,6 +132,8 @@ def _conditions(comparison: Comparison) -> Iterator[str]:
         yield f"{', '.join(screened)}, and the other selectors have none; --screen gives them all the same."
     elif screened and comparison.problems:
         yield f"Every selector has the screen {next(iter(screens.values()))}."
+    if comparison.images:
+        yield "Each network is measured once for all runs, so seconds leave the measuring out."
     if external := [each.name for each in comparison.algorithms if each.library]:
         yield f"These use their own variation: {', '.join(external)}. A repeated point costs them nothing."
 

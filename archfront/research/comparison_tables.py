@@ -9,7 +9,7 @@ from archfront.common.versions import installed_version, library_versions
 from archfront.evolution.hypervolume import REFERENCE
 from archfront.research.comparison import Comparison, RunId
 from archfront.research.paper import Cell, latex_table
-from archfront.research.statistics import median
+from archfront.research.statistics import Estimate, median
 from archfront.research.verdicts import Pair, Verdict
 from archfront.tables.writer import Columns, rows_csv_text
 
@@ -74,8 +74,7 @@ def summary_rows(comparison: Comparison, verdicts: Sequence[Verdict]) -> list[Ro
         for algorithm in comparison.algorithms:
             row: Row = {"objectives": verdict.objectives, "selector": algorithm.name}
             for name in figures:
-                estimate = median(comparison.series(verdict.objectives, algorithm, name))
-                row[name], row[f"{name}_low"], row[f"{name}_high"] = estimate
+                row |= with_interval(name, median(comparison.series(verdict.objectives, algorithm, name)))
             row.update(p_holm=None, verdict="")
             if algorithm.name != first:
                 pair = verdict.between(first, algorithm.name)
@@ -83,6 +82,16 @@ def summary_rows(comparison: Comparison, verdicts: Sequence[Verdict]) -> list[Ro
                 row.update(p_holm=pair.p_holm, verdict=f"{words} {first}")
             rows.append(row)
     return rows
+
+
+def with_interval(name: str, estimate: Estimate) -> Row:
+    """Return an estimate as three columns of a row."""
+    return dict(zip((name, f"{name}_low", f"{name}_high"), estimate, strict=True))
+
+
+def estimate_in(row: Row, name: str) -> Estimate:
+    """Return the estimate that `with_interval` put into a row."""
+    return Estimate(row[name], row[f"{name}_low"], row[f"{name}_high"])
 
 
 def pair_columns(verdicts: Sequence[Verdict]) -> Columns:
@@ -160,7 +169,7 @@ def summary_latex(comparison: Comparison, summary: list[Row], verdicts: Sequence
         body = [
             [Cell(name)]
             + [
-                _cell(rows[each.objectives, name], figure, is_bold=is_tested and each.is_unbeaten(name))
+                estimate_cell(rows[each.objectives, name], figure, is_bold=is_tested and each.is_unbeaten(name))
                 for each in verdicts
             ]
             for name in (algorithm.name for algorithm in comparison.algorithms)
@@ -188,7 +197,7 @@ def pairs_latex(comparison: Comparison, verdicts: Sequence[Verdict]) -> str:
     )
 
 
-def _cell(row: Row, figure: str, *, is_bold: bool) -> Cell:
-    if np.isnan(row[figure]):
-        return Cell("")
-    return Cell(row[figure], (row[f"{figure}_low"], row[f"{figure}_high"]), is_bold)
+def estimate_cell(row: Row, figure: str, *, is_bold: bool = False) -> Cell:
+    """Return a figure with its interval as a cell of a LaTeX table, which is empty if the row has none."""
+    value, low, high = estimate_in(row, figure)
+    return Cell("") if np.isnan(value) else Cell(value, (low, high), is_bold)

@@ -7,7 +7,7 @@ from pydantic import BeforeValidator, Field, FiniteFloat
 
 from archfront.common.plugins import short_name
 from archfront.problem.option_types import Commas, Numbers, Parsed, flag, read_amount
-from archfront.problem.options import BudgetOptions, ProblemOptions
+from archfront.problem.options import BudgetOptions, Duration, ProblemOptions
 
 
 def _labelled(selectors: Mapping[str, Any] | list[Any]) -> Mapping[str, Any]:
@@ -47,6 +47,10 @@ class ComparisonOptions(BudgetOptions, ProblemOptions):
     ref: Parsed[
         Numbers | Sequence[str], Annotated[tuple[Annotated[FiniteFloat, BeforeValidator(read_amount)], ...], Commas]
     ] = flag("The reference point, in the objectives' own units; 1.1 on their scale by default.", "A,B,…", default=())
+    winners: int | None = flag("On images: how many of each run's networks to train; 3 by default.", "N", ge=0, le=100)
+    time: Duration = flag(
+        "On images: first run `search --time`, and compare the selectors inside the model that it adapts.", "25m"
+    )
 
     def stored_values(self) -> dict[str, Any]:
         """Return the options that have a value, with only the labels of the selectors."""

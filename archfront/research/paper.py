@@ -18,6 +18,7 @@ ESCAPES = {character: f"\\{character}" for character in "&%$#_{}"} | {
     ">": r"\textgreater{}",
     "|": r"\textbar{}",
     "α": r"$\alpha$",
+    "ρ": r"$\rho$",
     # After the end of a row, LaTeX would take either for an argument of it.
     "[": "{[}",
     "*": "{*}",
@@ -43,7 +44,8 @@ class Cell(NamedTuple):
 
 def latex_table(header: Sequence[str], rows: Sequence[Sequence[Cell]], caption: str) -> str:
     """Format rows as a booktabs table, with text aligned left and numbers right."""
-    alignments = "".join("l" if isinstance(cell.value, str) else "r" for cell in rows[0]) if rows else "l" * len(header)
+    is_text = [all(isinstance(row[place].value, str) for row in rows) for place in range(len(header))]
+    alignments = "".join("l" if each else "r" for each in is_text)
     lines = [
         r"% Needs \usepackage{booktabs}",
         r"\begin{table}",

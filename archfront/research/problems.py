@@ -2,13 +2,15 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
+from pkgutil import resolve_name
 from typing import Any
 
 import numpy as np
 from pymoo.problems import get_problem
 
 from archfront.common.errors import InputError
+from archfront.datasets.balance import BALANCED
 from archfront.datasets.images import Data
 from archfront.evolution.arrays import Costs, Genes, Values
 from archfront.evolution.continuous import ContinuousVariation
@@ -17,16 +19,39 @@ from archfront.evolution.goal import Batch, Goal
 from archfront.evolution.pareto import non_dominated
 from archfront.evolution.selectors.nsga3 import reference_directions
 from archfront.evolution.variation import Variation
-from archfront.problem.evaluator import Evaluator
+from archfront.objectives.objective import Context
+from archfront.problem.evaluator import Attempts, Evaluator
 from archfront.problem.feasibility import feasible_points
 from archfront.problem.options import ProblemOptions
 from archfront.problem.problem import Problem
 from archfront.problem.resolve import search_problem
 from archfront.problem.scale import Scale, fixed_scale, on_scale, reference_sample
+from archfront.runs.strategy import Strategy
 
 TEST_PROBLEMS = (*(f"dtlz{number}" for number in range(1, 8)), *(f"wfg{number}" for number in range(1, 10)))
 SPHERES = ("dtlz2", "dtlz3", "dtlz4", *(f"wfg{number}" for number in range(4, 10)))
 TRUE_FRONT_POINTS = 2000
+
+
+@dataclass(frozen=True)
+class OnImages:
+    """A problem whose accuracy is measured on images, with the evaluator that all runs on it share."""
+
+    problem: Problem
+    evaluator: Evaluator
+    data: Data
+    accuracy: int
+    """The column of the measured accuracy."""
+
+    @cached_property
+    def strategy(self) -> Strategy:
+        """The strategy of a search of this space, whose predictor the selectors get."""
+        return resolve_name(self.problem.space.strategy)(self.problem.space)
+
+    def remember(self, genes: Genes, values: Values) -> None:
+        """Take over the values of a stored run, so that no other run measures them again."""
+        is_known = np.isfinite(values).all(axis=1)
+        self.evaluator.remember(genes[is_known], dict(zip(self.problem.names, values[is_known].T, strict=True)))
 
 
 @dataclass(frozen=True)
@@ -47,6 +72,7 @@ class BenchmarkProblem:
     columns: Sequence[str] = ()
     """The names of the columns that are constrained but are not objectives."""
     texts: Callable[[Genes], list[str]] | None = None
+    images: OnImages | None = None
 
     def evaluate(self, genes: Genes, _generation: int = 0) -> Batch:
         """Return the values, costs and constraint violations of `genes`."""
@@ -73,16 +99,19 @@ class BenchmarkProblem:
         )
 
 
-def space_problem(options: ProblemOptions, data: Data | None = None) -> BenchmarkProblem:
+def space_problem(
+    options: ProblemOptions, context: Context | None = None, attempts: Attempts | None = None
+) -> BenchmarkProblem:
     """Return the problem of searching an architecture space.
 
-    Where every architecture can be listed, the scale runs from the true front's ideal point to its
-    nadir point.
+    Where every architecture can be listed, the scale runs from the true front's ideal point to its nadir point.
+    Problems with the same `context` share its images and its adapted model, and with the same `attempts` their
+    expensive values.
     """
-    problem = search_problem(options, data=data)
+    problem = search_problem(options, context.folder, data=context.data) if context else search_problem(options)
     if any(objective.adapt for objective in problem.objectives):
         raise InputError("top1 trains a supernet as it searches; compare selectors on it with `archfront search`")
-    evaluator, searched = _evaluator(problem), len(problem.goal.signs)
+    evaluator, searched = Evaluator(map, partial(reference_sample, problem), attempts), len(problem.goal.signs)
     feasible_points(problem, evaluator, problem.names, 1)
 
     def values(genes: Genes) -> Values:
@@ -91,6 +120,8 @@ def space_problem(options: ProblemOptions, data: Data | None = None) -> Benchmar
     tables = [source.content.table.rows for source in problem.columns.sources]
     with_scale = partial(BenchmarkProblem, problem.names[:searched], problem.variation, problem.goal, values, tables)
     with_scale = partial(with_scale, columns=problem.names[searched:], texts=problem.space.texts)
+    if (accuracy := accuracy_column(problem)) is not None and (data := problem.context.data):
+        with_scale = partial(with_scale, images=OnImages(problem, evaluator, data, accuracy))
     everything = problem.variation.all_points()
     if everything is None or any(objective.is_expensive for objective in problem.objectives):
         return with_scale(fixed_scale(problem, evaluator))
@@ -104,8 +135,11 @@ def space_problem(options: ProblemOptions, data: Data | None = None) -> Benchmar
     return with_scale(scale, on_scale(front, problem.goal, scale), is_complete=True)
 
 
-def _evaluator(problem: Problem) -> Evaluator:
-    return Evaluator(map, partial(reference_sample, problem))
+def accuracy_column(problem: Problem) -> int | None:
+    """Return the objective that is an accuracy measured on the problem's images, if there is one."""
+    searched = problem.config.objectives
+    measured = (name for name in (BALANCED, "top1") if name in searched and not problem.columns.find(name))
+    return next(map(searched.index, measured), None)
 
 
 def pymoo_problem(name: str, count: int) -> BenchmarkProblem:

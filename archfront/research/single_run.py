@@ -3,7 +3,7 @@
 import time
 import tracemalloc
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 from zipfile import BadZipFile
@@ -21,6 +21,7 @@ from archfront.evolution.goal import Batch, Goal, concatenated
 from archfront.evolution.hypervolume import REFERENCE, hypervolume
 from archfront.evolution.loop import Search
 from archfront.evolution.pareto import non_dominated
+from archfront.evolution.preselection.by_predictor import PredictorPreselector
 from archfront.evolution.selectors.custom import reporting_user_errors, seeded_globals
 from archfront.research.algorithms import Algorithm, adapter_of
 from archfront.research.problems import BenchmarkProblem
@@ -60,6 +61,12 @@ class Trials(NamedTuple):
             raise InputError(f"{path} is damaged; delete it to run it again") from error
 
 
+class _Searched(NamedTuple):
+    batches: list[Batch]
+    final: Indexes
+    spearman: list[float | None]
+
+
 @dataclass(frozen=True)
 class HypervolumeIndicator:
     """Measures hypervolume, given how values become costs and a reference point."""
@@ -93,19 +100,29 @@ def run_search(
 ) -> tuple[RunResult, Trials]:
     """Search a problem for `budget` evaluations, and return the measurements and the trials."""
 
-    def run(evaluations: int) -> tuple[list[Batch], Indexes]:
+    evaluating = np.zeros(2)
+
+    def timed_values(genes: Genes, values: Callable[[Genes], Values] = problem.values) -> Values:
+        began = _clocks()
+        found = values(genes)
+        evaluating[:] += _clocks() - began
+        return found
+
+    def run(evaluations: int) -> _Searched:
         runner = _run_external if algorithm.library else _run_selector
-        return runner(problem, algorithm, population, evaluations, seed)
+        # Runs on images share their evaluations, so counting those would charge whichever came first.
+        charged = replace(problem, values=timed_values) if problem.images else problem
+        return runner(charged, algorithm, population, evaluations, seed)
 
     # A short warm-up, once in each process, keeps imports and cold caches out of the timings.
     if (key := (algorithm, len(problem.names), population)) not in _warmed_up:
         run(WARM_UP if algorithm.library == "optuna" else 2 * population)
         _warmed_up.add(key)
     with threadpool_limits(1):
-        began, began_cpu = time.perf_counter(), time.process_time()
-        batches, final = run(budget)
-        costs: dict[str, float | None] = {"seconds": time.perf_counter() - began}
-        costs["cpu_seconds"] = time.process_time() - began_cpu
+        began = _clocks() - evaluating
+        batches, final, spearman = run(budget)
+        seconds, cpu_seconds = (_clocks() - evaluating - began).tolist()
+        costs: dict[str, float | None] = {"seconds": seconds, "cpu_seconds": cpu_seconds}
         if not algorithm.library:
             search = _search(problem, algorithm, population, seed)
             costs["peak_mb"] = _peak_megabytes(lambda: _replay(search, [batches[0], *batches[1:][-2:]]))
@@ -114,7 +131,12 @@ def run_search(
     result = _result(HypervolumeIndicator(problem.goal, problem.on_scale), trials, len(trials.genes), population, costs)
     if problem.true_front is not None:
         result.figures |= distances(problem.scaled(everything), problem.true_front)
+    result.spearman = tuple(spearman)
     return result, trials
+
+
+def _clocks() -> Values:
+    return np.array([time.perf_counter(), time.process_time()])
 
 
 def distances(found: Costs, front: Costs) -> dict[str, float | None]:
@@ -129,30 +151,39 @@ def distances(found: Costs, front: Costs) -> dict[str, float | None]:
 
 
 def _search(problem: BenchmarkProblem, algorithm: Algorithm, population: int, seed: int) -> Search:
-    # Every evaluation is charged here, so a surrogate predicts every column.
-    width = len(problem.names) + len(problem.columns)
-    surrogate = SurrogateInputs(range(width), lambda genes: np.zeros((len(genes), width)), problem.variation.features)
+    surrogate: SurrogateInputs | None
+    if images := problem.images:
+        surrogate = images.strategy.surrogate_inputs(images.problem, images.evaluator, algorithm.screen)
+    else:
+        # Every column counts as expensive here, so a surrogate predicts them all.
+        width, features = len(problem.names) + len(problem.columns), problem.variation.features
+        surrogate = SurrogateInputs(range(width), lambda genes: np.zeros((len(genes), width)), features)
     engine = Engine(problem.variation, problem.goal, population, algorithm.make_selector, algorithm.screen, surrogate)
     return engine.new_search(seed)
 
 
 def _run_selector(
     problem: BenchmarkProblem, algorithm: Algorithm, population: int, budget: int, seed: int
-) -> tuple[list[Batch], Indexes]:
-    search = _search(problem, algorithm, population, seed)
-    batches = list(search.run(problem.evaluate, budget))
+) -> _Searched:
+    search, batches, spearman = _search(problem, algorithm, population, seed), [], []
+    for batch in search.run(problem.evaluate, budget):
+        batches.append(batch)
+        # The predictors are fitted again only for the next generation.
+        if problem.images and isinstance(search.preselector, PredictorPreselector):
+            spearman.append(search.preselector.spearman(batch)[problem.images.accuracy])
     assert search.population is not None
     rows = {genes.tobytes(): row for row, genes in enumerate(concatenated(batches).genes)}
-    return batches, np.array([rows[genes.tobytes()] for genes in search.population.genes], dtype=np.intp)
+    final = np.array([rows[genes.tobytes()] for genes in search.population.genes], dtype=np.intp)
+    return _Searched(batches, final, spearman)
 
 
 def _run_external(
     problem: BenchmarkProblem, algorithm: Algorithm, population: int, budget: int, seed: int
-) -> tuple[list[Batch], Indexes]:
+) -> _Searched:
     archive, library = problem.archive(budget, seed), adapter_of(str(algorithm.library))
     with reporting_user_errors(algorithm.name), seeded_globals(seed):
         final = library.run(algorithm.code, archive, population)
-    return archive.batches, final
+    return _Searched(archive.batches, final, [])
 
 
 def uniform_points(count: int, seed: int) -> Costs:

@@ -11,7 +11,7 @@ from archfront.common.executors import Executor
 from archfront.common.messages import collected_notices, notice
 from archfront.common.versions import library_versions
 from archfront.datasets.history import NO_HISTORY
-from archfront.evolution.arrays import Genes, Values
+from archfront.evolution.arrays import Values
 from archfront.migrations.images import CURRENT_SPLIT_RULE
 from archfront.objectives.latency import latency_profile
 from archfront.problem.config import RunConfig, check_search_options, choose_population
@@ -20,7 +20,7 @@ from archfront.problem.feasibility import feasible_points
 from archfront.problem.problem import Problem
 from archfront.problem.resolve import search_problem, stored_problem
 from archfront.problem.scale import Scale, fixed_scale, reference_sample, with_told_ranges
-from archfront.runs.engine import Engine, InitialPopulation, SurrogateInputs, own_screen
+from archfront.runs.engine import Engine, InitialPopulation, own_screen
 from archfront.runs.search import PreparedRun
 from archfront.runs.strategy import Strategy, make_strategy, strategy_of
 from archfront.runs.warm_start import EarlierTrials, read_earlier, reuse
@@ -146,20 +146,11 @@ def _with_warm_start(initial: InitialPopulation, run: StoredRun, problem: Proble
 def _engine(
     config: RunConfig, strategy: Strategy, problem: Problem, evaluator: Evaluator, initial: InitialPopulation
 ) -> Engine:
-    objectives = problem.objectives
-    expensive = [column for column, objective in enumerate(objectives) if objective.is_expensive]
-    shares_weights = any(objective.adapt for objective in objectives)
     screen: str = config.screen
-    if screen == "auto" and expensive:
-        screen = strategy.default_surrogate(config, shares_weights=shares_weights)
+    if screen == "auto" and any(objective.is_expensive for objective in problem.objectives):
+        shares_weights = any(objective.adapt for objective in problem.objectives)
+        screen = strategy.default_surrogate(config.selector, shares_weights=shares_weights)
     elif screen == "auto":
         screen = own_screen(config.selector)
-
-    def known_values(genes: Genes) -> Values:
-        columns = [np.zeros(len(genes)) if each.is_expensive else evaluator.values(each, genes) for each in objectives]
-        return np.column_stack(columns)
-
-    surrogate = None
-    if expensive:
-        surrogate = SurrogateInputs(expensive, known_values, strategy.surrogate_features(screen), shares_weights)
+    surrogate = strategy.surrogate_inputs(problem, evaluator, screen)
     return Engine(problem.variation, problem.goal, config.population, config.make_selector, screen, surrogate, initial)

@@ -130,16 +130,8 @@ def _iteration(
     run: StoredRun, preselector: PredictorPreselector, batches: list[Batch], fresh: int, generation: int
 ) -> Iteration:
     """Log and return the hypervolume so far, and how well the surrogate ranked the `fresh` newest points."""
-    from scipy import stats
-
     known, new = concatenated(batches).latest(), batches[-1].take(np.arange(-fresh, 0))
-    new = new.take(np.flatnonzero(np.isfinite(new.violation)))
-    spearman: dict[str, float | None] = {}
-    for column in preselector.expensive:
-        spearman[run.names[column]] = None
-        if preselector.predictors and len(new.genes) > 2:
-            pair = preselector.expected(new.genes).values[:, column], new.values[:, column]
-            spearman[run.names[column]] = float(stats.spearmanr(*pair).statistic) if all(map(np.ptp, pair)) else None
+    spearman = {run.names[column]: rho for column, rho in preselector.spearman(new).items()}
     volume = hypervolume(on_scale(known.values[known.violation == 0], run.goal, run.plan.scale)).value
     correlations = "".join(f", Spearman of {name} {rho:.2f}" for name, rho in spearman.items() if rho is not None)
     log.info("Iteration %d: %d evaluated, hypervolume %.4f%s", generation + 1, len(known.genes), volume, correlations)

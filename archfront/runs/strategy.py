@@ -16,11 +16,11 @@ from archfront.evolution.arrays import Genes, Indexes, Values
 from archfront.evolution.preselection.regressors import DEFAULT_REGRESSOR
 from archfront.evolution.selectors.catalogue import PRESELECTING
 from archfront.evolution.variation import CategoricalVariation
-from archfront.problem.config import RunConfig, default_budget
+from archfront.problem.config import default_budget
 from archfront.problem.evaluator import Evaluator
 from archfront.problem.options import RunOptions
 from archfront.problem.problem import Problem
-from archfront.runs.engine import EXPECTED_IMPROVEMENT, InitialPopulation
+from archfront.runs.engine import EXPECTED_IMPROVEMENT, InitialPopulation, SurrogateInputs
 from archfront.runs.search import PreparedRun, evolve
 from archfront.spaces.space import Space
 from archfront.store.run import StoredRun
@@ -66,9 +66,9 @@ class Strategy:
         """Return the budget of a run that was given no `--budget`; None for no limit."""
         return default_budget(options, population, is_expensive=is_expensive)
 
-    def default_surrogate(self, config: RunConfig, *, shares_weights: bool) -> str:
+    def default_surrogate(self, selector: str, *, shares_weights: bool) -> str:
         """Return the pre-selection that `--screen auto` stands for, where an objective is expensive."""
-        return EXPECTED_IMPROVEMENT if config.selector in PRESELECTING and not shares_weights else DEFAULT_REGRESSOR
+        return EXPECTED_IMPROVEMENT if selector in PRESELECTING and not shares_weights else DEFAULT_REGRESSOR
 
     def surrogate_features(self, screen: str) -> Callable[[Genes], Values]:
         """Return the function that describes architectures to a surrogate model: one-hot genes, and log sizes."""
@@ -78,6 +78,20 @@ class Strategy:
             # Its Gaussian process reads the genes themselves.
             return lambda genes: np.log1p(sizes(genes))
         return lambda genes: np.hstack([one_hot(genes), SIZE_WEIGHT * np.log1p(sizes(genes))])
+
+    def surrogate_inputs(self, problem: Problem, evaluator: Evaluator, screen: str) -> SurrogateInputs | None:
+        """Return what a surrogate model needs to predict the problem's expensive objectives, if it has any."""
+        objectives = problem.objectives
+        if not (expensive := [column for column, each in enumerate(objectives) if each.is_expensive]):
+            return None
+
+        def known_values(genes: Genes) -> Values:
+            return np.column_stack(
+                [np.zeros(len(genes)) if each.is_expensive else evaluator.values(each, genes) for each in objectives]
+            )
+
+        shares_weights = any(each.adapt for each in objectives)
+        return SurrogateInputs(expensive, known_values, self.surrogate_features(screen), shares_weights)
 
     def evaluate(self, run: StoredRun, prepared: PreparedRun, began: float) -> None:
         """Evaluate and store trials until the budget is spent. `time.monotonic() - began` is the run's time so far."""

@@ -1,15 +1,19 @@
 """The store of a comparison: the options that its runs share, and the result of each."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from archfront.common.errors import InputError
 from archfront.common.files import validated
 from archfront.migrations.comparisons import old_shared_options
 from archfront.store.database import Store
 from archfront.store.records import Record
+
+WINNER = "winner-"
+
+Kind = TypeVar("Kind", bound=Record)
 
 
 class RunResult(Record):
@@ -25,10 +29,22 @@ class RunResult(Record):
     population: list[list[float]]
     trials_file: str | None = None
     """The file of its trials, within the comparison's folder. None if they were not kept."""
+    spearman: tuple[float | None, ...] = ()
+    """On images, how well the predictor of accuracy ranked each generation before it was evaluated."""
+
+
+class TrainedWinner(Record):
+    """What was measured of a winner of a comparison on images. Every run that picks it shares this."""
+
+    top1: float | None
+    """On the test images. None if its training diverged."""
+    macs: int
+    params: int
+    latency_ms: float | None
 
 
 class ComparisonStore(Store):
-    """Has a document for each finished run, named by a digest of all that decides it."""
+    """Has a document for each finished run and each trained winner, named by a digest of all that decides it."""
 
     kind, file_name, version = "comparison", "comparison.sqlite", 3
 
@@ -39,7 +55,7 @@ class ComparisonStore(Store):
         stored = cls(folder).documents().get("options") if path.exists() else old_shared_options(folder) or text
         if json.loads(stored or "null") != json.loads(text):
             raise InputError(
-                f"{folder} holds a comparison of another problem, budget or population; choose another --out"
+                f"{folder} holds a comparison of another problem, budget, population or time; choose another --out"
             )
         store = cls(folder) if path.exists() else cls.create(folder, {"options": text})
         store.clear_journal()
@@ -50,8 +66,15 @@ class ComparisonStore(Store):
 
     def results(self) -> dict[str, RunResult]:
         """Return every stored result, by its key."""
+        return self._records(RunResult, lambda key: key != "options" and not key.startswith(WINNER))
+
+    def winners(self) -> dict[str, TrainedWinner]:
+        """Return every stored winner, by its key, which begins with `WINNER`."""
+        return self._records(TrainedWinner, lambda key: key.startswith(WINNER))
+
+    def _records(self, kind: type[Kind], is_wanted: Callable[[str], bool]) -> dict[str, Kind]:
         try:
-            stored = {key: json.loads(text) for key, text in self.documents().items() if key != "options"}
+            stored = {key: json.loads(text) for key, text in self.documents().items() if is_wanted(key)}
         except json.JSONDecodeError as error:
             raise self.damaged(error) from error
-        return {key: validated(RunResult, content, str(self.damaged(""))) for key, content in stored.items()}
+        return {key: validated(kind, content, str(self.damaged(""))) for key, content in stored.items()}

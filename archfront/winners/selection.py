@@ -18,6 +18,7 @@ from archfront.evolution.pareto import non_dominated
 from archfront.spaces.space import Space
 from archfront.store.ranking import cost_column, quality_column
 from archfront.store.run import StoredRun
+from archfront.winners.spreading import better_than_cheaper, spread_evenly
 
 MAX_ROUNDS = 12
 UNCORRECTED_ROUNDS = 3
@@ -111,7 +112,7 @@ def pick_evenly(run: StoredRun, rows: Indexes, count: int) -> list[int]:
     rows, cost = ranked_front(run, rows), cost_column(run)
     if cost is None or not len(rows):
         return rows[:count].tolist()
-    return rows[_spread(run.trials.values[rows, cost], count)].tolist()
+    return rows[spread_evenly(run.trials.values[rows, cost], count)].tolist()
 
 
 def ranked_front(run: StoredRun, rows: Indexes) -> Indexes:
@@ -122,14 +123,4 @@ def ranked_front(run: StoredRun, rows: Indexes) -> Indexes:
     shortfall = run.plan.columns[quality].sign * values[rows, quality]
     if cost is None:
         return rows[np.argsort(shortfall, kind="stable")]
-    by_cost = np.lexsort([shortfall, values[rows, cost]])
-    best_so_far = np.minimum.accumulate(shortfall[by_cost])
-    return rows[by_cost[np.diff(best_so_far, prepend=np.inf) < 0]][::-1]
-
-
-def _spread(falling: Values, count: int) -> Sequence[int]:
-    """Return distinct indexes into a falling sequence, at or just under evenly spaced values."""
-    count, indexes = min(count, len(falling)), [-1]
-    for left, target in enumerate(np.linspace(falling[0], falling[-1], count), start=-count):
-        indexes.append(int(np.clip(np.searchsorted(-falling, -target), indexes[-1] + 1, len(falling) + left)))
-    return indexes[1:]
+    return rows[better_than_cheaper(shortfall, values[rows, cost])]

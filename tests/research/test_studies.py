@@ -12,7 +12,7 @@ from support import read, saved
 
 import archfront
 from archfront.evolution.hypervolume import hypervolume
-from archfront.research import comparison
+from archfront.research import runner
 from archfront.research.single_run import hull_area
 from archfront.research.statistics import holm, kendall, median, wilcoxon_p_value
 from archfront.spaces.nb201 import Nb201
@@ -35,7 +35,7 @@ def test_the_interval_of_kendall_covers_the_truth():
 
 
 def test_an_interrupted_comparison_keeps_its_runs(cli, monkeypatch):
-    run_one, calls = comparison._run_one, []
+    run_one, calls = runner._run_one, []
 
     def interrupted(*arguments):
         calls.append(None)
@@ -43,7 +43,7 @@ def test_an_interrupted_comparison_keeps_its_runs(cli, monkeypatch):
             raise KeyboardInterrupt
         return run_one(*arguments)
 
-    monkeypatch.setattr(comparison, "_run_one", interrupted)
+    monkeypatch.setattr(runner, "_run_one", interrupted)
     cli(SMALL, status=130)
     assert "5 of the 14 runs" in cli(SMALL).err
     assert len(calls) == 15

@@ -49,6 +49,19 @@ class PredictorPreselector:
             values[:, column] = predict(features)
         return self.goal.batch(genes, values)
 
+    def spearman(self, batch: Batch) -> dict[int, float | None]:
+        """Return, for each expensive column, how well its latest predictor ranks a batch that it has not seen."""
+        from scipy.stats import spearmanr
+
+        batch = batch.take(np.flatnonzero(np.isfinite(batch.violation)))
+        if not self.predictors or len(batch.genes) < 3:
+            return dict.fromkeys(self.expensive)
+        pairs = np.stack([self.expected(batch.genes).values, batch.values]).transpose(2, 0, 1)
+        return {
+            column: float(spearmanr(*pairs[column]).statistic) if np.ptp(pairs[column], axis=1).all() else None
+            for column in self.expensive
+        }
+
     def preselect(self, search: Search, rng: np.random.Generator) -> Genes:
         assert self.measured is not None and search.population is not None
         if len(self.measured.genes) < MIN_TRAINING_POINTS:

@@ -72,7 +72,7 @@ class Adaptation:
         self._held_out_labels = self.session.labelled_validation.take(slice(self.held_out.cached_count))
         self._pretrained, self._is_adopted = self.session.pruner(self.arch).unpruned, False
         self.scored: dict[PrunedArch, tuple[FittedNetwork, Accuracy]] = {}
-        """The finished networks with their test accuracy, since a winner may also be the baseline."""
+        """The finished adapted model with its test accuracy, since it may be both a winner and the baseline."""
         self.teacher_file = self._folder / "teacher.pt"
 
     @classmethod

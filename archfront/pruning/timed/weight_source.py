@@ -66,7 +66,7 @@ class AdaptedWeights(TimmWeights):
         return adaptation.adopt() if adaptation.is_trained(adaptation.arch, 0) else adaptation.session
 
     def _scored(self, genes: Genes) -> list[tuple[FittedNetwork, Accuracy]]:
-        archs, known = list(map(self.space.decode, genes)), self._adaptation.scored
+        archs, known = list(map(self.space.decode, genes)), dict(self._adaptation.scored)
         new = [arch for arch in archs if arch not in known]
         adaptation, rounds, networks = self._adaptation, self._rounds, []
         for arch in new:
@@ -74,4 +74,5 @@ class AdaptedWeights(TimmWeights):
             networks.append(adaptation.finished(adaptation.trained(arch, len(rounds) - 1)))
         accuracies = score_fitted(self._load_session(), networks, self.data.test)
         known.update(zip(new, zip(networks, accuracies, strict=True), strict=True))
+        adaptation.scored = {arch: scored for arch, scored in known.items() if arch == adaptation.arch}
         return [known[arch] for arch in archs]

@@ -35,7 +35,10 @@ SMALL = (50, 100, 300)
 # The budget of each seed from 0. A run also gives the figures of the smaller budgets.
 SMALL_RUNS = {
     ("nb201", 2): {GP: [50, 300, 50], NEHVI: [100, 50, 50], TPE: [100] * 3},
+    ("nb201", 3): {GP: [50] * 3},
     ("nb201", 4): {GP: [100], NEHVI: [50], TPE: [100] * 3},
+    ("nb201", 5): {GP: [50]},
+    ("nb201", 6): {GP: [50]},
     ("ofa", 2): {GP: [50], NEHVI: [100], TPE: [100] * 3},
 }
 LARGE_PROBLEMS = [

@@ -7,7 +7,7 @@ from archfront.evolution.hypervolume import hypervolume
 from archfront.evolution.loop import Search, survivors
 from archfront.evolution.preselection.by_hypervolume import HypervolumePreselector
 from archfront.evolution.preselection.by_predictor import EhviPreselector
-from archfront.evolution.preselection.ehvi import CheapColumns
+from archfront.evolution.preselection.ehvi import CheapColumns, ExpectedHypervolumeImprovement
 from archfront.evolution.preselection.gaussian_processes import MixtureKernelGP, shared_kernel_predict
 from archfront.evolution.preselection.regressors import REGRESSORS
 from archfront.evolution.selectors.greedy_hypervolume import greedy_hypervolume, greedy_picks
@@ -45,7 +45,7 @@ def test_a_long_search_fits_its_model_only_in_some_generations(monkeypatch):
     fits = []
     monkeypatch.setattr("archfront.evolution.preselection.by_hypervolume.UCB_ALWAYS_UNTIL", 50)
     monkeypatch.setattr("archfront.evolution.preselection.by_hypervolume.EHVI_UNTIL", 10)
-    monkeypatch.setattr("archfront.evolution.preselection.by_hypervolume.EHVI_ALWAYS_UNTIL", 0)
+    monkeypatch.setattr("archfront.evolution.preselection.by_hypervolume.SEQUENTIAL_UNTIL", 0)
     monkeypatch.setattr("archfront.evolution.preselection.by_hypervolume.MIN_INITIAL_SIZE", 10)
     monkeypatch.setattr(
         "archfront.evolution.preselection.by_hypervolume.shared_kernel_predict",
@@ -95,7 +95,28 @@ def test_generations_grow_to_the_populations_size():
     goal, variation = Goal([1, -1]), CategoricalVariation([range(3)] * 12)
     search = Search(variation, greedy_hypervolume, 100, seed=0, preselector=HypervolumePreselector(goal))
     batches = search.run(lambda rows, _: goal.batch(rows, rows[:, :2] + rows[:, 2:4] / 3), 500)
-    assert [len(batch.genes) for batch in batches] == [33, 11, 14, 19, 25, 34, 45, 60, 80, 100, 79]
+    assert [len(batch.genes) for batch in batches] == [33, *[1] * 17, 16, 22, 29, 39, 52, 69, 92, 100, 31]
+
+
+@pytest.mark.parametrize(("is_learnable", "expected"), [(True, True), (False, False)])
+def test_ehvi_goes_on_only_while_its_trials_extend_the_front(monkeypatch, is_learnable, expected):
+    goal, rng, used_at = Goal([1, -1]), np.random.default_rng(0), []
+    weights, best = rng.random(12), ExpectedHypervolumeImprovement.best
+    monkeypatch.setattr(
+        ExpectedHypervolumeImprovement,
+        "best",
+        lambda self, count: used_at.append(len(self.search.known)) or best(self, count),
+    )
+
+    def evaluate(genes, _):
+        return goal.batch(genes, (genes @ weights)[:, None] * [1, 1] if is_learnable else rng.random((len(genes), 2)))
+
+    search = Search(
+        CategoricalVariation([range(3)] * 12), greedy_hypervolume, 20, 0, None, HypervolumePreselector(goal)
+    )
+    list(search.run(evaluate, 80))
+    assert min(used_at) == 12
+    assert (max(used_at) >= 50) == expected
 
 
 def test_leave_one_out_equals_the_prediction_without_that_point():
@@ -145,7 +166,7 @@ def test_survivors_are_the_best_feasible_points_and_then_the_least_infeasible():
 
 def test_ucb_preselection_finds_a_better_front_on_the_same_budget(monkeypatch):
     monkeypatch.setattr("archfront.evolution.preselection.by_hypervolume.EHVI_UNTIL", 10)
-    monkeypatch.setattr("archfront.evolution.preselection.by_hypervolume.EHVI_ALWAYS_UNTIL", 0)
+    monkeypatch.setattr("archfront.evolution.preselection.by_hypervolume.SEQUENTIAL_UNTIL", 0)
     goal, weights = Goal([1, 1]), np.random.default_rng(0).normal(size=(20, 2))
 
     def volume(preselector):

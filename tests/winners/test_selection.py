@@ -91,7 +91,7 @@ def test_the_first_winner_is_the_best_guess_at_accuracy_wherever_that_is_listed(
     result = archfront.search(objectives="macs,avg_deg,top1_pred", by=by, budget=200, winners=0)
     run = StoredRun(result.folder)
     (first,) = selection.pick_evenly(run, run.feasible, 1)
-    assert (result.summary["winners_by"], first) == (best, result.trials[best].idxmax())
+    assert (result.summary["winners_by"], result.trials[best][first]) == (best, result.trials[best].max())
 
 
 def test_a_budget_cannot_loosen_the_runs_own_limit():

@@ -27,6 +27,8 @@ Z_SCORES = STD_INFLATION * np.array([NormalDist().inv_cdf((level + 0.5) / 15) fo
 FALSE_IMPROVEMENT_EXPONENT = 1.5
 # The reference point, on the scale of all evaluated points: an early front says little of the true one's extent.
 REFERENCE = 1.5
+# This share of a point's whole volume is added to its improvement, to rank those that improve nothing.
+TIE_BREAK = 1e-5
 
 
 class CheapColumns(NamedTuple):
@@ -93,9 +95,9 @@ class ExpectedHypervolumeImprovement:
         return self._predict(genes)[len(Z_SCORES) // 2]
 
     def _improvements(self, genes: Genes) -> PerRay:
-        """Return the improvement along each ray. A tiny share of the total volume breaks ties among zeros."""
+        """Return the improvement along each ray."""
         volumes = self._volumes(self._predict(genes))
-        return self.ray_weights * np.maximum(volumes - self.covered, 0) + self.ray_weights.min() * 1e-5 * volumes
+        return self.ray_weights * np.maximum(volumes - self.covered, 0) + self.ray_weights.min() * TIE_BREAK * volumes
 
     def _predict(self, genes: Genes) -> Values:
         values = self.cheap.values(genes) if self.cheap else np.zeros((len(genes), len(self.modelled)))

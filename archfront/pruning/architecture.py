@@ -71,6 +71,10 @@ class PrunedArch(NamedTuple):
         """Return whether the head reads standard deviations of a unit. One that is already pooled has none."""
         return self.pools_std and not self.units[index].starts_with_pooling
 
+    def at(self, image: Shape) -> "PrunedArch":
+        """Return the same network with another input shape."""
+        return self._replace(image=image)
+
     def prefix(self, index: int) -> tuple[object, ...]:
         """Return a key that is equal for architectures that compute the same up to and including unit `index`."""
         return self.model, self.image, self.configs[: index + 1]

@@ -20,6 +20,7 @@ from archfront.network.shapes import Shape
 from archfront.pruning.architecture import PrunedArch, layout_of
 from archfront.pruning.folded import FoldedLayer, UnitWeights, pooled_features
 from archfront.pruning.image_cache import Augmentations, ImageCache
+from archfront.pruning.resources import training_dtype
 from archfront.pruning.whitening import WhitenedConv
 from archfront.training.ridge import Head
 
@@ -78,7 +79,8 @@ class FineTuner:
         schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda done: _warmup_and_decay((done + 0.5) / updates))
         for pixels, labels in self._batches(preprocessing, updates):
             with torch.enable_grad():
-                cross_entropy(head(pooled_features(arch, weights, pixels)), labels, label_smoothing=0.1).backward()
+                features = pooled_features(arch, weights, pixels.to(training_dtype()))
+                cross_entropy(head(features), labels, label_smoothing=0.1).backward()
             with torch.no_grad():
                 for convolution in convolutions:
                     convolution.whiten_gradient()

@@ -16,6 +16,7 @@ from archfront.network.layers import Act, Conv, Layer, MomentPool, Norm, Squeeze
 from archfront.network.module import ACTIVATIONS, build_layer
 from archfront.network.shapes import Shape
 from archfront.pruning.architecture import PrunedArch
+from archfront.pruning.depthwise import FrozenDepthwise
 
 _ACTIVATIONS = {kind: module() for kind, module in ACTIVATIONS.items()}
 # The same function as ReLU, but torch computes its gradient several times as fast.
@@ -97,13 +98,16 @@ def run_units(weights: UnitWeights, x: Tensor) -> Tensor:
 def pooled_features(
     arch: PrunedArch, weights: UnitWeights, x: Tensor, hook: Hook | None = None, first: int = 0
 ) -> Tensor:
-    """Return the features that a network's head reads. `x` is the input of unit `first`: by default, the images."""
+    """Return the features that a network's head reads. `x` is the input of unit `first`: by default, the images.
+
+    The layers run in the precision of `x`, and the features are float32.
+    """
     moments, pooled_indexes = {}, arch.pooled_indexes
     for index, unit in enumerate(weights[first:], start=first):
         if unit:
             inner = run_layers(unit.inner, x, hook)
             if index in pooled_indexes:
-                moments[index] = _moments(inner)
+                moments[index] = _moments(inner.float(), has_std=arch.pools_std_of(index))
             if index < len(weights) - 1:
                 x = run_layers(unit.after, project_and_add(unit, x, inner, hook))
     return head_input(arch, moments)
@@ -118,8 +122,10 @@ def head_input(arch: PrunedArch, moments: dict[int, Tensor]) -> Tensor:
     return torch.cat([part.flatten(1) for part in parts], dim=1)
 
 
-def _moments(maps: Tensor) -> Tensor:
+def _moments(maps: Tensor, *, has_std: bool) -> Tensor:
     mean = _spatial_mean(maps)
+    if not has_std:
+        return mean[:, None]
     variance = (_spatial_mean(maps * maps) - mean * mean).relu()
     return torch.stack([mean, (variance + MomentPool.EPSILON).sqrt()], dim=1)
 
@@ -130,7 +136,7 @@ def _spatial_mean(maps: Tensor) -> Tensor:
 
 
 def _run_layer(folded: FoldedLayer, x: Tensor) -> Tensor:
-    layer, tensors = folded
+    layer, tensors = folded.layer, [tensor.to(x.dtype) for tensor in folded.tensors]
     if isinstance(layer, Conv):
         return _convolve(layer, x, *tensors)
     if isinstance(layer, Act):
@@ -149,4 +155,6 @@ def _convolve(layer: Conv, x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
     above, below, left, right = layer.padding(Shape(*x.shape[1:]))
     if (above, left) != (below, right):
         x, above, left = functional.pad(x, (left, right, above, below)), 0, 0
+    if x.requires_grad and not weight.requires_grad and layer.groups == len(weight) == x.shape[1]:
+        return FrozenDepthwise.apply(x, weight, bias, layer.stride, (above, left), layer.dilation)
     return functional.conv2d(x, weight, bias, layer.stride, (above, left), layer.dilation, layer.groups)

@@ -5,6 +5,7 @@ import platform
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 from threading import Lock
 from typing import Generic, TypeVar
 
@@ -23,6 +24,16 @@ Value = TypeVar("Value")
 def thread_count() -> int:
     """Return the number of jobs that `thread_map` runs at once."""
     return min(MAX_THREADS, usable_cores()) if device().type == "cpu" else 1
+
+
+@cache
+def training_dtype() -> torch.dtype:
+    """Return bfloat16 if the processor multiplies in it, several times as fast, and otherwise float32."""
+    if device().type == "cuda":
+        is_native = torch.cuda.is_bf16_supported(including_emulation=False)
+    else:
+        is_native = torch.cpu._is_avx512_bf16_supported()
+    return torch.bfloat16 if is_native else torch.float32
 
 
 def thread_map(function: Callable[[Job], Value], jobs: Iterable[Job]) -> Iterator[Value]:

@@ -7,6 +7,7 @@ from torch import Tensor
 
 from archfront.pruning.channel_selection import sample_positions
 from archfront.pruning.folded import FoldedLayer
+from archfront.pruning.resources import training_dtype
 
 DAMPING, VARIANCE_FLOOR = 0.3, 0.05
 BIAS_RATE_SHARE = 0.3
@@ -46,7 +47,9 @@ class WhitenedConv:
 
 
 def _times(rows: Tensor, matrix_or_diagonal: Tensor) -> Tensor:
-    return rows @ matrix_or_diagonal if matrix_or_diagonal.ndim == 2 else rows * matrix_or_diagonal
+    if matrix_or_diagonal.ndim == 1:
+        return rows * matrix_or_diagonal
+    return (rows.to(matrix_or_diagonal.dtype) @ matrix_or_diagonal).float()
 
 
 def _whitening(inputs: Tensor, *, is_diagonal: bool) -> Tensor:
@@ -57,4 +60,5 @@ def _whitening(inputs: Tensor, *, is_diagonal: bool) -> Tensor:
     if is_diagonal:
         return inverse_std
     factor = torch.linalg.cholesky(covariance * inverse_std * inverse_std[:, None] + DAMPING * identity)
-    return torch.linalg.solve_triangular(factor, identity, upper=False) * inverse_std * sqrt(1 + DAMPING)
+    matrix = torch.linalg.solve_triangular(factor, identity, upper=False) * inverse_std * sqrt(1 + DAMPING)
+    return matrix.to(training_dtype())

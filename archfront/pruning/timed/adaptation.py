@@ -17,6 +17,7 @@ from torch import Tensor
 from archfront.common.files import digest
 from archfront.common.messages import log
 from archfront.datasets.images import Data
+from archfront.datasets.preprocessing import Preprocessing
 from archfront.datasets.unlabelled import concatenated
 from archfront.problem.options import Round
 from archfront.pruning.architecture import PrunedArch
@@ -37,7 +38,7 @@ from archfront.pruning.session import CROP_FRACTION, PruningSession
 from archfront.pruning.timed.budget import Allowance
 from archfront.pruning.timed.examples import Examples, SoftLabels
 from archfront.pruning.timed.schedule import run_schedule
-from archfront.pruning.timed.space import Adapted
+from archfront.pruning.timed.space import Adapted, one_size_smaller
 from archfront.pruning.timed.teacher import TeacherLabels
 from archfront.pruning.timed.trainer import Trainer
 from archfront.pruning.timm_checkpoints import load_models
@@ -117,15 +118,18 @@ class Adaptation:
             # A short round has no time to recover from large steps.
             rate *= min(1, sqrt(rounds[-1].time / rounds[-2].time - 1))
         teacher, taught = (None, 0) if is_adapted_model else self._teacher(number)
+        # Smaller images are quicker to learn from, and prepare the model for the winners that take them.
+        images = dict.fromkeys([one_size_smaller(arch.image) if is_adapted_model else arch.image, arch.image])
+        preprocessings = [self.session.preprocessing(arch.at(image)) for image in images]
         with torch.no_grad():
-            trainer = Trainer(start, self.examples, self.session.preprocessing(arch), teacher)
+            trainer = Trainer(start, self.examples, preprocessings, teacher)
 
-        def update(done: int, share: float) -> None:
+        def update(done: int, share: float, preprocessing: Preprocessing) -> None:
             # A winner takes the adapted model's batches from the last back, since the last have its best predictions.
-            trainer.update(number, taught - 1 - done if done < taught else done, rate * share)
+            trainer.update(number, taught - 1 - done if done < taught else done, rate * share, preprocessing)
 
         running = self._file(arch, number).with_suffix(".running")
-        updates = run_schedule(trainer, update, allowance, running, label)
+        updates = run_schedule(trainer, update, preprocessings, allowance, running, label)
         ended = start._replace(weights=trainer.weights, head=trainer.head, updates=start.updates + updates)
         before, after = self._held_out_top1(start), self._held_out_top1(ended)
         log.info("%s: %d updates, and from %.1f%% to %.1f%% on held-out images.", label, updates, before, after)
@@ -186,6 +190,8 @@ class Adaptation:
 
     def _untrained(self, arch: PrunedArch) -> FittedNetwork:
         """Return the pretrained model with a head for the labels, or a pruned network with one for its logits."""
+        if arch != self.arch and arch.at(self.arch.image) == self.arch:
+            return self.trained(self.arch, 0)._replace(arch=arch, updates=0)
         weights = self._pretrained if arch == self.arch else self._pruned(arch)
         features = self._features(arch, feature_extractor(arch, weights), self.examples.images, HEAD_IMAGES)
         if arch != self.arch:

@@ -23,7 +23,7 @@ from archfront.pruning.first_generation import GRID_CONFIGS
 from archfront.pruning.session import PruningSession
 from archfront.pruning.space import Pretrained
 from archfront.pruning.timed.budget import overhead_seconds
-from archfront.pruning.timed.space import ADAPTED, Adapted
+from archfront.pruning.timed.space import ADAPTED, Adapted, one_size_smaller
 from archfront.pruning.timm_checkpoints import load_models
 from archfront.reports.headroom import ERROR_EXPONENT, SATURATED_PASSES
 from archfront.weights.timm_teacher import require_teacher
@@ -152,7 +152,7 @@ def _cost(space: Pretrained, arch: PrunedArch) -> float:
 
 
 def _sizes_up_to(arch: PrunedArch, space: Pretrained) -> tuple[ImageSize, ...]:
-    """Return the space's sizes up to the adapted one, and one a fifth smaller, which loses little accuracy."""
+    """Return the space's sizes up to the adapted one, and the smaller one at which its training begins."""
     side = arch.image.height
     sizes = {image.height for image in space.images if image.height <= side}
-    return tuple(sorted(sizes | {max(min(sizes), 16 * int(side * 0.8 / 16))}))
+    return tuple(sorted(sizes | {one_size_smaller(arch.image).height}))

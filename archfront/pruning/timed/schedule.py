@@ -1,10 +1,12 @@
-"""Run a trainer for its allowance of updates, with a rising and then falling learning rate, and with checkpoints."""
+"""Run a trainer for its allowance of updates: a rising and then falling learning rate, growing images, checkpoints."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from math import prod
 from pathlib import Path
 
 from archfront.common.messages import progress
+from archfront.datasets.preprocessing import Preprocessing
 from archfront.pruning.timed.budget import WARMUP, Allowance
 from archfront.pruning.timed.trainer import Trainer
 from archfront.training.checkpoints import load_checkpoint, save_checkpoint
@@ -12,12 +14,23 @@ from archfront.training.checkpoints import load_checkpoint, save_checkpoint
 CHECKPOINT_SECONDS = 20
 UNTIMED = 4
 """The first updates are slow, since memory is still being allocated."""
+SMALLER_SHARE = 0.75
+"""With progressive resizing, this share of the updates, the first, has the smaller images."""
 
 
 def run_schedule(
-    trainer: Trainer, update: Callable[[int, float], None], allowance: Allowance, checkpoint: Path, label: str
+    trainer: Trainer,
+    update: Callable[[int, float, Preprocessing], None],
+    preprocessings: Sequence[Preprocessing],
+    allowance: Allowance,
+    checkpoint: Path,
+    label: str,
 ) -> int:
-    """Call `update` with each number and its share of the peak learning rate, and return how many there were."""
+    """Call `update` with each number, its share of the peak learning rate and its preprocessing.
+
+    The updates begin with the first of `preprocessings` and end with the last. Returns how many there were.
+    """
+    smaller, full = preprocessings[0], preprocessings[-1]
     total, done = allowance.updates(), 0
     if checkpoint.exists() and total is not None:
         state = load_checkpoint(checkpoint)
@@ -27,14 +40,16 @@ def run_schedule(
         return 0
     moments = []
     for number in range(done, WARMUP):
-        update(number, (number + 0.5) / WARMUP)
+        update(number, (number + 0.5) / WARMUP, smaller)
         moments.append(time.monotonic())
-    total = total or allowance.updates((moments[-1] - moments[UNTIMED]) / (WARMUP - 1 - UNTIMED))
+    slowdown = SMALLER_SHARE + (1 - SMALLER_SHARE) * prod(full.shape) / prod(smaller.shape)
+    total = total or allowance.updates(slowdown * (moments[-1] - moments[UNTIMED]) / (WARMUP - 1 - UNTIMED))
     assert total
     done, saved_at = max(done, WARMUP), time.monotonic()
     with progress(label, total, done) as advance:
         for number in range(done, total):
-            update(number, (total - number - 0.5) / (total - WARMUP))
+            rate = (total - number - 0.5) / (total - WARMUP)
+            update(number, rate, smaller if number < SMALLER_SHARE * total else full)
             advance(1)
             if time.monotonic() > saved_at + CHECKPOINT_SECONDS:
                 save_checkpoint(checkpoint, trainer.state() | {"done": number + 1})

@@ -3,11 +3,15 @@
 from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
+
+from archfront.network.shapes import Shape
 from archfront.pruning.architecture import PrunedArch, unpruned_arch
 from archfront.pruning.guide import SearchGuide
 from archfront.pruning.space import Pretrained
 
 ADAPTED = "adapted:"
+SMALLER_SCALE, SIDE_STEP, LEAST_SMALLER_SIDE = 0.8, 16, 64
 
 
 @dataclass(frozen=True)
@@ -33,6 +37,15 @@ class Adapted(Pretrained):
         return unpruned_arch(self.models[0], self.images[-1])
 
     def search_guide(self) -> SearchGuide:
-        """Return a guide whose only baseline is the adapted model."""
+        """Return a guide whose only baseline is the adapted model, and that also tries it at the other sizes."""
         guide = super().search_guide()
-        return guide._replace(baselines=self.encode([self.unpruned]))
+        first_generation = np.concatenate([guide.baselines[:-1], guide.first_generation])
+        return guide._replace(baselines=self.encode([self.unpruned]), first_generation=first_generation)
+
+
+def one_size_smaller(image: Shape) -> Shape:
+    """Return an input shape about a fifth smaller each way, which loses little accuracy. A short side stays."""
+    sides = (
+        max(min(side, LEAST_SMALLER_SIDE), SIDE_STEP * int(side * SMALLER_SCALE / SIDE_STEP)) for side in image[1:]
+    )
+    return Shape(image.channels, *sides)

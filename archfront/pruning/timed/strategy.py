@@ -31,6 +31,8 @@ MOST_RESERVED = 0.7
 EXPORT_SECONDS = 1.5
 """About how long it takes to write one winner's files."""
 DECODING_TRIAL = 16
+LEAST_SAVING = 1.5
+"""The adapted model costs at least this many times as much as the next winner."""
 
 
 class TimedSearch(PruningSearch):
@@ -55,15 +57,20 @@ class TimedSearch(PruningSearch):
         evolve(run, prepared, began)
 
     def pick(self, run: StoredRun, rows: Indexes, count: int) -> list[int]:
-        """Put the adapted model first, unless a network clearly beats it. On few images, one often does by chance."""
+        """Put the adapted model first, and then networks that cost clearly less.
+
+        One that clearly beats it comes first instead. On few images, some network often leads by chance.
+        """
         picks, adapted = super().pick(run, rows, count), run.row_of.get(self.space.unpruned.text)
         quality, cost, values = quality_column(run), cost_column(run), run.trials.values
         objects = run.plan.columns[quality].objects
-        if adapted is None or adapted not in rows or adapted in picks[:1] or not objects:
+        if adapted is None or adapted not in rows or not objects:
             return picks
         if not is_within_noise(values[adapted, quality], values[picks[0], quality], objects):
             return picks
-        others = rows[rows != adapted] if cost is None else rows[values[rows, cost] < values[adapted, cost]]
+        others = (
+            rows[rows != adapted] if cost is None else rows[LEAST_SAVING * values[rows, cost] <= values[adapted, cost]]
+        )
         return [adapted, *(super().pick(run, others, count - 1) if count > 1 else ())]
 
     def prepare_winners(self, run: StoredRun, winners: list[str], data: Data, began: float) -> None:

@@ -4,7 +4,7 @@ The early units are frozen and run in ONNX Runtime. Depthwise and squeeze-and-ex
 their gradients cost a third more time and gain nothing. Each core takes its own part of a batch.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 from math import ceil, log2, prod, sqrt
 from typing import Any
@@ -17,10 +17,11 @@ from torch.nn.functional import cross_entropy
 
 from archfront.datasets.preprocessing import Preprocessing
 from archfront.network.layers import Conv
+from archfront.network.shapes import Shape
 from archfront.pruning.conversion import early_units
 from archfront.pruning.fitting import FittedNetwork
 from archfront.pruning.folded import FoldedLayer, pooled_features
-from archfront.pruning.resources import thread_count, thread_map
+from archfront.pruning.resources import thread_count, thread_map, training_dtype
 from archfront.pruning.timed.examples import BATCH_SIZE, Examples, SoftLabels
 from archfront.pruning.whitening import WhitenedConv
 from archfront.training.distillation import TEMPERATURE, distillation_loss
@@ -39,30 +40,42 @@ class Trainer:
     """Trains a copy of a network, one update at a time. Use it without gradients, as `thread_map`'s jobs run."""
 
     def __init__(
-        self, start: FittedNetwork, examples: Examples, preprocessing: Preprocessing, teacher: SoftLabels | None
+        self,
+        start: FittedNetwork,
+        examples: Examples,
+        preprocessings: Sequence[Preprocessing],
+        teacher: SoftLabels | None,
     ) -> None:
-        """`teacher` has another network's softened predictions for the examples, to distil."""
-        self._arch, self._examples, self._preprocessing, self._teacher = start.arch, examples, preprocessing, teacher
+        """`preprocessings` has one for each size that it trains at, with the network's own last.
+
+        `teacher` has another network's softened predictions for the examples, to distil.
+        """
+        self._arch, self._examples, self._teacher = start.arch, examples, teacher
         self.weights = [unit and unit.map_tensors(lambda own: list(map(torch.clone, own))) for unit in start.weights]
         self.head = start.head._replace(weight=start.head.weight.clone(), bias=start.head.bias.clone())
         self.predictions = examples.labels.take(np.arange(len(examples)))
         """The network's softened prediction for each example when it last met it, which costs nothing to keep."""
         self._first = min(round(FROZEN_SHARE * len(self.weights)), *self._arch.pooled_indexes)
         self._parts = _parts_of_batch(prod(self._arch.image[1:]))
-        self._early = early_units(self._arch, self.weights, self._first, BATCH_SIZE // self._parts)
+        self._early = {
+            each: early_units(self._arch.at(Shape(*each.shape)), self.weights, self._first, BATCH_SIZE // self._parts)
+            for each in preprocessings
+        }
         # The largest come first, so that the threads finish their steps together.
-        self._convolutions = sorted(self._whitened_convolutions(), key=lambda each: -each.weight.numel())
+        self._convolutions = sorted(
+            self._whitened_convolutions(preprocessings[-1]), key=lambda each: -each.weight.numel()
+        )
         self._tensors = [*([each.weight, each.bias] for each in self._convolutions), [self.head.weight, self.head.bias]]
         self._rates = [LEARNING_RATE] * len(self._convolutions) + [HEAD_LEARNING_RATE / sqrt(len(self.head.mean))]
         stepped = [*([each.delta] for each in self._convolutions), self._tensors[-1]]
         self._optimizers = [torch.optim.Adam(each, betas=(0.9, 0.99), eps=1e-12, fused=True) for each in stepped]
 
-    def update(self, round_number: int, update: int, rate: float) -> None:
+    def update(self, round_number: int, update: int, rate: float, preprocessing: Preprocessing) -> None:
         """Train on the batch with these numbers, at `rate` times the full learning rate."""
         parts = np.split(self._examples.batch(round_number, update), self._parts)
         for tensor in self._each_tensor():
             tensor.requires_grad_()
-        jobs = [(rows, (round_number, update, number)) for number, rows in enumerate(parts)]
+        jobs = [(rows, preprocessing, (round_number, update, number)) for number, rows in enumerate(parts)]
         gradients, predictions = zip(*thread_map(lambda job: self._gradients(*job), jobs), strict=True)
         for rows, predicted in zip(parts, predictions, strict=True):
             self.predictions.classes[rows], self.predictions.probabilities[rows] = predicted
@@ -86,7 +99,7 @@ class Trainer:
     def _each_tensor(self) -> Iterator[Tensor]:
         return (tensor for pair in self._tensors for tensor in pair)
 
-    def _whitened_convolutions(self) -> list[WhitenedConv]:
+    def _whitened_convolutions(self, preprocessing: Preprocessing) -> list[WhitenedConv]:
         convolutions = []
 
         def measure(folded: FoldedLayer, x: Tensor, y: Tensor) -> None:
@@ -94,13 +107,15 @@ class Trainer:
                 convolutions.append(WhitenedConv(folded, x, y))
 
         count = int(np.clip(WHITENING_PIXELS // prod(self._arch.image[1:]), 32, 256))
-        images = self._examples.views(np.arange(count) % len(self._examples), self._preprocessing)
-        pooled_features(self._arch, self.weights, self._early(images), measure, self._first)
+        images = self._examples.views(np.arange(count) % len(self._examples), preprocessing)
+        pooled_features(self._arch, self.weights, self._early[preprocessing](images), measure, self._first)
         return convolutions
 
-    def _gradients(self, rows: NDArray[np.intp], key: tuple[int, ...]) -> tuple[tuple[Tensor, ...], SoftLabels]:
+    def _gradients(
+        self, rows: NDArray[np.intp], preprocessing: Preprocessing, key: tuple[int, ...]
+    ) -> tuple[tuple[Tensor, ...], SoftLabels]:
         examples = self._examples
-        x = self._early(examples.views(rows, self._preprocessing, *key))
+        x = self._early[preprocessing](examples.views(rows, preprocessing, *key)).to(training_dtype())
         with torch.enable_grad():
             logits = self.head(pooled_features(self._arch, self.weights, x, first=self._first))
             labels = examples.labels.take(rows).dense(examples.classes)

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import torch
 
 from archfront.common.amounts import duration_text
 from archfront.common.errors import InputError
@@ -20,6 +21,7 @@ from archfront.problem.options import RunOptions
 from archfront.problem.problem import Problem
 from archfront.pruning.architecture import PrunedArch, unpruned_arch
 from archfront.pruning.first_generation import GRID_CONFIGS
+from archfront.pruning.resources import training_dtype
 from archfront.pruning.session import PruningSession
 from archfront.pruning.space import Pretrained
 from archfront.pruning.timed.budget import overhead_seconds
@@ -33,7 +35,7 @@ MANY_IMAGES = 2000
 SECONDS_PER_IMAGE, LEAST_DEFAULT, MOST_DEFAULT, WITH_UNLABELLED = 0.018, 8 * 60, 15 * 60, 10 * 60
 ADAPTING_SHARE = 0.6
 """The share of the time for training that goes to adapting the model."""
-TRAINING_FACTOR = 2.3
+TRAINING_FACTORS = {torch.float32: 1.7, torch.bfloat16: 1.1}
 """Training on an image takes about this many times as long as decoding and scoring it for the first time."""
 CAPACITY_EXPONENT = 0.3
 """Of two models that are equally good when frozen, the one with more parameters gains more from training."""
@@ -63,7 +65,8 @@ def timed_options(options: RunOptions, problem: Problem, evaluator: Evaluator) -
 
     def passes(seconds_per_image: float) -> float:
         spare = seconds - STARTING_SECONDS - overhead_seconds(data, seconds_per_image, evaluations)
-        return ADAPTING_SHARE * spare / (TRAINING_FACTOR * seconds_per_image * (len(data.train) + photos))
+        seconds_per_pass = TRAINING_FACTORS[training_dtype()] * seconds_per_image * (len(data.train) + photos)
+        return ADAPTING_SHARE * spare / seconds_per_pass
 
     arch = _most_promising(candidates, space, data, options.weights, passes)
     # The sessions that tried the models hold their images, and refer to themselves.

@@ -125,6 +125,10 @@ class ImageCache:
             self._numbered_views.put(key, batches, sum(pixels.nbytes for pixels in batches))
         return concatenate_batches((extractor(to_input(pixels, preprocessing)) for pixels in batches), count)
 
+    def clear_batches(self) -> None:
+        """Free the resized images. The decoded ones stay."""
+        self._batches.clear()
+
     def _batch(self, rows: range, preprocessing: Preprocessing) -> Tensor:
         key = rows, preprocessing.shape, preprocessing.fit, preprocessing.resize, preprocessing.interpolation
         if (pixels := self._batches.get(key)) is None:

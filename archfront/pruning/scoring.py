@@ -12,10 +12,13 @@ from archfront.common.messages import progress
 from archfront.datasets.images import Images
 from archfront.datasets.preprocessing import Preprocessing, fitted
 from archfront.pruning.image_cache import FeatureExtractor, to_input
-from archfront.pruning.resources import thread_map
+from archfront.pruning.resources import release_freed_memory, thread_map
 from archfront.training.accuracy import Accuracy, accuracy_from_summary, summarise_logits
 from archfront.training.decision import fit_decision, margins_of
 from archfront.training.ridge import Labelled
+
+# The small answers lie between the large buffers, whose memory would otherwise pile up over thousands of images.
+BATCHES_PER_RELEASE = 50
 
 
 class _Head(Protocol):
@@ -69,6 +72,8 @@ def score_pipelines(pipelines: Sequence[Pipeline], images: Images, batches: Iter
         for batch in thread_map(partial(_answers, pipelines, images), batches):
             answers.append(batch)
             advance(batch.shape[1])
+            if not len(answers) % BATCHES_PER_RELEASE:
+                release_freed_memory()
     return [accuracy_from_summary(network_answers, images.labels) for network_answers in torch.cat(answers, dim=1)]
 
 

@@ -177,6 +177,12 @@ class PruningSession:
         self._pruner_caches.clear()
         self._scores.clear()
 
+    def clear_batches(self) -> None:
+        """Free the resized images."""
+        for images in filter(None, (self.train, self.validation)):
+            images.clear_batches()
+        release_freed_memory()
+
 
 class FeatureCache:
     """A cache of each unit's pooled features on one set of images.

@@ -85,7 +85,7 @@ def fit_head(features: Tensor, images: Labelled, penalty_scale: float = 1) -> He
 def fit_ridge(features: Tensor, targets: Tensor, penalty_scale: float, weights: Tensor | None = None) -> Head:
     """Fit a head to `targets`, [rows, classes], with `penalty_scale` times the usual penalty."""
     weights = features.new_ones(len(features)) if weights is None else weights
-    x, mean, std = _standardise(features, weights)
+    x, mean, std = standardise(features, weights)
     bias = weights @ targets / len(x)
     y = (targets - bias) * weights.sqrt()[:, None]
     if len(x) < x.shape[1]:
@@ -100,7 +100,7 @@ def fit_ridge(features: Tensor, targets: Tensor, penalty_scale: float, weights: 
 def leave_one_out_scores(features: Tensor, images: Labelled, penalty_scale: float = 1) -> Tensor:
     """Return [images, classes]: each image's scores from a head that was fitted to the images of all other objects."""
     weights, one_hot = images.weights, images.one_hot()
-    x, _, _ = _standardise(features, weights)
+    x, _, _ = standardise(features, weights)
     roots = weights.sqrt()[:, None]
     factor, penalty = _penalised_cholesky(x @ x.T, len(x), penalty_scale)
     inverse = torch.cholesky_inverse(factor)
@@ -120,7 +120,7 @@ def _groups_by_size(groups: Tensor) -> Iterator[Tensor]:
         yield order[counts[members[order]] == size].view(-1, size)
 
 
-def _standardise(features: Tensor, weights: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+def standardise(features: Tensor, weights: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """Return standardised features, each row times the root of its weight, and their weighted mean and deviation."""
     mean = weights @ features / len(features)
     centred = (features - mean).mul_(weights.sqrt()[:, None])

@@ -35,7 +35,7 @@ def load_teacher(name: str, data: Data) -> Teacher:
         return Teacher(name, model, _preprocessing(model, data, model.pretrained_cfg["input_size"][-1]))
     model, preprocessing = feature_network(model, data)
     features = extract_features(model, images, scoring_transform(preprocessing))
-    head, top1 = ridge_classifier(features, labelled(images, len(data.classes), features.device))
+    head, top1 = _ridge_classifier(features, labelled(images, len(data.classes), features.device))
     if rank() == 0:
         log.info("The teacher %s is right on %.1f%% of the training images, each left out of its fit.", name, top1)
     return Teacher(name, nn.Sequential(model, head).eval(), preprocessing)
@@ -83,7 +83,7 @@ def _preprocessing(model: Any, data: Data, size: int) -> Preprocessing:
     return data.preprocessing(size).model_copy(update=from_timm)
 
 
-def ridge_classifier(features: Tensor, images: Labelled) -> tuple[nn.Module, float]:
+def _ridge_classifier(features: Tensor, images: Labelled) -> tuple[nn.Module, float]:
     """Return a linear classifier with calibrated logits, and its leave-one-out top-1 in percent."""
     scored = images.take(slice(LEAVE_ONE_OUT_IMAGES))
     scores = leave_one_out_scores(features[:LEAVE_ONE_OUT_IMAGES], scored)

@@ -12,18 +12,25 @@ from torch.nn import functional
 import archfront
 from archfront import InputError
 from archfront.common.amounts import parse_duration
+from archfront.datasets.preprocessing import Preprocessing
 from archfront.datasets.sources import load_data
 from archfront.datasets.unlabelled import new_photos, repeats_test, unlabelled_files
 from archfront.network.layers import Conv
+from archfront.network.shapes import Shape
 from archfront.problem.options import TrainingOptions
 from archfront.pruning import disk_cache
+from archfront.pruning.depthwise import FrozenDepthwise
 from archfront.pruning.folded import FoldedLayer
 from archfront.pruning.timed import choice, schedule
+from archfront.pruning.timed.budget import WARMUP, Allowance
 from archfront.pruning.timed.examples import BATCH_SIZE, Examples, SoftLabels
+from archfront.pruning.timed.self_training import self_trained_head
+from archfront.pruning.timed.space import one_size_smaller
 from archfront.pruning.timed.strategy import TimedSearch
 from archfront.pruning.timed.trainer import Trainer
 from archfront.pruning.whitening import WhitenedConv
 from archfront.store.run import StoredRun
+from archfront.training.ridge import Labelled
 from archfront.winners.run_data import fitting_data
 from archfront.winners.trained import source_in_run
 
@@ -134,6 +141,49 @@ def test_whitened_steps_fit_a_convolution_to_correlated_inputs(kernel, side):
     assert min(losses) < 0.01 * losses[0]
 
 
+@pytest.mark.parametrize("sides", [(2, 2), (7, 10), (8, 9)])
+@pytest.mark.parametrize(("kernel", "stride", "dilation"), [(3, 1, 1), (5, 1, 1), (3, 2, 1), (5, 2, 1), (3, 1, 2)])
+def test_a_frozen_depthwise_layer_passes_back_the_gradient_that_torch_does(kernel, stride, dilation, sides):
+    generator, padding = torch.Generator().manual_seed(0), (dilation * (kernel // 2),) * 2
+    x, weight, bias = (
+        torch.randn(*shape, generator=generator) for shape in ((2, 4, *sides), (4, 1, kernel, kernel), [4])
+    )
+    ours = FrozenDepthwise.apply(x.requires_grad_(), weight, bias, stride, padding, dilation)
+    theirs = functional.conv2d(x, weight, bias, stride, padding, dilation, groups=4)
+    torch.testing.assert_close(*(torch.autograd.grad(y.square().sum(), x) for y in (ours, theirs)))
+
+
+@pytest.mark.parametrize(("sides", "smaller"), [((160, 160), (128, 128)), ((224, 48), (160, 48)), ((72, 64), (64, 64))])
+def test_one_size_smaller(sides, smaller):
+    assert one_size_smaller(Shape(3, *sides)) == Shape(3, *smaller)
+
+
+def test_training_ends_at_the_full_size_with_a_falling_rate():
+    sizes, calls = [Preprocessing(size=side, resize=side) for side in (64, 96)], []
+    schedule.run_schedule(None, lambda *call: calls.append(call), sizes, Allowance(100), Path("none"), "")
+    numbers, rates, preprocessings = zip(*calls, strict=True)
+    assert numbers == tuple(range(100))
+    assert [each.size for each in preprocessings] == [64] * 75 + [96] * 25
+    assert np.sign(np.diff(rates)).tolist() == [1] * WARMUP + [-1] * (99 - WARMUP)
+
+
+@pytest.mark.parametrize("common", [300, 540])
+def test_self_training_gains_from_unlabelled_images_whatever_the_classes_shares(common):
+    generator = torch.Generator().manual_seed(0)
+    labels = torch.tensor([0, 1] * 4 + [0] * common + [1] * (600 - common))
+    telling = torch.randn(608, 40, generator=generator) + 0.7 * labels[:, None]
+    features, known = (
+        [telling, torch.randn(608, 400, generator=generator)],
+        Labelled(labels[:8], torch.arange(8), torch.ones(2)),
+    )
+
+    def accuracy(count):
+        head = self_trained_head([part[:count] for part in features], (2 / 3, 1 / 3), known)
+        return (head(torch.cat(features, dim=1)).argmax(dim=1) == labels)[8:].float().mean()
+
+    assert accuracy(608) > accuracy(8) + 0.01
+
+
 def test_unlabelled_copies_of_the_data_set_are_found_in_any_form():
     rng = np.random.default_rng(0)
 
@@ -179,6 +229,20 @@ def test_the_adapted_model_is_the_first_winner_unless_it_is_clearly_beaten(lead,
     top1[:] = 10
     top1[[adapted, smallest]] = 60, 60 + lead
     assert search.pick(run, run.feasible, 2) == ([adapted, smallest] if is_first else [smallest])
+
+
+@pytest.mark.slow
+def test_the_second_winner_costs_clearly_less_than_the_adapted_model(timed):
+    run = StoredRun(timed.folder)
+    search, (top1, macs) = (
+        TimedSearch(run.space()),
+        (run.trials.values[:, run.names.index(x)] for x in ("top1", "macs")),
+    )
+    adapted = run.row_of[search.space.unpruned.text]
+    near, far = [row for row in range(3) if row != adapted][:2]
+    top1[:] = 10
+    top1[[adapted, near, far]], macs[[near, far]] = (60, 59, 58), macs[adapted] / np.array([1.5, 1.7])
+    assert search.pick(run, run.feasible, 2) == [adapted, far]
 
 
 @pytest.mark.slow

@@ -11,7 +11,7 @@ from archfront.pruning.guide import SearchGuide
 from archfront.pruning.space import Pretrained
 
 ADAPTED = "adapted:"
-SMALLER_SCALE, SIDE_STEP, LEAST_SMALLER_SIDE = 0.8, 16, 64
+SMALLER_SCALE, SIDE_STEP, LEAST_SMALLER_SIDE = 0.8, 32, 64
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class Adapted(Pretrained):
 
 
 def one_size_smaller(image: Shape) -> Shape:
-    """Return an input shape about a fifth smaller each way, which loses little accuracy. A short side stays."""
+    """Return an input shape at least a fifth smaller each way, in steps of a model's stride. A short side stays."""
     sides = (
         max(min(side, LEAST_SMALLER_SIDE), SIDE_STEP * int(side * SMALLER_SCALE / SIDE_STEP)) for side in image[1:]
     )

@@ -31,8 +31,8 @@ MOST_RESERVED = 0.7
 EXPORT_SECONDS = 1.5
 """About how long it takes to write one winner's files."""
 DECODING_TRIAL = 16
-LEAST_SAVING = 1.5
-"""The adapted model costs at least this many times as much as the next winner."""
+LEAST_SAVING = 1.6
+"""The adapted model is predicted to cost at least this many times as much as the next winner."""
 
 
 class TimedSearch(PruningSearch):
@@ -119,7 +119,8 @@ def _label_photos(clock: Clock, adaptation: Adaptation, data: Data) -> None:
     if not adaptation.teacher_file.exists():
         assert run.config.unlabelled
         log.info("Labelling the unlabelled photos; %s.", clock.left_in_words())
-        label_photos(run.config.unlabelled, run.config.teacher, data, count_for).save(adaptation.teacher_file)
+        student = adaptation.session.unpruned_extractor(adaptation.arch.model, adaptation.arch.image)
+        label_photos(run.config.unlabelled, run.config.teacher, student, data, count_for).save(adaptation.teacher_file)
         release_freed_memory()
     photos, _, run.results.teacher = TeacherLabels.load(adaptation.teacher_file, data)
     assert run.results.history

@@ -9,6 +9,7 @@ from archfront.common.executors import Executor
 from archfront.network.layout import Genes
 from archfront.problem.options import Round
 from archfront.pruning.fitting import FittedNetwork, score_fitted
+from archfront.pruning.resources import release_freed_memory
 from archfront.pruning.session import PruningSession
 from archfront.pruning.timed.adaptation import Adaptation
 from archfront.pruning.timed.examples import BATCH_SIZE
@@ -72,6 +73,8 @@ class AdaptedWeights(TimmWeights):
         for arch in new:
             adaptation.catch_up(arch, rounds)
             networks.append(adaptation.finished(adaptation.trained(arch, len(rounds) - 1)))
+            release_freed_memory()
+        adaptation.session.clear_batches()
         accuracies = score_fitted(self._load_session(), networks, self.data.test)
         known.update(zip(new, zip(networks, accuracies, strict=True), strict=True))
         adaptation.scored = {arch: scored for arch, scored in known.items() if arch == adaptation.arch}

@@ -1,0 +1,91 @@
+"""Plain fine-tuning of the model that a timed search adapted, given a multiple of the search's time.
+
+python benchmarks/plain_fine_tuning.py RUN [--times 3] [--size 160]    # RUN is kept by time_budget.py --keep
+
+Every layer learns by AdamW, in bfloat16 where the processor has it, on images that are decoded beforehand. The learning
+rate is first chosen on held-out training images. Neither that nor decoding or testing counts towards its time.
+"""
+
+import argparse
+import math
+import time
+from pathlib import Path
+
+import numpy as np
+import timm
+import torch
+from common import check, finish
+from timm.optim import create_optimizer_v2
+from torch.nn import functional
+
+from archfront.datasets.images import Images
+from archfront.datasets.sources import load_data
+from archfront.pruning.resources import training_dtype
+from archfront.store.run import StoredRun
+
+BATCH_SIZE, WARMUP_SHARE, HELD_OUT = 64, 0.05, 3000
+RATES, SWEEP_SHARE = (3e-4, 1e-3, 3e-3), 0.04
+
+Decoded = tuple[torch.Tensor, torch.Tensor]
+
+
+def decoded(images: Images) -> Decoded:
+    """Return the pixels and the labels of images that all have one size, as CIFAR's do."""
+    pixels = np.stack([np.asarray(images.open(row)) for row in range(len(images))])
+    return torch.from_numpy(pixels).permute(0, 3, 1, 2), torch.from_numpy(images.labels)
+
+
+def logits(model: torch.nn.Module, pixels: torch.Tensor, size: int) -> torch.Tensor:
+    mean, std = (255 * torch.tensor(model.pretrained_cfg[name])[:, None, None] for name in ("mean", "std"))
+    enlarged = functional.interpolate(pixels, size, mode="bicubic", antialias=True)
+    with torch.autocast("cpu", enabled=training_dtype() == torch.bfloat16):
+        return model(((enlarged - mean) / std).contiguous(memory_format=torch.channels_last)).float()
+
+
+def trained(name: str, images: Decoded, size: int, rate: float, seconds: float) -> torch.nn.Module:
+    """Train for `seconds`, on mirrored images, with a warm-up and then a cosine schedule."""
+    torch.manual_seed(0)
+    (pixels, labels), order, seen = images, [], 0
+    model = timm.create_model(name, pretrained=True, num_classes=int(labels.max()) + 1)
+    model.to(memory_format=torch.channels_last).train()
+    optimizer, began = create_optimizer_v2(model, "adamw", rate, weight_decay=0.01, fused=True), time.monotonic()
+    while (done := (time.monotonic() - began) / seconds) < 1:
+        if len(order) < BATCH_SIZE:
+            order += torch.randperm(len(labels)).tolist()
+        rows, order, seen = order[:BATCH_SIZE], order[BATCH_SIZE:], seen + BATCH_SIZE
+        for group in optimizer.param_groups:
+            group["lr"] = rate * min(done / WARMUP_SHARE, (1 + math.cos(math.pi * done)) / 2)
+        batch = torch.where(torch.rand(BATCH_SIZE, 1, 1, 1) < 0.5, pixels[rows], pixels[rows].flip(3))
+        optimizer.zero_grad()
+        functional.cross_entropy(logits(model, batch, size), labels[rows], label_smoothing=0.1).backward()
+        optimizer.step()
+    print(f"rate {rate:g}: {seen / len(labels):.2f} passes, {seen / seconds:.0f} images a second", flush=True)
+    return model.eval()
+
+
+@torch.no_grad()
+def top1(model: torch.nn.Module, images: Decoded, size: int) -> float:
+    predicted = torch.cat([logits(model, batch, size).argmax(dim=1) for batch in images[0].split(BATCH_SIZE)])
+    return 100 * float((predicted == images[1]).float().mean())
+
+
+def compare(run: StoredRun, times: float, size: int) -> None:
+    data, seconds, name = load_data(run.config.data, quiet=True), times * run.config.time, run.results.unpruned[0].model
+    fitted, held_out = map(decoded, data.train.split(HELD_OUT / len(data.train), seed=0))
+    swept = {rate: top1(trained(name, fitted, size, rate, SWEEP_SHARE * seconds), held_out, size) for rate in RATES}
+    print("Held-out top-1 by learning rate:", swept)
+    theirs = top1(
+        trained(name, decoded(data.train), size, max(swept, key=swept.get), seconds), decoded(data.test), size
+    )
+    ours = run.results.trained[run.results.winners[0]].top1
+    check(f"Winner 1's top-1, beside that of plain fine-tuning for {times:g} times as long", ours, at_least=theirs)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("run", type=Path)
+    parser.add_argument("--times", type=float, default=3)
+    parser.add_argument("--size", type=int, default=160)
+    arguments = parser.parse_args()
+    compare(StoredRun(arguments.run), arguments.times, arguments.size)
+    finish()

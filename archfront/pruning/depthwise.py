@@ -1,6 +1,6 @@
 """A depthwise convolution with frozen weights, whose gradient is another forward convolution.
 
-On a CPU, torch's own backward pass takes over ten times as long as the forward one, and so half of a training step.
+On a CPU in bfloat16, torch's own backward pass takes over ten times as long as the forward one.
 """
 
 from typing import Any

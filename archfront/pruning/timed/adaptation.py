@@ -189,7 +189,10 @@ class Adaptation:
         return search_scores(scores, self._held_out_labels, {}).top1 if scores.isfinite().all() else 0
 
     def _untrained(self, arch: PrunedArch) -> FittedNetwork:
-        """Return the pretrained model with a head for the labels, or a pruned network with one for its logits."""
+        """Return the pretrained model with a head for the labels, or a pruned network with one for its logits.
+
+        The adapted model at another size starts as it is, with its own head.
+        """
         if arch != self.arch and arch.at(self.arch.image) == self.arch:
             return self.trained(self.arch, 0)._replace(arch=arch, updates=0)
         weights = self._pretrained if arch == self.arch else self._pruned(arch)

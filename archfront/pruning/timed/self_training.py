@@ -1,7 +1,7 @@
 """Fit a ridge head to a few labelled images, and then again and again to its own labels of many unlabelled ones.
 
-The classes' shares among the unlabelled images are left free. Making them even gains a point where they are, and loses
-up to twenty where they are not.
+The classes' shares among the unlabelled images are left free. Making them even gains little where they are, and loses
+ten points or more where they are not.
 """
 
 from collections.abc import Sequence

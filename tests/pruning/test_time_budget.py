@@ -1,6 +1,7 @@
 import shutil
 import tomllib
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -19,9 +20,12 @@ from archfront.network.layers import Conv
 from archfront.network.shapes import Shape
 from archfront.problem.options import TrainingOptions
 from archfront.pruning import disk_cache
+from archfront.pruning.architecture import unpruned_arch
+from archfront.pruning.conversion import feature_extractor
 from archfront.pruning.depthwise import FrozenDepthwise
 from archfront.pruning.folded import FoldedLayer
 from archfront.pruning.timed import choice, schedule
+from archfront.pruning.timed.adaptation import Adaptation
 from archfront.pruning.timed.budget import WARMUP, Allowance
 from archfront.pruning.timed.examples import BATCH_SIZE, Examples, SoftLabels
 from archfront.pruning.timed.self_training import self_trained_head
@@ -139,6 +143,24 @@ def test_whitened_steps_fit_a_convolution_to_correlated_inputs(kernel, side):
             optimizer.step()
             convolution.apply_delta()
     assert min(losses) < 0.01 * losses[0]
+
+
+@pytest.mark.parametrize("is_transposed", [False, True])
+def test_an_update_moves_the_head_against_its_gradient(is_transposed, photos, tiny_checkpoint):
+    """Ridge regression gives a head either layout in memory, by whether it has more images than features."""
+    model, data = "test_efficientnet", load_data(str(photos))
+    space = SimpleNamespace(unpruned=unpruned_arch(model, Shape(3, 64, 64)), models=(model,))
+    adaptation = Adaptation(space, data, str(tiny_checkpoint), Path("run"))
+    start, examples = adaptation._untrained(space.unpruned), adaptation.examples
+    weight = torch.zeros_like(start.head.weight, memory_format=torch.contiguous_format)
+    head = start.head._replace(weight=weight.T.contiguous().T if is_transposed else weight)
+    preprocessing = adaptation.session.preprocessing(space.unpruned)
+    with torch.no_grad():
+        trainer = Trainer(start._replace(head=head), examples, [preprocessing], None)
+    trainer.update(0, 0, 1, preprocessing)
+    features = adaptation._features(start.arch, feature_extractor(*start[:2]), examples.images)
+    scores = trainer.head._replace(bias=0)(features)
+    assert (scores.argmax(dim=1) == examples.images.labels(len(examples))).float().mean() > 0.9
 
 
 @pytest.mark.parametrize("sides", [(2, 2), (7, 10), (8, 9)])

@@ -129,7 +129,8 @@ class Trainer:
     def _step(self, gradients: tuple[tuple[Tensor, ...], ...], rate: float, layer: int) -> None:
         for index, tensor in enumerate(self._tensors[layer], start=2 * layer):
             first, *others = (part[index] for part in gradients)
-            tensor.grad = sum(others, first).contiguous()
+            # Fused Adam reads memory in order, so a gradient must be laid out as its tensor is.
+            tensor.grad = torch.empty_like(tensor).copy_(sum(others, first))
         optimizer, convolutions = self._optimizers[layer], self._convolutions[layer : layer + 1]
         optimizer.param_groups[0]["lr"] = rate * self._rates[layer]
         for convolution in convolutions:

@@ -58,8 +58,8 @@ def test_a_long_search_fits_its_model_only_in_some_generations(monkeypatch):
 def test_each_greedy_pick_has_the_largest_contribution():
     rng = np.random.default_rng(0)
     for _ in range(20):
-        volumes, covered = rng.random((200, 30), dtype=np.float32), rng.random((200, 1), dtype=np.float32)
-        for pick in greedy_picks(volumes, 10, covered):
+        volumes, covered = rng.random((200, 30), dtype=np.float32), 0
+        for pick in greedy_picks(volumes, 10):
             gains = np.maximum(volumes - covered, 0).sum(axis=0)
             assert gains[pick] == pytest.approx(gains.max(), abs=1e-3)
             covered = np.maximum(covered, volumes[:, [pick]])

@@ -55,13 +55,12 @@ def ray_volumes(lengths: PerRay, objectives: int) -> PerRay:
     return volumes
 
 
-def greedy_picks(volumes: PerRay, count: int, covered: PerRay | float = 0) -> Indexes:
+def greedy_picks(volumes: PerRay, count: int) -> Indexes:
     """Pick the point that adds most hypervolume, `count` times, and return the indexes in that order.
 
-    `covered` [rays, 1] is the volume that is already dominated. When no point adds any more, the picking starts afresh
-    among the rest.
+    When no point adds any more, the picking starts afresh among the rest.
     """
-    picks = _improving_picks(np.maximum(volumes - covered, np.float32(0)), count)
+    picks = _improving_picks(volumes, count)
     while len(picks) < min(count, volumes.shape[1]):
         remaining = np.delete(np.arange(volumes.shape[1]), picks)
         wanted = count - len(picks)

@@ -107,9 +107,18 @@ def leave_one_out_scores(features: Tensor, images: Labelled, penalty_scale: floa
     residuals = inverse @ ((one_hot - weights @ one_hot / len(x)) * roots)
     # The intercept adds to each image's leverage.
     inverse -= roots * roots.T / (len(x) * penalty)
-    for rows in _groups_by_size(images.groups):
-        residuals[rows] = torch.linalg.solve_ex(inverse[rows[:, :, None], rows[:, None]], residuals[rows])[0]
-    return one_hot - residuals / roots
+    return one_hot - left_out_residuals(inverse, residuals, images.groups) / roots
+
+
+def left_out_residuals(inverse: Tensor, coefficients: Tensor, groups: Tensor) -> Tensor:
+    """Return the residuals that a kernel ridge regression's first rows have when each one's group is left out.
+
+    `inverse` is that of the penalised Gram matrix, and `coefficients` are it times the targets.
+    """
+    residuals = torch.empty_like(coefficients[: len(groups)])
+    for rows in _groups_by_size(groups):
+        residuals[rows] = torch.linalg.solve_ex(inverse[rows[:, :, None], rows[:, None]], coefficients[rows])[0]
+    return residuals
 
 
 def _groups_by_size(groups: Tensor) -> Iterator[Tensor]:

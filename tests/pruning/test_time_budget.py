@@ -206,6 +206,13 @@ def test_self_training_gains_from_unlabelled_images_whatever_the_classes_shares(
     assert accuracy(608) > accuracy(8) + 0.01
 
 
+def test_repeated_shots_do_not_make_the_teacher_sure_of_noise():
+    generator, objects = torch.Generator().manual_seed(0), torch.arange(60).repeat_interleave(3)
+    shots = torch.randn(60, 200, generator=generator)[objects] + 0.01 * torch.randn(180, 200, generator=generator)
+    head = self_trained_head([shots], [1], Labelled(objects % 2, objects, torch.ones(2)))
+    assert head(torch.randn(100, 200, generator=generator)).softmax(dim=1).amax(dim=1).mean() < 0.7
+
+
 def test_unlabelled_copies_of_the_data_set_are_found_in_any_form():
     rng = np.random.default_rng(0)
 

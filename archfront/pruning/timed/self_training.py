@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from archfront.training.decision import best_scale
-from archfront.training.ridge import Head, Labelled, standardise
+from archfront.training.ridge import Head, Labelled, left_out_residuals, standardise
 
 ROUNDS = 5
 PENALTY = 0.25
@@ -33,9 +33,9 @@ def self_trained_head(features: Sequence[Tensor], shares: Sequence[float], known
 
     def fit(targets: Tensor, inverse: Tensor) -> Head:
         coefficients = inverse @ targets
-        left_out = targets - coefficients / inverse.diagonal()[:, None]
+        left_out = labels - left_out_residuals(inverse, coefficients, known.groups)
         head = Head(mean, std, x[: len(targets)].T @ coefficients, coefficients.sum(dim=0))
-        return head.scaled(best_scale(left_out[:count], known))
+        return head.scaled(best_scale(left_out, known))
 
     head, inverse = fit(labels, torch.linalg.inv(gram[:count, :count])), torch.linalg.inv(gram)
     for _ in range(ROUNDS):

@@ -160,7 +160,6 @@ def export(options: ExportOptions) -> Export:
         >>> archfront.export(result, max={"latency": 5}, format="litert", int8=True).files
     """
     from archfront.deploy.export.exporter import Request
-    from archfront.runs.strategy import strategy_of
     from archfront.store.run import writing
     from archfront.winners.builder import Builder
     from archfront.winners.export import default_folder, export_network
@@ -174,8 +173,7 @@ def export(options: ExportOptions) -> Export:
         space = run.space(trusted)
         build = Builder(run, space).build
         if has_budget:
-            pick = strategy_of(run, space).pick
-            arch = best_within(run, options, build, space, pick, trained_only=not options.untrained)
+            arch = best_within(run, options, build, space, trained_only=not options.untrained)
         else:
             arch = named_network(space, run.results.winners, options.winner, options.arch)
         if arch not in run.results.trained and not options.untrained:

@@ -33,6 +33,9 @@ def _to_version_4(run: _Run) -> None:
     is_pruning = run.plan.pop("is_of_cuts", False)
     run.plan |= {"strategy": "pruning" if is_pruning else "plain", "has_baselines": is_pruning}
     run.plan = {"split_rule": "shuffled", "images": ""} | run.plan
+    for column in run.plan["columns"] if is_pruning else ():
+        # Its accuracies are smoothed estimates.
+        column["kind"] = "predicted" if column["kind"] == "measured" else column["kind"]
 
     trained = run.results.get("trained", {})
     if not (run.settings.get("data") or trained or any(run.folder.glob("checkpoints/*"))):

@@ -12,7 +12,7 @@ from archfront.common.files import read_document
 from archfront.datasets.balance import BALANCED, RECALL, class_index
 from archfront.datasets.images import Data
 from archfront.network.layout import Genes
-from archfront.objectives.objective import Context, Objective, ObjectiveInfo, Values
+from archfront.objectives.objective import Context, Kind, Objective, ObjectiveInfo, Values
 from archfront.objectives.predictor import Predictor
 from archfront.spaces.ofa import WIDTH
 from archfront.weights.catalogue import source_of
@@ -56,9 +56,8 @@ def _search_accuracy(context: Context, data: Data) -> "SearchAccuracy":
 
 
 def _measured(name: str, accuracy: "SearchAccuracy", values: Callable[[Genes], Values]) -> Objective:
-    info = ObjectiveInfo(
-        name=name, kind="measured", unit="%", maximize=True, trust=accuracy.method, objects=accuracy.objects
-    )
+    kind: Kind = "predicted" if accuracy.is_smoothed else "measured"
+    info = ObjectiveInfo(name=name, kind=kind, unit="%", maximize=True, trust=accuracy.method, objects=accuracy.objects)
     return Objective(info, values, accuracy.job_size, (0, 100), accuracy.adapt)
 
 

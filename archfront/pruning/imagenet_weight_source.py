@@ -87,7 +87,7 @@ class ImageNetWeights(WeightSource):
             f"Top-1 with the model's own classifier, on {count} {split} images. It is smoothed: "
             "an estimate from the true class's margin, which is about three points too low."
         )
-        return SearchAccuracy(self._search_top1, JOB_SIZE, method)
+        return SearchAccuracy(self._search_top1, JOB_SIZE, method, is_smoothed=True)
 
     def finished(
         self, genes: Genes, epochs: int | None, executor: Executor = map, checkpoints: Path | None = None

@@ -108,7 +108,9 @@ class TimmWeights(WeightSource):
             method += " The classes are uneven, so each counts the same."
         scored = session.validation or session.train
         objects = scored.images.take(np.arange(scored.cached_count)).effective_count
-        return SearchAccuracy(self._search_top1, JOB_SIZE, method, objects=objects, recalls=self._search_recalls)
+        return SearchAccuracy(
+            self._search_top1, JOB_SIZE, method, objects=objects, recalls=self._search_recalls, is_smoothed=True
+        )
 
     def finished(
         self, genes: Genes, epochs: int | None, executor: Executor = map, checkpoints: Path | None = None

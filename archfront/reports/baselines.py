@@ -48,16 +48,15 @@ def best_known_figures(run: StoredRun, arch: str) -> dict[str, float]:
     return counted | searched_figures(run, arch) | measured_times(run, arch) | weighed
 
 
-def breaks_limits(run: StoredRun, arch: str) -> bool:
-    """Tell whether any known figure of a network breaks one of the run's constraints."""
-    known = best_known_figures(run, arch)
+def breaks_limits(run: StoredRun, known: dict[str, float]) -> bool:
+    """Tell whether any of a network's `known` figures breaks one of the run's constraints."""
     is_over = any(known.get(name, limit) > limit for name, limit in run.config.max.items())
     return is_over or any(known.get(name, limit) < limit for name, limit in run.config.min.items())
 
 
 def unpruned_within_limits(run: StoredRun) -> list[UnprunedModel]:
     """Return the unpruned models that meet the run's constraints."""
-    return [model for model in run.results.unpruned if not breaks_limits(run, model.arch)]
+    return [model for model in run.results.unpruned if not breaks_limits(run, best_known_figures(run, model.arch))]
 
 
 def shares_test(run: StoredRun, trained: Trained, model: UnprunedModel) -> bool:

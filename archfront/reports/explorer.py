@@ -1,7 +1,7 @@
 """The data behind the report's interactive plot and table."""
 
 from functools import cached_property
-from math import inf, isfinite
+from math import isfinite
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,7 @@ import numpy as np
 from archfront.common.amounts import FACTORS
 from archfront.common.folders import shell_path
 from archfront.datasets.balance import BALANCED, RECALL
+from archfront.evolution.arrays import Values
 from archfront.objectives.objective import ObjectiveInfo
 from archfront.reports.answers import answers_for_page
 from archfront.reports.baselines import (
@@ -22,8 +23,8 @@ from archfront.reports.baselines import (
 from archfront.reports.cards import model_name, network_figures, weights_origin, winner_file
 from archfront.reports.recommendation import recommendation, recommended_winner
 from archfront.reports.timings import THIS_MACHINE, measured_times, spread
-from archfront.reports.verdict import clearly_better, verdict
-from archfront.store.ranking import cost_column, is_cost, quality_column
+from archfront.reports.verdict import clearly_better, no_verdict, verdict
+from archfront.store.ranking import cost_column, is_cost, preferred_rows, quality_column
 from archfront.store.records import Baseline, Trained, UnprunedModel
 from archfront.store.run import StoredRun
 
@@ -65,7 +66,7 @@ class Explorer:
         folder = run.folder.resolve()
         return {
             "measures": [
-                info.model_dump(exclude={"trust"}) | {"budget": isinstance(key, str), "searched": key in run.names}
+                info.model_dump() | {"budget": isinstance(key, str), "searched": key in run.names}
                 for key, info in self.measures.items()
             ],
             "networks": [self._network(arch) for arch in self._preferred(self._archs())],
@@ -119,21 +120,30 @@ class Explorer:
 
     def _preferred(self, archs: list[str]) -> list[str]:
         """Sort networks so that the first within a budget is the one to take. Test accuracy plays no part."""
-        run, trained, first = self._run, self._results.trained, self._results.winners[:1]
-        judge = run.plan.columns[quality_column(run)]
-        needs_weights = any(arch in trained for arch in first)
+        run, trained = self._run, self._results.trained
+        rows = np.array([run.row_of[arch] for arch in archs if arch in run.row_of], dtype=np.intp)
+        ranked = [run.trials.archs[row] for row in preferred_rows(run, rows, len(rows))]
+        ranked += [arch for arch in archs if arch not in run.row_of]
+        return sorted(ranked, key=lambda arch: arch not in trained)
 
-        def rank(arch: str) -> tuple[bool, bool, float]:
-            shortfall = judge.sign * run.figures(arch).get(judge.name, np.nan)
-            return arch not in first, needs_weights and arch not in trained, shortfall if isfinite(shortfall) else inf
+    @cached_property
+    def _best_known(self) -> Values:
+        return self._run.best_known()
 
-        return sorted(archs, key=rank)
+    def _figures(self, arch: str) -> dict[str, float]:
+        """Return a network's figures. Its predicted costs are corrected by those that were measured for others."""
+        run, known = self._run, best_known_figures(self._run, arch)
+        if arch not in run.row_of:
+            return known
+        values = zip(run.names, self._best_known[run.row_of[arch]].tolist(), strict=True)
+        return known | {name: value for name, value in values if name in known}
 
     def _network(self, arch: str) -> dict[str, Any]:
         run, results, trained = self._run, self._results, self._results.trained.get(arch)
         tested: dict[Key, float] = {self._test_of(trained): trained.top1} if trained else {}
-        network: dict[str, Any] = {"arch": arch, "values": self._values({**best_known_figures(run, arch)} | tested)}
-        if breaks_limits(run, arch):
+        known = self._figures(arch)
+        network: dict[str, Any] = {"arch": arch, "values": self._values({**known} | tested)}
+        if breaks_limits(run, known):
             network["breaksLimits"] = True
         if times := measured_times(run, arch):
             searched = run.figures(arch)
@@ -142,7 +152,7 @@ class Explorer:
                 for place, key in enumerate(self.measures)
                 if isinstance(key, str) and key in times
             }
-            network["verdict"] = verdict(run, arch)
+            network["verdict"] = verdict(run, arch) or no_verdict(run, arch)
         if arch in results.winners:
             number = results.winners.index(arch) + 1
             network |= {"winner": number, "file": winner_file(self._run, number)}

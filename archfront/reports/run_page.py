@@ -22,7 +22,6 @@ def report_html(run: StoredRun, facts: dict[str, Any]) -> str:
         "run.html",
         title=f"A search of {run.config.space}",
         facts=facts,
-        headline=facts.get("verdict") or _no_verdict(run),
         recommendation=recommendation(run),
         headroom=headroom(run),
         noise=noise_warning(run),
@@ -41,18 +40,6 @@ def report_html(run: StoredRun, facts: dict[str, Any]) -> str:
         resume=f"archfront resume {shell_path(run.folder.resolve())}",
         page=explorer.data() | {"curve": hypervolume_curve(run)},
     )
-
-
-def _no_verdict(run: StoredRun) -> str:
-    """Return the headline of a run that has nothing to compare its first winner with."""
-    if not run.results.winners:
-        return "This run built no winners, so nothing here was timed or tested beside timm's models."
-    if trained := run.results.trained.get(run.results.winners[0]):
-        return (
-            f"Winner 1 has a top-1 of {trained.top1:.1f}% on {trained.images:,} test images, but none of timm's models "
-            "was tested on them, so this run cannot say whether it beats one; a search with --space pretrained can."
-        )
-    return "Winner 1 is untrained and none of timm's models ran beside it, so this run cannot say whether it beats one."
 
 
 def _unpruned_rows(run: StoredRun) -> list[dict[str, Any]]:

@@ -36,6 +36,25 @@ def verdict(run: StoredRun, arch: str) -> str | None:
     return sentence and " ".join([sentence, *(class_findings(run, trained) if trained else ())])
 
 
+def no_verdict(run: StoredRun, arch: str) -> str:
+    """Return why a network that was built has no comparison with timm's models."""
+    if trained := run.results.trained.get(arch):
+        return (
+            f"{_subject(run, arch)} has a top-1 of {trained.top1:.1f}% on {trained.images:,} test images, but none of "
+            "timm's models was tested on them, so this run cannot say whether it beats one; a search with "
+            "--space pretrained can."
+        )
+    return (
+        f"{_subject(run, arch)} is untrained and none of timm's models was tested beside it, "
+        "so this run cannot say whether it beats one."
+    )
+
+
+def _subject(run: StoredRun, arch: str) -> str:
+    winners = run.results.winners
+    return f"Winner {winners.index(arch) + 1}" if arch in winners else "This network"
+
+
 def class_findings(run: StoredRun, trained: Trained) -> list[str]:
     """Return sentences on what the largest class alone scores, on classes mostly missed, and on required recalls."""
     if not (answers := trained.answers) or is_imagenet_classifier(trained.classes):
@@ -68,8 +87,7 @@ def _comparison(run: StoredRun, arch: str) -> str | None:
     """Return the sentence for a network; None if it and timm's models have no measurement in common."""
     if arch not in run.results.built:
         return None
-    winners, trained = run.results.winners, run.results.trained.get(arch)
-    subject = f"Winner {winners.index(arch) + 1}" if arch in winners else "This network"
+    subject, trained = _subject(run, arch), run.results.trained.get(arch)
     if trained and (failure := at_chance(trained)):
         return f"{subject} has failed: {failure}."
     if trained and trained.answers and any(shares_test(run, trained, model) for model in run.results.unpruned):

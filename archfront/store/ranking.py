@@ -1,5 +1,8 @@
-"""Which of a run's columns ranks its winners, and which cost they are spread over."""
+"""Which of a run's columns ranks its winners, which cost they are spread over, and which network a budget takes."""
 
+import numpy as np
+
+from archfront.evolution.arrays import Indexes
 from archfront.objectives.catalogue import BUILT_IN, COSTS, FALLBACK_RANKING_OBJECTIVES, RANKING_OBJECTIVES
 from archfront.store.run import StoredRun
 from archfront.tables.directions import is_error_name
@@ -23,6 +26,18 @@ def cost_column(run: StoredRun) -> int | None:
     minimized = [column for column in columns if not run.plan.columns[column].maximize]
     costs = [column for column in minimized if is_cost(run, run.names[column])]
     return next(iter(costs or minimized), None)
+
+
+def preferred_rows(run: StoredRun, rows: Indexes, count: int) -> list[int]:
+    """Return the first `count` of `rows` in the order in which a budget takes them, on the page and in `export`.
+
+    Winner 1 leads, and then quality decides. A tie goes to the lower cost, and then to the other objectives.
+    """
+    values, cost = run.trials.values[rows], cost_column(run)
+    deciding = [quality_column(run), *([] if cost is None else [cost]), *range(len(run.config.objectives))]
+    is_first = np.isin(rows, [run.row_of[arch] for arch in run.results.winners[:1]])
+    keys = [~is_first, *(run.plan.columns[column].sign * values[:, column] for column in deciding), rows]
+    return rows[np.lexsort(keys[::-1])[:count]].tolist()
 
 
 def is_cost(run: StoredRun, name: str) -> bool:

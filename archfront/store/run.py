@@ -30,6 +30,7 @@ from archfront.problem.problem import goal_of
 from archfront.problem.resolve import space_of
 from archfront.problem.scale import on_scale
 from archfront.spaces.space import Space
+from archfront.store.correction import corrected
 from archfront.store.database import Store, Trials, sole_writer
 from archfront.store.records import Changes, PendingTrials, Plan, Results, Trained, WarmStart
 
@@ -253,14 +254,16 @@ class StoredRun:
         return {} if row is None else dict(zip(self.names, self.trials.values[row].tolist(), strict=True))
 
     def best_known(self) -> Values:
-        """Return the trials' values, with measured latencies and file sizes in place of predicted ones."""
-        values = self.trials.values.copy()
-        for arch in self.results.timed.keys() & self.row_of.keys():
-            for name, milliseconds in self.results.timed[arch].items():
-                values[self.row_of[arch], self.names.index(name)] = milliseconds
-        for arch, built in self.results.built.items():
-            if built.file_bytes and arch in self.row_of:
-                values[self.row_of[arch], self.names.index("flash")] = built.file_bytes
+        """Return the trials' values with measured latencies and file sizes, which also correct the predicted ones."""
+        values, results = self.trials.values.copy(), self.results
+        measured = {
+            name: {arch: ms[name] for arch, ms in results.timed.items() if name in ms} for name in self.latencies
+        }
+        measured["flash"] = {arch: built.file_bytes for arch, built in results.built.items() if built.file_bytes}
+        for name, by_arch in measured.items():
+            if by_row := {self.row_of[arch]: value for arch, value in by_arch.items() if arch in self.row_of}:
+                column = self.names.index(name)
+                values[:, column] = corrected(values[:, column], by_row)
         return values
 
     # What the run refers to

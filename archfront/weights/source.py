@@ -40,6 +40,8 @@ class SearchAccuracy(NamedTuple):
     """How many independent images it is measured on."""
     recalls: Callable[[Genes], NDArray[np.float64]] | None = None
     """Returns [architectures, classes], in percent, if the source can measure each class."""
+    is_smoothed: bool = False
+    """Whether it is estimated from margins, and not a count of right answers."""
 
 
 class ScoredBaseline(NamedTuple):

@@ -11,9 +11,10 @@ from archfront.problem.options import Limits
 from archfront.problem.problem import goal_of
 from archfront.problem.profiles import expand_latency
 from archfront.spaces.space import Space
+from archfront.store.ranking import preferred_rows
 from archfront.store.run import StoredRun
 from archfront.tables.architectures import read_architectures
-from archfront.winners.selection import Build, Pick, select_timed
+from archfront.winners.selection import Build, select_timed
 
 
 def named_network(space: Space, winners: Sequence[str], winner: int | None, arch: str | None) -> str:
@@ -30,7 +31,7 @@ def named_network(space: Space, winners: Sequence[str], winner: int | None, arch
     return winners[number - 1]
 
 
-def best_within(run: StoredRun, budget: Limits, build: Build, space: Space, pick: Pick, *, trained_only: bool) -> str:
+def best_within(run: StoredRun, budget: Limits, build: Build, space: Space, *, trained_only: bool) -> str:
     """Return the best network that meets the budget and the run's constraints, by measurement where there is one."""
     limits = {}
     for side, tighter in (("max", min), ("min", max)):
@@ -44,7 +45,7 @@ def best_within(run: StoredRun, budget: Limits, build: Build, space: Space, pick
     goal = goal_of(run.plan.columns, run.config.objectives, tightest)
     trained = np.array([run.row_of[arch] for arch in run.results.trained if arch in run.row_of], dtype=np.intp)
     rows = trained if trained_only and len(trained) else np.arange(len(run.trials.archs))
-    if chosen := select_timed(run, rows, 1, goal, build, space, pick):
+    if chosen := select_timed(run, rows, 1, goal, build, space, preferred_rows):
         return chosen[0]
     values = run.best_known()
     row = rows[goal.violation(values[rows]).argmin()]

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from archfront.common.amounts import readable
 from archfront.common.messages import log
-from archfront.evolution.arrays import Indexes, Values
+from archfront.evolution.arrays import Indexes
 from archfront.evolution.goal import Goal
 from archfront.evolution.pareto import non_dominated
 from archfront.spaces.space import Space
@@ -21,8 +21,6 @@ from archfront.store.run import StoredRun
 from archfront.winners.spreading import better_than_cheaper, spread_evenly
 
 MAX_ROUNDS = 12
-UNCORRECTED_ROUNDS = 3
-"""The rounds of picking and timing after which predictions are corrected by how far the timed picks missed."""
 
 Build = Callable[[Sequence[str]], None]
 """Builds and times architectures, and records the results in the run."""
@@ -45,7 +43,7 @@ def replace_failing_winners(run: StoredRun, build: Build, space: Space, pick: Pi
     """Replace each winner that was measured to break a limit. The others stay, with their timings and weights."""
     quality = quality_column(run)
     for failing in list(run.results.winners):
-        values = _expected(run, [run.row_of[failing]])
+        values = run.best_known()
         if not run.goal.violation(values[[run.row_of[failing]]])[0]:
             continue
         candidates = run.feasible[run.goal.violation(values[run.feasible]) == 0]
@@ -63,10 +61,8 @@ def select_timed(
     run: StoredRun, rows: Indexes, count: int, goal: Goal, build: Build, space: Space, pick: Pick
 ) -> list[str]:
     """Pick among `rows`, time the picks, and pick again until all meet the limits of `goal` by measurement."""
-    broken: list[int] = []
-    for attempt in range(MAX_ROUNDS):
-        values = _expected(run, broken if attempt >= UNCORRECTED_ROUNDS else [])
-        within = rows[goal.violation(values[rows]) == 0]
+    for _ in range(MAX_ROUNDS):
+        within = rows[goal.violation(run.best_known()[rows]) == 0]
         picks = pick(run, within, count)
         # Reading every trial's text takes seconds, so it waits until a pick shows the need.
         if picks and (_viability(run, space, picks) < 1).any():
@@ -83,28 +79,11 @@ def select_timed(
             log.info("A network measured %s, which breaks a constraint, so the next best replaces it.", measured)
         if not failing:
             break
-        broken += failing
     return [run.trials.archs[row] for row in picks if row not in failing]
 
 
 def _viability(run: StoredRun, space: Space, rows: list[int]) -> NDArray[np.float64]:
     return space.viability(space.parse_all([run.trials.archs[row] for row in rows]))
-
-
-def _expected(run: StoredRun, broken: list[int]) -> Values:
-    """Return the best known values, with each predicted latency scaled by how far those of the `broken` rows missed.
-
-    Neighbours on a front have similar errors.
-    """
-    values = run.best_known()
-    for name in run.latencies if broken else ():
-        column = run.names.index(name)
-        untimed = [name not in run.results.timed.get(arch, ()) for arch in run.trials.archs]
-        values[untimed, column] *= np.median(values[broken, column] / run.trials.values[broken, column])
-    if broken and "flash" in run.names:
-        column, unbuilt = run.names.index("flash"), [arch not in run.results.built for arch in run.trials.archs]
-        values[unbuilt, column] *= np.median(values[broken, column] / run.trials.values[broken, column])
-    return values
 
 
 def pick_evenly(run: StoredRun, rows: Indexes, count: int) -> list[int]:

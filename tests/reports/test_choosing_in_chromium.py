@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect
-from stored_runs import CELLS, REFERENCES, estimated_run, measure, pretrained_run, train, trained_run
+from stored_runs import CELLS, REFERENCES, estimated_run, measure, pretrained_run, searched, train, trained_run
 
 from archfront.reports.files import write_outputs
 
@@ -81,7 +81,7 @@ def test_a_slider_chooses_the_best_trained_network_that_fits(opened, trained):
     assert 3.5 < float(budget(page, "latency").input_value()) < 9
     assert page.inner_text("#chosen-title") == "Winner 2"
     assert page.inner_text("#command").endswith("--winner 2")
-    assert page.inner_text("#chosen-verdict").startswith("Winner 2 ")
+    assert page.inner_text("#verdict").startswith("Winner 2 ")
     page.get_by_role("slider", name="latency").fill("0")
     assert page.inner_text("#count").startswith("1 of")
     page.get_by_role("slider", name="latency").fill("1000")
@@ -92,8 +92,9 @@ def test_budgets_are_typed_and_judge_the_values_that_rows_show(opened, estimated
     page = opened(estimated)
     assert page.locator("#front tbody tr").first.locator("td").all_inner_texts() == ["1", "80", "9\nspread 2%"]
     budget(page, "latency").fill("8.5 ms")
-    assert shlex.split(page.inner_text("#command"))[3:] == ["--arch", CELLS[1], "--untrained"]
-    assert page.locator("#front tbody td").all_inner_texts()[:3] == ["", "79.95", "7.958"]
+    # Winner 1 took 9 ms for a predicted 8, which corrects the networks just below it.
+    assert shlex.split(page.inner_text("#command"))[3:] == ["--arch", CELLS[13], "--untrained"]
+    assert page.locator("#front tbody td").all_inner_texts()[:3] == ["", "79.35", "8.467"]
     budget(page, "latency").fill("0.5")
     assert page.inner_text("#chosen-title") == "No network fits"
     expect(page.locator("#command")).to_be_hidden()
@@ -110,7 +111,7 @@ def test_a_network_that_broke_the_searchs_limit_is_never_proposed(opened, tmp_pa
     run.results.winners = run.results.winners[1:]
     page = opened(published(run))
     budget(page, "top1_pred").fill("75")
-    assert shlex.split(page.inner_text("#command"))[4] == CELLS[1]
+    assert shlex.split(page.inner_text("#command"))[4] == CELLS[13]
 
 
 def test_the_command_works_from_the_reports_own_folder(cli, opened, monkeypatch):
@@ -218,6 +219,71 @@ def test_a_winners_marker_chooses_it_in_a_dense_front(opened, tmp_path, desktop)
     expect(page.locator("#chosen-title")).to_have_text("A network of the front")
 
 
+def test_a_double_click_resets_the_zoom_and_chooses_nothing(opened, estimated):
+    page = opened(estimated, desktop=True)
+    page.evaluate("Plotly.relayout($('scatter'), { 'xaxis.range': [3, 10] })")
+    page.mouse.dblclick(*markers(page, "winners")[1])
+    page.wait_for_function("$('scatter')._fullLayout.xaxis.range[0] < 2")
+    page.wait_for_timeout(600)
+    assert page.inner_text("#chosen-title") == "Winner 1"
+
+
+def test_the_headline_follows_the_choice_and_moves_nothing(opened, trained):
+    page = opened(trained)
+    top = page.evaluate("$('budgets').offsetTop")
+    for table, row, subject in (("winners", 2, "Winner 3 "), ("front", 5, "This network was not built")):
+        page.locator(f"#{table} tbody tr").nth(row).click()
+        assert page.inner_text("#verdict").startswith(subject)
+        assert page.evaluate("$('budgets').offsetTop") == top
+
+
+def test_each_figure_says_how_far_to_trust_it(opened, estimated):
+    figure = opened(estimated).locator("#chosen-figures details", has_text="top1_pred")
+    figure.locator("summary").click()
+    assert figure.inner_text().split() == ["top1_pred", "80", "%", "predicted", "An", "estimate."]
+
+
+def test_the_architecture_can_be_copied(opened, estimated):
+    page = opened(estimated, desktop=True)
+    page.context.grant_permissions(["clipboard-read", "clipboard-write"])
+    page.get_by_role("button", name="Copy the architecture").click()
+    assert page.inner_text("#arch") == page.evaluate("navigator.clipboard.readText()") == CELLS[0]
+
+
+def test_an_unfinished_run_says_how_to_go_on(opened, tmp_path):
+    run = searched(tmp_path)
+    run.results.finished = False
+    page = opened(published(run))
+    assert f"archfront resume {tmp_path}" in page.locator(".notice").first.inner_text()
+    assert shlex.split(page.inner_text("#command"))[4] == CELLS[0]
+
+
+def test_an_empty_front_offers_nothing(opened, tmp_path):
+    page = opened(published(searched(tmp_path, max={"latency": 0.5})))
+    assert "No network meets the constraints" in page.inner_text("main")
+    assert page.locator("#command, #scatter, #front").count() == 0
+
+
+def test_an_int8_run_gives_both_precisions(opened, tmp_path):
+    run = trained_run(tmp_path, precision="int8")
+    for arch in run.results.winners:
+        built, trained = run.results.built[arch], run.results.trained[arch]
+        run.results.built[arch] = built.model_copy(update={"float32_ms": 2 * built.this_machine_ms})
+        in_int8 = {"int8_top1": {"onnxruntime": trained.top1}, "float32_top1": trained.top1 + 0.5}
+        run.results.trained[arch] = trained.model_copy(update=in_int8)
+    page = opened(published(run), desktop=True)
+    assert re.search(r"2\.0 times as fast .* by -0\.5 points", page.inner_text("#int8"))
+    assert re.search(r"(?s)top-1 in float32\s+90.5 %.*time in float32\s+18 ms", page.inner_text("#chosen-extras"))
+
+
+def test_a_hundred_classes_show_the_worst_first(opened, tmp_path):
+    run, classes = trained_run(tmp_path), [f"aquarium_fish_{number}" for number in range(100)]
+    train(run, CELLS[0], wrong=103, images=1000, classes=classes)
+    page = opened(published(run))
+    assert page.locator("#classes td.measured").all_inner_texts() == ["80.0"] * 3 + ["90.0"] * 9
+    assert page.inner_text("#confusion-note").startswith("The 12 most confused of 100 classes")
+
+
 def test_a_reference_model_is_named_on_hover(opened, estimated):
     page = opened(estimated, desktop=True)
     page.mouse.move(*markers(page, "timm")[1])
@@ -243,7 +309,7 @@ def test_the_keyboard_keeps_its_place(opened, estimated):
     page = opened(estimated, desktop=True)
     heading, rows = page.locator("#front th button", has_text="latency"), page.locator("#front tbody tr")
     heading.focus()
-    for first in ("1.005", "9\nspread 2%"):
+    for first in ("1.2\nspread 2%", "9\nspread 2%"):
         page.keyboard.press("Enter")
         assert rows.first.locator("td").last.inner_text() == first
         expect(heading).to_be_focused()

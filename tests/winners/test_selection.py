@@ -2,15 +2,17 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from stored_runs import CELLS, searched
+from stored_runs import CELLS, estimated_run, searched
 from support import DARTS_V2
 
 import archfront
 from archfront.problem.options import Limits
 from archfront.pruning.imagenet_space import PretrainedImageNet
 from archfront.pruning.winners import pick_by_cost_ratio, spread_by_gain
+from archfront.reports.explorer import Explorer
 from archfront.spaces.darts import Darts
 from archfront.spaces.nb201 import Nb201
+from archfront.store.correction import corrected
 from archfront.store.run import StoredRun
 from archfront.winners import selection
 from archfront.winners.lookup import best_within
@@ -97,5 +99,23 @@ def test_the_first_winner_is_the_best_guess_at_accuracy_wherever_that_is_listed(
 def test_a_budget_cannot_loosen_the_runs_own_limit():
     run, space = searched(Path("run"), max={"latency": 4}), Nb201()
     loose = Limits(max={"latency": 7})
-    arch = best_within(run, loose, lambda _: None, space, selection.pick_evenly, trained_only=False)
+    arch = best_within(run, loose, lambda _: None, space, trained_only=False)
     assert 3.9 < run.figures(arch)["latency"] <= 4
+
+
+def test_timed_networks_correct_the_predictions_around_them():
+    predicted = np.array([0, 1, 2, 4, 8, 16, np.nan])
+    np.testing.assert_allclose(corrected(predicted, {2: 3, 4: 8}), [0, 1.5, 3, 5, 8, 16, np.nan])
+
+
+def test_a_budget_that_rejects_a_timed_winner_takes_no_larger_network():
+    run = estimated_run(Path("run"))
+    arch = best_within(run, Limits(max={"latency": 3.4}), lambda _: None, Nb201(), trained_only=False)
+    assert 2.6 < run.figures(arch)["latency"] < run.figures(run.results.winners[1])["latency"]
+
+
+def test_the_page_and_export_break_a_tie_alike():
+    run = searched(Path("run"), archs=CELLS[:4])
+    run.trials.values[:] = [[80, 4], [80, 3], [80, 3], [70, 1]]
+    arch = best_within(run, Limits(max={"latency": 5}), lambda _: None, Nb201(), trained_only=False)
+    assert arch == Explorer(run).data()["networks"][0]["arch"] == CELLS[1]

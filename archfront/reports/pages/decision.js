@@ -6,22 +6,43 @@ function selector({ winner, arch }) {
   return `--arch ${/^[\w\s()[\],'=]+$/.test(arch) ? `"${arch}"` : `'${arch.replaceAll("'", `'"'"'`)}'`}`;
 }
 
-function addFigure(list, name, value, unit, kind, note) {
-  add(list, "dt", name);
-  const figure = add(list, "dd", `${readable(value)} ${unit}`, kind);
-  if (note) add(figure, "small", note);
+// The figure's name opens to say how far it can be trusted.
+function addFigure(list, { name, value, unit, kind, source }, note) {
+  const row = add(list, "details", undefined, "figure"), line = add(row, "summary");
+  add(line, "span", name);
+  add(line, "span", `${readable(value)} ${unit}`, kind);
+  add(line, "small", [kind, note].filter(Boolean).join(", "));
+  add(row, "p", source, "soft");
 }
 
 function showFigures(network) {
   $("chosen-figures").replaceChildren();
-  measures.forEach(({ name, unit }, place) => {
+  measures.forEach(({ name, unit, trust }, place) => {
     if (network.values[place] === null) return;
-    const predicted = network.timings?.[place]?.predicted;
-    const notes = [spreadNote(network, place), predicted && `predicted ${readable(predicted)}`];
-    addFigure($("chosen-figures"), name, network.values[place], unit, kindOf(network, place), notes.filter(Boolean).join(", "));
+    const timing = network.timings?.[place];
+    const notes = [spreadNote(network, place), timing?.predicted && `predicted ${readable(timing.predicted)}`];
+    const source = timing?.predicted ? `Timed on the whole network. The prediction: ${trust}` : trust;
+    addFigure($("chosen-figures"), { name, value: network.values[place], unit, kind: kindOf(network, place), source }, notes.filter(Boolean).join(", "));
   });
   $("chosen-extras").replaceChildren();
-  for (const { name, value, unit, kind } of network.extras ?? []) addFigure($("chosen-extras"), name, value, unit, kind);
+  for (const figure of network.extras ?? []) addFigure($("chosen-extras"), figure);
+}
+
+const verdictOf = (network) => network?.verdict ?? (network ? "This network was not built, so nothing of it was timed or tested beside timm's models." : "No network fits.");
+
+// All the sentences lie on top of one another, so that the sliders below stay where they are when another is shown.
+function showVerdict(network) {
+  $("verdict").replaceChildren();
+  for (const sentence of new Set([network, ...networks].map(verdictOf))) add($("verdict"), "span", sentence);
+}
+
+function startCopying() {
+  for (const button of document.querySelectorAll(".copyable button")) {
+    button.onclick = async () => {
+      getSelection().selectAllChildren(button.previousSibling);
+      await navigator.clipboard.writeText(button.previousSibling.textContent);
+    };
+  }
 }
 
 function weightsNote(network) {
@@ -51,6 +72,7 @@ function showDoubt(network, budgets) {
 }
 
 function showDecision(network, best, budgets) {
+  showVerdict(network);
   $("chosen-title").textContent = network ? nameOf(network) : "No network fits";
   $("chosen-reason").textContent = reasonFor(network, best, budgets);
   $("chosen-body").hidden = !network;
@@ -58,8 +80,7 @@ function showDecision(network, best, budgets) {
   if (!network) return;
   showFigures(network);
   showDoubt(network, budgets);
-  // The first winner's verdict heads the page.
-  $("chosen-verdict").textContent = network.winner === 1 ? "" : network.verdict ?? "";
+  $("arch").textContent = network.arch;
   $("chosen-weights").textContent = weightsNote(network);
   drawArchitecture($("picture"), network.arch);
 }

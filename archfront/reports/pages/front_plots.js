@@ -12,7 +12,7 @@ const isOnAxes = ({ x, y }) => ({ values }) => values[x] !== null && values[y] !
 
 function scatterAxis(place) {
   const { name, unit } = measures[place];
-  const scale = PAGE.logTime && unit === "ms" ? { type: "log", dtick: "D2", minorloglabels: "complete" } : { type: "linear" };
+  const scale = PAGE.logTime && unit === "ms" ? { type: "log", dtick: "D2" } : { type: "linear" };
   return axis(unit ? `${name} (${unit})` : name, { exponentformat: "SI", ...scale });
 }
 

@@ -13,8 +13,12 @@ function readable(value) {
   return size >= 1000 ? value.toFixed(0) : String(Number(value.toPrecision(4)));
 }
 
-// Named ticks may overflow, or Plotly would drop the last name.
-const axis = (title, more) => ({ title: { text: asText(title) }, automargin: true, ticklabeloverflow: more?.ticktext && "allow", zeroline: false, gridcolor: "#e8ebf0", ...more });
+const axis = (title, more) => ({
+  title: { text: asText(title) }, automargin: true, zeroline: false, gridcolor: "#e8ebf0",
+  // Plotly would drop the last of the named ticks, and label both 0.04 and 0.4 on a log axis as 4.
+  ticklabeloverflow: more?.ticktext && "allow", minorloglabels: "complete",
+  ...more,
+});
 
 function draw(element, traces, layout) {
   const shared = {

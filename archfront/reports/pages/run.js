@@ -1,6 +1,6 @@
 // The state of a run's page, and what changes it. PAGE.networks are in order of preference.
 
-const ROWS = 15;
+const ROWS = 15, DOUBLE_CLICK_MS = 300;
 // What the browser's Back and Reload return to. The controls are filled from it, and never by the browser.
 const kept = history.state?.measures === JSON.stringify(measures) ? history.state : {};
 const view = {
@@ -74,15 +74,28 @@ function startScatter() {
     };
   }
   showAxes();
+  // A double click resets the zoom, so a click chooses only once no second one has followed.
+  let waiting, isSecond;
+  $("scatter").onpointerdown = () => {
+    isSecond = Boolean(waiting);
+    waiting = clearTimeout(waiting);
+  };
   $("scatter").onclick = (event) => {
-    const network = event.target.closest(".draglayer") && networkAt(event, view, fitting);
-    if (network) choose(network);
+    if (isSecond || !event.target.closest(".draglayer")) return;
+    const network = networkAt(event, view, fitting);
+    // Plotly makes several clicks of one tap, and only the last has its place.
+    clearTimeout(waiting);
+    waiting = setTimeout(() => {
+      waiting = undefined;
+      if (network) choose(network);
+    }, DOUBLE_CLICK_MS);
   };
 }
 
 function start() {
   if ($("scatter")) startScatter();
   startAnswers();
+  startCopying();
   $("winners-section").hidden = !winners.length && !trainedOthers.length;
   addHeadings($("winners"));
   fillRows($("winners"), [...winners, ...trainedOthers], chooseRow);

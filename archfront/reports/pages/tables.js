@@ -3,9 +3,10 @@
 function addHeadings(table, onSort) {
   const row = table.tHead.rows[0];
   add(row, "th", "#");
-  measures.forEach(({ name, unit }, place) => {
+  measures.forEach(({ name, unit, trust }, place) => {
     const heading = onSort ? add(add(row, "th"), "button", name) : add(row, "th", name);
     add(heading, "small", unit);
+    heading.title = trust;
     if (onSort) heading.onclick = () => onSort(place);
   });
 }

@@ -34,7 +34,7 @@ MEANINGS = {
     "convex hull in the first three objectives",
     "peak_mb": "peak_mb is what selecting and proposing allocate at most",
 }
-SHOWN_IN_PARALLEL = 3
+SHOWN_IN_PARALLEL, MOST_COLUMNS = 3, 6
 
 
 def comparison_sections(
@@ -68,12 +68,6 @@ def comparison_sections(
     sections = [Section(paragraphs=introduction, figures=list(_by_count(comparison)), findings=findings)]
     for count, verdict in zip(options.counts, verdicts, strict=True):
         rows = [row for row in summary if row["objectives"] == count]
-        table = {
-            "selector": [row["selector"] for row in rows],
-            "verdict": [row["verdict"] for row in rows],
-            "p": [row["p_holm"] for row in rows],
-        }
-        table |= {name: [str(estimate_in(row, name)) for row in rows] for name in figures}
         problem = comparison.problems.get(count)
         scale = (
             [
@@ -92,13 +86,23 @@ def comparison_sections(
             _parallel(comparison, count),
             *_ablation(comparison, count),
         ]
-        sections.append(Section(f"{count} objectives", scale, [table, *_pair_table(verdict)], drawn))
+        sections.append(
+            Section(f"{count} objectives", scale, [*_summary_tables(rows, figures), *_pair_table(verdict)], drawn)
+        )
     if comparison.images:
         sections += [section for count in options.counts for section in _on_images(comparison, rows_of, count)]
     sections.append(
         Section(paragraphs=[", ".join(f"{name} {version}" for name, version in versions_of(comparison).items())])
     )
     return sections
+
+
+def _summary_tables(rows: list[Row], figures: Sequence[str]) -> Iterator[dict[str, list[object]]]:
+    """Yield the algorithms' figures, in as many tables as it takes for each to fit a page's width."""
+    columns = [("verdict", [row["verdict"] for row in rows]), ("p", [row["p_holm"] for row in rows])]
+    columns += [(name, [str(estimate_in(row, name)) for row in rows]) for name in figures]
+    for start in range(0, len(columns), MOST_COLUMNS):
+        yield {"selector": [row["selector"] for row in rows]} | dict(columns[start : start + MOST_COLUMNS])
 
 
 def _on_images(comparison: Comparison, rows_of: Mapping[str, list[Row]], count: int) -> Iterator[Section]:
@@ -150,8 +154,11 @@ def _pair_table(verdict: Verdict) -> Iterator[dict[str, list[object]]]:
 
 
 def _attainment(comparison: Comparison, count: int) -> Iterator[Plot]:
-    """Yield the plot of each algorithm's median attainment surface in the first two objectives."""
-    goal, traces = comparison.indicator(count).goal, []
+    """Yield the plot of each algorithm's median attainment surface in the first two objectives.
+
+    There is none where all reach the same single point, as they do if those two objectives agree.
+    """
+    goal, traces = comparison.indicator(count).goal, list[Trace]()
     for index, algorithm in enumerate(comparison.algorithms):
         runs = [comparison.trials(RunId(count, algorithm, seed)) for seed in comparison.seeds]
         found = [goal.costs(run.values[goal.violation(run.values) == 0])[:, :2] for run in runs if run]
@@ -160,7 +167,7 @@ def _attainment(comparison: Comparison, count: int) -> Iterator[Plot]:
             x, y = np.repeat(corners[corners[:, 0].argsort()] * goal.signs[:2], 2, axis=0).T
             steps = {"x": numbers(x[1:]), "y": numbers(y[:-1]), "mode": "lines+markers" if len(x) == 2 else "lines"}
             traces.append({"name": algorithm.name, "line": {"color": colour(index)}} | steps)
-    if traces:
+    if len({point for trace in traces for point in zip(trace["x"], trace["y"], strict=True)}) > 1:
         seen = "2 objectives" if count == 2 else f"the first two of {count} objectives"
         caption = f"What half of the seeds reach: the median attainment surface of {comparison.judged_set}, in {seen}"
         names = comparison.names(count)

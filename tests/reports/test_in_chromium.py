@@ -33,9 +33,11 @@ def test_exploring_a_front_of_5000(cli, opened):
     assert cli(shlex.split(page.inner_text("#command"))[1:], "--format onnx").table.macs[0] == 41_476_224
 
 
-@pytest.mark.parametrize(("space", "text"), [("darts", "reduce cell"), ("nb201", "from in"), ("transnas", "from in")])
+@pytest.mark.parametrize(
+    ("space", "text"), [("darts", "reduce cell"), ("nb201", "from in"), ("transnas", "from in"), ("vit", "MLP ratio")]
+)
 def test_each_space_has_a_picture_and_a_command(cli, opened, space, text):
-    cli(f"search --space {space} --objectives avg_deg,macs --budget 30 --winners 0 --out run")
+    cli(f"search --space {space} --objectives params,macs --budget 30 --winners 0 --out run")
     page = opened("run/report.html")
     assert text in page.text_content("#picture")
     assert shlex.split(page.inner_text("#command"))[4] in set(read("run/front.csv").arch)
@@ -63,6 +65,24 @@ def test_a_comparisons_figures_save_as_svg(cli, opened):
     with page.expect_download() as download:
         page.locator("figure button.plain").nth(2).click()
     assert Path(download.value.path()).read_text().startswith("<svg")
+
+
+def test_a_comparison_fits_a_desktop_and_labels_its_log_axis_in_full(cli, opened):
+    cli("compare --problem dtlz2 --counts 3,4 --selectors hv,astar --population 4 --seeds 2 --figures none --out c")
+    page = opened("c/report.html", desktop=True)
+    assert page.evaluate("[...document.querySelectorAll('.scroll')].every((box) => box.scrollWidth <= box.clientWidth)")
+    seconds = page.locator("figure", has_text="Seconds for a run").locator(".plot")
+    seconds.evaluate("(plot) => Plotly.relayout(plot, { 'yaxis.range': [-1.6, -0.2] })")
+    ticks = [float(text) for text in seconds.locator(".ytick").all_text_contents()]
+    assert {0.04, 0.4} <= set(ticks)
+
+
+def test_objectives_that_agree_get_no_attainment_plot(cli, opened):
+    pd.DataFrame({"arch": CELLS[:60], "a": range(60), "b": range(60)}).to_csv("t.csv", index=False)
+    cli("compare --table t.csv --objectives a,b --population 4 --budget 60 --seeds 2 --no-ablation --out c")
+    captions = opened("c/report.html").locator("figcaption").all_inner_texts()
+    assert captions
+    assert not any("attainment" in caption for caption in captions)
 
 
 def test_a_validation_shows_an_error_with_its_own_sign(cli, opened):

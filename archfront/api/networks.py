@@ -132,7 +132,7 @@ class ExportOptions(RunArgument, NetworkChoice, Limits, PrecisionOption, DataOpt
 
     out: OptionalPath = flag("The folder to write; by default one under DIR/exports.", "FOLDER")
     format: Parsed[Names, Annotated[list[str], Commas]] = flag(
-        "onnx, litert, openvino, ncnn, coreml, safetensors, torch or ofa.", "A,B,…", default=[]
+        "onnx, litert, micro, mediapipe, openvino, ncnn, coreml, safetensors, torch or ofa.", "A,B,…", default=[]
     )
     untrained: bool = flag("Allow a network that has no trained weights.", default=False)
     int8: bool = flag("Write int8, calibrated on --data. ONNX also stays in float.", default=False)

@@ -9,14 +9,17 @@ from archfront.common.sizes import sides
 from archfront.datasets import pixels
 from archfront.datasets.preprocessing import Preprocessing
 from archfront.deploy.backends.backend import Backend, Files, size_of
+from archfront.deploy.spec import Labels
 
 CARD_VERSION = 1
 UNTRAINED = "untrained"
+PHOTO = '"photo.jpg"'
+"""The file that example code classifies, as the code spells it."""
 
 _PREPROCESS = """{decoder}
 
 import json
-image = decoded(Image.open("photo.jpg"), {levels!r}).convert({mode!r})
+image = decoded(Image.open({photo}), {levels!r}).convert({mode!r})
 {resizing}
 pixels = (np.atleast_3d(image).astype("float32") / 255 - np.float32({mean})) / np.float32({std})"""
 _STRETCH = "image = image.resize(({width}, {height}), Image.{method})"
@@ -24,7 +27,9 @@ _CROP = """wanted, given = max(zip({resize}, image.size), key=lambda pair: pair[
 image = image.resize([int(wanted * side / given) for side in image.size], Image.{method})
 left, top = round((image.width - {width}) / 2), round((image.height - {height}) / 2)
 image = image.crop((left, top, left + {width}, top + {height}))"""
-_NO_IMAGE = 'import numpy as np\npixels = np.zeros(({1}, {2}, {0}), "float32")'
+_NO_IMAGE = """import numpy as np
+from PIL import Image
+image, pixels = Image.new("RGB", ({2}, {1})), np.zeros(({1}, {2}, {0}), "float32")"""
 _PRINT_CLASS = 'print(json.load(open({card!r}))["{names}"][logits.argmax()])'
 _KNOWN = 'known = logits.max() >= json.load(open({card!r}))["known_threshold"]'
 
@@ -37,7 +42,7 @@ def file_facts(
     lines = [_NO_IMAGE.format(*shape), backend.usage(path.name, precision)]
     if card["preprocessing"]:
         lines[0] = _preprocessing_code(Preprocessing.model_validate(card["preprocessing"]))
-        lines += [_KNOWN.format(card=card_name)] if card["known_threshold"] is not None else []
+        lines += [_KNOWN.format(card=card_name)] if backend.gives_logits and card["known_threshold"] is not None else []
         lines.append(_PRINT_CLASS.format(card=card_name, names="class_names" if "class_names" in card else "classes"))
     facts = {"format": backend.format, "precision": precision, "bytes": size_of(files)}
     return facts | backend.interface(path, shape, classes) | {"usage": "\n".join(lines)}
@@ -50,6 +55,18 @@ def with_files(card: dict[str, Any], by_file: dict[str, dict[str, Any]]) -> dict
     return card | shared | {"by_file": by_file}
 
 
+def label_names(card: dict[str, Any]) -> list[str]:
+    """Return a name of one line for each output. Those of an untrained network are numbers."""
+    names = card.get("class_names") or card["classes"] or map(str, range(card["output"]["shape"][1]))
+    return [" ".join(name.splitlines()) for name in names]
+
+
+def labels_in(card: dict[str, Any]) -> Labels | None:
+    """Return what a file for an app holds of a card; None if the network is untrained."""
+    steps = card["preprocessing"]
+    return steps and Labels(label_names(card), steps["mean"], steps["std"], card["temperature"])
+
+
 def _preprocessing_code(preprocessing: Preprocessing) -> str:
     channels, height, width = preprocessing.shape
     resizing = (_STRETCH if preprocessing.fit == "stretch" else _CROP).format(
@@ -60,6 +77,7 @@ def _preprocessing_code(preprocessing: Preprocessing) -> str:
     decoder = inspect.getsource(pixels).partition("\n\n")[2]
     return _PREPROCESS.format(
         decoder=decoder,
+        photo=PHOTO,
         levels=preprocessing.levels,
         mode=mode,
         resizing=resizing,

@@ -12,6 +12,7 @@ from archfront.network.layers import MomentPool
 from archfront.network.shapes import Shape
 
 OPSET, IR_VERSION = 17, 8
+BATCH = "batch"
 LEARNED, FOLDED = ".learned", ".folded"
 """Suffixes that mark the initialisers that are trainable parameters, for `count_file`."""
 _PLAIN = {
@@ -24,17 +25,20 @@ _PLAIN = {
 }
 
 
-def graph_as_onnx(graph: Graph, batch: int = 1) -> bytes:
-    """Return a graph as an ONNX file with the input `images` and the output `logits`. int8 is in the QDQ form."""
+def graph_as_onnx(graph: Graph, batch: int | None = 1) -> bytes:
+    """Return a graph as an ONNX file with the input `images` and the output `logits`. int8 is in the QDQ form.
+
+    With no `batch` it takes any number of images, which a graph with torch modules cannot.
+    """
     model = onnx.ModelProto(ir_version=IR_VERSION, producer_name="archfront")
     model.opset_import.add(version=OPSET)
     model.graph.name = "network"
-    writer = _Writer(model.graph, graph, batch)
+    writer = _Writer(model.graph, graph, batch or 1)
     for node in graph:
         writer.add(node)
     model.graph.node.add(op_type="Identity", input=[writer.values[-1]], output=["logits"])
-    model.graph.input.append(_value_info("images", batch, *graph[0].shape.sizes))
-    model.graph.output.append(_value_info("logits", batch, *graph[-1].shape.sizes))
+    model.graph.input.append(_value_info("images", batch or BATCH, *graph[0].shape.sizes))
+    model.graph.output.append(_value_info("logits", batch or BATCH, *graph[-1].shape.sizes))
     return model.SerializeToString()
 
 
@@ -57,8 +61,8 @@ def count_file(content: bytes) -> tuple[int, int]:
     return sum(prod(sizes[node.input[1]]) * prod(sizes[node.output[0]][2:]) for node in weighted), params
 
 
-def _value_info(name: str, *sizes: int) -> onnx.ValueInfoProto:
-    return onnx.helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, list(map(int, sizes)))
+def _value_info(name: str, batch: int | str, *sizes: int) -> onnx.ValueInfoProto:
+    return onnx.helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, [batch, *map(int, sizes)])
 
 
 class _Writer:

@@ -64,7 +64,7 @@ class Classifier:
             raise InputError(f"{file} is untrained, so it cannot classify; train it first")
         self.preprocessing, self.classes = card.preprocessing, card.classes
         self.names = card.class_names or readable_names(card.classes)
-        backend = _backend_of(file)
+        backend = _backend_of(file, card)
         if not backend.can_run:
             raise InputError(f"{file} cannot be run on this machine; export another format to use it here")
         backend.require()
@@ -169,15 +169,14 @@ def is_network_file(path: Path) -> bool:
 
 
 def _by_suffix() -> dict[str, Backend]:
-    return {backend.suffixes[0]: backend for backend in every_backend().values()}
+    return {backend.suffixes[0]: backend for backend in reversed(every_backend().values())}
 
 
-def _backend_of(file: Path) -> Backend:
-    return _by_suffix().get(file.suffix) or _by_suffix()[".onnx"]
-
-
-def _runs_here(folder: Path, name: str) -> bool:
-    return _backend_of(folder / name).can_run
+def _backend_of(file: Path, card: _Card | None) -> Backend:
+    """Return the backend of the format that the card gives for a file, or else the first that has its suffix."""
+    stated = card.by_file.get(file.name, {}).get("format") if card else None
+    by_format = {backend.format: backend for backend in every_backend().values()}
+    return by_format.get(stated or "") or _by_suffix().get(file.suffix) or by_format["onnx"]
 
 
 def _network_file(model: Path) -> Path:
@@ -187,7 +186,8 @@ def _network_file(model: Path) -> Path:
     if not model.is_dir():
         raise InputError(f"there is no network file {model}")
     card = _read_card(model / "card.json") if (model / "card.json").is_file() else None
-    for name in sorted([*(card.by_file if card else ()), "model.onnx"], key=lambda name: not _runs_here(model, name)):
+    names = [*(card.by_file if card else ()), "model.onnx"]
+    for name in sorted(names, key=lambda name: not _backend_of(model / name, card).can_run):
         if (model / Path(name).name).exists():
             return model / Path(name).name
     files = sorted(file for file in model.iterdir() if file.suffix in _by_suffix())

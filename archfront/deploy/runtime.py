@@ -93,6 +93,8 @@ class Runtime(BaseModel):
         backend = find_backend(self.name)
         if not backend.can_run:
             raise InputError(f"{self.name} cannot run on this machine, so it cannot be timed here")
+        if not backend.timed_precisions:
+            raise InputError(f"{self.name} is only a format of `export`, and cannot be timed")
         if self.provider not in (available := backend.providers()):
             raise unknown_name(f"provider of {self.name}", self.provider, available)
         if self.precision not in backend.timed_precisions:
@@ -126,7 +128,8 @@ def local_runtime(name: str | None, precision: Precision | None) -> Runtime:
     """
     name = name or DEFAULT_BACKEND
     backend = find_backend(name)
-    if precision is None or (precision == "float16" and precision not in backend.timed_precisions):
+    precision = precision or backend.default_precision
+    if precision == "float16" and precision not in backend.timed_precisions:
         precision = "float32"
     runtime = Runtime(name=name, provider=backend.default_provider, precision=precision)
     runtime.check()

@@ -1,9 +1,9 @@
 """The request that every backend takes: one architecture, its weights, and the precision to write them in."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,6 +19,16 @@ if TYPE_CHECKING:
     from archfront.network.module import Network
 
 NOISE_BATCHES = 2
+
+
+class Labels(NamedTuple):
+    """What a file for an app holds beside the network: its classes' names, and how to read its input and output."""
+
+    names: Sequence[str]
+    mean: Sequence[float]
+    std: Sequence[float]
+    """Like the mean, of pixels from 0 to 1."""
+    temperature: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +47,8 @@ class NetworkSpec:
     images: Pixels | None = None
     """The int8 calibration images, in random order. An int8 file made without them is good only for timing."""
     batch: int = 1
+    labels: Labels | None = None
+    """Given where a trained network is exported."""
 
     def at(self, precision: Precision, images: Pixels | None = None) -> "NetworkSpec":
         """Return the same network at another precision, with the images to calibrate int8 on."""

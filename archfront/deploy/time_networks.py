@@ -87,7 +87,8 @@ def onnx_run(model: bytes | str, provider: str = CPU, threads: int = 1) -> Call:
 
 def _on_noise(session: onnxruntime.InferenceSession) -> Call:
     images = session.get_inputs()[0]
-    feed = {images.name: noise(images.shape)}
+    shape = [size if isinstance(size, int) else 1 for size in images.shape]
+    feed = {images.name: noise(shape)}
     return lambda: session.run(None, feed)
 
 

@@ -2,9 +2,10 @@
 
 import numpy as np
 
+from archfront.deploy.backends.catalogue import every_backend
 from archfront.deploy.devices.flash import flash_bytes
 from archfront.deploy.devices.memory import peak_activations
-from archfront.deploy.devices.ram import arena_bytes
+from archfront.deploy.devices.ram import arena_bytes, micro_arena_bytes
 from archfront.deploy.runtime import BYTES
 from archfront.network.layout import Genes, Layout
 from archfront.objectives.objective import Context, Objective, ObjectiveInfo, Values
@@ -43,12 +44,16 @@ def flash(name: str, context: Context) -> Objective:
 
 def ram(name: str, context: Context) -> Objective:
     """Build the objective that estimates the size of the tensor arena."""
+    planned, trust = arena_bytes, "The arena for input, activations and scratch in {}, planned as LiteRT plans it."
+    if context.runtime and every_backend()[context.runtime].is_for_microcontrollers:
+        planned = micro_arena_bytes
+        trust = "The whole arena of LiteRT for Microcontrollers in {}, with its reference kernels on 64 bits."
 
     def arenas(layout: Layout, genes: Genes) -> Values:
-        return np.array([arena_bytes(layout, row, BYTES[context.precision]) for row in genes], dtype=float)
+        return np.array([planned(layout, row, BYTES[context.precision]) for row in genes], dtype=float)
 
-    trust = f"The arena for input, activations and scratch in {context.precision}, planned as LiteRT plans it."
-    return Objective(_predicted_bytes(name, trust), lambda genes: context.space.by_layout(arenas, genes))
+    info = _predicted_bytes(name, trust.format(context.precision))
+    return Objective(info, lambda genes: context.space.by_layout(arenas, genes))
 
 
 def _predicted_bytes(name: str, trust: str) -> ObjectiveInfo:

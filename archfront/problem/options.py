@@ -225,7 +225,7 @@ class RuntimeOptions(PrecisionOption):
     panel = SPACE
 
     runtime: str | None = flag(
-        "onnxruntime, litert, openvino, ncnn or torch. By default that of the run, or else onnxruntime.", "NAME"
+        "onnxruntime, litert, micro, openvino, ncnn or torch. By default that of the run, or else onnxruntime.", "NAME"
     )
 
 

@@ -1,6 +1,6 @@
 """Turn options into a `Problem`: read the files that they name, and fill in every default."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,8 +13,9 @@ from archfront.common.sizes import sides, square_side
 from archfront.datasets.balance import BALANCED
 from archfront.datasets.images import Data
 from archfront.datasets.sources import load_data
+from archfront.deploy.backends.catalogue import every_backend
 from archfront.deploy.runtime import Runtime
-from archfront.network.layout import Genes
+from archfront.network.layout import Genes, Layout
 from archfront.objectives.catalogue import BUILT_IN, COSTS, QUALITIES, default_objectives
 from archfront.objectives.columns import SourceTable, TableColumns
 from archfront.objectives.graph import GRAPH_SCORES
@@ -150,11 +151,21 @@ def _read_inputs(
     if not data and (options.weights or options.epochs is not None):
         raise InputError("--weights and --epochs are for measuring accuracy, which needs --data")
     check_runtime(options, profiles)
-    timed_in = next((profile.runtime for profile in profiles.values() if profile), Runtime())
-    options = options.changed(
-        precision=options.precision or timed_in.precision, runtime=options.runtime or Runtime().name
-    )
-    return options, _context(options, data, profiles, folder)
+    runtime = options.runtime or Runtime().name
+    backend = every_backend()[runtime]
+    timed_in = next((profile.runtime.precision for profile in profiles.values() if profile), backend.default_precision)
+    options = options.changed(precision=options.precision or timed_in, runtime=runtime)
+    if backend.is_for_microcontrollers and not options.resolution and not options.imagenet:
+        options = options.changed(resolution=kind.microcontroller_resolutions)
+    context = _context(options, data, profiles, folder)
+    backend.require_layers(_extreme_layouts(context.space))
+    return options, context
+
+
+def _extreme_layouts(space: Space) -> Iterator[Layout]:
+    """Yield the layouts of the smallest and the largest network, which hold every kind of layer between them."""
+    for genes in space.extremes():
+        yield space.layout(genes)
 
 
 def _context(options: ProblemOptions, data: Data | None, profiles: Profiles, folder: Path | None) -> Context:

@@ -22,7 +22,8 @@ def score_unpruned_models(run: StoredRun, space: Space, genes: Genes, data: Data
     source = source_in_run(run, space, genes, data, run.config.weights)
     models = source.score_baselines(genes, run.config.epochs, run.folder / "checkpoints")
     if run.config.precision == "int8":
-        models = _in_int8(models, shipped_runtimes(run)[0], data)
+        runtime = shipped_runtimes(run)[0]
+        models = _in_int8(models, find_backend(runtime).quicker_runtime or runtime, data)
     run.results.unpruned = [
         UnprunedModel(
             model=each.model,

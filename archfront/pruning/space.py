@@ -27,7 +27,7 @@ from archfront.spaces.space import Space
 
 DEFAULT_MODELS = ("mobilenetv3_small_100", "mobilenetv3_large_100", "mobilenetv4_conv_small")
 IMAGE_GENE = 1
-SIDES = range(64, 513)
+SIDES = range(32, 513)
 _STEM = UnitConfig(FULL_WIDTH, has_se=False)
 
 
@@ -44,6 +44,7 @@ class Pretrained(Space):
     takes_any_image = True
     default_winners = 8
     has_few_blocks = False
+    microcontroller_resolutions = (32, 48, 64, 96, 128)
     default_models: ClassVar[tuple[str, ...]] = DEFAULT_MODELS
     keeps_classifier: ClassVar[bool] = False
     first_block_gene: ClassVar[int] = 5

@@ -44,8 +44,7 @@ def best_known_figures(run: StoredRun, arch: str) -> dict[str, float]:
     """Return a network's figures, with measurements in place of predictions wherever there are any."""
     built = run.results.built.get(arch)
     counted = {"macs": built.macs, "flops": built.macs, "params": built.params} if built else {}
-    weighed = {"flash": built.file_bytes} if built and built.file_bytes else {}
-    return counted | searched_figures(run, arch) | measured_times(run, arch) | weighed
+    return counted | searched_figures(run, arch) | measured_times(run, arch) | (built.sizes if built else {})
 
 
 def breaks_limits(run: StoredRun, known: dict[str, float]) -> bool:

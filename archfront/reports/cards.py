@@ -103,6 +103,9 @@ def network_figures(run: StoredRun, arch: str) -> dict[str, Figure]:
         if info.name == "flash" and built and built.file_bytes:
             source = f"The size of its file for {built.runtime.name}, in {run.config.precision}."
             figures["flash_measured"] = Figure(built.file_bytes, "bytes", "measured", source)
+    if built and built.arena_bytes:
+        source = "The arena in which it was allocated and run, with the interpreter's reference kernels on 64 bits."
+        figures["ram_measured"] = Figure(built.arena_bytes, "bytes", "measured", source)
     if run.results.trained:
         by_class = [BALANCED, *(name for name in figures if name.startswith(RECALL))]
         figures |= {f"{name}_search": figures[name] for name in ("top1", *by_class) if name in figures}

@@ -172,6 +172,7 @@ class Explorer:
         """Return the built network's figures that are not axes, leaving out counts that agree with the search's."""
         figures, searched = network_figures(self._run, arch), self._run.figures(arch)
         names = {"top5": "test top-5", "resident_bytes": "resident memory", "flash_measured": "file size"}
+        names |= {"ram_measured": "arena size"}
         names |= {name: f"test {name}" for name in figures if _is_accuracy(name) and name in (BALANCED, *searched)}
         names.pop("top1", None)
         names |= {"top1_with_repeats": "test top-1 with objects seen in training"}

@@ -100,6 +100,8 @@ class Space(ABC):
     """Whether there are few enough distinct blocks to time each one. Otherwise latency is fitted to whole networks."""
     needs_time: ClassVar[bool] = False
     """Whether the space exists only within a search that has a time budget."""
+    microcontroller_resolutions: ClassVar[tuple[int, ...] | None] = None
+    """The default input sizes of a search for microcontrollers, if they differ from the usual ones."""
     own_formats: ClassVar[tuple[str, ...]] = ()
     """Export formats that only this space has."""
 

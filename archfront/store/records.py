@@ -170,6 +170,13 @@ class Built(Record):
     """The float32 latency in the same runtime, where that is int8."""
     file_bytes: int | None = None
     """The size of its file for the run's runtime and precision, where `flash` is an objective or a limit."""
+    arena_bytes: int | None = None
+    """The arena in which that file ran, where the runtime is for microcontrollers."""
+
+    @property
+    def sizes(self) -> dict[str, int]:
+        """The sizes that were measured, by the objective that estimates each."""
+        return {name: size for name, size in (("flash", self.file_bytes), ("ram", self.arena_bytes)) if size}
 
 
 class Baseline(Record):

@@ -2,7 +2,7 @@
 
 import json
 import tomllib
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
@@ -254,16 +254,13 @@ class StoredRun:
         return {} if row is None else dict(zip(self.names, self.trials.values[row].tolist(), strict=True))
 
     def best_known(self) -> Values:
-        """Return the trials' values with measured latencies and file sizes, which also correct the predicted ones."""
-        values, results = self.trials.values.copy(), self.results
-        measured = {
-            name: {arch: ms[name] for arch, ms in results.timed.items() if name in ms} for name in self.latencies
-        }
-        measured["flash"] = {arch: built.file_bytes for arch, built in results.built.items() if built.file_bytes}
-        for name, by_arch in measured.items():
-            if by_row := {self.row_of[arch]: value for arch, value in by_arch.items() if arch in self.row_of}:
-                column = self.names.index(name)
-                values[:, column] = corrected(values[:, column], by_row)
+        """Return the trials' values with measured latencies and sizes, which also correct the predicted ones."""
+        values, sizes = self.trials.values.copy(), {arch: built.sizes for arch, built in self.results.built.items()}
+        for column, name in enumerate(self.names):
+            known: Mapping[str, Mapping[str, float]] = self.results.timed if name in self.latencies else sizes
+            rows = {self.row_of[arch]: own[name] for arch, own in known.items() if name in own and arch in self.row_of}
+            if rows:
+                values[:, column] = corrected(values[:, column], rows)
         return values
 
     # What the run refers to

@@ -106,6 +106,7 @@ class Builder:
                 runtime=shipped,
                 float32_ms=in_float.milliseconds if in_float else None,
                 file_bytes=self._file_bytes(arch) if "flash" in self._run.names else None,
+                arena_bytes=self._arena_bytes(arch),
             )
             spreads = {name: timing.spread for name, timing in timed.items()}
             results.spreads.setdefault(arch, {}).update(spreads | ({FLOAT32_MS: in_float.spread} if in_float else {}))
@@ -145,6 +146,12 @@ class Builder:
             return None
         files = backend.write(stored_spec(self._run, self._space, arch).at(precision))
         return size_of(backend.with_metadata(files, arch=arch, weights=" " * MAX_ORIGIN_LENGTH))
+
+    def _arena_bytes(self, arch: str) -> int | None:
+        backend = find_backend(self._shipped.name)
+        if not backend.is_for_microcontrollers:
+            return None
+        return backend.arena_bytes(self.files(arch, self._shipped.name, self._shipped.precision))
 
     def _time(self, files: Mapping[str, Path], runtime: Runtime) -> list[Timing]:
         """Time each network and then, at int8, each in float32 too. All take turns, so the times are comparable."""

@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,7 @@ from archfront.common.messages import log
 from archfront.datasets.balance import BALANCED, RECALL
 from archfront.datasets.images import Data
 from archfront.deploy.backends.backend import size_of
+from archfront.deploy.cards import labels_in
 from archfront.deploy.export.exporter import Request, RuntimeFiles, compare_on_images, plan_export
 from archfront.deploy.export.folder import ExportFolder, OtherWeightsError
 from archfront.deploy.export.weight_formats import Exportable
@@ -87,7 +89,7 @@ class _StoredNetwork:
     def __init__(self, run: StoredRun, space: Space, arch: str, request: Request) -> None:
         self._run, self._arch, self._request = run, arch, request
         self._trained: Trained | None = run.results.trained.get(arch)
-        self._spec = stored_spec(run, space, arch)
+        self._spec = replace(stored_spec(run, space, arch), labels=labels_in(card(run, arch)))
         if request.int8 and not self._trained:
             raise InputError("--int8 needs trained weights, or its loss of accuracy could not be measured")
         self.module = self._spec.module()

@@ -74,8 +74,8 @@ def select_timed(
         for row in failing:
             arch = run.trials.archs[row]
             figures = [f"{name} {readable(value)} ms" for name, value in run.results.timed.get(arch, {}).items()]
-            size = (built := run.results.built.get(arch)) and built.file_bytes
-            measured = " and ".join([*figures, f"flash {size} bytes"] if size else figures)
+            sizes = run.results.built[arch].sizes if arch in run.results.built else {}
+            measured = " and ".join([*figures, *(f"{name} {size} bytes" for name, size in sizes.items())])
             log.info("A network measured %s, which breaks a constraint, so the next best replaces it.", measured)
         if not failing:
             break

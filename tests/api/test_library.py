@@ -138,7 +138,7 @@ def test_a_space_that_no_import_can_find(space, trials, channels):
     with pytest.raises(archfront.InputError, match="trust"):
         archfront.Result(result.folder).module(result.front.arch[0])
     exported = archfront.export(result, arch=result.front.arch[0], format="onnx", untrained=True, out="shipped")
-    assert exported.files == [Path("shipped/model.onnx"), Path("shipped/card.json")]
+    assert (exported.files[0], exported.files[-1]) == (Path("shipped/model.onnx"), Path("shipped/card.json"))
 
 
 def test_a_result_shows_itself_in_a_notebook():

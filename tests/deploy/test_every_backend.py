@@ -20,7 +20,7 @@ from archfront.network.shapes import Shape
 SHAPE = Shape(1, 8, 10)
 BLOCK = single_block(Block(op("any", Conv(4), Norm()), SHAPE))
 SMALL = (Conv(16, 3, 2), Norm(), Act("h_swish"), SqueezeExcite(4), Conv(16, 3, groups=16), Norm(), Act())
-RUNNING = [name for name, backend in every_backend().items() if backend.can_run]
+RUNNING = [name for name, backend in every_backend().items() if backend.can_run and backend.timed_precisions]
 WITH_INT8 = [name for name in RUNNING if "int8" in every_backend()[name].precisions]
 
 
@@ -52,8 +52,9 @@ def test_each_precision_matches_torch_and_the_cards_usage_code(name, tmp_path):
         assert np.corrcoef(names["logits"], loaded.forward(images[:1])[0])[0, 1] > 0.9999
 
 
+WITH_GELU = (Conv(6, 3), Act("gelu"))
 EVERY_LAYER = [
-    (Conv(6, (3, 2), (2, 1), groups=2), Norm(), Act("relu6"), layers.Pool("avg", 3, 2), Act("gelu")),
+    (Conv(6, (3, 2), (2, 1), groups=2), Norm(), Act("relu6"), layers.Pool("avg", 3, 2)),
     (layers.SameConv(4, 3, 2, groups=4), Act("silu"), layers.Pool("max", 2, 2), Norm(), Act()),
     (Act(), Conv(4, 3, dilation=2, groups=4), layers.Pool("max", 3, 2), layers.Pool("avg", 3, 1)),
     (layers.FactorizedReduce(5), SqueezeExcite(3, "silu", "sigmoid"), Act("h_swish")),
@@ -64,7 +65,7 @@ EVERY_LAYER = [
 @pytest.mark.parametrize("name", WITH_INT8)
 def test_every_layer_is_written_in_float_and_int8(name):
     backend = installed(name)
-    for stage in EVERY_LAYER:
+    for stage in EVERY_LAYER if name == "micro" else [*EVERY_LAYER, WITH_GELU]:
         spec = network(*stage, shape=Shape(4, 7, 10))
         images = images_for(spec)
         assert error_of(backend.load(backend.write(spec)), spec, images[:4]) < 1e-4, stage
@@ -115,7 +116,7 @@ def test_a_missing_extra_is_reported_with_its_install_command(name, monkeypatch)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", RUNNING)
+@pytest.mark.parametrize("name", [name for name in RUNNING if name != "micro"])
 def test_a_torch_module_goes_through_the_converter(name):
     backend = installed(name)
     spec = network(Conv(8, 3), layers.Module(torch.nn.Conv2d, 8, 8, 1), layers.Module(torch.nn.Tanh), GlobalPool())

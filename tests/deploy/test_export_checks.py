@@ -43,9 +43,10 @@ def test_a_folder_takes_only_files_that_match_the_weights_it_holds(tmp_path):
     with pytest.raises(RuntimeError, match="differ from torch's"):
         output.check_logits(untrained(layout, genes[0], seed=1).module())
     card = {"arch": arch, "input": {"shape": [1, 3, 32, 32]}, "output": {"shape": [1, 10]}, "preprocessing": None}
+    card |= {"classes": None, "weights": "untrained", "license": None, "figures": {}}
     folder, network = tmp_path / "shipped", Exportable(SPACE, arch, spec.module(), "untrained")
     written = ExportFolder(folder, arch, "digest", "untrained").write([output], ["safetensors"], network, card)
-    assert written["files"] == ["model.onnx", "model.safetensors"]
+    assert written["files"] == ["model.onnx", "model.safetensors", "README.md", "labels.txt", "example.py"]
     assert (folder / "model.onnx").read_bytes() == output.files[".onnx"]
     with pytest.raises(InputError, match="other weights"):
         ExportFolder(folder, arch, "another digest", "untrained")

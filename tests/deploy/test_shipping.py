@@ -121,7 +121,7 @@ def test_core_ml_is_converted_with_a_warning_that_it_was_not_run(int8_run, cli):
     assert Path("shipped/model.mlpackage/Manifest.json").exists()
     assert "cannot be run on this machine" in cli("predict shipped", int8_run.parent / "photos", status=2).err
     cli("export --format onnx --out shipped", int8_run)
-    assert sorted(file.name for file in Path("shipped").iterdir()) == ["card.json", "model.mlpackage", "model.onnx"]
+    assert sorted(file.name for file in Path("shipped").glob("model*")) == ["model.mlpackage", "model.onnx"]
 
 
 def test_a_winner_whose_file_is_too_large_is_replaced(cli, monkeypatch):

@@ -138,7 +138,7 @@ def test_grey_and_oblong_input_reach_every_file(photos, tiny_checkpoint, tmp_pat
         ({"space": "darts", "channels": 1}, "square colour"),
         ({"space": "ofa", "resolution": "128x160"}, "square colour"),
         ({"space": "pretrained", "resolution": "96x"}, "such as 96x128"),
-        ({"space": "pretrained", "resolution": "32x128"}, "32x128, not from 64"),
+        ({"space": "pretrained", "resolution": "24x128"}, "24x128, not from 32"),
         ({"space": "pretrained", "channels": 2}, "1 for grey"),
     ],
 )

@@ -84,8 +84,8 @@ def test_the_first_generation_is_a_grid_of_depths_that_narrows_only_the_smaller_
 def test_a_text_that_no_network_has_is_refused_with_the_nearest():
     with pytest.raises(InputError, match="the nearest is mobilenetv3_small_100@96:4s,4:2"):
         Pretrained().parse("mobilenetv3_small_100@96:4s,0s:4")
-    with pytest.raises(InputError, match="resolution is 32"):
-        Pretrained().parse(ARCH.replace("96", "32"))
+    with pytest.raises(InputError, match="resolution is 16"):
+        Pretrained().parse(ARCH.replace("96", "16"))
 
 
 def test_a_pruned_network_has_every_data_free_objective():

@@ -172,7 +172,7 @@ def begin_with(start):
 def prepare():
     for module in pkgutil.walk_packages(archfront.__path__, "archfront."):
         # Other runtimes are extras, and their libraries are not all safe to fork.
-        if not re.search(r"__main__|\.(litert|openvino|ncnn|coreml|core_ml)", module.name):
+        if not re.search(r"__main__|\.(litert|micro|openvino|ncnn|coreml|core_ml)", module.name):
             import_module(module.name)
     torch.optim.AdamW([torch.zeros(1)]).step()  # Its first use loads much of torch.
     # Measuring memory would start a Python for each network.

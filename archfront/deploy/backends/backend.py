@@ -2,7 +2,7 @@
 
 import tempfile
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from importlib import import_module
 from pathlib import Path
@@ -16,6 +16,7 @@ from archfront.common.precision import Precision
 from archfront.deploy.graph import Forward
 from archfront.deploy.spec import NetworkSpec
 from archfront.deploy.time_networks import Call, noise
+from archfront.network.layout import Layout
 
 if TYPE_CHECKING:
     import torch
@@ -52,6 +53,8 @@ class Backend(ABC):
     """The precisions that it can write."""
     timed_precisions: ClassVar[tuple[Precision, ...]] = ("float32", "int8")
     """The precisions in which it can be timed."""
+    default_precision: ClassVar[Precision] = "float32"
+    """The precision of a search that names none. A format that is float16 by default is so for a float32 run."""
     default_provider: ClassVar[str]
     packages: ClassVar[tuple[str, ...]] = ()
     """The modules that its extra installs. The first is the runtime itself."""
@@ -59,6 +62,11 @@ class Backend(ABC):
     """The module that runs its files without archfront, with the interface that `time_networks.py` describes."""
     can_run: ClassVar[bool] = True
     """Whether its files can be run here, and not only written."""
+    gives_logits: ClassVar[bool] = True
+    """Whether an app gets a file's logits, and not only probabilities."""
+    is_for_microcontrollers: ClassVar[bool] = False
+    quicker_runtime: ClassVar[str | None] = None
+    """A runtime that runs the same files many times as fast, in which a search scores its baselines."""
 
     def require(self) -> None:
         """Raise InputError, with installation advice, if the runtime cannot be imported."""
@@ -77,6 +85,10 @@ class Backend(ABC):
         """Return the version of the runtime's library."""
         return import_module(self.packages[0]).__version__
 
+    def require_layers(self, layouts: Iterable[Layout]) -> None:
+        """Raise InputError if any network of these layouts has a layer that the runtime lacks."""
+        return
+
     @abstractmethod
     def write(self, spec: NetworkSpec) -> Files:
         """Serialise a network as fast as possible, without the vendor's converter where that can be avoided.
@@ -90,7 +102,7 @@ class Backend(ABC):
 
     @abstractmethod
     def usage(self, file: str, precision: Precision) -> str:
-        """Return Python code that computes `logits` from `pixels`, a normalised image of height × width × channels."""
+        """Return Python code that computes `logits` from the resized `image`, or its normalised `pixels`, HWC."""
 
     def benchmark(self, file: str, shape: Sequence[int]) -> str | None:
         """Return the shell command with which the vendor's own benchmark times a file on one thread, if it has one."""
@@ -103,6 +115,14 @@ class Backend(ABC):
             "input": {"name": "images", "type": "float32", "shape": [1, *shape]},
             "output": {"name": "logits", "shape": [1, classes]},
         }
+
+    def arena_bytes(self, files: Files) -> int | None:
+        """Return the memory in which the files run, if the runtime takes it all as one arena."""
+        return None
+
+    def sources(self, files: Files, card: dict[str, Any], facts: dict[str, Any]) -> dict[str, str]:
+        """Return the source code that an export has beside the files, by name. `facts` is their entry in the card."""
+        return {}
 
     def open(self, path: Path) -> LoadedNetwork:
         """Load the network file at `path`."""

@@ -10,6 +10,8 @@ BACKENDS = {
     "onnxruntime": "archfront.deploy.backends.onnx_runtime:OnnxRuntime",
     "torch": "archfront.deploy.backends.torch_program:TorchProgram",
     "litert": "archfront.deploy.backends.litert.backend:LiteRt",
+    "micro": "archfront.deploy.backends.micro.backend:Micro",
+    "mediapipe": "archfront.deploy.backends.litert.mediapipe:MediaPipe",
     "openvino": "archfront.deploy.backends.openvino.backend:OpenVino",
     "ncnn": "archfront.deploy.backends.ncnn.backend:Ncnn",
     "coreml": "archfront.deploy.backends.core_ml:CoreMl",

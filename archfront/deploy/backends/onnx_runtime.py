@@ -16,7 +16,7 @@ from archfront.common.executors import usable_cores
 from archfront.common.precision import Precision
 from archfront.deploy.backends.backend import Backend, Files, LoadedNetwork
 from archfront.deploy.graph import Pixels
-from archfront.deploy.onnx_graph import OPSET, graph_as_onnx
+from archfront.deploy.onnx_graph import BATCH, OPSET, graph_as_onnx
 from archfront.deploy.spec import NetworkSpec
 from archfront.deploy.time_networks import CPU, Call, ProviderFallbackError, onnx_run, open_session
 
@@ -36,7 +36,9 @@ class OnnxRuntime(Backend):
     def write(self, spec: NetworkSpec) -> Files:
         if spec.precision == "int8" and spec.layout.has_custom_layers:
             return {".onnx": quantised(_export_with_torch(spec), spec.calibration_batches(CALIBRATION_IMAGES))}
-        return {".onnx": graph_as_onnx(spec.graph, spec.batch)}
+        return {
+            ".onnx": graph_as_onnx(spec.graph, spec.batch if spec.batch > 1 or spec.layout.has_custom_layers else None)
+        }
 
     def export(self, spec: NetworkSpec) -> tuple[Files, str]:
         return super().export(spec) if spec.precision == "int8" else ({".onnx": _export_with_torch(spec)}, "torch.onnx")
@@ -89,6 +91,7 @@ def _export_with_torch(spec: NetworkSpec) -> bytes:
             opset_version=OPSET,
             input_names=["images"],
             output_names=["logits"],
+            dynamic_axes=None if spec.layout.has_custom_layers else {"images": {0: BATCH}, "logits": {0: BATCH}},
         )
     return file.getvalue()
 

@@ -1,8 +1,7 @@
 """The `flash` objective: the size of a network's file, with the overheads of LiteRT's format."""
 
-from collections.abc import Iterator
-
 from archfront.common.precision import Precision
+from archfront.deploy.devices.operators import file_operators
 from archfront.deploy.runtime import BYTES
 from archfront.network import layers
 from archfront.network.blocks import Block
@@ -27,19 +26,6 @@ def flash_bytes(block: Block, precision: Precision) -> int:
         total += weights * BYTES[precision] + channels * channel_bytes
         total += OPERATOR * (weighted + others) + metadata_bytes * weighted
     return total
-
-
-def file_operators(block: Block) -> Iterator[tuple[Layer, Shape]]:
-    """Yield the layers that remain operators in a file, with their input shapes.
-
-    A norm or a ReLU after a convolution is folded into it.
-    """
-    follows_convolution = False
-    for layer, shape in block.layers:
-        is_folded = isinstance(layer, layers.Norm) or layer in (layers.Act("relu"), layers.Act("relu6"))
-        if not (is_folded and follows_convolution):
-            follows_convolution = isinstance(layer, layers.Conv)
-            yield layer, shape
 
 
 def _counts(layer: Layer, shape: Shape, precision: Precision) -> tuple[int, int, int, int]:

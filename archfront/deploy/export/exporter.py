@@ -62,7 +62,7 @@ class RuntimeFiles:
         """Hold a float file's logits to the torch module's, or warn that this machine cannot run the file."""
         backend = self.backend
         if not backend.can_run:
-            self.facts["checked"] = "It was not run. Its package parses, and has the module's input and output shapes."
+            self.facts["checked"] = "It was not run. Its package parses, and takes the module's input."
             log.warning("%s was converted but not run: check its accuracy where %s runs", self.name, backend.format)
         elif self.precision != "int8":
             forward = backend.load(self.files)
@@ -103,7 +103,10 @@ def plan_export(
             runtime, backend = backends[name]
             backend.require()
             stays_float = wanted not in precisions or (request.int8 and runtime == DEFAULT_BACKEND)
-            planned.append(RuntimeFiles(runtime, backend, backend.stem, "float32" if stays_float else wanted))
+            precision = "float32" if stays_float else wanted
+            if precision == "float32" and not request.precision and backend.default_precision == "float16":
+                precision = "float16"
+            planned.append(RuntimeFiles(runtime, backend, backend.stem, precision))
     if request.int8 and ("onnx" in formats or all(output.precision != "int8" for output in planned)):
         planned.append(RuntimeFiles(*backends["onnx"], INT8_STEM, "int8"))
     return planned, [name for name in formats if name in others]

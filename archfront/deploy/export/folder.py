@@ -8,9 +8,11 @@ from typing import Any
 from archfront.common.errors import InputError
 from archfront.common.files import read_text, write_file
 from archfront.common.folders import refuse_overwriting
+from archfront.common.messages import log
 from archfront.common.staging import together
 from archfront.deploy.backends.backend import Files
 from archfront.deploy.cards import file_facts, with_files
+from archfront.deploy.export.companions import companions
 from archfront.deploy.export.exporter import RuntimeFiles
 from archfront.deploy.export.weight_formats import Exportable, weight_formats
 
@@ -63,18 +65,28 @@ class ExportFolder:
             weight_files |= files
         names = [*(output.stem + suffix for output in outputs for suffix in output.backend.suffixes), *weight_files]
         with together(self.path, outdated=self._outdated_by(names)) as staged:
-            by_file = {}
+            by_file, texts = {}, dict[str, str]()
             for output in outputs:
                 path = output.backend.save(output.files, staged / output.stem)
                 facts = file_facts(output.backend, output.files, path, output.precision, card, CARD)
                 by_file[output.name] = facts | output.facts
-            for name, content in weight_files.items():
-                write_file(staged / name, content)
+                sources = output.backend.sources(output.files, card, facts)
+                texts |= {f"{output.stem}/{name}": text for name, text in sources.items()}
+            refuse_overwriting(self.path, [name for name in texts if name not in self._files])
             card = with_files(card | {"weights_digest": self._digest, "difference_from_torch": differences}, by_file)
             card["by_file"] = by_file | {name: facts for name, facts in self._by_file.items() if name not in by_file}
-            card["files"] = list(dict.fromkeys([*names, *self._files]))
+            texts |= {name: text for name, text in companions(card).items() if self._may_write(name)}
+            for name, content in (weight_files | texts).items():
+                write_file(staged / name, content)
+            card["files"] = list(dict.fromkeys([*names, *self._files, *texts]))
             write_file(staged / CARD, json.dumps(card, indent=1) + "\n")
         return card
+
+    def _may_write(self, name: str) -> bool:
+        """Tell whether a name is free or an earlier export's, and warn if it is the user's own."""
+        if is_foreign := name not in self._files and (self.path / name).exists():
+            log.warning("%s is not from an export, so it stays, and the export's own is left out", self.path / name)
+        return not is_foreign
 
     def _outdated_by(self, names: list[str]) -> list[str]:
         """Return the files inside the packages that `names` replace. Refuse to replace files that the card omits."""

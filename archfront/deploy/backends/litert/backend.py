@@ -62,7 +62,7 @@ class LiteRt(Backend):
     def usage(self, file: str, precision: Precision) -> str:
         return _USAGE.format(file=file, rounding=_ROUNDING if precision == "int8" else "")
 
-    def benchmark(self, file: str, shape: Sequence[int]) -> str:
+    def benchmark(self, file: str, shape: Sequence[int]) -> str | None:
         return f"benchmark_model --graph={file} --num_threads=1"
 
     def interface(self, path: Path, shape: Sequence[int], classes: int) -> dict[str, Any]:

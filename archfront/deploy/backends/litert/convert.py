@@ -14,14 +14,14 @@ from ai_edge_quantizer.utils import qsv_utils
 
 
 class ChannelsLast(torch.nn.Module):
-    """Wraps a network so that it takes NHWC images."""
+    """Wraps a network so that it takes NHWC images. The names of its input and output become the signature's."""
 
     def __init__(self, network: torch.nn.Module) -> None:
         super().__init__()
         self.network = network
 
-    def forward(self, images: torch.Tensor) -> torch.Tensor:
-        return self.network(images.permute(0, 3, 1, 2) if images.ndim == 4 else images)
+    def forward(self, images: torch.Tensor) -> dict[str, torch.Tensor]:
+        return {"logits": self.network(images.permute(0, 3, 1, 2) if images.ndim == 4 else images)}
 
 
 def channels_last(images: np.ndarray) -> np.ndarray:
@@ -34,7 +34,7 @@ def quantise(model: bytearray, batches: np.ndarray) -> bytes:
     rules = recipe_manager.RecipeManager()
     rules.load_quantization_recipe(recipe.static_wi8_ai8())
     ranges = calibrator.Calibrator(model, qsv_update_func=qsv_utils.min_max_update)
-    ranges.calibrate({"serving_default": [{"args_0": channels_last(batch)} for batch in batches]}, rules)
+    ranges.calibrate({"serving_default": [{"images": channels_last(batch)} for batch in batches]}, rules)
     return quantizer.Quantizer(model, recipe.static_wi8_ai8()).quantize(ranges.get_model_qsvs()).quantized_model
 
 
@@ -42,7 +42,7 @@ def main(program_file: str, target: str, images_file: str = "") -> None:
     """Convert a `torch.export` program to the .tflite file `target`: in int8 if given images to calibrate on."""
     program = torch.export.load(program_file)
     example = torch.from_numpy(channels_last(program.example_inputs[0][0].numpy()))
-    litert_torch.convert(ChannelsLast(program.module()), (example,)).export(target)
+    litert_torch.convert(ChannelsLast(program.module()), sample_kwargs={"images": example}).export(target)
     if images_file:
         Path(target).write_bytes(quantise(bytearray(Path(target).read_bytes()), np.load(images_file)))
 

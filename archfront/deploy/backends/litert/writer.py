@@ -23,6 +23,7 @@ from archfront.network.layers import MomentPool
 from archfront.network.shapes import Shape
 
 SCHEMA_VERSION, ALIGNMENT = 3, 16
+SIGNATURE = "serving_default"
 _TYPES = {"float32": schema.TensorType.FLOAT32, "int32": schema.TensorType.INT32, "int8": schema.TensorType.INT8}
 _FUSED = {RELU: schema.ActivationFunctionType.RELU, RELU6: schema.ActivationFunctionType.RELU6}
 _ACTIVATIONS = {"h_swish": "HARD_SWISH", "sigmoid": "LOGISTIC", "gelu": "GELU"}
@@ -93,7 +94,18 @@ class _FlatBuffer:
             Outputs=self._integers([logits]),
             Operators=self._tables(self._operators),
         )
-        lists = {"OperatorCodes": codes, "Subgraphs": [subgraph], "Buffers": self._buffers}
+        given, found = (
+            self._tables([self._table("TensorMap", Name=self._tensors[index]["Name"], TensorIndex=index)])
+            for index in (images, logits)
+        )
+        key = builder.CreateString(SIGNATURE)
+        signature = self._table("SignatureDef", Inputs=given, Outputs=found, SignatureKey=key)
+        lists = {
+            "OperatorCodes": codes,
+            "Subgraphs": [subgraph],
+            "Buffers": self._buffers,
+            "SignatureDefs": [signature],
+        }
         fields = {name: self._tables(tables) for name, tables in lists.items()}
         model = self._table("Model", Version=SCHEMA_VERSION, Description=builder.CreateString("archfront"), **fields)
         builder.Finish(model, b"TFL3")

@@ -19,7 +19,7 @@ class OpenVino(Backend):
         import openvino
 
         with OnnxRuntime().on_disk(OnnxRuntime().write(spec)) as source:
-            converted = openvino.convert_model(source)
+            converted = openvino.convert_model(source, input=[list(spec.batch_shape)])
             openvino.save_model(converted, source.with_suffix(".xml"), compress_to_fp16=False)
             return {suffix: source.with_suffix(suffix).read_bytes() for suffix in self.suffixes}
 

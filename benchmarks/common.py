@@ -35,8 +35,9 @@ class Finished(NamedTuple):
 
 
 def archfront(*arguments: object, tree: Path = CHECKOUT, **environment: str) -> Finished:
-    """Run a command of the source in `tree`."""
-    return measured(sys.executable, "-P", "-m", "archfront", *arguments, PYTHONPATH=str(tree), **environment)
+    """Run a command of the source in `tree`. It can import the benchmarks, as plugins."""
+    path = os.pathsep.join([str(tree), str(CHECKOUT / "benchmarks")])
+    return measured(sys.executable, "-P", "-m", "archfront", *arguments, PYTHONPATH=path, **environment)
 
 
 def measured(*arguments: object, **environment: str) -> Finished:

@@ -120,8 +120,8 @@ class Backend(ABC):
         """Return the memory in which the files run, if the runtime takes it all as one arena."""
         return None
 
-    def sources(self, files: Files, card: dict[str, Any], facts: dict[str, Any]) -> dict[str, str]:
-        """Return the source code that an export has beside the files, by name. `facts` is their entry in the card."""
+    def sources(self, files: Files, card: dict[str, Any], labels: Sequence[str]) -> dict[str, str]:
+        """Return the source code that an export has beside the files, by name. The card describes these files."""
         return {}
 
     def open(self, path: Path) -> LoadedNetwork:

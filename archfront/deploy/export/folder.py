@@ -11,7 +11,7 @@ from archfront.common.folders import refuse_overwriting
 from archfront.common.messages import log
 from archfront.common.staging import together
 from archfront.deploy.backends.backend import Files
-from archfront.deploy.cards import file_facts, with_files
+from archfront.deploy.cards import file_facts, label_names, with_files
 from archfront.deploy.export.companions import companions
 from archfront.deploy.export.exporter import RuntimeFiles
 from archfront.deploy.export.weight_formats import Exportable, weight_formats
@@ -70,7 +70,7 @@ class ExportFolder:
                 path = output.backend.save(output.files, staged / output.stem)
                 facts = file_facts(output.backend, output.files, path, output.precision, card, CARD)
                 by_file[output.name] = facts | output.facts
-                sources = output.backend.sources(output.files, card, facts)
+                sources = output.backend.sources(output.files, card | facts, label_names(card))
                 texts |= {f"{output.stem}/{name}": text for name, text in sources.items()}
             refuse_overwriting(self.path, [name for name in texts if name not in self._files])
             card = with_files(card | {"weights_digest": self._digest, "difference_from_torch": differences}, by_file)

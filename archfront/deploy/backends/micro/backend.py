@@ -80,10 +80,10 @@ class Micro(LiteRt):
             sizes = (16 * ceil(int(used[1]) * GROWTH**tries / 16) for tries in range(MOST_TRIES))
             return next(size for size in sizes if not _run_in_arena(path, size).returncode)
 
-    def sources(self, files: Files, card: dict[str, Any], facts: dict[str, Any]) -> dict[str, str]:
+    def sources(self, files: Files, card: dict[str, Any], labels: Sequence[str]) -> dict[str, str]:
         from archfront.deploy.backends.micro.sources import cpp_sources
 
-        return cpp_sources(files[".tflite"], card, facts["arena_bytes"])
+        return cpp_sources(files[".tflite"], card, labels)
 
 
 def _run_in_arena(path: Path, *size: int) -> subprocess.CompletedProcess[str]:

@@ -1,31 +1,30 @@
 """The C++ sources of an export for microcontrollers: the model as an array, a resolver, and an example."""
 
 import re
+from collections.abc import Sequence
 from typing import Any
 
 from ai_edge_litert import schema_py_generated as schema
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from archfront.deploy.cards import label_names
-
 BYTES_PER_LINE = 24
 _NAMES = {code: name for name, code in vars(schema.BuiltinOperator).items() if name.isupper()}
 
 
-def cpp_sources(model: bytes, card: dict[str, Any], arena_bytes: int) -> dict[str, str]:
+def cpp_sources(model: bytes, card: dict[str, Any], labels: Sequence[str]) -> dict[str, str]:
     """Return the text of each source file for a `.tflite` file, by its name."""
     root = schema.Model.GetRootAs(model)
     operators = (_NAMES[root.OperatorCodes(index).BuiltinCode()] for index in range(root.OperatorCodesLength()))
-    channels, height, width = card["input"]["shape"][1:]
+    _, height, width, channels = card["input"]["shape"]
     variables = {
         "rows": [model[start : start + BYTES_PER_LINE] for start in range(0, len(model), BYTES_PER_LINE)],
-        "arena_bytes": arena_bytes,
+        "arena_bytes": card["arena_bytes"],
         # DEPTHWISE_CONV_2D is added by AddDepthwiseConv2D, and PADV2 by AddPadV2.
         "operators": [name.title().replace("_", "").replace("Padv2", "PadV2") for name in operators],
         "height": height,
         "width": width,
         "channels": channels,
-        "labels": list(map(_string_literal, label_names(card))),
+        "labels": list(map(_string_literal, labels)),
         "steps": card["preprocessing"] or {"mean": [0.0] * channels, "std": [1.0] * channels},
         "known_threshold": card.get("known_threshold"),
     }

@@ -37,7 +37,7 @@ def test_exploring_a_front_of_5000(cli, opened):
     ("space", "text"), [("darts", "reduce cell"), ("nb201", "from in"), ("transnas", "from in"), ("vit", "MLP ratio")]
 )
 def test_each_space_has_a_picture_and_a_command(cli, opened, space, text):
-    cli(f"search --space {space} --objectives params,macs --budget 30 --winners 0 --out run")
+    cli(f"search --space {space} --objectives avg_deg,macs --budget 30 --winners 0 --out run")
     page = opened("run/report.html")
     assert text in page.text_content("#picture")
     assert shlex.split(page.inner_text("#command"))[4] in set(read("run/front.csv").arch)

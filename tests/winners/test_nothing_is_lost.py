@@ -38,6 +38,7 @@ def test_a_second_export_keeps_the_files_of_the_first(run):
     card = archfront.export(run, format="onnx", precision="int8", out="shipped").card
     assert Path("shipped/model.onnx").read_bytes() == first
     names = {"model.onnx", "model.safetensors", "model.pt2", "model.int8.onnx"}
+    names |= {"README.md", "labels.txt", "example.py"}
     assert set(card["files"]) == names == {file.name for file in Path("shipped").iterdir()} - {"card.json"}
     assert {name: facts["precision"] for name, facts in card["by_file"].items()} == {
         "model.int8.onnx": "int8",

@@ -34,7 +34,7 @@ MEANINGS = {
     "convex hull in the first three objectives",
     "peak_mb": "peak_mb is what selecting and proposing allocate at most",
 }
-SHOWN_IN_PARALLEL, MOST_COLUMNS = 3, 6
+SHOWN_IN_PARALLEL, MOST_COLUMNS, LEAST_LOG_RANGE = 3, 6, 5
 
 
 def comparison_sections(
@@ -191,7 +191,10 @@ def _by_count(comparison: Comparison) -> Iterator[Plot]:
         ]
         shown = "Seconds for a run" if figure == "seconds" else f"Hypervolume of {comparison.judged_set}"
         caption = f"{shown}, by number of objectives: {medians_in_words(comparison)}"
-        yaxis = {"type": "log"} if figure == "seconds" else {}
+        # Ticks at 1, 2 and 5 do not overlap, but a narrow range may hold none of them.
+        values = [value for trace in traces for value in trace["y"] if value]
+        is_log = figure == "seconds" and max(values) > LEAST_LOG_RANGE * min(values)
+        yaxis = {"type": "log", "dtick": "D2"} if is_log else {}
         yield Plot(caption, traces, "objectives", figure, {"tickvals": counts}, yaxis, f"{figure}-by-objectives")
 
 

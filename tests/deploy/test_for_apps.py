@@ -75,6 +75,14 @@ def test_a_users_own_readme_stays(run):
     assert Path("README.md").read_text() == "Mine"
 
 
+def test_a_second_export_renews_the_readme_and_keeps_an_edited_example(run):
+    archfront.export(run, format="safetensors,onnx", out="shipped")
+    Path("shipped/example.py").write_text("Mine")
+    archfront.export(run, format="onnx", precision="int8", out="shipped")
+    assert Path("shipped/example.py").read_text() == "Mine"
+    assert "model.int8.onnx" in Path("shipped/README.md").read_text()
+
+
 def test_users_text_is_no_markup_in_a_readme():
     assert _text("top1_search of <b>_a_|\nb") == r"top1_search of \<b\>\_a\_\| b"
 

@@ -72,9 +72,9 @@ def test_a_comparison_fits_a_desktop_and_labels_its_log_axis_in_full(cli, opened
     page = opened("c/report.html", desktop=True)
     assert page.evaluate("[...document.querySelectorAll('.scroll')].every((box) => box.scrollWidth <= box.clientWidth)")
     seconds = page.locator("figure", has_text="Seconds for a run").locator(".plot")
-    seconds.evaluate("(plot) => Plotly.relayout(plot, { 'yaxis.range': [-1.6, -0.2] })")
+    seconds.evaluate("(plot) => Plotly.relayout(plot, { 'yaxis.type': 'log', 'yaxis.range': [-1.6, -0.2] })")
     ticks = [float(text) for text in seconds.locator(".ytick").all_text_contents()]
-    assert {0.04, 0.4} <= set(ticks)
+    assert {0.05, 0.5} <= set(ticks)
 
 
 def test_objectives_that_agree_get_no_attainment_plot(cli, opened):

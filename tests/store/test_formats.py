@@ -20,6 +20,7 @@ from archfront.migrations import comparisons
 from archfront.migrations.images import reader_for
 from archfront.problem.options import SelectorOptions
 from archfront.spaces.nb201 import Nb201
+from archfront.store.run import StoredRun
 from archfront.training.checkpoints import load_checkpoint, load_weights
 from archfront.training.finishing import Finishing
 from archfront.training.recipes import Recipe
@@ -53,6 +54,11 @@ def test_a_trained_run_of_version_1_keeps_its_weights_and_cards(cli):
     old["preprocessing"]["fit"] = "crop"
     del new["figures"]["balanced_top1"]
     assert {name: new[name] for name in old} == old
+
+
+def test_a_pretrained_runs_smoothed_accuracy_is_no_longer_called_measured():
+    shutil.copytree(SAMPLES / "run-2", "run")
+    assert {info.name: info.kind for info in StoredRun(Path("run")).plan.columns}["top1"] == "predicted"
 
 
 def test_a_pretrained_run_of_version_2(cli):

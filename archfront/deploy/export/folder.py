@@ -1,5 +1,6 @@
 """An export folder: one network's weights in any number of formats, and one card that lists them."""
 
+import hashlib
 import json
 from collections.abc import Sequence
 from pathlib import Path
@@ -43,6 +44,7 @@ class ExportFolder:
             if name in self._files
         }
         self._differences: dict[str, Any] = card.get("difference_from_torch", {})
+        self._text_digests: dict[str, str] = card.get("text_digests", {})
 
     def free_stem(self, output: RuntimeFiles) -> str:
         """Return the stem that this format and precision already has here, or else one that no other precision has."""
@@ -72,21 +74,23 @@ class ExportFolder:
                 by_file[output.name] = facts | output.facts
                 sources = output.backend.sources(output.files, card | facts, label_names(card))
                 texts |= {f"{output.stem}/{name}": text for name, text in sources.items()}
-            refuse_overwriting(self.path, [name for name in texts if name not in self._files])
             card = with_files(card | {"weights_digest": self._digest, "difference_from_torch": differences}, by_file)
             card["by_file"] = by_file | {name: facts for name, facts in self._by_file.items() if name not in by_file}
-            texts |= {name: text for name, text in companions(card).items() if self._may_write(name)}
-            for name, content in (weight_files | texts).items():
+            texts = {name: text for name, text in (texts | companions(card)).items() if self._may_write(name)}
+            card["text_digests"] = self._text_digests | {name: _digest(text.encode()) for name, text in texts.items()}
+            for name, content in (weight_files | {name: text.encode() for name, text in texts.items()}).items():
                 write_file(staged / name, content)
             card["files"] = list(dict.fromkeys([*names, *self._files, *texts]))
             write_file(staged / CARD, json.dumps(card, indent=1) + "\n")
         return card
 
     def _may_write(self, name: str) -> bool:
-        """Tell whether a name is free or an earlier export's, and warn if it is the user's own."""
-        if is_foreign := name not in self._files and (self.path / name).exists():
-            log.warning("%s is not from an export, so it stays, and the export's own is left out", self.path / name)
-        return not is_foreign
+        """Tell whether a text file is missing or as an export wrote it, and warn if it is the user's work."""
+        file = self.path / name
+        if not file.exists() or (file.is_file() and _digest(file.read_bytes()) == self._text_digests.get(name)):
+            return True
+        log.warning("%s is yours or was edited, so it stays, and the export's own is left out", file)
+        return False
 
     def _outdated_by(self, names: list[str]) -> list[str]:
         """Return the files inside the packages that `names` replace. Refuse to replace files that the card omits."""
@@ -108,3 +112,7 @@ class ExportFolder:
             raise InputError(
                 f"{file} is not a network's card, and would be overwritten; choose another --out"
             ) from error
+
+
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:16]

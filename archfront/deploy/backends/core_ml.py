@@ -68,8 +68,7 @@ def _convert(module: "nn.Module", spec: NetworkSpec) -> Any:
     from archfront.deploy.backends.app_classifier import AppClassifier
 
     channels, pixels = spec.input_shape[0], torch.zeros(spec.batch_shape)
-    with torch.no_grad():
-        numbers = list(map(str, range(module(pixels).shape[1])))
+    numbers = list(map(str, range(spec.layout.steps[-1].shape.channels)))
     labels = spec.labels or Labels(numbers, [0] * channels, [1] * channels, temperature=1)
     colours = coremltools.colorlayout.RGB if channels == 3 else coremltools.colorlayout.GRAYSCALE
     try:

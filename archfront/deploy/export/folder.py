@@ -1,13 +1,12 @@
 """An export folder: one network's weights in any number of formats, and one card that lists them."""
 
-import hashlib
 import json
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from archfront.common.errors import InputError
-from archfront.common.files import read_text, write_file
+from archfront.common.files import digest, read_text, write_file
 from archfront.common.folders import refuse_overwriting
 from archfront.common.messages import log
 from archfront.common.staging import together
@@ -77,7 +76,7 @@ class ExportFolder:
             card = with_files(card | {"weights_digest": self._digest, "difference_from_torch": differences}, by_file)
             card["by_file"] = by_file | {name: facts for name, facts in self._by_file.items() if name not in by_file}
             texts = {name: text for name, text in (texts | companions(card)).items() if self._may_write(name)}
-            card["text_digests"] = self._text_digests | {name: _digest(text.encode()) for name, text in texts.items()}
+            card["text_digests"] = self._text_digests | {name: digest(text) for name, text in texts.items()}
             for name, content in (weight_files | {name: text.encode() for name, text in texts.items()}).items():
                 write_file(staged / name, content)
             card["files"] = list(dict.fromkeys([*names, *self._files, *texts]))
@@ -87,7 +86,9 @@ class ExportFolder:
     def _may_write(self, name: str) -> bool:
         """Tell whether a text file is missing or as an export wrote it, and warn if it is the user's work."""
         file = self.path / name
-        if not file.exists() or (file.is_file() and _digest(file.read_bytes()) == self._text_digests.get(name)):
+        if not file.exists():
+            return True
+        if file.is_file() and digest(file.read_bytes().decode(errors="replace")) == self._text_digests.get(name):
             return True
         log.warning("%s is yours or was edited, so it stays, and the export's own is left out", file)
         return False
@@ -112,7 +113,3 @@ class ExportFolder:
             raise InputError(
                 f"{file} is not a network's card, and would be overwritten; choose another --out"
             ) from error
-
-
-def _digest(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()[:16]

@@ -4,7 +4,7 @@ RUNNABLE := .venv/.runnable
 READY := .venv/.installed
 CONVERTER := .venv/litert-torch/.installed
 # A variable, because commas written in a call would part its arguments.
-EXTRAS := dev,ray,benchmarks,litert,micro,openvino,ncnn,coreml
+EXTRAS := dev,ray,benchmarks,litert,openvino,ncnn,coreml
 SITE := import sysconfig; print(sysconfig.get_path("purelib"))
 export ARCHFRONT_DATA ?= $(abspath ../shared/data)
 

@@ -17,7 +17,6 @@ from torch import Tensor
 from archfront.common.files import digest
 from archfront.common.messages import log
 from archfront.datasets.images import Data
-from archfront.datasets.preprocessing import Preprocessing
 from archfront.datasets.unlabelled import concatenated
 from archfront.problem.options import Round
 from archfront.pruning.architecture import PrunedArch
@@ -36,7 +35,7 @@ from archfront.pruning.resources import release_freed_memory, thread_count, thre
 from archfront.pruning.scoring import search_scores
 from archfront.pruning.session import CROP_FRACTION, PruningSession
 from archfront.pruning.timed.budget import Allowance
-from archfront.pruning.timed.examples import Examples, SoftLabels
+from archfront.pruning.timed.examples import Examples, Framing, SoftLabels
 from archfront.pruning.timed.schedule import run_schedule
 from archfront.pruning.timed.space import Adapted, one_size_smaller
 from archfront.pruning.timed.teacher import TeacherLabels
@@ -49,8 +48,6 @@ from archfront.training.ridge import Head, Labelled, fit_ridge
 
 HEAD_IMAGES = 3000
 """The most images that a ridge head is fitted to. A set with no more keeps such a head in the end."""
-MOST_CROPPED = 10_000
-"""A larger set is seen only a few times, and then random crops cost more accuracy than they add."""
 TRIAL_IMAGES = 48
 WINNER_RATE = 0.6
 """A winner's learning rate, as a share of the adapted model's."""
@@ -92,8 +89,6 @@ class Adaptation:
             photos, theirs, _ = TeacherLabels.load(self.teacher_file, self._data)
             images, labels = concatenated(images, photos), SoftLabels(*map(torch.cat, zip(labels, theirs, strict=True)))
         side, allowed = int(max(self.arch.image[1:]) / CROP_FRACTION), self.session.allowed_augmentations(self._data)
-        if len(images) > MOST_CROPPED:
-            allowed -= {"crop"}
         return Examples(images, labels, classes, side, allowed, self._data.seed)
 
     @cached_property
@@ -113,6 +108,8 @@ class Adaptation:
         """Give a network the last of `rounds`. It keeps its weights if the held-out images prefer those."""
         number, is_adapted_model = len(rounds) - 1, arch == self.arch
         start = self.trained(arch, number - 1) if number else self._untrained(arch)
+        self.session.clear_caches()
+        self.session.clear_batches()
         rate = 1 if is_adapted_model else WINNER_RATE
         if number:
             # A short round has no time to recover from large steps.
@@ -124,9 +121,9 @@ class Adaptation:
         with torch.no_grad():
             trainer = Trainer(start, self.examples, preprocessings, teacher)
 
-        def update(done: int, share: float, preprocessing: Preprocessing) -> None:
+        def update(done: int, share: float, framing: Framing) -> None:
             # A winner takes the adapted model's batches from the last back, since the last have its best predictions.
-            trainer.update(number, taught - 1 - done if done < taught else done, rate * share, preprocessing)
+            trainer.update(number, taught - 1 - done if done < taught else done, rate * share, framing)
 
         running = self._file(arch, number).with_suffix(".running")
         updates = run_schedule(trainer, update, preprocessings, allowance, running, label)

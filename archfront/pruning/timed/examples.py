@@ -47,6 +47,13 @@ class SoftLabels(NamedTuple):
         return rest.repeat(1, classes).scatter(1, self.classes.long(), self.probabilities).to(device())
 
 
+class Framing(NamedTuple):
+    """How the images of one update are shown."""
+
+    preprocessing: Preprocessing
+    may_crop: bool = False
+
+
 class Examples:
     """Images with soft labels, in seeded batches in which uneven classes count the same."""
 
@@ -70,10 +77,11 @@ class Examples:
             [self._order(round_number, epoch)[places[epochs == epoch]] for epoch in np.unique(epochs)]
         )
 
-    def views(self, rows: NDArray[np.intp], preprocessing: Preprocessing, *key: int) -> Tensor:
+    def views(self, rows: NDArray[np.intp], framing: Framing, *key: int) -> Tensor:
         """Return an augmented view of each row. The same `key` gives the same views, at any resolution."""
         rng = np.random.default_rng([self._seed, *key])
-        return self.images.random_views(rows.tolist(), preprocessing, rng, self._augmentations)
+        allowed = self._augmentations if framing.may_crop else self._augmentations - {"crop"}
+        return self.images.random_views(rows.tolist(), framing.preprocessing, rng, allowed)
 
     def _order(self, round_number: int, epoch: int) -> NDArray[np.intp]:
         if not self._epoch or self._epoch[0] != (round_number, epoch):

@@ -8,6 +8,7 @@ from pathlib import Path
 from archfront.common.messages import progress
 from archfront.datasets.preprocessing import Preprocessing
 from archfront.pruning.timed.budget import WARMUP, Allowance
+from archfront.pruning.timed.examples import BATCH_SIZE, Framing
 from archfront.pruning.timed.trainer import Trainer
 from archfront.training.checkpoints import load_checkpoint, save_checkpoint
 
@@ -16,17 +17,20 @@ UNTIMED = 4
 """The first updates are slow, since memory is still being allocated."""
 SMALLER_SHARE = 0.75
 """With progressive resizing, this share of the updates, the first, has the smaller images."""
+UNCROPPED_SHARE, UNCROPPED_PASSES = 0.15, 1.5
+"""Random crops stop a network from memorising its images, but it will be given whole ones. So the last updates, this
+share or these passes, whichever is more, take no crops."""
 
 
 def run_schedule(
     trainer: Trainer,
-    update: Callable[[int, float, Preprocessing], None],
+    update: Callable[[int, float, Framing], None],
     preprocessings: Sequence[Preprocessing],
     allowance: Allowance,
     checkpoint: Path,
     label: str,
 ) -> int:
-    """Call `update` with each number, its share of the peak learning rate and its preprocessing.
+    """Call `update` with each number, its share of the peak learning rate and its framing.
 
     The updates begin with the first of `preprocessings` and end with the last. Returns how many there were.
     """
@@ -40,16 +44,17 @@ def run_schedule(
         return 0
     moments = []
     for number in range(done, WARMUP):
-        update(number, (number + 0.5) / WARMUP, smaller)
+        update(number, (number + 0.5) / WARMUP, Framing(smaller))
         moments.append(time.monotonic())
     slowdown = SMALLER_SHARE + (1 - SMALLER_SHARE) * prod(full.shape) / prod(smaller.shape)
     total = total or allowance.updates(slowdown * (moments[-1] - moments[UNTIMED]) / (WARMUP - 1 - UNTIMED))
     assert total
+    cropped = total - max(UNCROPPED_SHARE * total, UNCROPPED_PASSES * len(trainer.examples) / BATCH_SIZE)
     done, saved_at = max(done, WARMUP), time.monotonic()
     with progress(label, total, done) as advance:
         for number in range(done, total):
             rate = (total - number - 0.5) / (total - WARMUP)
-            update(number, rate, smaller if number < SMALLER_SHARE * total else full)
+            update(number, rate, Framing(smaller if number < SMALLER_SHARE * total else full, number < cropped))
             advance(1)
             if time.monotonic() > saved_at + CHECKPOINT_SECONDS:
                 save_checkpoint(checkpoint, trainer.state() | {"done": number + 1})

@@ -17,7 +17,7 @@ from archfront.pruning.timed.adaptation import HEAD_IMAGES, Adaptation
 from archfront.pruning.timed.budget import Clock, overhead_seconds, share_of_time
 from archfront.pruning.timed.choice import ADAPTING_SHARE
 from archfront.pruning.timed.examples import BATCH_SIZE
-from archfront.pruning.timed.space import Adapted
+from archfront.pruning.timed.space import Adapted, one_size_smaller
 from archfront.pruning.timed.teacher import TeacherLabels, label_photos
 from archfront.reports.margins import is_within_noise
 from archfront.runs.search import PreparedRun, evolve
@@ -57,26 +57,28 @@ class TimedSearch(PruningSearch):
         evolve(run, prepared, began)
 
     def pick(self, run: StoredRun, rows: Indexes, count: int) -> list[int]:
-        """Put the adapted model first, and then networks that cost clearly less.
+        """Put the adapted model first, at each size that it was trained at, and then networks that cost clearly less.
 
-        One that clearly beats it comes first instead. On few images, some network often leads by chance.
+        A network that clearly beats it takes its place. On few images, some network often leads by chance.
         """
-        picks, adapted = super().pick(run, rows, count), run.row_of.get(self.space.unpruned.text)
+        model = self.space.unpruned
         quality, cost, values = quality_column(run), cost_column(run), run.trials.values
-        objects = run.plan.columns[quality].objects
-        if adapted is None or adapted not in rows or not objects:
-            return picks
-        if not is_within_noise(values[adapted, quality], values[picks[0], quality], objects):
-            return picks
-        others = (
-            rows[rows != adapted] if cost is None else rows[LEAST_SAVING * values[rows, cost] <= values[adapted, cost]]
-        )
-        return [adapted, *(super().pick(run, others, count - 1) if count > 1 else ())]
+        objects, picks = run.plan.columns[quality].objects, []
+        for image in dict.fromkeys([model.image, one_size_smaller(model.image)][:count]):
+            row = run.row_of.get(model.at(image).text)
+            if row is None or row not in rows or not objects:
+                break
+            (best,) = super().pick(run, rows, 1)
+            if not is_within_noise(values[row, quality], values[best, quality], objects):
+                break
+            picks.append(row)
+            rows = rows[rows != row] if cost is None else rows[LEAST_SAVING * values[rows, cost] <= values[row, cost]]
+        return [*picks, *(super().pick(run, rows, count - len(picks)) if count > len(picks) else ())]
 
     def prepare_winners(self, run: StoredRun, winners: list[str], data: Data, began: float) -> None:
         clock, adaptation = Clock(run, began), self._adaptation(run, data)
         adaptation.session.clear_caches()
-        release_freed_memory()
+        adaptation.session.clear_batches()
         archs = [self.space.decode(row) for row in self.space.parse_all(winners)]
         # A larger --budget can bring new winners, for which the rounds that have ended have no time left.
         ended = max((trained.rounds for trained in run.results.trained.values()), default=0)

@@ -1,4 +1,4 @@
-"""Train the later half of a network on many images, as fast as a CPU allows.
+"""Train the later units of a network on many images, as fast as a CPU allows.
 
 The early units are frozen and run in ONNX Runtime. Depthwise and squeeze-and-excitation weights are frozen too, since
 their gradients cost a third more time and gain nothing. Each core takes its own part of a batch.
@@ -22,12 +22,13 @@ from archfront.pruning.conversion import early_units
 from archfront.pruning.fitting import FittedNetwork
 from archfront.pruning.folded import FoldedLayer, pooled_features
 from archfront.pruning.resources import thread_count, thread_map, training_dtype
-from archfront.pruning.timed.examples import BATCH_SIZE, Examples, SoftLabels
+from archfront.pruning.timed.examples import BATCH_SIZE, Examples, Framing, SoftLabels
 from archfront.pruning.whitening import WhitenedConv
 from archfront.training.distillation import TEMPERATURE, distillation_loss
 from archfront.training.distributed import device
 
-FROZEN_SHARE = 0.45
+FROZEN_SHARE, STUDENT_FROZEN_SHARE = 0.25, 0.45
+"""The share of the units that are frozen. A student's early units are adapted already, and its training is short."""
 LEARNING_RATE = 1e-2
 HEAD_LEARNING_RATE = 0.06
 """It is divided by the root of the number of features."""
@@ -50,12 +51,13 @@ class Trainer:
 
         `teacher` has another network's softened predictions for the examples, to distil.
         """
-        self._arch, self._examples, self._teacher = start.arch, examples, teacher
+        self._arch, self.examples, self._teacher = start.arch, examples, teacher
         self.weights = [unit and unit.map_tensors(lambda own: list(map(torch.clone, own))) for unit in start.weights]
         self.head = start.head._replace(weight=start.head.weight.clone(), bias=start.head.bias.clone())
         self.predictions = examples.labels.take(np.arange(len(examples)))
         """The network's softened prediction for each example when it last met it, which costs nothing to keep."""
-        self._first = min(round(FROZEN_SHARE * len(self.weights)), *self._arch.pooled_indexes)
+        frozen_share = STUDENT_FROZEN_SHARE if teacher else FROZEN_SHARE
+        self._first = min(round(frozen_share * len(self.weights)), *self._arch.pooled_indexes)
         self._parts = _parts_of_batch(prod(self._arch.image[1:]))
         self._early = {
             each: early_units(self._arch.at(Shape(*each.shape)), self.weights, self._first, BATCH_SIZE // self._parts)
@@ -70,12 +72,12 @@ class Trainer:
         stepped = [*([each.delta] for each in self._convolutions), self._tensors[-1]]
         self._optimizers = [torch.optim.Adam(each, betas=(0.9, 0.99), eps=1e-12, fused=True) for each in stepped]
 
-    def update(self, round_number: int, update: int, rate: float, preprocessing: Preprocessing) -> None:
+    def update(self, round_number: int, update: int, rate: float, framing: Framing) -> None:
         """Train on the batch with these numbers, at `rate` times the full learning rate."""
-        parts = np.split(self._examples.batch(round_number, update), self._parts)
+        parts = np.split(self.examples.batch(round_number, update), self._parts)
         for tensor in self._each_tensor():
             tensor.requires_grad_()
-        jobs = [(rows, preprocessing, (round_number, update, number)) for number, rows in enumerate(parts)]
+        jobs = [(rows, framing, (round_number, update, number)) for number, rows in enumerate(parts)]
         gradients, predictions = zip(*thread_map(lambda job: self._gradients(*job), jobs), strict=True)
         for rows, predicted in zip(parts, predictions, strict=True):
             self.predictions.classes[rows], self.predictions.probabilities[rows] = predicted
@@ -107,15 +109,15 @@ class Trainer:
                 convolutions.append(WhitenedConv(folded, x, y))
 
         count = int(np.clip(WHITENING_PIXELS // prod(self._arch.image[1:]), 32, 256))
-        images = self._examples.views(np.arange(count) % len(self._examples), preprocessing)
+        images = self.examples.views(np.arange(count) % len(self.examples), Framing(preprocessing, may_crop=True))
         pooled_features(self._arch, self.weights, self._early[preprocessing](images), measure, self._first)
         return convolutions
 
     def _gradients(
-        self, rows: NDArray[np.intp], preprocessing: Preprocessing, key: tuple[int, ...]
+        self, rows: NDArray[np.intp], framing: Framing, key: tuple[int, ...]
     ) -> tuple[tuple[Tensor, ...], SoftLabels]:
-        examples = self._examples
-        x = self._early[preprocessing](examples.views(rows, preprocessing, *key)).to(training_dtype())
+        examples = self.examples
+        x = self._early[framing.preprocessing](examples.views(rows, framing, *key)).to(training_dtype())
         with torch.enable_grad():
             logits = self.head(pooled_features(self._arch, self.weights, x, first=self._first))
             labels = examples.labels.take(rows).dense(examples.classes)

@@ -8,7 +8,7 @@ from archfront.common.errors import DivergedError, InputError
 from archfront.common.executors import Executor
 from archfront.common.messages import log
 from archfront.datasets.balance import balanced_accuracy
-from archfront.datasets.images import Data
+from archfront.datasets.images import Data, Images
 from archfront.datasets.preprocessing import Preprocessing
 from archfront.deploy.backends.backend import Files
 from archfront.deploy.backends.catalogue import find_backend
@@ -116,7 +116,7 @@ def store_trained(run: StoredRun, arch: str, finished: Finished, data: Data, wei
     """
     if rank():
         return
-    network, scored = finished.network, scored_fields(finished.accuracy, data.test)
+    network, by_runtime = finished.network, {}
     steps = finished.preprocessing or data.preprocessing(network.input_shape.height)
     steps = steps.model_copy(update={"levels": data.test.levels})
     with run.transaction():
@@ -126,7 +126,6 @@ def store_trained(run: StoredRun, arch: str, finished: Finished, data: Data, wei
             model = spec_of(network).at("int8", calibration_images(data, steps))
             by_runtime = {name: find_backend(name).write(model) for name in shipped_runtimes(run)}
             store_int8(run, arch, by_runtime)
-            scored = _scored_in_int8(by_runtime, finished.accuracy, data, steps)
         run.results.trained[arch] = Trained(
             origin=finished.origin,
             data=data.name,
@@ -138,20 +137,30 @@ def store_trained(run: StoredRun, arch: str, finished: Finished, data: Data, wei
             keeps_class=data.keeps_class,
             reading=data.reading,
             **finished.calibration._asdict(),
-            top1_with_repeats=_with_repeats(network, finished.accuracy, data, steps),
-            **scored,
+            **_test_fields(network, finished.accuracy, by_runtime, data, steps),
         )
         if history := recover_history(run, data.name):
             run.results.history = history.after(data)
         discard(run, finished)
 
 
-def _scored_in_int8(
-    by_runtime: dict[str, Files], in_float: Accuracy, data: Data, steps: Preprocessing
+def _test_fields(
+    network: Network, in_float: Accuracy, int8: dict[str, Files], data: Data, steps: Preprocessing
 ) -> dict[str, Any]:
-    scores = file_accuracies([find_backend(name).load(files) for name, files in by_runtime.items()], data.test, steps)
-    top1 = {name: score.top1 for name, score in zip(by_runtime, scores, strict=True)}
-    return scored_fields(scores[0], data.test) | {"int8_top1": top1, "float32_top1": in_float.top1}
+    """Return the test scores of what is shipped: the first runtime's `int8` files, or without any the network."""
+    forwards = [find_backend(name).load(files) for name, files in int8.items()]
+
+    def score(images: Images) -> Sequence[Accuracy]:
+        if forwards:
+            return file_accuracies(forwards, images, steps)
+        return accuracies([network], images, scoring_transform(steps))
+
+    scores = score(data.test) if int8 else [in_float]
+    fields = scored_fields(scores[0], data.test) | {"top1_with_repeats": top1_with_repeats(scores[0].top1, data, score)}
+    if int8:
+        top1 = {name: each.top1 for name, each in zip(int8, scores, strict=True)}
+        fields |= {"int8_top1": top1, "float32_top1": in_float.top1}
+    return fields
 
 
 def rescore(run: StoredRun, arch: str, network: Network, data: Data) -> None:
@@ -160,15 +169,9 @@ def rescore(run: StoredRun, arch: str, network: Network, data: Data) -> None:
     data = data.with_levels(trained.preprocessing.levels)
     (score,) = accuracies([network], data.test, scoring_transform(trained.preprocessing))
     sources = {"data": data.name, "training_data": trained.training_data or trained.data}
-    repeats = {"top1_with_repeats": _with_repeats(network, score, data, trained.preprocessing)}
-    scored = scored_fields(score, data.test)
-    if runtimes := list(trained.int8_top1):
-        scored = _scored_in_int8(stored_int8(run, arch, runtimes), score, data, trained.preprocessing)
-    run.results.trained[arch] = trained.model_copy(update=sources | repeats | scored)
-
-
-def _with_repeats(network: Network, score: Accuracy, data: Data, steps: Preprocessing) -> float | None:
-    return top1_with_repeats(score.top1, data, lambda images: accuracies([network], images, scoring_transform(steps)))
+    int8 = stored_int8(run, arch, list(trained.int8_top1)) if trained.int8_top1 else {}
+    scored = _test_fields(network, score, int8, data, trained.preprocessing)
+    run.results.trained[arch] = trained.model_copy(update=sources | scored)
 
 
 def require_same_classes(trained: Trained, data: Data, remedy: str = NEW_CLASSES) -> None:

@@ -13,6 +13,7 @@ from archfront.datasets.history import History
 from archfront.datasets.reading import Reading
 from archfront.datasets.sources import load_data, load_test_data
 from archfront.datasets.splitting import draw_holdout, draw_test_set, fold_numbers
+from archfront.winners import trained
 
 
 def write_shots(folder, objects, shots, place=lambda number, shot: ""):
@@ -93,6 +94,16 @@ def test_a_test_split_is_scored_on_its_new_objects():
     assert (parts_in(data.test), parts_in(data.repeats)) == (set("012345"), set("6789"))
     again = load_test_data("set", data.classes, History().after(data))
     assert (again.test.names(), again.repeats.names()) == (data.test.names(), data.repeats.names())
+
+
+@pytest.mark.slow
+def test_at_int8_the_repeats_are_scored_by_the_int8_file_too(tiny_checkpoint, monkeypatch):
+    write_shots("set", 24, 4, lambda number, shot: "test" if number < 6 or (number < 10 and not shot) else "train")
+    real = trained.file_accuracies
+    monkeypatch.setattr(trained, "file_accuracies", lambda *given: [each._replace(top1=7) for each in real(*given)])
+    search = {"space": "timm:test_efficientnet", "resolution": 64, "objectives": "top1,macs", "budget": 2, "winners": 1}
+    run = archfront.search(**search, precision="int8", epochs=0, weights=tiny_checkpoint, data="set", out="run")
+    assert run.winners.top1_with_repeats[0] == pytest.approx(7)
 
 
 def test_a_test_split_with_no_new_objects_gets_some_from_training():

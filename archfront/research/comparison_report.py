@@ -34,6 +34,7 @@ MEANINGS = {
     "convex hull in the first three objectives",
     "peak_mb": "peak_mb is what selecting and proposing allocate at most",
 }
+NO_ATTAINMENT = "No attainment surface is drawn: in the first two objectives, the selectors reach one point at most."
 SHOWN_IN_PARALLEL, MOST_COLUMNS, LEAST_LOG_RANGE = 3, 6, 5
 
 
@@ -80,14 +81,16 @@ def comparison_sections(
             if problem
             else []
         )
+        attainment = list(_attainment(comparison, count))
+        notes = scale if attainment else [*scale, NO_ATTAINMENT]
         drawn = [
             *(_curves(comparison, count) if problem else _scatters(comparison, count)),
-            *_attainment(comparison, count),
+            *attainment,
             _parallel(comparison, count),
             *_ablation(comparison, count),
         ]
         sections.append(
-            Section(f"{count} objectives", scale, [*_summary_tables(rows, figures), *_pair_table(verdict)], drawn)
+            Section(f"{count} objectives", notes, [*_summary_tables(rows, figures), *_pair_table(verdict)], drawn)
         )
     if comparison.images:
         sections += [section for count in options.counts for section in _on_images(comparison, rows_of, count)]

@@ -40,6 +40,8 @@ class LiteRt(Backend):
     default_provider = "XNNPACK"
     packages = ("ai_edge_litert", "ai_edge_litert.interpreter")
     runner = "archfront.deploy.backends.litert.runner"
+    prefers_converter = True
+    """Whether an export goes through litert-torch where it can."""
 
     def write(self, spec: NetworkSpec) -> Files:
         if not spec.layout.has_custom_layers:
@@ -55,7 +57,8 @@ class LiteRt(Backend):
 
         Its quantiser gives all channels of an activation one range, which ruins a MobileNetV3.
         """
-        if (python := converter_python()) and (spec.precision != "int8" or spec.layout.has_custom_layers):
+        python = converter_python() if self.prefers_converter else None
+        if python and (spec.precision != "int8" or spec.layout.has_custom_layers):
             return _run_converter(python, spec), CONVERTER
         return super().export(spec)
 

@@ -22,7 +22,7 @@ class MediaPipe(LiteRt):
     format = "mediapipe"
     stem = "model.mediapipe"
     timed_precisions = ()
-    gives_logits = False
+    gives_logits = prefers_converter = False
 
     def write(self, spec: NetworkSpec) -> Files:
         from archfront.deploy.backends.litert.task_file import as_task_file
@@ -32,9 +32,6 @@ class MediaPipe(LiteRt):
         if spec.input_shape[0] != 3:
             raise InputError("MediaPipe's ImageClassifier takes only colour images, and the network takes grey ones")
         return {".tflite": as_task_file(super().write(spec)[".tflite"], spec.labels)}
-
-    def export(self, spec: NetworkSpec) -> tuple[Files, str]:
-        return self.write(spec), "archfront"
 
     def usage(self, file: str, precision: Precision) -> str:
         return _USAGE.format(file=file)

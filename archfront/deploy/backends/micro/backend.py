@@ -41,6 +41,8 @@ class Micro(LiteRt):
     runner = "archfront.deploy.backends.micro.runner"
     is_for_microcontrollers = True
     quicker_runtime = "litert"
+    prefers_converter = False
+    """It would add transposes, which `ram` does not count."""
 
     def require_layers(self, layouts: Iterable[Layout]) -> None:
         blocks = (block for layout in layouts for step in layout.steps for block in step.options if block)
@@ -52,10 +54,6 @@ class Micro(LiteRt):
     def write(self, spec: NetworkSpec) -> Files:
         self.require_layers([spec.layout])
         return super().write(spec)
-
-    def export(self, spec: NetworkSpec) -> tuple[Files, str]:
-        """Write the operators that `ram` counts. litert-torch would add transposes."""
-        return self.write(spec), "archfront"
 
     def usage(self, file: str, precision: Precision) -> str:
         is_int8 = precision == "int8"

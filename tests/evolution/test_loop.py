@@ -95,7 +95,7 @@ def test_generations_grow_to_the_populations_size():
     goal, variation = Goal([1, -1]), CategoricalVariation([range(3)] * 12)
     search = Search(variation, greedy_hypervolume, 100, seed=0, preselector=HypervolumePreselector(goal))
     batches = search.run(lambda rows, _: goal.batch(rows, rows[:, :2] + rows[:, 2:4] / 3), 500)
-    assert [len(batch.genes) for batch in batches] == [33, *[1] * 17, 16, 22, 29, 39, 52, 69, 92, 100, 31]
+    assert [len(batch.genes) for batch in batches] == [33, *[1] * 17, 20, 23, 31, 41, 55, 73, 97, 100, 10]
 
 
 @pytest.mark.parametrize(("is_learnable", "expected"), [(True, True), (False, False)])
@@ -169,9 +169,9 @@ def test_ucb_preselection_finds_a_better_front_on_the_same_budget(monkeypatch):
     monkeypatch.setattr("archfront.evolution.preselection.by_hypervolume.SEQUENTIAL_UNTIL", 0)
     goal, weights = Goal([1, 1]), np.random.default_rng(0).normal(size=(20, 2))
 
-    def volume(preselector):
-        search = Search(CategoricalVariation([range(3)] * 20), greedy_hypervolume, 10, 0, None, preselector)
+    def volume(preselector, seed):
+        search = Search(CategoricalVariation([range(3)] * 20), greedy_hypervolume, 10, seed, None, preselector)
         found = concatenated(list(search.run(lambda genes, _: goal.batch(genes, (genes - 1) @ weights), 120)))
         return hypervolume(found.costs, 0).value
 
-    assert volume(HypervolumePreselector(goal)) > 1.1 * volume(None)
+    assert np.mean([volume(HypervolumePreselector(goal), seed) / volume(None, seed) for seed in range(6)]) > 1.1

@@ -22,12 +22,14 @@ UCB_INTERVAL = 12
 # among cheap networks that never learn, it would spend the run on them.
 MIN_SUCCESS_RATE, SUCCESS_WINDOW = 0.5, 30
 # UCB raises improvements to this power, so that one large false promise does not outweigh all the small true ones.
-IMPROVEMENT_EXPONENT = 0.25
+IMPROVEMENT_EXPONENT = 0.5
+# UCB leaves this share of a generation to offspring as they come, which find what the model wrongly rules out.
+UNSCREENED_SHARE = 0.15
 SUMMARY_WEIGHT = 0.7
 
 MIN_INITIAL_SIZE = 12
-# A smaller population's generations grow as fast as this one's, or it would fit a model for nearly every trial.
-MIN_GROWTH_POPULATION = 20
+# After the sequential trials. A model that is fitted again for every few trials keeps to the same false promises.
+MIN_GENERATION_SIZE = 20
 OFFSPRING_PER_PICK, MIN_OFFSPRING = 3, 200
 MAX_PICKS = 250
 # UCB's model is fitted to this many recent trials, and at most as many members of the population.
@@ -70,7 +72,7 @@ class HypervolumePreselector:
             return min(search.size, max(MIN_INITIAL_SIZE, search.size // 3))
         if len(search.known) < SEQUENTIAL_UNTIL:
             return 1
-        return min(search.size, max(search.size, MIN_GROWTH_POPULATION) * len(search.known) // EHVI_UNTIL)
+        return min(search.size, max(MIN_GENERATION_SIZE, search.size * len(search.known) // EHVI_UNTIL))
 
     def preselect(self, search: Search, rng: np.random.Generator) -> Genes:
         population, evaluations = search.population, len(search.known)
@@ -89,7 +91,7 @@ class HypervolumePreselector:
         """Return the offspring whose optimistic predictions add most hypervolume to the front."""
         population, variation = search.population, search.variation
         assert self.recent is not None and population is not None
-        picks = min(search.generation_size, MAX_PICKS)
+        picks = min(round((1 - UNSCREENED_SHARE) * search.generation_size), MAX_PICKS)
         count = max(MIN_OFFSPRING, OFFSPRING_PER_PICK * picks)
         nearby = []
         if len(search.known) > EHVI_UNTIL:

@@ -18,7 +18,7 @@ from archfront.evolution.pareto import non_dominated, normalised
 from archfront.evolution.preselection.gaussian_processes import MixtureKernelGP
 from archfront.evolution.selectors.greedy_hypervolume import PerRay, greedy_picks, random_rays, ray_volumes
 
-RAYS = 256
+RAYS = 512
 MIN_CANDIDATES = 200
 REFINEMENT_OFFSPRING, MIN_REFINEMENT_PARENTS = 100, 4
 # The posterior's standard deviation is inflated a little, to favour exploration.

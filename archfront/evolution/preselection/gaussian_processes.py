@@ -15,10 +15,10 @@ from scipy.linalg.lapack import dtrtri
 from archfront.evolution.arrays import Costs, Genes, Values
 from archfront.evolution.variation import Variation
 
-SHARED_BANDWIDTH, SHARED_NOISE = 6, 2e-3
+SHARED_BANDWIDTH, SHARED_NOISE = 2, 2e-3
 SHARED_OFFSETS = np.array([0.01, 0.1, 1, 30])[:, None, None]
 # Beyond `FULL_UCB_COLUMNS` the coefficient shrinks, since a point seldom beats its mean in all columns at once.
-UCB_COEFFICIENT, FULL_UCB_COLUMNS = 2.5, 2
+UCB_COEFFICIENT, FULL_UCB_COLUMNS = 1.5, 2
 
 # Each row weights five kernels: linear in the summaries, linear in the features, RBF in each of those, and noise.
 MIXTURES = np.array(

@@ -49,6 +49,5 @@ for name in arguments.runtimes.split(","):
     for space_name in arguments.spaces.split(","):
         chosen = make_space(find_space(space_name)).calibration_space(), local_runtime(name, arguments.precision)
         found = [mean_error(*chosen, arguments.networks, seed) for seed in range(1, arguments.runs + 1)]
-        # The median of three is within the target when two of them are.
-        check(f"{space_name} in {name} at {arguments.precision}: mean error", np.median(found), at_most=0.05)
+        check(f"{space_name} in {name} at {arguments.precision}: the worst run's mean error", max(found), at_most=0.05)
 finish()

@@ -35,6 +35,8 @@ SLOWDOWN_TOLERANCE = 1.05
 WORK_PER_READING = 3
 """The ratio of time spent on the timed calls to time spent on the reference call."""
 MIN_SECONDS = 0.005
+SETTLED_CALLS = 20
+"""Weights take several calls to settle in the processor's caches. After so many, a round of `MIN_SECONDS` is enough."""
 INTERRUPTED = 2
 """A call that takes this many times as long as the fastest one was interrupted by another program."""
 
@@ -100,8 +102,8 @@ def noise(shape: Sequence[int]) -> np.ndarray:
 class TimingRounds(NamedTuple):
     """How long to time a call: in rounds, until the standard error of their median is within `tolerance` of it."""
 
-    seconds: float = MIN_SECONDS
-    """The length of a round."""
+    seconds: float = 0.02
+    """The length of a round. That of a short call ends sooner."""
     min_rounds: int = 5
     max_rounds: int = 17
     tolerance: float = 0.01
@@ -237,7 +239,8 @@ def _call_durations(call: Call, seconds: float) -> np.ndarray:
         ticks.append(time.perf_counter())
         fastest = max(min(fastest, ticks[-1] - ticks[-2]), 1e-6)
         count = len(ticks) - 1
-        if count * fastest >= (seconds if count >= 3 else max(seconds, MIN_SECONDS)):
+        wanted = min(seconds, MIN_SECONDS) if count >= SETTLED_CALLS else seconds
+        if count * fastest >= (wanted if count >= 3 else max(seconds, MIN_SECONDS)):
             return 1000 * np.diff(ticks)
 
 

@@ -186,17 +186,31 @@ def counted(calls, name, run):
 def test_only_an_unsteady_run_is_timed_for_more_rounds(simulated):
     taking, calls, rng = simulated(lambda _: 1), Counter(), np.random.default_rng(0)
     runs = [counted(calls, "steady", taking(10)), counted(calls, "unsteady", lambda: taking(rng.uniform(8, 12))())]
-    steady, unsteady = Stopwatch(taking(1)).time(runs, TimingRounds(min_rounds=5, max_rounds=15))
+    steady, unsteady = Stopwatch(taking(1)).time(runs, TimingRounds(0.005, min_rounds=5, max_rounds=15))
     assert calls == {"steady": 2 * 5, "unsteady": 2 * 15}
     assert steady == pytest.approx((10, 0), abs=1e-6)
     assert unsteady.milliseconds == pytest.approx(10, rel=0.1)
     assert 0.05 < unsteady.spread < 0.4
 
 
+def test_a_network_is_timed_once_its_weights_have_settled_in_the_cache(simulated):
+    taking, in_a_row = simulated(lambda _: 1), [0]
+
+    def heavy():
+        in_a_row[0] += 1
+        taking(1.6 if in_a_row[0] <= 4 else 1)()
+
+    def reference():
+        in_a_row[0] = 0
+        taking(1)()
+
+    assert Stopwatch(reference).time([heavy])[0].milliseconds == pytest.approx(1)
+
+
 def test_in_a_sum_a_short_unsteady_run_is_not_worth_more_rounds(simulated):
     taking, calls, rng = simulated(lambda _: 1), Counter(), np.random.default_rng(0)
     runs = [taking(1000), counted(calls, "short", lambda: taking(rng.uniform(8, 12))())]
-    Stopwatch(taking(1)).time(runs, TimingRounds(min_rounds=5, summed=True))
+    Stopwatch(taking(1)).time(runs, TimingRounds(0.005, min_rounds=5, summed=True))
     assert calls == {"short": 2 * 5}
 
 

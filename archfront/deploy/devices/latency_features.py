@@ -7,9 +7,14 @@ from archfront.network.shapes import Shape, pair
 TIMED = "timed_ms"
 """The name of the term that holds a block's own measured time."""
 COARSE = ("layers", "excitations", "pointwise", "depthwise", "depthwise_outputs", "dense", "activations", "weights")
-FINE = ("curved", "excited", "pooled", "stem_pixels", "pointwise_inputs")
-"""Extra passes over activations, which cost most in int8. They can be fitted only to the timings of many networks."""
+PASSES = ("curved", "excited", "pooled", "stem_pixels", "pointwise_inputs")
+"""Extra passes over activations, which cost most in int8."""
+OVERHEADS = ("curves", "excited_channels", "pooled_channels", "convolutions", "positions", "depthwise_padding")
+"""Fixed costs for each layer, channel or position, and the MACs of channels that only fill a vector."""
+FINE = PASSES + OVERHEADS
+"""These can be fitted only to the timings of many networks."""
 FEATURES = COARSE + FINE
+VECTOR_WIDTH = 16
 
 
 def block_features(block: Block) -> list[float]:
@@ -28,8 +33,10 @@ def block_features(block: Block) -> list[float]:
         if isinstance(layer, Module):
             counts["layers"] += layer.traced(shape).operations - 1
             counts["activations"] += layer.traced(shape).written / 1e6 - written
-        if fine := _fine_feature(layer, shape):
-            counts[fine] += written / layer.output(shape).channels if fine == "stem_pixels" else shape.elements / 1e6
+        if extra := _extra_pass(layer, shape):
+            counts[extra] += written / layer.output(shape).channels if extra == "stem_pixels" else shape.elements / 1e6
+        for name, count in _overheads(layer, shape).items():
+            counts[name] += count
         kind = "pointwise"
         if isinstance(layer, Conv) and layer.groups > 1:
             kind = "depthwise"
@@ -40,8 +47,8 @@ def block_features(block: Block) -> list[float]:
     return list(counts.values())
 
 
-def _fine_feature(layer: Layer, shape: Shape) -> str | None:
-    """Return the one of `FINE` that a layer counts towards, if any."""
+def _extra_pass(layer: Layer, shape: Shape) -> str | None:
+    """Return the one of `PASSES` that a layer counts towards, if any."""
     match layer:
         case Conv() if shape.channels <= 3:
             return "stem_pixels"
@@ -50,3 +57,20 @@ def _fine_feature(layer: Layer, shape: Shape) -> str | None:
         case Act(kind) if kind not in ("relu", "relu6"):
             return "curved"
     return {SqueezeExcite: "excited", MomentPool: "pooled"}.get(type(layer))
+
+
+def _overheads(layer: Layer, shape: Shape) -> dict[str, float]:
+    """Return what a layer adds to `OVERHEADS`. Channels and positions are in thousands."""
+    match layer:
+        case Conv() if layer.groups > 1:
+            return {"depthwise_padding": layer.macs(shape) / shape.channels * (-shape.channels % VECTOR_WIDTH) / 1e6}
+        case Conv() if shape.channels > 3:
+            output = layer.output(shape)
+            return {"convolutions": 1, "positions": output.height * output.width / 1e3}
+        case Act(kind) if kind not in ("relu", "relu6"):
+            return {"curves": 1}
+        case SqueezeExcite():
+            return {"excited_channels": shape.channels / 1e3}
+        case MomentPool():
+            return {"pooled_channels": shape.channels / 1e3}
+    return {}

@@ -8,7 +8,7 @@ from scipy.optimize import least_squares, nnls
 
 from archfront.common.cross_validation import out_of_fold_predictions
 from archfront.deploy.devices.latency_features import FINE, TIMED
-from archfront.deploy.devices.profile import FIXED, TERMS, LatencyModel
+from archfront.deploy.devices.profile import EVICTIONS, FIXED, TERMS, LatencyModel
 
 Array = NDArray[np.float64]
 Fit = Callable[[Array, Array], LatencyModel]
@@ -50,7 +50,8 @@ def cross_validation_error(fit: Fit, terms: Array, milliseconds: Array) -> float
 
 def _fit_norm(terms: Array, milliseconds: Array, p: float) -> tuple[float, LatencyModel]:
     """Fit latency as the p-norm of a work sum and a dispatch sum, for this `p`. Return (loss, model)."""
-    work_terms = tuple(term for term in WORK if term not in FINE or len(terms) >= MIN_NETWORKS_FOR_FINE)
+    left_out = () if len(terms) >= MIN_NETWORKS_FOR_FINE else (*FINE, EVICTIONS)
+    work_terms = tuple(term for term in WORK if term not in left_out)
     columns = _columns(terms, work_terms + DISPATCH)
     # In these units a weight is the fraction of a typical network's time that its term explains.
     units = np.median(milliseconds) / np.maximum(columns.mean(axis=0), 1e-9)

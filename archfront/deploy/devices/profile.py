@@ -15,7 +15,9 @@ from archfront.network.layout import Genes
 from archfront.spaces.space import Space
 
 FIXED = "fixed_ms"
-TERMS = (FIXED, TIMED, *FEATURES)
+EVICTIONS = "weights_by_activations"
+"""A whole network's weights times its activations, which push them out of the processor's caches."""
+TERMS = (FIXED, TIMED, *FEATURES, EVICTIONS)
 NOISY_SPREAD, USELESS_SPREAD = 0.10, 0.25
 """A timing with a spread above the first is repeated and not cached. Above the second it is not relied on at all."""
 
@@ -150,7 +152,15 @@ def network_terms(space: Space, timed: Mapping[str, float] | None) -> Callable[[
     """Return a function from a batch of genes to [networks, TERMS]. A block missing from `timed` gives NaN."""
 
     def block_terms(block: Block) -> list[float]:
-        return [0, timed.get(block.key, np.nan) if timed is not None and block.layers else 0, *block_features(block)]
+        milliseconds = timed.get(block.key, np.nan) if timed is not None and block.layers else 0
+        return [0, milliseconds, *block_features(block), 0]
 
-    totals, fixed = space.summed(block_terms), np.array([term == FIXED for term in TERMS])
-    return lambda genes: totals(genes) + fixed
+    totals, column = space.summed(block_terms), TERMS.index
+
+    def terms(genes: Genes) -> NDArray[np.float64]:
+        found = totals(genes).astype(float)
+        found[:, column(FIXED)] = 1
+        found[:, column(EVICTIONS)] = found[:, column("weights")] * found[:, column("activations")]
+        return found
+
+    return terms

@@ -8,7 +8,7 @@ from archfront.common.cache import cache_folder, cache_lock
 from archfront.common.errors import InputError
 from archfront.common.files import digest, read_document, write_document
 from archfront.common.messages import log
-from archfront.deploy.devices.measure import add_blocks, is_noisy, measure_profile, warn_if_unreliable
+from archfront.deploy.devices.measure import NETWORK_ROUNDS, add_blocks, is_noisy, measure_profile, warn_if_unreliable
 from archfront.deploy.devices.profile import DeviceProfile
 from archfront.deploy.runtime import Runtime
 from archfront.network.blocks import Block
@@ -23,7 +23,7 @@ def timing_lock() -> AbstractContextManager[None]:
 def local_profile(space: Space, blocks: Sequence[Block], runtime: Runtime) -> DeviceProfile:
     """Return a profile that covers `blocks`. What the cache lacks is timed now, and is cached unless it was noisy."""
     typical = space.calibration_space()
-    identity = digest(f"{runtime.fingerprint()} {typical!r}")
+    identity = digest(f"{runtime.fingerprint()} {typical!r} {NETWORK_ROUNDS}")
     path = cache_folder() / f"latency-{identity}.json"
     with timing_lock():
         if profile := _cached(path):

@@ -39,7 +39,10 @@ class ImageCache:
     Their order is seeded and stratified: any prefix holds the classes in proportion, and begins with one of each.
     """
 
-    def __init__(self, images: Images, seed: int, shorter_side: int, in_memory: int = CACHED_IMAGES) -> None:
+    def __init__(
+        self, images: Images, seed: int, shorter_side: int, in_memory: int = CACHED_IMAGES, memory_share: float = 1
+    ) -> None:
+        """`memory_share` is its part of the memory for resized batches, if it is used beside others."""
         shuffled = images.sample(len(images), seed)
         quantile_in_class = np.empty(len(images))
         for label in np.unique(shuffled.labels):
@@ -49,7 +52,7 @@ class ImageCache:
         self._shorter_side = shorter_side
         self._decoded: dict[int, NDArray[np.uint8]] = {}
         self._in_memory, self._on_disk = in_memory, DiskCache()
-        self._batches: LruCache[NDArray[np.uint8]] = LruCache(BATCH_CACHE_BYTES)
+        self._batches: LruCache[NDArray[np.uint8]] = LruCache(memory_share * BATCH_CACHE_BYTES)
         self._calibration_views: dict[tuple[int, Preprocessing], NDArray[np.uint8]] = {}
         self._numbered_views: LruCache[list[NDArray[np.uint8]]] = LruCache(VIEW_CACHE_BYTES)
 

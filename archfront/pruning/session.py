@@ -49,8 +49,9 @@ class PruningSession:
         self.models, self.classes, self.largest_image = list(models), len(data.classes), largest_image
         self._fit: Fit | None = "stretch" if data.is_small or not data.allows_centre_crop else None
         side = int(max(*largest_image[1:], 224) / CROP_FRACTION)
-        self.train = ImageCache(data.train, data.seed, side)
-        self.validation = ImageCache(data.validation, data.seed, side) if data.validation else None
+        share = 0.5 if data.validation else 1
+        self.train = ImageCache(data.train, data.seed, side, memory_share=share)
+        self.validation = ImageCache(data.validation, data.seed, side, memory_share=share) if data.validation else None
         self.min_recall, self.labelled = data.min_recall, self.train.labelled(self.classes)
         # The validation images are weighted only if the training images are.
         self.labelled_validation = self.validation.labelled(self.classes) if self.validation else None
@@ -58,7 +59,7 @@ class PruningSession:
             self.labelled_validation = self.labelled_validation._replace(class_weights=self.labelled.class_weights)
         self._scores: dict[PrunedArch, SearchScores] = {}
         splits = [self.train, self.validation] if self.validation else [self.train]
-        self._feature_caches = [FeatureCache(images, FEATURE_CACHE_BYTES / len(splits)) for images in splits]
+        self._feature_caches = [FeatureCache(images, share * FEATURE_CACHE_BYTES) for images in splits]
         self._pruner_caches = PrunerCaches()
         self._timm_configs = {name: model.pretrained_cfg for name, model in models.items()}
         self._pruners = {

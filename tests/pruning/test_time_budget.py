@@ -27,7 +27,7 @@ from archfront.pruning.folded import FoldedLayer
 from archfront.pruning.timed import choice, schedule
 from archfront.pruning.timed.adaptation import Adaptation
 from archfront.pruning.timed.budget import WARMUP, Allowance
-from archfront.pruning.timed.examples import BATCH_SIZE, Examples, Framing, SoftLabels
+from archfront.pruning.timed.examples import BATCH_SIZE, Examples, Phase, SoftLabels
 from archfront.pruning.timed.self_training import self_trained_head
 from archfront.pruning.timed.space import one_size_smaller
 from archfront.pruning.timed.strategy import TimedSearch
@@ -157,7 +157,7 @@ def test_an_update_moves_the_head_against_its_gradient(is_transposed, photos, ti
     preprocessing = adaptation.session.preprocessing(space.unpruned)
     with torch.no_grad():
         trainer = Trainer(start._replace(head=head), examples, [preprocessing], None)
-    trainer.update(0, 0, 1, Framing(preprocessing))
+    trainer.update(0, 0, 1, Phase(preprocessing))
     features = adaptation._features(start.arch, feature_extractor(*start[:2]), examples.images)
     scores = trainer.head._replace(bias=0)(features)
     assert (scores.argmax(dim=1) == examples.images.labels(len(examples))).float().mean() > 0.9
@@ -185,11 +185,20 @@ def test_training_ends_on_whole_images_at_the_full_size_with_a_falling_rate(pass
     sizes, calls = [Preprocessing(size=side, resize=side) for side in (64, 96)], []
     trainer = SimpleNamespace(examples=range(100 * BATCH_SIZE // passes))
     schedule.run_schedule(trainer, lambda *call: calls.append(call), sizes, Allowance(100), Path("none"), "")
-    numbers, rates, framings = zip(*calls, strict=True)
+    numbers, rates, phases = zip(*calls, strict=True)
     assert numbers == tuple(range(100))
-    assert [each.preprocessing.size for each in framings] == [64] * 75 + [96] * 25
-    assert [number for number in numbers if framings[number].may_crop] == list(range(WARMUP, cropped))
+    assert [each.preprocessing.size for each in phases] == [64] * 75 + [96] * 25
+    assert [number for number in numbers if phases[number].is_regularised] == list(range(WARMUP, cropped))
     assert np.sign(np.diff(rates)).tolist() == [1] * WARMUP + [-1] * (99 - WARMUP)
+
+
+def test_a_long_training_takes_smaller_steps():
+    def peak(updates):
+        rates, trainer, sizes = [], SimpleNamespace(examples=range(64)), [Preprocessing(size=64, resize=64)]
+        schedule.run_schedule(trainer, lambda *call: rates.append(call[1]), sizes, Allowance(updates), Path("none"), "")
+        return rates[WARMUP]
+
+    assert [peak(updates) for updates in (150, 600, 2400)] == pytest.approx([1, 1, 0.5], abs=0.01)
 
 
 @pytest.mark.parametrize("common", [300, 540])

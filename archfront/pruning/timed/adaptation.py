@@ -35,7 +35,7 @@ from archfront.pruning.resources import release_freed_memory, thread_count, thre
 from archfront.pruning.scoring import search_scores
 from archfront.pruning.session import CROP_FRACTION, PruningSession
 from archfront.pruning.timed.budget import Allowance
-from archfront.pruning.timed.examples import Examples, Framing, SoftLabels
+from archfront.pruning.timed.examples import Examples, Phase, SoftLabels
 from archfront.pruning.timed.schedule import run_schedule
 from archfront.pruning.timed.space import Adapted, one_size_smaller
 from archfront.pruning.timed.teacher import TeacherLabels
@@ -121,9 +121,9 @@ class Adaptation:
         with torch.no_grad():
             trainer = Trainer(start, self.examples, preprocessings, teacher)
 
-        def update(done: int, share: float, framing: Framing) -> None:
+        def update(done: int, share: float, phase: Phase) -> None:
             # A winner takes the adapted model's batches from the last back, since the last have its best predictions.
-            trainer.update(number, taught - 1 - done if done < taught else done, rate * share, framing)
+            trainer.update(number, taught - 1 - done if done < taught else done, rate * share, phase)
 
         running = self._file(arch, number).with_suffix(".running")
         updates = run_schedule(trainer, update, preprocessings, allowance, running, label)

@@ -47,11 +47,12 @@ class SoftLabels(NamedTuple):
         return rest.repeat(1, classes).scatter(1, self.classes.long(), self.probabilities).to(device())
 
 
-class Framing(NamedTuple):
-    """How the images of one update are shown."""
+class Phase(NamedTuple):
+    """The part of the training schedule that an update is in."""
 
     preprocessing: Preprocessing
-    may_crop: bool = False
+    is_regularised: bool = False
+    """Whether images are cropped and residual units skipped at random."""
 
 
 class Examples:
@@ -77,11 +78,11 @@ class Examples:
             [self._order(round_number, epoch)[places[epochs == epoch]] for epoch in np.unique(epochs)]
         )
 
-    def views(self, rows: NDArray[np.intp], framing: Framing, *key: int) -> Tensor:
+    def views(self, rows: NDArray[np.intp], phase: Phase, *key: int) -> Tensor:
         """Return an augmented view of each row. The same `key` gives the same views, at any resolution."""
         rng = np.random.default_rng([self._seed, *key])
-        allowed = self._augmentations if framing.may_crop else self._augmentations - {"crop"}
-        return self.images.random_views(rows.tolist(), framing.preprocessing, rng, allowed)
+        allowed = self._augmentations if phase.is_regularised else self._augmentations - {"crop"}
+        return self.images.random_views(rows.tolist(), phase.preprocessing, rng, allowed)
 
     def _order(self, round_number: int, epoch: int) -> NDArray[np.intp]:
         if not self._epoch or self._epoch[0] != (round_number, epoch):

@@ -20,9 +20,9 @@ from archfront.network.layers import Conv
 from archfront.network.shapes import Shape
 from archfront.pruning.conversion import early_units
 from archfront.pruning.fitting import FittedNetwork
-from archfront.pruning.folded import FoldedLayer, pooled_features
+from archfront.pruning.folded import FoldedLayer, UnitWeights, pooled_features
 from archfront.pruning.resources import thread_count, thread_map, training_dtype
-from archfront.pruning.timed.examples import BATCH_SIZE, Examples, Framing, SoftLabels
+from archfront.pruning.timed.examples import BATCH_SIZE, Examples, Phase, SoftLabels
 from archfront.pruning.whitening import WhitenedConv
 from archfront.training.distillation import TEMPERATURE, distillation_loss
 from archfront.training.distributed import device
@@ -33,8 +33,10 @@ LEARNING_RATE = 1e-2
 HEAD_LEARNING_RATE = 0.06
 """It is divided by the root of the number of features."""
 LABEL_SMOOTHING = 0.1
+SKIP_PROBABILITY = 0.15
+"""Stochastic depth: the chance that a residual unit is left out of one part of a batch."""
 MOST_PARTS = 16
-WHITENING_PIXELS, PIXELS_PER_PART = 128 * 128**2, 32 * 128**2
+WHITENING_PIXELS, PIXELS_PER_PART = 128 * 128**2, 64 * 128**2
 
 
 class Trainer:
@@ -58,10 +60,10 @@ class Trainer:
         """The network's softened prediction for each example when it last met it, which costs nothing to keep."""
         frozen_share = STUDENT_FROZEN_SHARE if teacher else FROZEN_SHARE
         self._first = min(round(frozen_share * len(self.weights)), *self._arch.pooled_indexes)
-        self._parts = _parts_of_batch(prod(self._arch.image[1:]))
+        self._parts = {each: _parts_of_batch(prod(each.shape[1:])) for each in preprocessings}
         self._early = {
-            each: early_units(self._arch.at(Shape(*each.shape)), self.weights, self._first, BATCH_SIZE // self._parts)
-            for each in preprocessings
+            each: early_units(self._arch.at(Shape(*each.shape)), self.weights, self._first, BATCH_SIZE // parts)
+            for each, parts in self._parts.items()
         }
         # The largest come first, so that the threads finish their steps together.
         self._convolutions = sorted(
@@ -72,12 +74,12 @@ class Trainer:
         stepped = [*([each.delta] for each in self._convolutions), self._tensors[-1]]
         self._optimizers = [torch.optim.Adam(each, betas=(0.9, 0.99), eps=1e-12, fused=True) for each in stepped]
 
-    def update(self, round_number: int, update: int, rate: float, framing: Framing) -> None:
+    def update(self, round_number: int, update: int, rate: float, phase: Phase) -> None:
         """Train on the batch with these numbers, at `rate` times the full learning rate."""
-        parts = np.split(self.examples.batch(round_number, update), self._parts)
+        parts = np.split(self.examples.batch(round_number, update), self._parts[phase.preprocessing])
         for tensor in self._each_tensor():
             tensor.requires_grad_()
-        jobs = [(rows, framing, (round_number, update, number)) for number, rows in enumerate(parts)]
+        jobs = [(rows, phase, (round_number, update, number)) for number, rows in enumerate(parts)]
         gradients, predictions = zip(*thread_map(lambda job: self._gradients(*job), jobs), strict=True)
         for rows, predicted in zip(parts, predictions, strict=True):
             self.predictions.classes[rows], self.predictions.probabilities[rows] = predicted
@@ -109,17 +111,18 @@ class Trainer:
                 convolutions.append(WhitenedConv(folded, x, y))
 
         count = int(np.clip(WHITENING_PIXELS // prod(self._arch.image[1:]), 32, 256))
-        images = self.examples.views(np.arange(count) % len(self.examples), Framing(preprocessing, may_crop=True))
+        images = self.examples.views(np.arange(count) % len(self.examples), Phase(preprocessing, is_regularised=True))
         pooled_features(self._arch, self.weights, self._early[preprocessing](images), measure, self._first)
         return convolutions
 
     def _gradients(
-        self, rows: NDArray[np.intp], framing: Framing, key: tuple[int, ...]
+        self, rows: NDArray[np.intp], phase: Phase, key: tuple[int, ...]
     ) -> tuple[tuple[Tensor, ...], SoftLabels]:
         examples = self.examples
-        x = self._early[framing.preprocessing](examples.views(rows, framing, *key)).to(training_dtype())
+        x = self._early[phase.preprocessing](examples.views(rows, phase, *key)).to(training_dtype())
+        weights = self._without_some_units(key) if phase.is_regularised else self.weights
         with torch.enable_grad():
-            logits = self.head(pooled_features(self._arch, self.weights, x, first=self._first))
+            logits = self.head(pooled_features(self._arch, weights, x, first=self._first))
             labels = examples.labels.take(rows).dense(examples.classes)
             loss = cross_entropy(logits, labels, label_smoothing=LABEL_SMOOTHING)
             if self._teacher:
@@ -127,6 +130,14 @@ class Trainer:
                 loss = distillation_loss(loss, logits, TEMPERATURE * (softened + 1e-9).log())
             gradients = torch.autograd.grad(loss, list(self._each_tensor()), materialize_grads=True)
         return gradients, SoftLabels.of((logits / TEMPERATURE).softmax(dim=1))
+
+    def _without_some_units(self, key: tuple[int, ...]) -> UnitWeights:
+        is_skipped = np.random.default_rng(key).random(len(self.weights)) < SKIP_PROBABILITY
+        is_skipped[list(self._arch.pooled_indexes)] = False
+        return [
+            None if skips and unit and unit.shortcut == () else unit
+            for unit, skips in zip(self.weights, is_skipped, strict=True)
+        ]
 
     def _step(self, gradients: tuple[tuple[Tensor, ...], ...], rate: float, layer: int) -> None:
         for index, tensor in enumerate(self._tensors[layer], start=2 * layer):

@@ -24,12 +24,13 @@ from archfront.pruning.architecture import unpruned_arch
 from archfront.pruning.conversion import feature_extractor
 from archfront.pruning.depthwise import FrozenDepthwise
 from archfront.pruning.folded import FoldedLayer
-from archfront.pruning.timed import choice, schedule
+from archfront.pruning.strategy import PruningSearch
+from archfront.pruning.timed import choice, schedule, strategy
 from archfront.pruning.timed.adaptation import Adaptation
 from archfront.pruning.timed.budget import WARMUP, Allowance
 from archfront.pruning.timed.examples import BATCH_SIZE, Examples, Phase, SoftLabels
 from archfront.pruning.timed.self_training import self_trained_head
-from archfront.pruning.timed.space import one_size_smaller
+from archfront.pruning.timed.space import Adapted, one_size_smaller
 from archfront.pruning.timed.strategy import TimedSearch
 from archfront.pruning.timed.trainer import Trainer
 from archfront.pruning.whitening import WhitenedConv
@@ -284,6 +285,22 @@ def test_the_second_winner_costs_clearly_less_than_the_adapted_model(timed):
     top1[:] = 10
     top1[[adapted, near, far]], macs[[near, far]] = (60, 59, 58), macs[adapted] / np.array([1.5, 1.7])
     assert search.pick(run, run.feasible, 2) == [adapted, far]
+
+
+@pytest.mark.parametrize(("lead", "second"), [(1, "smaller"), (10, "pruned")])
+def test_the_adapted_model_at_its_smaller_size_is_second_unless_it_is_clearly_beaten(lead, second, monkeypatch):
+    search = TimedSearch(Adapted(models=("test_efficientnet",), resolutions=(160, 224)))
+    model, names = search.space.unpruned, ["adapted", "smaller", "pruned"]
+    values = np.array([[99, 4], [85, 2], [85 + lead, 2.2]])
+    run = SimpleNamespace(
+        trials=SimpleNamespace(values=values),
+        plan=SimpleNamespace(columns=[SimpleNamespace(objects=100)]),
+        row_of={model.text: 0, model.at(Shape(3, 160, 160)).text: 1},
+    )
+    monkeypatch.setattr(strategy, "quality_column", lambda _: 0)
+    monkeypatch.setattr(strategy, "cost_column", lambda _: 1)
+    monkeypatch.setattr(PruningSearch, "pick", lambda _, run, rows, count: rows[np.argsort(-values[rows, 0])][:count])
+    assert [names[row] for row in search.pick(run, np.arange(3), 2)] == ["adapted", second]
 
 
 @pytest.mark.slow

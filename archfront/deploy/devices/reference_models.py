@@ -127,7 +127,7 @@ def timed_reference_models(watch: Stopwatch, runtime: Runtime) -> dict[str, tupl
     `watch` has timed.
     """
     measured = cache(lambda: _measure(watch, runtime))
-    file = f"baselines-1-{runtime.fingerprint()}"
+    file = f"baselines-2-{runtime.fingerprint()}"
     known = cached_values(file, REFERENCE_MODELS, lambda name: measured()[name], lambda row: row[-1] <= NOISY_SPREAD)
     return {
         name: (int(macs), int(params), Timing(relative_time * watch.reference_ms, spread))

@@ -82,7 +82,7 @@ class NetworkSpec:
     def graph(self) -> Graph:
         """The operators at `precision`. They stay in float if the layout has custom torch layers.
 
-        It is quantised only once, so the files of every runtime hold the same integers.
+        It is quantised only once, for all the runtimes that compute it as it is written.
         """
         if self.precision != "int8" or self.layout.has_custom_layers:
             return self.float_graph()

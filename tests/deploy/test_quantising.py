@@ -1,13 +1,18 @@
 import numpy as np
 import onnx
+import pytest
 import torch
 from onnx import TensorProto, helper, numpy_helper
 
+from archfront.common.errors import InputError
 from archfront.datasets.images import Images
 from archfront.deploy.backends.backend import as_forward
+from archfront.deploy.backends.catalogue import find_backend
 from archfront.deploy.backends.onnx_runtime import OnnxRuntime, quantised
-from archfront.deploy.graph import with_convolutions
-from archfront.deploy.int8.calibration import calibrated, with_refitted_head
+from archfront.deploy.graph import Node, QuantParams, with_convolutions
+from archfront.deploy.int8.calibration import AS_WRITTEN, calibrated
+from archfront.deploy.int8.operators import MAX_WEIGHT, with_int8_weight
+from archfront.deploy.int8.regression import with_fitted_weight
 from archfront.deploy.int8.simulation import apply_operator, fake_quantise_
 from archfront.deploy.onnx_graph import graph_as_onnx
 from archfront.deploy.spec import single_block
@@ -71,6 +76,17 @@ def test_calibration_corrects_each_channels_mean():
     np.testing.assert_allclose(found.mean(dim=(0, 2, 3)), expected.mean(dim=(0, 2, 3)), atol=1e-4)
 
 
+def test_biases_make_up_for_the_rounding_of_the_runtime_that_runs_them():
+    """Like a plain background, most pixels have one value, which ncnn and the others round differently."""
+    spec = single_block(Block(op("any", Conv(8, 3)), Shape(3, 6, 6)))
+    images = np.full((16, 3, 6, 6), 0.37, dtype="f")
+    images[0, :, 0, 0] = -1, 30, 4
+    expected = as_forward(spec.module())(images).mean(axis=(0, 2, 3))
+    backend = find_backend("ncnn")
+    found = np.stack(list(map(backend.load(backend.write(spec.at("int8", images))), images[:, None])))
+    np.testing.assert_allclose(found.reshape(16, 8, -1).mean(axis=(0, 2)), expected, atol=1e-3)
+
+
 def test_the_classifier_is_refitted_to_the_features_that_the_runtime_computes():
     """This runtime mixes its features, which no scale for each feature can undo."""
     spec = single_block(Block(op("any", Conv(4), Classifier(3)), Shape(3, 1, 1)))
@@ -80,8 +96,31 @@ def test_the_classifier_is_refitted_to_the_features_that_the_runtime_computes():
         forward = OnnxRuntime().load({".onnx": graph_as_onnx(graph)})
         return lambda image: forward(image) + 0.5 * np.roll(forward(image), 1, axis=1)
 
-    *body, head = with_refitted_head(spec.graph, calibrated(spec.graph, images), images, load)
+    *body, head = calibrated(spec.graph, images, AS_WRITTEN._replace(load=load))
     features = np.concatenate(list(map(load(body), images[:, None])))
     logits = apply_operator(head, [torch.tensor(features)]).flatten(1).numpy()
     expected = as_forward(spec.module())(images)
     assert np.std(logits - expected) < 0.05 * expected.std()
+
+
+def test_weights_on_correlated_inputs_make_up_for_each_others_rounding():
+    rng, quant = np.random.default_rng(0), QuantParams(0.1, 0)
+    inputs = rng.standard_normal((2000, 4), dtype="f") @ rng.standard_normal((4, 64), dtype="f")
+    weight = rng.standard_normal((8, 64), dtype="f")
+    node = Node("conv", (0,), Shape(8, 1, 1), weight[..., None, None], np.zeros(8, "f"), quant=quant)
+    fitted = with_fitted_weight(node, quant, torch.tensor(inputs), torch.tensor(inputs @ weight.T))
+    in_turn, nearest = (
+        np.std(inputs @ (each.float_weight[..., 0, 0] - weight).T) for each in (fitted, with_int8_weight(node, quant))
+    )
+    assert in_turn < 0.5 * nearest
+    assert np.abs(fitted.weight).max() <= MAX_WEIGHT
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("value", [np.nan, np.inf])
+@pytest.mark.parametrize("tensor", ["blocks.1.0.weight", "blocks.1.2.1.weight"])
+def test_a_network_that_is_not_finite_is_refused(tensor, value):
+    spec = single_block(Block(op("any", Conv(4), Act(), Classifier(3)), Shape(3, 1, 1)))
+    spec.tensors[tensor].flat[0] = value
+    with pytest.raises(InputError, match="not finite numbers"):
+        calibrated(spec.graph, np.random.default_rng(0).standard_normal((50, 3, 1, 1), dtype="f"))

@@ -8,6 +8,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
+from archfront.common.errors import InputError
 from archfront.deploy.graph import RELU, UNIT, Graph, Node, QuantParams, merge_into_inputs, with_convolutions
 
 # With weights of all 8 bits, sums over channels saturate on x86 processors without VNNI.
@@ -102,6 +103,8 @@ def connected_groups(count: int, ties: list[tuple[int, ...]]) -> NDArray[np.intp
 
 def quant_params_for(low: float, high: float) -> QuantParams:
     """Return the quantisation of a range, widened to represent zero exactly, which padding needs."""
+    if not np.isfinite([low, high]).all():
+        raise InputError("the network's activations are not finite numbers, so it cannot be quantised")
     low, high = min(float(low), 0), max(float(high), 0)
     scale = float(np.float32(max(high - low, 1e-3) / 255))
     return QuantParams(scale, round(-128 - low / scale))

@@ -12,8 +12,8 @@ from typing import Any
 from archfront.common.errors import InputError
 from archfront.common.precision import Precision
 from archfront.deploy.backends.backend import Backend, Files
-from archfront.deploy.backends.ncnn.writer import graph_as_ncnn, input_sizes
-from archfront.deploy.graph import Forward, Graph
+from archfront.deploy.backends.ncnn.writer import graph_as_ncnn, input_quant, input_sizes
+from archfront.deploy.graph import Graph
 from archfront.deploy.spec import NetworkSpec
 
 _USAGE = """import ncnn
@@ -47,13 +47,10 @@ class Ncnn(Backend):
             return self._run_pnnx(spec)
         if spec.precision != "int8" or spec.images is None:
             return self._files(spec.graph)
-        # ncnn quantises symmetrically and at other points, so the classifier is refitted to the features it computes.
-        from archfront.deploy.int8.calibration import with_refitted_head
+        from archfront.deploy.int8.calibration import Arithmetic, calibrated
 
-        def load(graph: Graph) -> Forward:
-            return self.load(self._files(graph))
-
-        return self._files(with_refitted_head(spec.float_graph(), spec.graph, spec.images, load))
+        arithmetic = Arithmetic(lambda graph: self.load(self._files(graph)), input_quant)
+        return self._files(calibrated(spec.float_graph(), spec.images, arithmetic))
 
     def _files(self, graph: Graph) -> Files:
         return dict(zip(self.suffixes, graph_as_ncnn(graph), strict=True))

@@ -6,7 +6,7 @@ from math import inf
 import numpy as np
 from numpy.typing import ArrayLike
 
-from archfront.deploy.graph import RELU, UNCLAMPED, Graph, Node, reader_counts, with_convolutions
+from archfront.deploy.graph import RELU, UNCLAMPED, Graph, Node, QuantParams, reader_counts, with_convolutions
 from archfront.network.layers import MomentPool
 
 MAGIC = 7767517
@@ -28,6 +28,11 @@ def graph_as_ncnn(graph: Graph) -> tuple[bytes, bytes]:
 def input_sizes(sizes: tuple[int, ...]) -> str:
     """Return a shape as the options of an ncnn layer, which lists the width first."""
     return " ".join(f"{axis}={size}" for axis, size in enumerate(reversed(sizes)))
+
+
+def input_quant(node: Node, quant: QuantParams) -> QuantParams | None:
+    """Return the quantisation in which ncnn gives a node an input that has `quant`, or None if it stays in float."""
+    return QuantParams(1 / _input_factor(quant), 0) if _is_quantisable(node) else None
 
 
 class _Writer:
@@ -82,7 +87,7 @@ class _Writer:
 
     def _weighted(self, index: int, node: Node, x: int) -> int:
         (above, below, left, right), reader = node.pads, self._sole_reader.get(index)
-        if node.scales is not None and not _runs_in_int8(node):
+        if node.scales is not None and not _is_quantisable(node):
             node = replace(node, weight=node.float_weight, scales=None)
         tag = np.array(FLOAT_TAG if node.scales is None else INT8_TAG, dtype="<u4").tobytes()
         content = node.weight.astype("<f4" if node.scales is None else np.int8).tobytes()
@@ -91,11 +96,11 @@ class _Writer:
         options = _fused_clamp(node.clamp)
         if node.scales is not None:
             self._floats(1 / node.scales)
-            self._floats(_input_factor(self._graph[node.inputs[0]]))
-            outputs_int8 = reader and reader.kind == "conv" and _runs_in_int8(reader) and node.shape[1:] != (1, 1)
+            self._floats(_input_factor(self._graph[node.inputs[0]].quant))
+            outputs_int8 = reader and reader.kind == "conv" and _is_quantisable(reader) and node.shape[1:] != (1, 1)
             options += f" 8={REQUANTISED if outputs_int8 else SCALED}"
             if outputs_int8:
-                self._floats(_input_factor(node))
+                self._floats(_input_factor(node.quant))
         is_pointwise = node.kernel == (1, 1) and node.groups == 1
         if node.kind == "dense" or (is_pointwise and self._graph[node.inputs[0]].shape[1:] == (1, 1)):
             x = self._layer("InnerProduct", (x,), f"0={node.shape.channels} 1=1 2={node.weight.size} {options}")
@@ -124,16 +129,16 @@ class _Writer:
         return len(self._layers) - 1
 
 
-def _runs_in_int8(node: Node) -> bool:
-    """Return whether a convolution is quantised in ncnn.
+def _is_quantisable(node: Node) -> bool:
+    """Return whether a node is a convolution that ncnn runs in int8.
 
     Grouped ones are not, as ncnn gives a group one scale. Nor are per-channel factors, which are faster in float.
     """
-    return node.scales is not None and (node.groups == 1 or (node.is_depthwise and node.kernel != (1, 1)))
+    return node.weight is not None and (node.groups == 1 or (node.is_depthwise and node.kernel != (1, 1)))
 
 
-def _input_factor(node: Node) -> float:
-    return 127 / max(map(abs, node.quant.range))
+def _input_factor(quant: QuantParams) -> float:
+    return 127 / max(map(abs, quant.range))
 
 
 def _fused_clamp(clamp: tuple[float, float]) -> str:

@@ -90,10 +90,11 @@ def in_int8(folders: list[Path]) -> None:
                 rows.append(row | sizes)
     table = pd.DataFrame(rows).assign(size=lambda frame: frame.bytes / frame.float_bytes)
     by_winner = table.pivot_table(["loss", "size"], ["data", "arch"], "runtime", sort=False)
-    print(by_winner.round(2).to_string(), table.groupby(["runtime", "data"]).loss.mean().round(2).to_string(), sep="\n")
+    print(by_winner.round(2).to_string())
+    for (runtime, data), loss in table.groupby(["runtime", "data"]).loss.mean().items():
+        check(f"{runtime}: mean loss on {data}, points", loss, at_most=1)
     for runtime in RUNTIMES[:2]:
         own = table[table.runtime == runtime]
-        check(f"{runtime}: mean loss of {len(own)} winners, points", own.loss.mean(), at_most=1)
         check(f"{runtime}: all int8 files over all float files", own.bytes.sum() / own.float_bytes.sum(), at_most=0.35)
         check(f"{runtime}: the largest such share of one winner", own["size"].max(), at_most=0.35)
 

@@ -87,6 +87,13 @@ def test_biases_make_up_for_the_rounding_of_the_runtime_that_runs_them():
     np.testing.assert_allclose(found.reshape(16, 8, -1).mean(axis=(0, 2)), expected, atol=1e-3)
 
 
+@pytest.mark.parametrize(("channels", "quantised_layers"), [(16, 1), (24, 3)])
+def test_ncnn_leaves_narrow_separable_convolutions_in_float(channels, quantised_layers):
+    stage = Conv(channels, 3), Act(), Conv(channels, 3, groups=channels), Act(), Conv(8)
+    files = find_backend("ncnn").write(single_block(Block(op("any", *stage), Shape(3, 6, 6))).at("int8"))
+    assert files[".param"].count(b" 8=") == quantised_layers
+
+
 def test_the_classifier_is_refitted_to_the_features_that_the_runtime_computes():
     """This runtime mixes its features, which no scale for each feature can undo."""
     spec = single_block(Block(op("any", Conv(4), Classifier(3)), Shape(3, 1, 1)))

@@ -12,6 +12,8 @@ from archfront.network.layers import MomentPool
 MAGIC = 7767517
 FLOAT_TAG, INT8_TAG = 0, 0x000D4B38
 SCALED, REQUANTISED = 1, 101
+NARROW = 16
+"""Depthwise and pointwise convolutions of so few channels stay in float. A MobileNetV3 loses most by rounding those."""
 _BINARY = {"add": 0, "sub": 1, "mul": 2}
 _SQUARE, _ROOT = 4, 5
 _HARD = f"0={1 / 6:e} 1={0.5:e}"
@@ -134,7 +136,12 @@ def _is_quantisable(node: Node) -> bool:
 
     Grouped ones are not, as ncnn gives a group one scale. Nor are per-channel factors, which are faster in float.
     """
-    return node.weight is not None and (node.groups == 1 or (node.is_depthwise and node.kernel != (1, 1)))
+    if node.weight is None:
+        return False
+    is_pointwise, is_wide = node.kernel == (1, 1), node.weight.shape[1] * node.groups > NARROW
+    if node.groups == 1:
+        return is_wide or not is_pointwise
+    return is_wide and node.is_depthwise and not is_pointwise
 
 
 def _input_factor(quant: QuantParams) -> float:

@@ -1,4 +1,4 @@
-"""The speed of searching and scoring, beside the first release and beside peers. Run it on an idle machine."""
+"""The speed of searching and scoring, beside the releases and beside peers. Run it on an idle machine."""
 
 import compileall
 import json
@@ -9,7 +9,8 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from common import CHECKOUT, archfront, check, measured, run_parts, seconds_of, source_of
+import pandas as pd
+from common import CHECKOUT, archfront, check, measured, photo_set, run_parts, seconds_of, source_of
 from ofa.imagenet_classification.elastic_nn.networks import OFAMobileNetV3
 from ofa.nas.efficiency_predictor import Mbv3FLOPsModel
 
@@ -21,7 +22,7 @@ from archfront.spaces.catalogue import SPACES
 from archfront.spaces.ofa import Ofa
 from archfront.spaces.space import SurrogateSize
 
-RELEASE = "4613b67"
+RELEASE, RELEASE_WITH_PHOTOS = "4613b67", "63871ae"
 REPEATS = 3
 SUBNETS, SUBNETS_IN_OFA = 50_000, 1000
 
@@ -30,9 +31,9 @@ print([[run(10_000, 100, seed)[1] for run in (peers.ours, peers.stock_pymoo)] fo
 
 
 @contextmanager
-def both_trees() -> Iterator[tuple[Path, Path]]:
-    """This checkout and the release, both compiled as an installation would be."""
-    with source_of(RELEASE) as release:
+def both_trees(commit: str = RELEASE) -> Iterator[tuple[Path, Path]]:
+    """This checkout and a release, both compiled as an installation would be."""
+    with source_of(commit) as release:
         for tree in (CHECKOUT, release):
             compileall.compile_dir(tree / "archfront", quiet=1)
         yield CHECKOUT, release
@@ -65,6 +66,20 @@ def search(space: str, first_speedup: float, folder: Path) -> None:
     check_speedup(f"later searches of {space}", *seconds, at_least=3)
     ours, before = 1000 * np.max([[each.gigabytes for each in pair] for pair in (first, *later)], axis=0)
     check(f"searches of {space}: MB, from {before:.0f} in {RELEASE}", ours, at_most=600)
+
+
+def photos(folder: Path) -> None:
+    """The default search of 500 photos. Each side has an empty cache, and so also times the machine."""
+    seconds = []
+    with both_trees(RELEASE_WITH_PHOTOS) as trees, photo_set("flowers") as flowers:
+        for side, tree in enumerate(trees):
+            out = folder / str(side)
+            flags = "--space", "pretrained", "--data", flowers, "--out", out
+            run = archfront("search", *flags, tree=tree, ARCHFRONT_CACHE=str(folder / f"cache-{side}"))
+            print(pd.read_csv(out / "winners.csv")[["top1", "latency_measured"]].round(2).T.to_string(header=False))
+            seconds.append(run.seconds)
+    ours, before = seconds
+    check(f"500 photos: {before:.0f} s in {RELEASE_WITH_PHOTOS} over {ours:.0f} s", before / ours, at_least=2)
 
 
 def loop_against_pymoo(folder: Path) -> None:
@@ -158,6 +173,7 @@ def resnet50(folder: Path) -> None:
 PARTS = {
     "ofa": partial(search, "ofa", 3.5),
     "darts": partial(search, "darts", 3),
+    "photos": photos,
     "loop": loop_against_pymoo,
     "score": score_against_ofa,
     "clone": fresh_clone,

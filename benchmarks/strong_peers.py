@@ -1,6 +1,6 @@
 """The default search beside Bayesian optimisers on small budgets, and beside pymoo's algorithms on a large one.
 
-Costs are CPU seconds on one thread. A peer's runs are kept in --cache, since together they take about 25 minutes.
+Costs are CPU seconds on one thread. A peer's runs are kept in --cache, since together they take about an hour.
 The default was designed with other seeds, and on other tables or objectives.
 """
 
@@ -34,11 +34,11 @@ LARGE = 10_000
 SMALL = (50, 100, 300)
 # The budget of each seed from 0. A run also gives the figures of the smaller budgets.
 SMALL_RUNS = {
-    ("nb201", 2): {GP: [50, 300, 50], NEHVI: [100, 50, 50], TPE: [100] * 3},
-    ("nb201", 3): {GP: [50] * 3},
-    ("nb201", 4): {GP: [100], NEHVI: [50], TPE: [100] * 3},
-    ("nb201", 5): {GP: [50]},
-    ("nb201", 6): {GP: [50]},
+    ("nb201", 2): {GP: [50, 300, *[50] * 13], NEHVI: [100, 50, 50], TPE: [100] * 3},
+    ("nb201", 3): {GP: [50] * 10},
+    ("nb201", 4): {GP: [100, *[50] * 4], NEHVI: [50], TPE: [100] * 3},
+    ("nb201", 5): {GP: [50] * 3},
+    ("nb201", 6): {GP: [50] * 3},
     ("ofa", 2): {GP: [50], NEHVI: [100], TPE: [100] * 3},
 }
 LARGE_PROBLEMS = [
@@ -54,7 +54,7 @@ LARGE_PROBLEMS = [
 LARGE_RUNS = {"pymoo:sms": [LARGE] * 3, "pymoo:rvea": [LARGE] * 3, "pymoo:moead": [LARGE]}
 # Beyond this its exact hypervolumes take too long.
 SMS_UP_TO = 4
-OWN_SEEDS = {"small": 15, "large": 5}
+OWN_SEEDS = {"small": 40, "large": 5}
 
 
 @cache

@@ -1,9 +1,9 @@
 """Plain fine-tuning of the model that a timed search adapted, given a multiple of the search's time.
 
-python benchmarks/plain_fine_tuning.py RUN [--times 3] [--size 160]    # RUN is kept by time_budget.py --keep
+python benchmarks/plain_fine_tuning.py RUN [--times 3] [--size 160] [--rate R]    # RUN is from time_budget.py --keep
 
-Every layer learns by AdamW, in bfloat16 where the processor has it, on images that are decoded beforehand. The learning
-rate is first chosen on held-out training images. Neither that nor decoding or testing counts towards its time.
+Every layer learns by AdamW, in bfloat16 where the processor has it, on images that are decoded beforehand. Without
+--rate, the learning rate is chosen on held-out training images. Neither that nor decoding or testing counts as its time.
 """
 
 import argparse
@@ -23,8 +23,9 @@ from archfront.datasets.sources import load_data
 from archfront.pruning.resources import training_dtype
 from archfront.store.run import StoredRun
 
-BATCH_SIZE, WARMUP_SHARE, HELD_OUT = 64, 0.05, 3000
-RATES, SWEEP_SHARE = (3e-4, 1e-3, 3e-3), 0.04
+# On two cores, batches of 32 with channels last pass the most images a second.
+BATCH_SIZE, WARMUP_SHARE, HELD_OUT = 32, 0.05, 3000
+RATES, SWEEP_SECONDS = (5e-4, 1e-3, 2e-3), 150
 
 Decoded = tuple[torch.Tensor, torch.Tensor]
 
@@ -69,14 +70,17 @@ def top1(model: torch.nn.Module, images: Decoded, size: int) -> float:
     return 100 * float((predicted == images[1]).float().mean())
 
 
-def compare(run: StoredRun, times: float, size: int) -> None:
-    data, seconds, name = load_data(run.config.data, quiet=True), times * run.config.time, run.results.unpruned[0].model
-    fitted, held_out = map(decoded, data.train.split(HELD_OUT / len(data.train), seed=0))
-    swept = {rate: top1(trained(name, fitted, size, rate, SWEEP_SHARE * seconds), held_out, size) for rate in RATES}
+def best_rate(name: str, images: Images, size: int) -> float:
+    fitted, held_out = map(decoded, images.split(HELD_OUT / len(images), seed=0))
+    swept = {rate: top1(trained(name, fitted, size, rate, SWEEP_SECONDS), held_out, size) for rate in RATES}
     print("Held-out top-1 by learning rate:", swept)
-    theirs = top1(
-        trained(name, decoded(data.train), size, max(swept, key=swept.get), seconds), decoded(data.test), size
-    )
+    return max(swept, key=swept.get)
+
+
+def compare(run: StoredRun, times: float, size: int, rate: float | None) -> None:
+    data, name = load_data(run.config.data, quiet=True), run.results.unpruned[0].model
+    rate = rate or best_rate(name, data.train, size)
+    theirs = top1(trained(name, decoded(data.train), size, rate, times * run.config.time), decoded(data.test), size)
     ours = run.results.trained[run.results.winners[0]].top1
     check(f"Winner 1's top-1, beside that of plain fine-tuning for {times:g} times as long", ours, at_least=theirs)
 
@@ -86,6 +90,7 @@ if __name__ == "__main__":
     parser.add_argument("run", type=Path)
     parser.add_argument("--times", type=float, default=3)
     parser.add_argument("--size", type=int, default=160)
+    parser.add_argument("--rate", type=float)
     arguments = parser.parse_args()
-    compare(StoredRun(arguments.run), arguments.times, arguments.size)
+    compare(StoredRun(arguments.run), arguments.times, arguments.size, arguments.rate)
     finish()

@@ -26,6 +26,9 @@ from archfront.store.run import StoredRun
 # On two cores, batches of 32 with channels last pass the most images a second.
 BATCH_SIZE, WARMUP_SHARE, HELD_OUT = 32, 0.05, 3000
 RATES, SWEEP_SECONDS = (5e-4, 1e-3, 2e-3), 150
+# The best rate falls with about the cube root of the length, as Bjorck et al. (2024) found for language models.
+LENGTH_EXPONENT = -1 / 3
+MOST_SHIFT = 4
 
 Decoded = tuple[torch.Tensor, torch.Tensor]
 
@@ -43,8 +46,16 @@ def logits(model: torch.nn.Module, pixels: torch.Tensor, size: int) -> torch.Ten
         return model(((enlarged - mean) / std).contiguous(memory_format=torch.channels_last)).float()
 
 
+def augmented(pixels: torch.Tensor) -> torch.Tensor:
+    """Shift and mirror each image at random, as is usual on CIFAR."""
+    side, padded = pixels.shape[-1], functional.pad(pixels, [MOST_SHIFT] * 4, mode="reflect")
+    corners = torch.randint(2 * MOST_SHIFT + 1, (len(pixels), 2)).tolist()
+    crops = torch.stack([image[:, y : y + side, x : x + side] for image, (y, x) in zip(padded, corners, strict=True)])
+    return torch.where(torch.rand(len(pixels), 1, 1, 1) < 0.5, crops, crops.flip(3))
+
+
 def trained(name: str, images: Decoded, size: int, rate: float, seconds: float) -> torch.nn.Module:
-    """Train for `seconds`, on mirrored images, with a warm-up and then a cosine schedule."""
+    """Train for `seconds`, with a warm-up and then a cosine schedule."""
     torch.manual_seed(0)
     (pixels, labels), order, seen = images, [], 0
     model = timm.create_model(name, pretrained=True, num_classes=int(labels.max()) + 1)
@@ -56,7 +67,7 @@ def trained(name: str, images: Decoded, size: int, rate: float, seconds: float) 
         rows, order, seen = order[:BATCH_SIZE], order[BATCH_SIZE:], seen + BATCH_SIZE
         for group in optimizer.param_groups:
             group["lr"] = rate * min(done / WARMUP_SHARE, (1 + math.cos(math.pi * done)) / 2)
-        batch = torch.where(torch.rand(BATCH_SIZE, 1, 1, 1) < 0.5, pixels[rows], pixels[rows].flip(3))
+        batch = augmented(pixels[rows])
         optimizer.zero_grad()
         functional.cross_entropy(logits(model, batch, size), labels[rows], label_smoothing=0.1).backward()
         optimizer.step()
@@ -70,17 +81,19 @@ def top1(model: torch.nn.Module, images: Decoded, size: int) -> float:
     return 100 * float((predicted == images[1]).float().mean())
 
 
-def best_rate(name: str, images: Images, size: int) -> float:
+def best_rate(name: str, images: Images, size: int, seconds: float) -> float:
+    """Return the learning rate for a training of `seconds`, from short trials."""
     fitted, held_out = map(decoded, images.split(HELD_OUT / len(images), seed=0))
     swept = {rate: top1(trained(name, fitted, size, rate, SWEEP_SECONDS), held_out, size) for rate in RATES}
     print("Held-out top-1 by learning rate:", swept)
-    return max(swept, key=swept.get)
+    return max(swept, key=swept.get) * (seconds / SWEEP_SECONDS) ** LENGTH_EXPONENT
 
 
 def compare(run: StoredRun, times: float, size: int, rate: float | None) -> None:
     data, name = load_data(run.config.data, quiet=True), run.results.unpruned[0].model
-    rate = rate or best_rate(name, data.train, size)
-    theirs = top1(trained(name, decoded(data.train), size, rate, times * run.config.time), decoded(data.test), size)
+    seconds = times * run.config.time
+    rate = rate or best_rate(name, data.train, size, seconds)
+    theirs = top1(trained(name, decoded(data.train), size, rate, seconds), decoded(data.test), size)
     ours = run.results.trained[run.results.winners[0]].top1
     check(f"Winner 1's top-1, beside that of plain fine-tuning for {times:g} times as long", ours, at_least=theirs)
 

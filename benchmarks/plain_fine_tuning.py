@@ -3,7 +3,7 @@
 python benchmarks/plain_fine_tuning.py RUN [--times 3] [--size 160] [--rate R]    # RUN is from time_budget.py --keep
 
 Every layer learns by AdamW, in bfloat16 where the processor has it, on images that are decoded beforehand. Without
---rate, the learning rate is chosen on held-out training images. Neither that nor decoding or testing counts as its time.
+--rate, the learning rate is chosen on held-out training images. That, decoding and testing do not count as its time.
 """
 
 import argparse

@@ -59,12 +59,16 @@ def best_scale(scores: Tensor, held_out: Labelled) -> float:
 
 
 def _balancing_bias(logits: Tensor, held_out: Labelled) -> Tensor:
-    """Return the bias at which each class is predicted as much as it occurs, both weighted, by iterative scaling."""
+    """Return the bias at which each class is predicted as much as it occurs, both weighted, by iterative scaling.
+
+    Each class has one more, imagined image that asks for no bias. Otherwise a single miss would set a rare class's.
+    """
     bias = logits.new_zeros(logits.shape[1])
-    wanted = bias.index_add(0, held_out.labels, held_out.weights)
+    occurring = bias.index_add(0, held_out.labels, held_out.weights)
+    imagined = bias.scatter(0, held_out.labels, held_out.weights)
     for _ in range(ROUNDS):
-        predicted = held_out.weights @ (logits + bias).softmax(dim=1)
-        bias += torch.where(wanted > 0, (wanted / (predicted + 1e-9)).log(), 0)
+        predicted = held_out.weights @ (logits + bias).softmax(dim=1) + imagined * bias.exp()
+        bias += torch.where(occurring > 0, ((occurring + imagined) / predicted).log(), 0)
     return bias
 
 

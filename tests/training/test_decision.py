@@ -30,6 +30,18 @@ def test_rare_classes_are_found_and_probabilities_stay_calibrated():
     assert probabilities.mean(dim=0).tolist() == pytest.approx([0.9, 0.05, 0.05], abs=0.015)
 
 
+def test_one_held_out_image_a_class_does_not_spoil_a_fair_head():
+    def scored(labels, seed):
+        noise = torch.randn(len(labels), 60, generator=torch.Generator().manual_seed(seed))
+        return 0.15 * (3 * torch.eye(60)[labels] + noise)
+
+    labels, new = torch.tensor([0, 0, 0, *range(60)]), torch.arange(60).repeat(100)
+    held_out = Labelled(labels, torch.arange(63), torch.from_numpy(class_weights(labels.numpy(), 60)))
+    decision, scores = fit_decision(scored(labels, 0), held_out, {}), scored(new, 1)
+    before, after = (balanced_accuracy(new, each.argmax(dim=1)) for each in (scores, decision(scores)))
+    assert after > before - 4
+
+
 def test_even_classes_are_only_scaled():
     decision = fit_decision(*drawn([100, 80, 60], 0), {})
     assert not decision.bias.any()

@@ -18,7 +18,7 @@ from archfront.datasets.sources import load_data
 from archfront.datasets.unlabelled import new_photos, repeats_test, unlabelled_files
 from archfront.network.layers import Conv
 from archfront.network.shapes import Shape
-from archfront.problem.options import TrainingOptions
+from archfront.problem.options import Round, TrainingOptions
 from archfront.pruning import disk_cache
 from archfront.pruning.architecture import unpruned_arch
 from archfront.pruning.conversion import feature_extractor
@@ -162,6 +162,15 @@ def test_an_update_moves_the_head_against_its_gradient(is_transposed, photos, ti
     features = adaptation._features(start.arch, feature_extractor(*start[:2]), examples.images)
     scores = trainer.head._replace(bias=0)(features)
     assert (scores.argmax(dim=1) == examples.images.labels(len(examples))).float().mean() > 0.9
+
+
+@pytest.mark.parametrize(("after", "updates"), [(78, WARMUP), (50, 0), (np.nan, 0)])
+def test_training_is_undone_only_if_it_clearly_did_harm(after, updates, photos, tiny_checkpoint):
+    space = Adapted(models=("test_efficientnet",), resolutions=(64,))
+    adaptation = Adaptation(space, load_data(str(photos)), str(tiny_checkpoint), Path("run"))
+    adaptation._held_out_top1 = lambda network: after if network.updates else 80
+    adaptation.train(space.unpruned, (Round(time=60),), Allowance(WARMUP), "Adapting")
+    assert adaptation.trained(space.unpruned, 0).updates == updates
 
 
 @pytest.mark.parametrize("sides", [(2, 2), (7, 10), (8, 9)])

@@ -6,7 +6,7 @@ Each network's weights after each round are a checkpoint in the run's folder, fr
 import time
 from dataclasses import replace
 from functools import cached_property
-from math import sqrt
+from math import nan, sqrt
 from pathlib import Path
 from statistics import median_low
 
@@ -41,6 +41,7 @@ from archfront.pruning.timed.space import Adapted, one_size_smaller
 from archfront.pruning.timed.teacher import TeacherLabels
 from archfront.pruning.timed.trainer import Trainer
 from archfront.pruning.timm_checkpoints import load_models
+from archfront.reports.margins import is_within_noise
 from archfront.training.accuracy import Accuracy
 from archfront.training.checkpoints import load_checkpoint, save_checkpoint
 from archfront.training.decision import LOGITS_PER_SCORE, best_scale, fit_decision
@@ -105,7 +106,7 @@ class Adaptation:
         return self._file(arch, number).exists()
 
     def train(self, arch: PrunedArch, rounds: tuple[Round, ...], allowance: Allowance, label: str) -> None:
-        """Give a network the last of `rounds`. It keeps its weights if the held-out images prefer those."""
+        """Give a network the last of `rounds`. It keeps its weights if the held-out images clearly prefer those."""
         number, is_adapted_model = len(rounds) - 1, arch == self.arch
         start = self.trained(arch, number - 1) if number else self._untrained(arch)
         self.session.clear_caches()
@@ -132,7 +133,8 @@ class Adaptation:
         log.info("%s: %d updates, and from %.1f%% to %.1f%% on held-out images.", label, updates, before, after)
         if is_adapted_model:
             save_checkpoint(self._predictions_file(number), {"labels": list(trainer.predictions), "updates": updates})
-        save_fitted(self._file(arch, number), [ended if after >= before else start])
+        is_no_worse = is_within_noise(after, before, len(self._held_out_labels.groups.unique()))
+        save_fitted(self._file(arch, number), [ended if is_no_worse else start])
         running.unlink(missing_ok=True)
         release_freed_memory()
 
@@ -183,7 +185,7 @@ class Adaptation:
 
     def _held_out_top1(self, network: FittedNetwork) -> float:
         scores = self.held_out_scores(network) / LOGITS_PER_SCORE
-        return search_scores(scores, self._held_out_labels, {}).top1 if scores.isfinite().all() else 0
+        return search_scores(scores, self._held_out_labels, {}).top1 if scores.isfinite().all() else nan
 
     def _untrained(self, arch: PrunedArch) -> FittedNetwork:
         """Return the pretrained model with a head for the labels, or a pruned network with one for its logits.

@@ -80,9 +80,11 @@ def test_a_comparison_fits_a_desktop_and_labels_its_log_axis_in_full(cli, opened
 def test_objectives_that_agree_get_no_attainment_plot(cli, opened):
     pd.DataFrame({"arch": CELLS[:60], "a": range(60), "b": range(60)}).to_csv("t.csv", index=False)
     cli("compare --table t.csv --objectives a,b --population 4 --budget 60 --seeds 2 --no-ablation --out c")
-    captions = opened("c/report.html").locator("figcaption").all_inner_texts()
+    page = opened("c/report.html")
+    captions = page.locator("figcaption").all_inner_texts()
     assert captions
     assert not any("attainment" in caption for caption in captions)
+    expect(page.get_by_text("No attainment surface is drawn")).to_be_visible()
 
 
 def test_a_validation_shows_an_error_with_its_own_sign(cli, opened):

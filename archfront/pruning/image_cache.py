@@ -68,6 +68,11 @@ class ImageCache:
         """Return the labels of the first `count` images."""
         return torch.from_numpy(self.images.labels[:count]).to(device())
 
+    @property
+    def cached_objects(self) -> float:
+        """How many independent images the first `cached_count` are worth."""
+        return self.images.take(np.arange(self.cached_count)).effective_count
+
     def labelled(self, classes: int) -> Labelled:
         """Return the labels, objects and class weights of all the images."""
         return labelled(self.images, classes, device())

@@ -106,8 +106,7 @@ class TimmWeights(WeightSource):
         )
         if session.labelled.is_weighted:
             method += " The classes are uneven, so each counts the same."
-        scored = session.validation or session.train
-        objects = scored.images.take(np.arange(scored.cached_count)).effective_count
+        objects = (session.validation or session.train).cached_objects
         return SearchAccuracy(
             self._search_top1, JOB_SIZE, method, objects=objects, recalls=self._search_recalls, is_smoothed=True
         )

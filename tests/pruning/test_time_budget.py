@@ -1,5 +1,6 @@
 import shutil
 import tomllib
+from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -171,6 +172,24 @@ def test_training_is_undone_only_if_it_clearly_did_harm(after, updates, photos, 
     adaptation._held_out_top1 = lambda network: after if network.updates else 80
     adaptation.train(space.unpruned, (Round(time=60),), Allowance(WARMUP), "Adapting")
     assert adaptation.trained(space.unpruned, 0).updates == updates
+
+
+def test_training_that_diverged_is_undone(photos, tiny_checkpoint, monkeypatch):
+    space = Adapted(models=("test_efficientnet",), resolutions=(64,))
+    adaptation = Adaptation(space, load_data(str(photos)), str(tiny_checkpoint), Path("run"))
+    monkeypatch.setattr(Trainer, "update", lambda trainer, *_: trainer.head.bias.data.fill_(np.nan))
+    adaptation.train(space.unpruned, (Round(time=60),), Allowance(WARMUP), "Adapting")
+    assert adaptation.trained(space.unpruned, 0).head.bias.isfinite().all()
+
+
+def test_an_even_set_favours_no_class_when_a_large_object_is_held_out(photos, tiny_checkpoint):
+    space, data = Adapted(models=("test_efficientnet",), resolutions=(64,)), load_data(str(photos))
+    groups = np.arange(len(data.train))
+    groups[:16], groups[2:14] = 0, 1
+    data = replace(data, training=replace(data.train, groups=groups))
+    adaptation = Adaptation(space, data, str(tiny_checkpoint), Path("run"))
+    assert np.bincount(adaptation.held_out.images.labels).tolist() == [12, 3, 3]
+    assert adaptation.finished(adaptation._untrained(space.unpruned)).offsets == [0, 0, 0]
 
 
 @pytest.mark.parametrize("sides", [(2, 2), (7, 10), (8, 9)])

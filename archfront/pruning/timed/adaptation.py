@@ -16,6 +16,7 @@ from torch import Tensor
 
 from archfront.common.files import digest
 from archfront.common.messages import log
+from archfront.datasets.balance import is_uneven
 from archfront.datasets.images import Data
 from archfront.datasets.unlabelled import concatenated
 from archfront.problem.options import Round
@@ -69,6 +70,10 @@ class Adaptation:
         assert self.session.labelled_validation
         self.held_out = self.session.validation
         self._held_out_labels = self.session.labelled_validation.take(slice(self.held_out.cached_count))
+        if not is_uneven(data.train.labels):
+            # Holding out whole objects can leave both parts of an even set uneven.
+            even = torch.ones_like(self._held_out_labels.class_weights)
+            self._held_out_labels = self._held_out_labels._replace(class_weights=even)
         self._pretrained, self._is_adopted = self.session.pruner(self.arch).unpruned, False
         self.scored: dict[PrunedArch, tuple[FittedNetwork, Accuracy]] = {}
         """The finished adapted model with its test accuracy, since it may be both a winner and the baseline."""
@@ -133,7 +138,7 @@ class Adaptation:
         log.info("%s: %d updates, and from %.1f%% to %.1f%% on held-out images.", label, updates, before, after)
         if is_adapted_model:
             save_checkpoint(self._predictions_file(number), {"labels": list(trainer.predictions), "updates": updates})
-        is_no_worse = is_within_noise(after, before, len(self._held_out_labels.groups.unique()))
+        is_no_worse = is_within_noise(after, before, self.held_out.cached_objects)
         save_fitted(self._file(arch, number), [ended if is_no_worse else start])
         running.unlink(missing_ok=True)
         release_freed_memory()

@@ -18,7 +18,9 @@ def margin_of(top1: float, objects: float) -> float:
 
 def is_within_noise(top1: float, best: float, objects: float) -> bool:
     """Tell whether an accuracy is at most one standard error below `best`."""
-    return top1 >= best - sqrt(best * (100 - best) / objects)
+    # One more hit and one more miss, or a few objects that are all right would seem to leave no doubt.
+    share = (best / 100 * objects + 1) / (objects + 2)
+    return top1 >= best - 100 * sqrt(share * (1 - share) / objects)
 
 
 def paired_difference(own_hits: np.ndarray, other_hits: np.ndarray, objects: float) -> tuple[float, float]:

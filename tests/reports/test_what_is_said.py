@@ -4,7 +4,7 @@ import pytest
 from stored_runs import estimated_run, train, trained_run
 
 from archfront.reports.explorer import Explorer
-from archfront.reports.margins import margin_of
+from archfront.reports.margins import is_within_noise, margin_of
 from archfront.reports.summary import summary
 from archfront.reports.tables import winners_table
 from archfront.reports.terminal import closing_lines
@@ -35,6 +35,14 @@ def test_a_margin_covers_wilsons_interval():
     # By its formula 81 of 263 gives 25.53 to 36.62%, and 0 of 20 gives 0 to 16.11%.
     assert margin_of(100 * 81 / 263, 263) == pytest.approx(36.62 - 100 * 81 / 263, abs=0.01)
     assert [margin_of(0, 20), margin_of(100, 20)] == pytest.approx([16.11] * 2, abs=0.01)
+
+
+@pytest.mark.parametrize(
+    ("top1", "best", "objects", "is_within"),
+    [(85, 97, 5, True), (85, 100, 5, True), (80, 100, 5, False), (79, 80, 1000, True), (78.5, 80, 1000, False)],
+)
+def test_a_lead_on_a_few_objects_is_noise_even_if_all_are_right(top1, best, objects, is_within):
+    assert is_within_noise(top1, best, objects) == is_within
 
 
 def test_the_measured_hypervolume_is_of_test_accuracy_and_measured_latency():

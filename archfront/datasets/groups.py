@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Collection, Hashable, Iterable
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -93,9 +94,9 @@ def _by_likeness(labels: dict[str, str], samples: Samples) -> list[Hashable]:
 def _are_thumbnails(images: Images) -> bool:
     sides = []
     for file in images.sample(25, seed=0).sources:
-        with opened(file) as image:
+        with suppress(BrokenImageError), opened(file) as image:
             sides.append(max(image.size))
-    return bool(np.median(sides) <= THUMBNAIL_SIDE)
+    return not sides or bool(np.median(sides) <= THUMBNAIL_SIDE)
 
 
 def _joined(keys: list[Iterable[Hashable]], count: int) -> list[int]:

@@ -19,6 +19,17 @@ def torch_threads(count: int) -> Iterator[None]:
 
 
 @contextmanager
+def backend_setting(backend: object, name: str, value: object) -> Iterator[None]:
+    """Change one setting of a part of `torch.backends` inside the block."""
+    before = getattr(backend, name)
+    setattr(backend, name, value)
+    try:
+        yield
+    finally:
+        setattr(backend, name, before)
+
+
+@contextmanager
 def preserving_random_state() -> Iterator[None]:
     """Restore Python's and torch's global random generators after the block."""
     before = random.getstate()

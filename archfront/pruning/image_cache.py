@@ -8,24 +8,25 @@ from math import prod
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from PIL import Image, ImageOps
+from PIL import Image
 from torch import Tensor
 
 from archfront.common.sizes import ImageSize, sides
 from archfront.datasets.augmentation import Change
 from archfront.datasets.images import Images
-from archfront.datasets.preprocessing import Preprocessing, fitted, framed, resampling, to_input_colours
+from archfront.datasets.preprocessing import Preprocessing, fitted
 from archfront.pruning.disk_cache import DiskCache
-from archfront.pruning.resources import LruCache
+from archfront.pruning.resources import LruCache, image_map
+from archfront.pruning.views import draw_view
 from archfront.training.distributed import device
 from archfront.training.ridge import Labelled, labelled
 
 CACHED_IMAGES = 1000
 """The number of images that stay decoded in memory, and so the most that a search scores a network on."""
 BATCH_CACHE_BYTES, VIEW_CACHE_BYTES = 220e6, 160e6
-MIN_CROP_AREA = 0.7
 # Enough to amortise fetching a layer's weights, and few enough for its output to stay in the processor's cache.
-PIXELS_PER_CALL, CALLS_PER_BATCH = 66_000, 6
+PIXELS_PER_CALL = 66_000
+CALLS_PER_BATCH = {"cpu": 6, "cuda": 64}
 
 Augmentations = frozenset[Change]
 ALL_AUGMENTATIONS: Augmentations = frozenset({"mirror", "crop"})
@@ -140,7 +141,7 @@ class ImageCache:
     def _batch(self, rows: range, preprocessing: Preprocessing) -> Tensor:
         key = rows, preprocessing.shape, preprocessing.fit, preprocessing.resize, preprocessing.interpolation
         if (pixels := self._batches.get(key)) is None:
-            pixels = np.stack([fitted(self.open(row), preprocessing) for row in rows])
+            pixels = np.stack(image_map(lambda row: fitted(self.open(row), preprocessing), rows))
             if rows.start < self._in_memory:
                 self._batches.put(key, pixels, pixels.nbytes)
         return to_input(pixels, preprocessing)
@@ -148,22 +149,9 @@ class ImageCache:
     def _view_pixels(
         self, rows: Iterable[int], preprocessing: Preprocessing, rng: np.random.Generator, allowed: Augmentations
     ) -> NDArray[np.uint8]:
-        pixels, size = [], sides(preprocessing.size)[::-1]
-        for image in map(self.open, rows):
-            full = np.array(image.size)
-            frame = full if preprocessing.fit == "stretch" else np.multiply(size, (full / size).min())
-            scale = np.sqrt(rng.uniform(MIN_CROP_AREA, 1)) * np.exp(rng.uniform(-0.1, 0.1) * np.array([1, -1]))
-            lengths = np.minimum(full, frame * scale)
-            corner = np.maximum(0, (full - frame) / 2 + rng.random(2) * (frame - lengths))
-            left, top, right, bottom = np.concatenate([corner, np.minimum(full, corner + lengths)]).tolist()
-            if "crop" in allowed:
-                view = image.resize(size, resampling(preprocessing), (left, top, right, bottom))
-            else:
-                view = framed(image, preprocessing)
-            if "mirror" in allowed and rng.random() < 0.5:
-                view = ImageOps.mirror(view)
-            pixels.append(np.atleast_3d(np.asarray(to_input_colours(view, preprocessing))))
-        return np.stack(pixels)
+        # The draws are made in order, so that threads do not change them.
+        views = [draw_view(image, preprocessing, rng, allowed) for image in image_map(self.open, rows)]
+        return np.stack(image_map(lambda view: view.pixels(preprocessing), views))
 
 
 def concatenate_batches(batches: Iterator[Tensor], count: int) -> Tensor:
@@ -186,7 +174,7 @@ def images_per_call(size: ImageSize) -> int:
 
 def batch_rows(count: int, size: ImageSize) -> Iterator[range]:
     """Split `count` rows into batches that suit images of this size."""
-    length = CALLS_PER_BATCH * images_per_call(size)
+    length = CALLS_PER_BATCH[device().type] * images_per_call(size)
     return (range(start, min(count, start + length)) for start in range(0, count, length))
 
 

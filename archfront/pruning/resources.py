@@ -12,7 +12,7 @@ from typing import Generic, TypeVar
 import torch
 
 from archfront.common.executors import usable_cores
-from archfront.network.reproducibility import torch_threads
+from archfront.network.reproducibility import backend_setting, torch_threads
 from archfront.training.distributed import device
 
 MAX_THREADS = 8
@@ -42,11 +42,20 @@ def thread_map(function: Callable[[Job], Value], jobs: Iterable[Job]) -> Iterato
     Small networks run faster this way than on shared threads, and their sums do not depend on the number of cores.
     """
     pool = ThreadPoolExecutor(thread_count())
-    with torch_threads(1):
+    # cuDNN plans each new shape of convolution for longer than a pruned network runs it.
+    with torch_threads(1), backend_setting(torch.backends.cudnn, "enabled", False):
         try:
             yield from pool.map(torch.no_grad()(function), jobs)
         finally:
             pool.shutdown(cancel_futures=True)
+
+
+def image_map(function: Callable[[Job], Value], jobs: Iterable[Job]) -> list[Value]:
+    """Map a function that decodes or resizes one image, on the cores that `thread_map` leaves free."""
+    if (threads := min(MAX_THREADS, usable_cores()) // thread_count()) == 1:
+        return list(map(function, jobs))
+    with ThreadPoolExecutor(threads) as pool:
+        return list(pool.map(function, jobs))
 
 
 def release_freed_memory() -> None:

@@ -6,13 +6,14 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from archfront.common.messages import progress
 from archfront.datasets.images import Images
 from archfront.datasets.preprocessing import Preprocessing, fitted
 from archfront.pruning.image_cache import FeatureExtractor, to_input
-from archfront.pruning.resources import release_freed_memory, thread_map
+from archfront.pruning.resources import image_map, release_freed_memory, thread_map
 from archfront.training.accuracy import Accuracy, accuracy_from_summary, summarise_logits
 from archfront.training.decision import fit_decision, margins_of
 from archfront.training.ridge import Labelled
@@ -78,12 +79,15 @@ def score_pipelines(pipelines: Sequence[Pipeline], images: Images, batches: Iter
 
 
 def _answers(pipelines: Sequence[Pipeline], images: Images, rows: range) -> Tensor:
-    pixels: dict[Preprocessing, list] = {pipeline.preprocessing: [] for pipeline in pipelines}
-    for image in map(images.open, rows):
-        for preprocessing, batch in pixels.items():
-            batch.append(fitted(image, preprocessing))
+    preprocessings = list(dict.fromkeys(pipeline.preprocessing for pipeline in pipelines))
+
+    def pixels(row: int) -> list[NDArray[np.uint8]]:
+        image = images.open(row)
+        return [fitted(image, preprocessing) for preprocessing in preprocessings]
+
+    batches = zip(preprocessings, zip(*image_map(pixels, rows), strict=True), strict=True)
     # ONNX Runtime takes contiguous NCHW, so the networks share one such copy.
-    inputs = {key: to_input(np.stack(batch), key).contiguous() for key, batch in pixels.items()}
+    inputs = {key: to_input(np.stack(batch), key).contiguous() for key, batch in batches}
     labels = torch.from_numpy(images.labels[rows])
     logits = (head(extractor(inputs[preprocessing])) for preprocessing, extractor, head in pipelines)
     return torch.stack([summarise_logits(batch.cpu(), labels) for batch in logits])

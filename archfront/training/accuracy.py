@@ -12,6 +12,7 @@ from torch import nn
 from archfront.common.errors import InputError
 from archfront.common.messages import progress
 from archfront.datasets.images import Data, Images
+from archfront.network.reproducibility import backend_setting
 from archfront.training.batches import Transform, batches, batches_in_order, scoring_transform
 from archfront.training.distributed import device, rank, total, within_usable_cores, world_size
 
@@ -138,7 +139,9 @@ def _on_device(networks: Sequence[nn.Module]) -> Iterator[None]:
     try:
         for network in networks:
             network.to(device(), memory_format=torch.channels_last).eval()  # type: ignore[call-overload]
-        with within_usable_cores():
+        # By default a GPU rounds convolutions' inputs to TF32, and so would score another network than the one shipped.
+        convolutions = torch.backends.cudnn.conv  # type: ignore[attr-defined]
+        with within_usable_cores(), backend_setting(convolutions, "fp32_precision", "ieee"):
             yield
     finally:
         for network in networks:

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 import torch
 from torch import distributed
 
+from archfront.common.errors import InputError
 from archfront.common.executors import usable_cores
 from archfront.network.reproducibility import torch_threads
 
@@ -60,6 +61,11 @@ def process_group() -> Iterator[None]:
         return
     on_gpu = device().type == "cuda"
     if on_gpu:
+        if (processes := processes_on_this_machine()) > (gpus := torch.cuda.device_count()):
+            raise InputError(
+                f"each process needs a GPU of its own, and this machine has {gpus} for {processes}: lower "
+                "--nproc-per-node, or set CUDA_VISIBLE_DEVICES to nothing to train on the CPU"
+            )
         torch.cuda.set_device(device())
     distributed.init_process_group("nccl" if on_gpu else "gloo")
     try:

@@ -20,6 +20,7 @@ from archfront.pruning.imagenet_space import IMAGENET_MODELS, PretrainedImageNet
 from archfront.pruning.imagenet_weight_source import ImageNetWeights
 from archfront.pruning.space import Pretrained
 from archfront.training.batches import scoring_transform
+from archfront.training.distributed import device
 
 TINY = "--space timm:test_efficientnet --resolution 64,96 --objectives top1,macs --budget 12 --population 4"
 
@@ -75,11 +76,11 @@ def test_the_shipped_module_has_the_repair_and_gives_the_answers_that_were_score
     getattr(model, first).register_forward_hook(lambda _, __, output: wanted.append(output.flatten(1).mean(dim=0)))
     logits(model, source.data.validation, timm.data.create_transform(**timm.data.resolve_model_data_config(model)))
     pruned = source._network(source.space.decode(genes[0]))
-    pooled = logits(pruned.extractor(), source.data.validation, own)
+    pooled = logits(lambda images: pruned.extractor()(images.to(device())), source.data.validation, own)
 
     def error(classifier):
         weight, bias = classifier.hidden[0].tensors if classifier.hidden else classifier[1:]
-        return (pooled.mean(dim=0) @ weight.flatten(1).T + bias - wanted[0]).norm()
+        return (pooled.mean(dim=0) @ weight.flatten(1).T + bias - wanted[0].to(device())).norm()
 
     assert error(pruned.classifier) < 1e-3 * error(source._model(pruned.arch).classifier)
 

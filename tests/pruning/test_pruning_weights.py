@@ -32,6 +32,7 @@ from archfront.pruning.space import Pretrained
 from archfront.pruning.units import Unit, UnitConfig
 from archfront.pruning.weight_source import TimmWeights
 from archfront.training import ridge
+from archfront.training.distributed import device
 
 SPACE = Pretrained(3, ("test_efficientnet",), (64,))
 
@@ -167,7 +168,7 @@ def test_a_grey_stem_computes_what_the_colour_one_does_from_a_grey_image(source)
     found = []
     for arch in (colour, grey):
         steps = source._load_session().preprocessing(arch)
-        pixels = torch.from_numpy(normalised(fitted(image, steps), steps))[None]
+        pixels = torch.from_numpy(normalised(fitted(image, steps), steps))[None].to(device())
         # At the border the padding stands for slightly different greys.
         found.append(run_layers(source._load_session().pruner(arch).unpruned[0].inner, pixels)[..., 1:-1, 1:-1])
     assert found[0].std() > 0.01

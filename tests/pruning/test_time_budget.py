@@ -99,12 +99,12 @@ def test_a_run_without_a_time_budget_cannot_be_given_one():
 
 def test_soft_labels_keep_the_likeliest_classes_and_spread_the_rest():
     probabilities = torch.randn(5, 40, generator=torch.Generator().manual_seed(0)).mul(3).softmax(dim=1)
-    dense = SoftLabels.of(probabilities).dense(40)
+    dense = SoftLabels.of(probabilities).dense(40).cpu()
     assert dense.sum(dim=1) == pytest.approx(1, abs=1e-5)
     assert torch.equal(dense.topk(16).values, probabilities.topk(16).values)
     for classes in (3, 40):
         labels = np.array([2, 0, classes - 1])
-        assert torch.equal(SoftLabels.certain(labels, classes).dense(classes), torch.eye(classes)[labels])
+        assert torch.equal(SoftLabels.certain(labels, classes).dense(classes).cpu(), torch.eye(classes)[labels])
 
 
 def test_an_epoch_has_each_example_once_with_its_own_label(photos):

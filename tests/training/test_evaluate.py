@@ -82,6 +82,8 @@ def test_the_checkpoint_is_downloaded_once_and_each_image_decoded_once_for_each_
         Path(NAME).symlink_to(checkpoint)
         load_supernet(None, [1.0], load_data(imagenet))
         server.shutdown()
+    # Beside a GPU, other processes would decode the images.
+    monkeypatch.setattr("archfront.training.batches.MAX_WORKERS", 0)
     decoded, decode = Counter(), Images.open
     monkeypatch.setattr(
         Images, "open", lambda images, row: decoded.update([images.sources[row]]) or decode(images, row)

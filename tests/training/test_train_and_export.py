@@ -158,7 +158,7 @@ def test_a_darts_winner_trains_on_two_processes_is_killed_and_resumes(cli, colou
             port = free.getsockname()[1]
         torchrun = f"-m torch.distributed.run --nproc-per-node 2 --master-addr 127.0.0.1 --master-port {port}"
         arguments = f"{torchrun} -m archfront train run --data {colours} --epochs 4 --batch-size 48"
-        environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"}
+        environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1", "CUDA_VISIBLE_DEVICES": ""}
         return subprocess.Popen(
             [sys.executable, *arguments.split()],
             env=environment,

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from math import ceil
 from pathlib import Path
 from typing import NamedTuple
@@ -19,7 +20,7 @@ from archfront.datasets.images import Data, Images
 from archfront.datasets.preprocessing import Preprocessing, fitted
 from archfront.datasets.unlabelled import decodable, new_photos, repeats_test, unlabelled_files
 from archfront.pruning.image_cache import FeatureExtractor, to_input
-from archfront.pruning.resources import thread_map, training_dtype
+from archfront.pruning.resources import image_map, thread_map, training_dtype
 from archfront.pruning.timed.examples import SoftLabels
 from archfront.pruning.timed.self_training import self_trained_head
 from archfront.store.records import ScoredTeacher
@@ -126,9 +127,9 @@ def _features(readers: Sequence[Reader], images: Images) -> list[Tensor]:
     """Return each reader's features of the images, which are decoded once."""
 
     def read(start: int) -> list[Tensor]:
-        opened = [images.open(row) for row in range(len(images))[start : start + BATCH_SIZE]]
+        opened = image_map(images.open, range(len(images))[start : start + BATCH_SIZE])
         return [
-            extractor(to_input(np.stack([fitted(image, steps) for image in opened]), steps))
+            extractor(to_input(np.stack(image_map(partial(fitted, steps=steps), opened)), steps))
             for extractor, steps in readers
         ]
 

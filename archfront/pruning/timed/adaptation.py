@@ -135,7 +135,7 @@ class Adaptation:
         updates = run_schedule(trainer, update, preprocessings, allowance, running, label)
         ended = start._replace(weights=trainer.weights, head=trainer.head, updates=start.updates + updates)
         before, after = self._held_out_top1(start), self._held_out_top1(ended)
-        log.info("%s: %d updates, and from %.1f%% to %.1f%% on held-out images.", label, updates, before, after)
+        log.info("%s: %d updates, and the estimated top-1 went from %.1f%% to %.1f%%.", label, updates, before, after)
         if is_adapted_model:
             save_checkpoint(self._predictions_file(number), {"labels": list(trainer.predictions), "updates": updates})
         is_no_worse = is_within_noise(after, before, self.held_out.cached_objects)

@@ -63,8 +63,8 @@ def process_group() -> Iterator[None]:
     if on_gpu:
         if (processes := processes_on_this_machine()) > (gpus := torch.cuda.device_count()):
             raise InputError(
-                f"each process needs a GPU of its own, and this machine has {gpus} for {processes}: lower "
-                "--nproc-per-node, or set CUDA_VISIBLE_DEVICES to nothing to train on the CPU"
+                f"each process needs a GPU of its own, and this machine has {gpus} for {processes}: "
+                "start fewer, or set CUDA_VISIBLE_DEVICES to nothing to train on the CPU"
             )
         torch.cuda.set_device(device())
     distributed.init_process_group("nccl" if on_gpu else "gloo")

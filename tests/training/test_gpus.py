@@ -46,5 +46,5 @@ def test_more_processes_than_gpus_are_refused(monkeypatch):
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
     monkeypatch.setenv("WORLD_SIZE", "2")
     monkeypatch.setenv("LOCAL_WORLD_SIZE", "2")
-    with pytest.raises(InputError, match="has 1 for 2: lower --nproc-per-node"), process_group():
+    with pytest.raises(InputError, match="has 1 for 2: start fewer"), process_group():
         pass

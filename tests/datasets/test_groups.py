@@ -131,7 +131,7 @@ def test_no_draw_divides_an_object_or_leaves_a_class_without_training(seed):
     assert len(set(zip(groups, fold_numbers(labels, groups, 5), strict=True))) == len(set(groups))
 
 
-def test_a_photo_with_a_damaged_header_does_not_stop_the_grouping(capsys):
+def test_a_photo_with_a_damaged_header_does_not_stop_the_grouping():
     write_images(Path("set"), ["red", "green"], 8, size=64)
     Image.open("set/red/0.png").save(damaged := Path("set/red/damaged.jpg"))
     damaged.write_bytes(damaged.read_bytes()[:3] + bytes(600) + damaged.read_bytes()[-2:])

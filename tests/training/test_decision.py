@@ -64,7 +64,6 @@ def test_a_required_recall_holds_in_a_space_that_is_trained_and_after_more_train
     assert searched["recall:cracked_search"][0] >= 95
     assert 40 < searched.balanced_top1_search[0] < 70
     new = write_images(Path("new"), ["cracked"], 60, seed=2)
-    # The recall holds on average. So few held-out images set it that one seed can give 0.82 here.
-    assert (archfront.predict("run/winners/winner-1.onnx", new)["class"] == "cracked").mean() >= 0.8
+    assert (archfront.predict("run/winners/winner-1.onnx", new)["class"] == "cracked").mean() >= 0.85
     cli("train run --epochs 1 --replace")
-    assert (archfront.predict("run/winners/winner-1.onnx", new)["class"] == "cracked").mean() >= 0.8
+    assert (archfront.predict("run/winners/winner-1.onnx", new)["class"] == "cracked").mean() >= 0.85

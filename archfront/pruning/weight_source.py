@@ -102,7 +102,7 @@ class TimmWeights(WeightSource):
             scoring = f"on {session.validation.cached_count} validation images"
         method = (
             f"Top-1 of the pruned network with a ridge head, {scoring}, before any fine-tuning. It is smoothed: "
-            "an estimate from the true class's margin, which is too low where classes have few images."
+            "an estimate from the true class's margin, which can be several points too low or too high."
         )
         if session.labelled.is_weighted:
             method += " The classes are uneven, so each counts the same."

@@ -15,9 +15,10 @@ from archfront.deploy.int8.operators import MAX_WEIGHT, with_int8_weight
 from archfront.deploy.int8.regression import with_fitted_weight
 from archfront.deploy.int8.simulation import apply_operator, fake_quantise_
 from archfront.deploy.onnx_graph import graph_as_onnx
-from archfront.deploy.spec import single_block
+from archfront.deploy.spec import single_block, untrained
 from archfront.network.blocks import Block, op
 from archfront.network.layers import Act, Classifier, Conv
+from archfront.network.layout import Layout
 from archfront.network.shapes import Shape
 from archfront.training.accuracy import accuracies
 
@@ -56,6 +57,23 @@ def test_channels_of_very_different_sizes_survive_a_hard_swish():
     found = (np.concatenate(list(map(backend.load(files), images[60:, None]))) for files in (ours, plain))
     our_error, plain_error = (np.std(logits - expected) / expected.std() for logits in found)
     assert our_error < 0.1 < plain_error
+
+
+def test_quiet_channels_survive_a_hard_swish_that_a_residual_block_follows():
+    """As in MobileNetV3 large, where the sum shares the swish's channels."""
+    layout = Layout(6)
+    stem = layout.add(op("stem", Conv(8, 3), Act("h_swish")), Layout.image)
+    branch = layout.add(op("branch", Conv(8, 3, groups=8), Act(), Conv(8)), stem)
+    layout.add(op("head", Conv(8), Act(), Classifier(4)), layout.sum(branch, stem))
+    spec, sizes = untrained(layout), np.geomspace(0.05, 10, 8, dtype=np.float32)[:, None, None, None]
+    spec.tensors["blocks.1.0.weight"] *= sizes
+    spec.tensors["blocks.2.0.weight"] /= sizes
+    spec.tensors["blocks.2.2.weight"] *= sizes
+    spec.tensors["blocks.4.0.weight"] /= sizes.reshape(1, -1, 1, 1)
+    images = np.random.default_rng(0).standard_normal((80, 3, 6, 6), dtype=np.float32)
+    backend, expected = OnnxRuntime(), as_forward(spec.module())(images[60:])
+    logits = np.concatenate(list(map(backend.load(backend.write(spec.at("int8", images[:60]))), images[60:, None])))
+    assert np.std(logits - expected) / expected.std(axis=0).mean() < 0.1
 
 
 def test_int8_convolutions_have_integer_biases():

@@ -80,10 +80,12 @@ def _gains(graph: Graph, sizes: list[Tensor]) -> list[Tensor]:
     for index, node in enumerate(graph):
         if node.kind in _SMOOTH or node.clamp == RELU6:
             fixed |= {groups[index], *(groups[list(node.inputs)] if node.weight is None else ())}
-    constrained = {groups[node.inputs[0]] for node in graph if node.kind == "add" or node.is_swish_gate}
-    # Products and concatenations take their gains from their inputs, so they cannot also suit a sum or a gate.
+    gated = {groups[node.inputs[0]] for node in graph if node.is_swish_gate}
+    firsts = np.unique(groups, return_index=True)[1]
+    # Products and concatenations take their gains from their inputs. A sum can follow those, as it does a MobileNetV3's
+    # stem, but they cannot also suit a gate or an earlier term of the sum.
     derived = {index: node for index, node in enumerate(graph) if node.kind in ("mul", "concat")}
-    fixed |= constrained.intersection(groups[list(derived)])
+    fixed |= {groups[index] for index in derived if groups[index] in gated or index not in firsts}
     while True:
         sources = [source for index, node in derived.items() if groups[index] in fixed for source in node.inputs]
         if fixed.issuperset(groups[sources]):

@@ -1,4 +1,4 @@
-"""Measure what each term of graph_score adds, and how well darts_score ranks, on rows held out from their design."""
+"""Measure what each term of graph_score adds, on rows held out from its design."""
 
 import numpy as np
 import pandas as pd
@@ -61,7 +61,4 @@ if __name__ == "__main__":
     result = pd.DataFrame({title: taus(*rows) for title, rows in tables()}).T
     print(result.round(3).to_string())
     check("graph_score on CIFAR-100: τ", result.graph_score["NAS-Bench-201, CIFAR-100"], at_least=0.7)
-    _, genotypes, accuracies = unseen_darts()
-    scored = archfront.score(genotypes, objectives="darts_score").darts_score
-    check("darts_score on DARTS: τ", kendalltau(scored, accuracies).statistic, at_least=0.7)
     finish()

@@ -13,12 +13,12 @@ from common import check, finish
 from archfront.deploy.devices.measure import stopwatch_for, time_networks
 from archfront.deploy.devices.this_machine import local_profile
 from archfront.deploy.runtime import Runtime, local_runtime
-from archfront.deploy.time_networks import TimingRounds
 from archfront.spaces.catalogue import find_space, make_space
 from archfront.spaces.space import Space
 from archfront.winners.builder import PATIENCE
 
-THOROUGH = TimingRounds(seconds=0.02, min_rounds=17)
+# On a shared host, other tenants can slow all networks for seconds on end, and so spoil a whole pass.
+PASSES = 3
 
 
 def mean_error(space: Space, runtime: Runtime, networks: int, seed: int) -> float:
@@ -28,10 +28,12 @@ def mean_error(space: Space, runtime: Runtime, networks: int, seed: int) -> floa
     # A fresh stopwatch, as for a run's winners: it takes no scale from the profile.
     watch = stopwatch_for(runtime)
     watch.expect(profile.calm_ms, PATIENCE)
-    milliseconds, spreads = np.array(time_networks(space, genes, runtime, watch, THOROUGH)).T
+    passes = np.array([time_networks(space, genes, runtime, watch) for _ in range(PASSES)])[..., 0]
+    milliseconds = np.median(passes, axis=0)
     errors = profile.latency(space)(genes) / milliseconds - 1
     print(
-        f"error {np.abs(errors).mean():.1%}, bias {errors.mean():+.1%}, spread {np.median(spreads):.1%}; "
+        f"error {np.abs(errors).mean():.1%}, bias {errors.mean():+.1%}; "
+        f"two passes differ by {np.abs(passes[1:] / passes[:-1] - 1).mean():.1%}; "
         f"the machine drifted by {watch.reference_ms / profile.calm_ms - 1:+.1%}",
         flush=True,
     )

@@ -57,7 +57,7 @@ def export_network(
     written = target.write(outputs, weight_formats, exportable, updated)
     _warn_if_too_large(run, outputs)
     timed = run.results.built[arch].runtime
-    if outputs and run.latencies and (outputs[0].runtime, outputs[0].precision) != (timed.name, timed.precision):
+    if outputs and run.latencies and (outputs[0].timed_in, outputs[0].precision) != (timed.name, timed.precision):
         log.info("The card's times are not those of %s: see `archfront search --runtime --precision`.", outputs[0].name)
     return written
 
@@ -172,5 +172,5 @@ def _warn_if_too_large(run: StoredRun, outputs: Sequence[RuntimeFiles]) -> None:
         if output.precision == run.config.precision and (size := size_of(output.files)) > limit:
             log.warning(
                 "%s takes %d bytes, more than the limit on flash, %s. `archfront search --runtime %s` checks that file",
-                *(output.name, size, readable(limit), output.runtime),
+                *(output.name, size, readable(limit), output.timed_in),
             )

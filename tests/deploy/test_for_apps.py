@@ -122,3 +122,14 @@ def test_mediapipe_needs_trained_weights_and_is_no_runtime():
     result = archfront.search(**options)
     with pytest.raises(InputError, match="needs trained weights"):
         archfront.export(result, arch=result.front.arch[0], format="mediapipe", untrained=True)
+
+
+@pytest.mark.slow
+def test_the_times_of_a_search_in_litert_hold_for_mediapipe(photos, tiny_checkpoint, capsys):
+    installed("mediapipe")
+    options = SEARCH | {"objectives": "top1,latency", "runtime": "litert"}
+    result = archfront.search(**options, epochs=0, weights=tiny_checkpoint, data=photos)
+    archfront.export(result, format="mediapipe", out="app")
+    assert "times are not those" not in capsys.readouterr().err
+    archfront.export(result, format="onnx", out="server")
+    assert "times are not those of model.onnx" in capsys.readouterr().err

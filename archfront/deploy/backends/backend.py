@@ -53,6 +53,8 @@ class Backend(ABC):
     """The precisions that it can write."""
     timed_precisions: ClassVar[tuple[Precision, ...]] = ("float32", "int8")
     """The precisions in which it can be timed."""
+    timed_in: ClassVar[str | None] = None
+    """Another runtime that runs its files, and whose timings therefore hold for them."""
     default_precision: ClassVar[Precision] = "float32"
     """The precision of a search that names none. A format that is float16 by default is so for a float32 run."""
     default_provider: ClassVar[str]

@@ -58,6 +58,11 @@ class RuntimeFiles:
         """The name of the main file."""
         return self.stem + self.backend.suffixes[0]
 
+    @property
+    def timed_in(self) -> str:
+        """The `--runtime` of a search whose figures hold for these files."""
+        return self.backend.timed_in or self.runtime
+
     def check_logits(self, module: Network) -> None:
         """Hold a float file's logits to the torch module's, or warn that this machine cannot run the file."""
         backend = self.backend

@@ -22,6 +22,7 @@ class MediaPipe(LiteRt):
     format = "mediapipe"
     stem = "model.mediapipe"
     timed_precisions = ()
+    timed_in = "litert"
     gives_logits = prefers_converter = False
 
     def write(self, spec: NetworkSpec) -> Files:

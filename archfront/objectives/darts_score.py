@@ -45,7 +45,7 @@ def darts_score(name: str, context: Context) -> Objective:
     if not isinstance(space, Darts):
         raise InputError(f"{name} scores the genotypes of darts and NDS, not the {space.name} space; use graph_score")
     ranking = (
-        "Kendall τ with CIFAR-10 accuracy is 0.72 on small trained networks, and 0.42 with NAS-Bench-301's estimates."
+        "Kendall τ with CIFAR-10 accuracy is 0.72 on small trained networks, and 0.41 with NAS-Bench-301's estimates."
         if name in space.quality_objectives
         else "It is unvalidated in this space, and sees neither width nor depth."
     )

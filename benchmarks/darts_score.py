@@ -14,17 +14,10 @@ from common import check, finish, photo_set
 from graph_score import unseen_darts
 
 import archfront
+from archfront.spaces.darts import Darts
 
-# In the order of NASLib's numbers.
-OPERATIONS = (
-    "max_pool_3x3",
-    "avg_pool_3x3",
-    "skip_connect",
-    "sep_conv_3x3",
-    "sep_conv_5x5",
-    "dil_conv_3x3",
-    "dil_conv_5x5",
-)
+# NASLib numbers them in the same order, without "none".
+OPERATIONS = Darts.operations[1:]
 
 
 def genotype(naslib_text: str) -> str:
@@ -39,7 +32,7 @@ def ranking(title: str, archs, accuracy, images: Path) -> pd.Series:
     table = pd.DataFrame({"arch": archs, "accuracy": accuracy})
     with tempfile.TemporaryDirectory() as folder:
         found = archfront.validate(table, objectives="avg_deg,graph_score,swap,darts_score", data=images, out=folder)
-        leads = pd.read_csv(Path(folder, "against_params.csv"), index_col="score")
+    leads = found.against_params.set_index("score")
     print(title, found.correlations[["score", "networks", "kendall"]].round(3), leads.round(3), sep="\n")
     return leads.loc["darts_score"]
 

@@ -56,7 +56,9 @@ class Backend(ABC):
     timed_in: ClassVar[str | None] = None
     """Another runtime that runs its files, and whose timings therefore hold for them."""
     default_precision: ClassVar[Precision] = "float32"
-    """The precision of a search that names none. A format that is float16 by default is so for a float32 run."""
+    """The precision of a search that names none."""
+    float_precision: ClassVar[Precision] = "float32"
+    """The precision in which it writes a float network, unless `export` is given one."""
     default_provider: ClassVar[str]
     packages: ClassVar[tuple[str, ...]] = ()
     """The modules that its extra installs. The first is the runtime itself."""

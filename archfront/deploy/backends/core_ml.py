@@ -25,7 +25,7 @@ class CoreMl(Backend):
     suffixes = (".mlpackage",)
     precisions = ("float32", "float16", "int8")
     """At int8 only the weights are quantised, because coremltools must run a network to calibrate activations."""
-    default_precision = "float16"
+    float_precision = "float16"
     """The Neural Engine runs no float32."""
     default_provider = ""
     packages = ("coremltools",)

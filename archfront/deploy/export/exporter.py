@@ -108,9 +108,8 @@ def plan_export(
             runtime, backend = backends[name]
             backend.require()
             stays_float = wanted not in precisions or (request.int8 and runtime == DEFAULT_BACKEND)
-            precision = "float32" if stays_float else wanted
-            if precision == "float32" and not request.precision and backend.default_precision == "float16":
-                precision = "float16"
+            is_unasked = wanted == "float32" and not request.precision
+            precision = backend.float_precision if stays_float or is_unasked else wanted
             planned.append(RuntimeFiles(runtime, backend, backend.stem, precision))
     if request.int8 and ("onnx" in formats or all(output.precision != "int8" for output in planned)):
         planned.append(RuntimeFiles(*backends["onnx"], INT8_STEM, "int8"))

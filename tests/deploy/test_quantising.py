@@ -3,11 +3,11 @@ import onnx
 import pytest
 import torch
 from onnx import TensorProto, helper, numpy_helper
+from support import installed
 
 from archfront.common.errors import InputError
 from archfront.datasets.images import Images
 from archfront.deploy.backends.backend import as_forward
-from archfront.deploy.backends.catalogue import find_backend
 from archfront.deploy.backends.onnx_runtime import OnnxRuntime, quantised
 from archfront.deploy.graph import Node, QuantParams, with_convolutions
 from archfront.deploy.int8.calibration import AS_WRITTEN, calibrated
@@ -100,7 +100,7 @@ def test_biases_make_up_for_the_rounding_of_the_runtime_that_runs_them():
     images = np.full((16, 3, 6, 6), 0.37, dtype="f")
     images[0, :, 0, 0] = -1, 30, 4
     expected = as_forward(spec.module())(images).mean(axis=(0, 2, 3))
-    backend = find_backend("ncnn")
+    backend = installed("ncnn")
     found = np.stack(list(map(backend.load(backend.write(spec.at("int8", images))), images[:, None])))
     np.testing.assert_allclose(found.reshape(16, 8, -1).mean(axis=(0, 2)), expected, atol=1e-3)
 
@@ -108,7 +108,7 @@ def test_biases_make_up_for_the_rounding_of_the_runtime_that_runs_them():
 @pytest.mark.parametrize(("channels", "quantised_layers"), [(16, 1), (24, 3)])
 def test_ncnn_leaves_narrow_separable_convolutions_in_float(channels, quantised_layers):
     stage = Conv(channels, 3), Act(), Conv(channels, 3, groups=channels), Act(), Conv(8)
-    files = find_backend("ncnn").write(single_block(Block(op("any", *stage), Shape(3, 6, 6))).at("int8"))
+    files = installed("ncnn").write(single_block(Block(op("any", *stage), Shape(3, 6, 6))).at("int8"))
     assert files[".param"].count(b" 8=") == quantised_layers
 
 

@@ -23,8 +23,7 @@ def read_literal(text: str) -> Any:
         raise InputError(f"the architecture is longer than the limit of {MAX_CHARACTERS} characters")
     try:
         try:
-            # Most Python dictionaries are JSON but for these two spellings, and JSON reads ten times faster.
-            return json.loads(text.replace("'", '"').replace("None", "null"))
+            return json.loads(_as_json(text))
         except json.JSONDecodeError:
             with warnings.catch_warnings(action="ignore"):
                 return _evaluate(ast.parse(text, mode="eval").body, depth=0)
@@ -34,6 +33,17 @@ def read_literal(text: str) -> Any:
         raise _nesting_error() from error
     except (SyntaxError, ValueError, TypeError) as error:
         raise InputError(f"cannot read {excerpt(text)} as an architecture") from error
+
+
+def _as_json(text: str) -> str:
+    """Respell the usual Python dictionary or genotype as JSON, which reads ten times faster."""
+    if text.startswith("Genotype(") and text.endswith(")"):
+        fields = text.removeprefix("Genotype(").removesuffix(")")
+        fields = fields.replace("('", "['").replace("),", "],").replace(")]", "]]")
+        for name in GENOTYPE_FIELDS:
+            fields = fields.replace(f"{name}=", f"'{name}':")
+        text = f"{{{fields}}}"
+    return text.replace("'", '"').replace("None", "null")
 
 
 def called_name(node: ast.expr) -> str:

@@ -53,6 +53,12 @@ def test_genotype_notations_are_equivalent(text):
     assert Darts().parse(text) == Darts().parse(DARTS_V2)
 
 
+def test_a_genotype_reads_the_same_as_json_and_as_python():
+    texts = Darts().texts(Darts().sample(50, np.random.default_rng(0)))
+    texts += [texts[0].replace(*change) for change in [("conv_3x3", "conv(3x3)"), ("[2, 3, 4, 5]", "(2)")]]
+    assert list(map(read_literal, texts)) == [read_literal(f"genotypes.{text}") for text in texts]
+
+
 def test_a_node_with_one_input_gets_none_as_its_second():
     padded = genotype(lambda edges: [*edges[:7], ("none", 0)])
     assert Darts().parse(genotype(lambda edges: triples(edges)[:7])) == Darts().parse(padded)

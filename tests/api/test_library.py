@@ -49,10 +49,14 @@ def test_a_misspelt_option_is_named():
 
 @pytest.mark.parametrize(
     ("arguments", "unwanted"),
-    [("--help", ["torch", "pandas", "scipy", "onnxruntime"]), (f"{QUICK} --out run", ["torch", "pandas", "sklearn"])],
+    [
+        ("--help", ["torch", "pandas", "scipy", "onnxruntime"]),
+        (f"{QUICK} --out run", ["torch", "pandas", "sklearn"]),
+        ("score first/front.csv --objectives macs", ["torch", "pandas", "scipy", "onnx", "onnxruntime"]),
+    ],
 )
 def test_a_command_imports_only_what_it_uses(cli, arguments, unwanted):
-    cli(QUICK)  # Fills the cache of edge odds, which takes torch.
+    cli(f"{QUICK} --out first")  # Fills the cache of edge odds, which takes torch.
     finished = subprocess.run(
         [sys.executable, "-X", "importtime", "-m", "archfront", *arguments.split()], capture_output=True, text=True
     )

@@ -1,4 +1,7 @@
-"""The ONNX Runtime backend, which is the default."""
+"""The ONNX Runtime backend, which is the default.
+
+Its libraries are imported where they are used, since `onnx` alone takes as long as all the rest of `score`.
+"""
 
 import io
 import logging
@@ -8,15 +11,11 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from types import SimpleNamespace
 
-import onnx
-import onnxruntime
-
 from archfront.common.errors import InputError
 from archfront.common.executors import usable_cores
 from archfront.common.precision import Precision
 from archfront.deploy.backends.backend import Backend, Files, LoadedNetwork
 from archfront.deploy.graph import Pixels
-from archfront.deploy.onnx_graph import BATCH, OPSET, graph_as_onnx
 from archfront.deploy.spec import NetworkSpec
 from archfront.deploy.time_networks import CPU, Call, ProviderFallbackError, onnx_run, open_session
 
@@ -31,9 +30,13 @@ class OnnxRuntime(Backend):
     default_provider = CPU
 
     def version(self) -> str:
+        import onnxruntime
+
         return onnxruntime.__version__
 
     def write(self, spec: NetworkSpec) -> Files:
+        from archfront.deploy.onnx_graph import graph_as_onnx
+
         if spec.precision == "int8" and spec.layout.has_custom_layers:
             return {".onnx": quantised(_export_with_torch(spec), spec.calibration_batches(CALIBRATION_IMAGES))}
         return {
@@ -61,6 +64,8 @@ class OnnxRuntime(Backend):
         )
 
     def providers(self) -> list[str]:
+        import onnxruntime
+
         return onnxruntime.get_available_providers()
 
     def timed_call(self, spec: NetworkSpec, provider: str, threads: int) -> Call:
@@ -71,6 +76,8 @@ class OnnxRuntime(Backend):
                 raise InputError(str(error)) from error
 
     def with_metadata(self, files: Files, **entries: str) -> Files:
+        import onnx
+
         addition = onnx.ModelProto()
         onnx.helper.set_model_props(addition, entries)
         # Concatenated protocol buffers merge, which avoids parsing the weights.
@@ -79,6 +86,8 @@ class OnnxRuntime(Backend):
 
 def _export_with_torch(spec: NetworkSpec) -> bytes:
     import torch
+
+    from archfront.deploy.onnx_graph import BATCH, OPSET
 
     file = io.BytesIO()
     # The TorchScript exporter warns that it is deprecated, but it is ten times quicker than its successor.

@@ -37,7 +37,8 @@ def read_literal(text: str) -> Any:
 
 def _as_json(text: str) -> str:
     """Respell the usual Python dictionary or genotype as JSON, which reads ten times faster."""
-    if text.startswith("Genotype(") and text.endswith(")"):
+    # With so few brackets, a genotype cannot exceed the limit of nesting, which only `_evaluate` checks.
+    if text.startswith("Genotype(") and text.endswith(")") and sum(map(text.count, "([{")) <= MAX_NESTING:
         fields = text.removeprefix("Genotype(").removesuffix(")")
         fields = fields.replace("('", "['").replace("),", "],").replace(")]", "]]")
         for name in GENOTYPE_FIELDS:

@@ -71,6 +71,12 @@ def test_literal_nesting_limit():
         read_literal("(" * 33 + "1" + ",)" * 33)
 
 
+def test_a_genotype_counts_as_one_level_of_nesting():
+    assert read_literal("Genotype(normal=" + "[" * 31 + "1" + "]" * 31 + ")")
+    with pytest.raises(InputError, match="32 levels"):
+        read_literal("Genotype(normal=" + "[" * 32 + "1" + "]" * 32 + ")")
+
+
 @pytest.mark.parametrize(
     ("model", "name", "limit"),
     [(RunOptions, "population", 5000), (RunOptions, "budget", 10_000_000), (ComparisonOptions, "counts", 15)],

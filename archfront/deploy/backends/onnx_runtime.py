@@ -1,6 +1,6 @@
 """The ONNX Runtime backend, which is the default.
 
-Its libraries are imported where they are used, since `onnx` alone takes as long as all the rest of `score`.
+Its libraries are imported where they are used, since `onnx` is slow to import and `score` does not need it.
 """
 
 import io
